@@ -1,0 +1,18 @@
+"""Time as the monitor passes it around: plain seconds, from a clock that the caller supplies."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import TypeAlias
+
+Seconds: TypeAlias = float
+Timestamp: TypeAlias = float  # seconds since the Unix epoch
+Clock: TypeAlias = Callable[[], Timestamp]
+
+
+def slot_of(time: Timestamp, interval: Seconds) -> Timestamp:
+    """The start of the slot that holds `time`. Slots are UTC multiples of the interval, so none drifts."""
+    return time // interval * interval
+
+
+def rfc3339(time: Timestamp) -> str:
+    return datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
