@@ -1,0 +1,1 @@
+"""The pure core: findings become alerts, and alerts owe notices."""

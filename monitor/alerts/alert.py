@@ -1,0 +1,71 @@
+"""The alert record."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypeAlias
+
+from monitor.alerts.diagnosis import Diagnosis
+from monitor.clock import Timestamp
+from monitor.measures import Values
+from monitor.severity import Severity
+
+State: TypeAlias = Literal["pending", "firing", "resolved"]
+
+
+class Destination(NamedTuple):
+    channel: str
+    recipient: str = ""  # only email has recipients
+
+
+@dataclass(frozen=True, kw_only=True)
+class Alert:
+    """A rule, an instance and a set of labels, from the first check that matched to the end.
+
+    Its times are slots. A recurrence is a new alert with the same fingerprint.
+    """
+
+    id: int = 0  # 0 until it is stored
+    instance: str
+    rule: str
+    labels: Mapping[str, str]
+    severity: Severity
+    state: State
+
+    active_at: Timestamp
+    fired_at: Timestamp | None = None
+    clearing_since: Timestamp | None = None  # runs out after the rule's `keep_firing_for`
+    resolved_at: Timestamp | None = None
+    reset_at: Timestamp | None = None
+    resolution: str = ""  # why it ended, if not by recovery
+
+    summary: str = ""  # as of the last check that matched
+    condition: str = ""
+    watches: tuple[str, ...] = ()  # the measures that the condition names
+    grounds: frozenset[str] = frozenset()  # those of them that it fired on
+    values: Values = field(default_factory=dict)  # the latest; once resolved, those at the end
+    at_firing: Values = field(default_factory=dict)
+    at_peak: Values = field(default_factory=dict)  # the worst of each measure
+    diagnosis: Diagnosis = field(default_factory=Diagnosis)
+    link: str = ""  # the filtered list on the instance
+    runbook_url: str = ""
+
+    told: tuple[Destination, ...] = ()  # who was sent the firing, and so is owed the end
+    told_causes: tuple[str, ...] = ()
+    notified_at: Timestamp | None = None
+    held: str = ""  # why notices are being held back
+
+    @property
+    def all_labels(self) -> dict[str, str]:
+        """As receivers and silences see them."""
+        return {
+            "alertname": self.rule,
+            "sn_instance": self.instance,
+            "severity": self.severity,
+            **self.labels,
+        }
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(json.dumps(self.all_labels, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""The `sysevent-monitor` command."""

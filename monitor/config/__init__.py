@@ -1,0 +1,1 @@
+"""Settings, from YAML, the environment, .env and secret files."""

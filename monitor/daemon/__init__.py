@@ -1,0 +1,1 @@
+"""The running service, which wires everything else together."""

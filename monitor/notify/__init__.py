@@ -1,0 +1,1 @@
+"""Delivery: the outbox worker, rendering and the channels."""

@@ -1,0 +1,1 @@
+"""Rules: their files, their conditions and their evaluation."""

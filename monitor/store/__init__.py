@@ -1,0 +1,1 @@
+"""All of the monitor's state, in SQLite or PostgreSQL."""
