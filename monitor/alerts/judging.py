@@ -1,0 +1,72 @@
+"""From one snapshot to the instance's alerts: the step that the daemon and a backtest share."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from monitor.alerts.alert import Alert
+from monitor.alerts.causes import diagnose
+from monitor.alerts.lifecycle import advance, to_judge
+from monitor.clock import Timestamp
+from monitor.measures import MEASURES
+from monitor.rules.evaluation import evaluate
+from monitor.rules.findings import Verdict
+from monitor.rules.loading import RuleSet
+from monitor.rules.rule import Rule
+from monitor.servicenow import links
+from monitor.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdicts: list[Verdict]
+    alerts: list[Alert]  # still open, new, or just resolved
+
+
+def judge(
+    rules: RuleSet,
+    snapshot: Snapshot,
+    *,
+    instance: str,
+    url: str,
+    slot: Timestamp,
+    open_alerts: Sequence[Alert] = (),
+    known_queues: Collection[str] = (),
+    previous: Snapshot | None = None,
+    may_retire: bool = True,
+) -> Judgement:
+    verdicts = evaluate(
+        rules, snapshot, instance=instance, known_queues=known_queues, open_alerts=to_judge(open_alerts)
+    )
+    matching = {
+        (verdict.rule.name, finding.labels): verdict.rule
+        for verdict in verdicts
+        for finding in verdict.findings
+        if finding.holds
+    }
+    alerts = []
+    for alert in advance(open_alerts, verdicts, instance=instance, slot=slot, may_retire=may_retire):
+        rule = matching.get((alert.rule, tuple(sorted(alert.labels.items()))))
+        alerts.append(_explained(alert, rule, url, snapshot, previous) if rule else alert)
+    return Judgement(verdicts, alerts)
+
+
+def is_about_a_queue(alert: Alert) -> bool:
+    return "queue" in alert.labels and any(name in MEASURES for name in alert.watches)
+
+
+def _explained(alert: Alert, rule: Rule, url: str, snapshot: Snapshot, previous: Snapshot | None) -> Alert:
+    if rule.question:
+        since = snapshot.time - (rule.question.within or 0)
+        return replace(alert, link=links.table_list(url, rule.question, alert.labels, since))
+    if not rule.watches:
+        return alert  # about the monitor itself
+    link = links.event_list(
+        url,
+        queue=alert.labels.get("queue"),
+        event=alert.labels.get("event"),
+        event_globs=rule.event_globs,
+        grounds=alert.grounds,
+        since=snapshot.time - snapshot.window,
+    )
+    diagnosis = diagnose(alert, snapshot, previous) if is_about_a_queue(alert) else alert.diagnosis
+    return replace(alert, link=link, diagnosis=diagnosis)

@@ -1,0 +1,38 @@
+"""Who is to hear of an alert."""
+
+from collections.abc import Mapping
+
+from monitor.alerts.alert import Alert, Destination
+from monitor.config.channels import ChannelSettings, EmailSettings
+from monitor.rules.rule import Rule
+from monitor.severity import RANK
+
+
+def route(alert: Alert, rule: Rule | None, channels: Mapping[str, ChannelSettings]) -> list[Destination]:
+    """Without a rule, as for a report about the monitor, every channel that takes the alert."""
+    serving = {name: channel for name, channel in channels.items() if _serves(channel, alert.instance)}
+    chosen = [
+        name
+        for name, channel in serving.items()
+        if RANK[alert.severity] >= RANK[channel.min_severity]
+        and (rule is None or rule.notify is None or name in rule.notify)
+    ]
+    destinations = [
+        Destination(name, recipient) for name in chosen for recipient in _recipients(serving[name])
+    ]
+
+    # A watch list asks for the alert by name, so it needs a mail server and not the channel's consent.
+    mailer = next((name for name in [*chosen, *serving] if isinstance(serving[name], EmailSettings)), None)
+    if rule and mailer:
+        for address in rule.watch_list:
+            if all(address.lower() != known.recipient.lower() for known in destinations):
+                destinations.append(Destination(mailer, address))
+    return destinations
+
+
+def _serves(channel: ChannelSettings, instance: str) -> bool:
+    return not channel.instances or instance in channel.instances
+
+
+def _recipients(channel: ChannelSettings) -> list[str]:
+    return list(dict.fromkeys(channel.to)) if isinstance(channel, EmailSettings) else [""]

@@ -1,0 +1,50 @@
+"""Times at which people have asked not to be told: silences and maintenance windows."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TypeAlias
+
+from monitor.alerts.alert import Alert
+from monitor.clock import Timestamp
+from monitor.config.maintenance import MaintenanceWindow
+from monitor.globs import matches
+
+Matchers: TypeAlias = Mapping[str, Sequence[str]]  # every label must match one of its globs
+
+
+@dataclass(frozen=True, kw_only=True)
+class Silence:
+    id: int = 0  # 0 until it is stored
+    matchers: Matchers
+    starts_at: Timestamp
+    ends_at: Timestamp
+    comment: str = ""
+
+
+def covers(matchers: Matchers, alert: Alert) -> bool:
+    labels = alert.all_labels
+    return all(name in labels and matches(globs, labels[name]) for name, globs in matchers.items())
+
+
+def is_open(window: MaintenanceWindow, now: Timestamp) -> bool:
+    """Judged by the wall clock of the window's zone, so it follows daylight saving."""
+    local = datetime.fromtimestamp(now, window.timezone)
+    time, day = local.time(), local.weekday()
+    if window.start < window.end:
+        return day in window.days and window.start <= time < window.end
+    began_today = day in window.days and time >= window.start
+    return began_today or ((day - 1) % 7 in window.days and time < window.end)
+
+
+def why_quiet(
+    alert: Alert, silences: Iterable[Silence], windows: Iterable[MaintenanceWindow], now: Timestamp
+) -> str:
+    """What keeps this alert quiet now, or nothing."""
+    for silence in silences:
+        if silence.starts_at <= now < silence.ends_at and covers(silence.matchers, alert):
+            return f"silence {silence.id}" + (f" ({silence.comment})" if silence.comment else "")
+    for window in windows:
+        if is_open(window, now) and covers(window.match, alert):
+            return f"maintenance window ({window.name})"
+    return ""

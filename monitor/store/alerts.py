@@ -1,0 +1,94 @@
+"""Alert records."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, update
+
+from monitor.alerts.alert import Alert
+from monitor.clock import Timestamp
+from monitor.store.codec import Codec
+from monitor.store.tables import alerts, suppressions
+
+_ALERT = Codec(Alert)
+_LARGEST_ID = 2**31 - 1
+
+IS_OPEN = alerts.c.resolved_at.is_(None)
+
+
+def find(
+    connection: Connection, *conditions: ColumnElement[bool], limit: int | None = None, offset: int = 0
+) -> list[Alert]:
+    """The newest first."""
+    chosen = select(alerts.c.id, alerts.c.reset_at, alerts.c.record).where(*conditions)
+    rows = connection.execute(chosen.order_by(alerts.c.id.desc()).limit(limit).offset(offset))
+    return [_from_row(row) for row in rows]
+
+
+def open_alerts(connection: Connection, instance: str | None = None) -> list[Alert]:
+    return find(connection, IS_OPEN, *([alerts.c.instance == instance] if instance else []))
+
+
+def get(connection: Connection, alert_id: int) -> Alert | None:
+    return (
+        next(iter(find(connection, alerts.c.id == alert_id)), None) if 0 < alert_id <= _LARGEST_ID else None
+    )
+
+
+def instances_with_open_alerts(connection: Connection) -> set[str]:
+    return set(connection.scalars(select(alerts.c.instance).where(IS_OPEN).distinct()))
+
+
+def count_firing(connection: Connection) -> dict[tuple[str, str, str], int]:
+    """By instance, rule and severity."""
+    key = (alerts.c.instance, alerts.c.rule, alerts.c.severity)
+    rows = connection.execute(
+        select(*key, func.count()).where(IS_OPEN, alerts.c.state == "firing").group_by(*key)
+    )
+    return {(instance, rule, severity): count for instance, rule, severity, count in rows}
+
+
+def save(connection: Connection, alert: Alert) -> Alert:
+    """Returns it with its id. `reset_at` is left alone, since a person may have set it during the check."""
+    columns = {
+        "instance": alert.instance,
+        "rule": alert.rule,
+        "fingerprint": alert.fingerprint,
+        "queue": alert.labels.get("queue"),
+        "event": alert.labels.get("event"),
+        "severity": alert.severity,
+        "state": alert.state,
+        "active_at": alert.active_at,
+        "fired_at": alert.fired_at,
+        "resolved_at": alert.resolved_at,
+        "record": _ALERT.pack(alert),
+    }
+    if alert.id:
+        connection.execute(update(alerts).where(alerts.c.id == alert.id), columns)
+        return alert
+    return replace(alert, id=connection.execute(insert(alerts).returning(alerts.c.id), columns).scalar_one())
+
+
+def discard(connection: Connection, ids: Collection[int]) -> None:
+    """For pending alerts that never fired."""
+    for alert_id in ids:
+        connection.execute(delete(alerts).where(alerts.c.id == alert_id))
+
+
+def reset(connection: Connection, alert_id: int, now: Timestamp) -> None:
+    unreset = update(alerts).where(alerts.c.id == alert_id, IS_OPEN, alerts.c.reset_at.is_(None))
+    connection.execute(unreset.values(reset_at=now))
+
+
+def note_suppression(connection: Connection, alert_id: int, now: Timestamp, reason: str) -> None:
+    connection.execute(insert(suppressions), {"alert_id": alert_id, "at": now, "reason": reason})
+
+
+def suppressions_of(connection: Connection, alert_id: int) -> list[tuple[Timestamp, str]]:
+    chosen = select(suppressions.c.at, suppressions.c.reason).where(suppressions.c.alert_id == alert_id)
+    return [(row.at, row.reason) for row in connection.execute(chosen.order_by(suppressions.c.id))]
+
+
+def _from_row(row: Row[Any]) -> Alert:
+    return replace(_ALERT.unpack(row.record), id=row.id, reset_at=row.reset_at)

@@ -1,0 +1,100 @@
+"""The latest check of each instance, and the snapshots of the earlier ones."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sqlalchemy import Connection, delete, insert, select
+
+from monitor.clock import Seconds, Timestamp
+from monitor.measures import Values
+from monitor.rules.findings import Health
+from monitor.snapshot import Failure, Snapshot
+from monitor.store.codec import Codec
+from monitor.store.database import upsert
+from monitor.store.tables import checks, queue_samples, snapshots
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    """What /metrics and the pages show of an instance, and what its next check starts from."""
+
+    instance: str
+    slot: Timestamp
+    checked_at: Timestamp  # our clock, so that freshness does not depend on the instance's
+    duration: Seconds = 0
+    requests: int = 0
+    complete: bool
+    succeeded_at: Timestamp | None = None  # the last complete check
+    failure: Failure | None = None
+    problems: tuple[str, ...] = ()
+    tries: int = 1  # in this slot
+    retry_at: Timestamp | None = None
+    queues: Mapping[str, Values] = field(default_factory=dict)  # every queue seen within retention
+    last_seen: Mapping[str, Timestamp] = field(default_factory=dict)  # by queue
+    broken_rules: tuple[str, ...] = ()
+
+    def is_fresh(self, now: Timestamp, interval: Seconds) -> bool:
+        return abs(now - self.checked_at) <= max(2 * interval, 60)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuleState:
+    health: Health
+    error: str = ""
+    matches: int = 0
+    worst: Values | None = None
+
+
+class Progress(NamedTuple):
+    """Enough of a check to tell whether the next is due."""
+
+    slot: Timestamp
+    complete: bool
+    retry_at: Timestamp | None
+
+
+_CHECK = Codec(Check)
+_RULES = Codec(dict[str, RuleState])
+SNAPSHOT = Codec(Snapshot)
+
+
+def save(connection: Connection, check: Check, rules: dict[str, RuleState], snapshot: Snapshot) -> None:
+    """A retry replaces what its slot held."""
+    key = {"instance": check.instance, "slot": check.slot}
+    latest = {"complete": check.complete, "retry_at": check.retry_at}
+    upsert(connection, checks, {**key, **latest, "record": _CHECK.pack(check), "rules": _RULES.pack(rules)})
+    upsert(connection, snapshots, {**key, "record": SNAPSHOT.pack(snapshot)})
+    connection.execute(delete(queue_samples).filter_by(**key))
+    samples = [{**key, "queue": queue, **values} for queue, values in check.queues.items()]
+    connection.execute(insert(queue_samples), samples)
+
+
+def progress(connection: Connection) -> dict[str, Progress]:
+    rows = connection.execute(select(checks.c.instance, checks.c.slot, checks.c.complete, checks.c.retry_at))
+    return {row.instance: Progress(row.slot, row.complete, row.retry_at) for row in rows}
+
+
+def latest(connection: Connection, instances: Collection[str]) -> dict[str, Check]:
+    rows = connection.execute(
+        select(checks.c.instance, checks.c.record).where(checks.c.instance.in_(instances))
+    )
+    return {row.instance: _CHECK.unpack(row.record) for row in rows}
+
+
+def rule_states(connection: Connection, instance: str) -> dict[str, RuleState]:
+    stored = connection.scalar(select(checks.c.rules).where(checks.c.instance == instance))
+    return _RULES.unpack(stored) if stored else {}
+
+
+def snapshot_before(connection: Connection, instance: str, slot: Timestamp) -> Snapshot | None:
+    earlier = select(snapshots.c.record).where(snapshots.c.instance == instance, snapshots.c.slot < slot)
+    stored = connection.scalar(earlier.order_by(snapshots.c.slot.desc()).limit(1))
+    return SNAPSHOT.unpack(stored) if stored else None
+
+
+def history(connection: Connection, instance: str, since: Timestamp) -> Iterator[tuple[Timestamp, Snapshot]]:
+    """Slots and their snapshots, oldest first, unpacked one at a time."""
+    stored = select(snapshots.c.slot, snapshots.c.record).filter_by(instance=instance)
+    for row in connection.execute(stored.where(snapshots.c.slot >= since).order_by(snapshots.c.slot)):
+        yield row.slot, SNAPSHOT.unpack(row.record)

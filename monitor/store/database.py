@@ -1,0 +1,111 @@
+"""Connections and transactions, alike on SQLite and PostgreSQL."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from sqlalchemy import URL, ColumnElement, Connection, Engine, Table, create_engine, event
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+
+from monitor.store.errors import StoreError
+
+_LOCK_WAIT = 5  # seconds
+
+
+class Database:
+    def __init__(self, url: URL) -> None:
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        self._engine = _sqlite_engine(url) if self.is_sqlite else _postgresql_engine(url)
+        # SQLite's own wait for its one writer polls, and starves some of many threads.
+        self._writer = threading.Lock()
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        with self._transaction("BEGIN") as connection:
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """Commits if the block ends normally, and otherwise leaves no trace."""
+        if self.is_sqlite and not self._writer.acquire(timeout=4 * _LOCK_WAIT):
+            raise StoreError("database is locked")
+        try:
+            with self._transaction("BEGIN IMMEDIATE") as connection:
+                yield connection
+        finally:
+            if self.is_sqlite:
+                self._writer.release()
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def _transaction(self, sqlite_begin: str) -> Iterator[Connection]:
+        try:
+            with self._engine.begin() as connection:
+                if self.is_sqlite:
+                    connection.exec_driver_sql(sqlite_begin)
+                yield connection
+        except SQLAlchemyError as error:
+            # The driver's own words: SQLAlchemy's add the statement and its values.
+            cause = error.orig if isinstance(error, DBAPIError) else error
+            raise StoreError(str(cause).strip().partition("\n")[0]) from None
+
+
+def upsert(
+    connection: Connection, table: Table, values: Mapping[str, Any], where: ColumnElement[bool] | None = None
+) -> bool:
+    """Insert a row, or replace the one with its key if that meets `where`. Says whether it wrote."""
+    statement: Any
+    if connection.dialect.name == "sqlite":
+        from sqlalchemy.dialects import sqlite
+
+        statement = sqlite.insert(table)
+    else:
+        from sqlalchemy.dialects import postgresql
+
+        statement = postgresql.insert(table)
+    keys = list(table.primary_key)
+    changes = {name: statement.excluded[name] for name in values}
+    statement = statement.values(values).on_conflict_do_update(index_elements=keys, set_=changes, where=where)
+    return connection.execute(statement.returning(*keys)).first() is not None
+
+
+def _sqlite_engine(url: URL) -> Engine:
+    engine = create_engine(url, connect_args={"timeout": _LOCK_WAIT, "isolation_level": None})
+
+    @event.listens_for(engine, "connect")
+    def prepare(connection: Any, _: object) -> None:
+        # FULL: in WAL mode anything less can lose a commit, and with it a notice, to a power cut.
+        for pragma in (
+            "journal_mode=WAL",
+            "synchronous=FULL",
+            "foreign_keys=ON",
+            "journal_size_limit=8000000",
+        ):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+def _postgresql_engine(url: URL) -> Engine:
+    # Without these a server that vanishes holds a thread until the kernel gives up, after a quarter of an hour.
+    patience = {
+        "connect_timeout": "5",
+        "keepalives_idle": "10",
+        "keepalives_interval": "5",
+        "tcp_user_timeout": "15000",
+    }
+    engine = create_engine(
+        url.set(drivername="postgresql+psycopg", query={**patience, **url.query}), pool_pre_ping=True
+    )
+
+    @event.listens_for(engine, "connect")
+    def prepare(connection: Any, _: object) -> None:
+        # A replica that freezes inside a transaction must not keep its locks from the others.
+        connection.execute("SET idle_in_transaction_session_timeout = '20s'")
+        connection.execute("SET lock_timeout = '25s'")
+        connection.commit()
+
+    return engine

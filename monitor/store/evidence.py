@@ -1,0 +1,25 @@
+"""The longest-running events of the window in which an alert fired, kept since the instance forgets them."""
+
+from collections.abc import Collection, Sequence
+
+from sqlalchemy import Connection, select
+
+from monitor.store.codec import Codec
+from monitor.store.database import upsert
+from monitor.store.tables import evidence
+from monitor.timeline import EventRow
+
+_EVENTS = Codec(list[EventRow])
+
+
+def keep(connection: Connection, alert_id: int, events: Sequence[EventRow]) -> None:
+    upsert(connection, evidence, {"alert_id": alert_id, "record": _EVENTS.pack(list(events))})
+
+
+def kept_for(connection: Connection, alert_id: int) -> list[EventRow] | None:
+    stored = connection.scalar(select(evidence.c.record).filter_by(alert_id=alert_id))
+    return _EVENTS.unpack(stored) if stored else None
+
+
+def having(connection: Connection, alert_ids: Collection[int]) -> set[int]:
+    return set(connection.scalars(select(evidence.c.alert_id).where(evidence.c.alert_id.in_(alert_ids))))

@@ -1,0 +1,107 @@
+"""Opening the database: refuse what is not ours or not whole, and migrate the rest."""
+
+import importlib.util
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from sqlalchemy import URL, Connection, inspect, make_url, text
+from sqlalchemy.exc import ArgumentError
+
+from monitor.problems import InputError, Problem
+from monitor.store import migrations
+from monitor.store.database import Database
+from monitor.store.errors import StoreError
+
+_MIGRATION_LOCK = 0x73797365  # any number that replicas agree on
+_RESTORE = "It was left untouched. Restore a backup, or move it aside to start afresh."
+
+
+def open_database(address: str, *, verify: bool = False) -> Database:
+    """`verify` reads a whole SQLite file for damage, which is worth a daemon's time but not a command's."""
+    url = _parse(address)
+    if url.get_backend_name() == "sqlite":
+        _vet_file(Path(url.database or ""), verify)
+    elif importlib.util.find_spec("psycopg") is None:
+        raise InputError(
+            Problem("PostgreSQL needs its driver.", 'Install it with: pip install ".[postgresql]"')
+        )
+    database = Database(url)
+    try:
+        with database.reading() as connection:
+            current = _revision(connection)
+        _refuse_newer(current)
+        if current != migrations.REVISIONS[-1]:
+            _migrate(database)
+    except (InputError, StoreError):
+        database.close()
+        raise
+    return database
+
+
+def missing_file(address: str) -> Path | None:
+    """The SQLite file, if it does not exist yet."""
+    url = _parse(address)
+    path = Path(url.database or "")
+    return path if url.get_backend_name() == "sqlite" and not path.exists() else None
+
+
+def _parse(address: str) -> URL:
+    if address.startswith("sqlite:///"):  # a path, in which ? and % are only characters
+        return URL.create("sqlite", database=address.removeprefix("sqlite:///"))
+    try:
+        return make_url(address)
+    except (ArgumentError, ValueError):
+        mend = "Write postgresql://USER:PASSWORD@HOST/NAME, with special characters percent-encoded."
+        raise InputError(Problem("The database's address cannot be read.", mend)) from None
+
+
+def _vet_file(path: Path, verify: bool) -> None:
+    """Looks through a read-only connection, since an ordinary one changes the file even as it opens."""
+    if not path.parent.is_dir():
+        raise InputError(Problem(f"The database's folder {path.parent} does not exist.", "Create it."))
+    if not path.exists():
+        return
+    try:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as connection:
+            tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+            finding = connection.execute("PRAGMA quick_check(1)").fetchone()[0] if verify else "ok"
+            if finding != "ok":
+                raise sqlite3.DatabaseError(finding.splitlines()[-1])
+            if "alembic_version" in tables:
+                _refuse_newer(
+                    connection.execute("SELECT max(version_num) FROM alembic_version").fetchone()[0]
+                )
+            elif tables:
+                raise InputError(
+                    Problem(f"{path} is another program's database.", "Set `database` to a new file.")
+                )
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorname != "SQLITE_READONLY_ROLLBACK":  # a crash in the very first moment
+            raise StoreError(f"{path}: {error}") from None
+    except sqlite3.DatabaseError as error:
+        raise InputError(Problem(f"The database {path} is damaged: {error}.", _RESTORE)) from None
+
+
+def _revision(connection: Connection) -> str | None:
+    if not inspect(connection).has_table("alembic_version"):
+        return None
+    return connection.scalar(text("SELECT max(version_num) FROM alembic_version"))  # type: ignore[no-any-return]
+
+
+def _refuse_newer(revision: str | None) -> None:
+    if revision is not None and revision not in migrations.REVISIONS:
+        cause = f"The database was written by a newer version (its schema is {revision})."
+        raise InputError(
+            Problem(cause, "It was left untouched. Upgrade sysevent-monitor, or restore a backup.")
+        )
+
+
+def _migrate(database: Database) -> None:
+    with database.writing() as connection:
+        if not database.is_sqlite:
+            # Replicas that start together take turns, and the later ones find nothing to do.
+            connection.execute(text("SET LOCAL lock_timeout = 0"))
+            connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
+        _refuse_newer(_revision(connection))
+        migrations.upgrade(connection)

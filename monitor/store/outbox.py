@@ -1,0 +1,178 @@
+"""Notices, their delivery to each recipient, and every attempt."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypeAlias
+
+from sqlalchemy import Connection, func, insert, select, update
+
+from monitor.alerts.alert import Destination
+from monitor.alerts.notice import Notice
+from monitor.clock import Timestamp
+from monitor.store.codec import Codec
+from monitor.store.tables import alerts, attempts, deliveries, notice_alerts, notices
+
+Outcome: TypeAlias = Literal[
+    "sent", "failed", "refused", "expired", "dropped"
+]  # after "failed" it is retried
+
+_NOTICE = Codec(Notice)
+_WAITING = deliveries.c.state == "waiting"
+_UNREPORTED = deliveries.c.state == "unreported"  # given up, and the other channels have yet to hear of it
+_STATE_AFTER = {"sent": "sent", "failed": "waiting", "refused": "unreported", "expired": "unreported"}
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """A notice that one recipient has yet to get."""
+
+    notice: int
+    recipient: str
+    tries: int
+    due_at: Timestamp
+    fingerprints: set[str] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    notice_id: str
+    reason: str
+    channel: str
+    recipient: str
+    at: Timestamp
+    outcome: Outcome | Literal["waiting"]  # waiting: the next attempt, which is due at `at`
+    detail: str
+
+
+class Loss(NamedTuple):
+    notice: Notice
+    recipient: str
+    detail: str
+
+
+class Backlog(NamedTuple):
+    notices: int
+    oldest: Timestamp
+
+
+def enqueue(connection: Connection, owed: Iterable[Notice]) -> None:
+    for notice in owed:
+        columns = {
+            "id": notice.id,
+            "channel": notice.channel,
+            "reason": notice.reason,
+            "created_at": notice.created_at,
+            "record": _NOTICE.pack(notice),
+        }
+        number = connection.execute(insert(notices).returning(notices.c.number), columns).scalar_one()
+        connection.execute(
+            insert(notice_alerts).values(notice=number),
+            [{"alert_id": alert.id, "fingerprint": alert.fingerprint} for alert in notice.alerts],
+        )
+        connection.execute(
+            insert(deliveries).values(notice=number, state="waiting", tries=0, due_at=notice.created_at),
+            [{"recipient": recipient} for recipient in notice.recipients],
+        )
+
+
+def load(connection: Connection, number: int) -> Notice:
+    return _NOTICE.unpack(connection.execute(select(notices.c.record).filter_by(number=number)).scalar_one())
+
+
+def channels_with_work(connection: Connection) -> set[str]:
+    return set(connection.scalars(select(notices.c.channel).join(deliveries).where(_WAITING | _UNREPORTED)))
+
+
+def waiting(connection: Connection, channel: str) -> list[Delivery]:
+    """In the order in which they were written."""
+    columns = (deliveries.c.notice, deliveries.c.recipient, deliveries.c.tries, deliveries.c.due_at)
+    chosen = select(*columns, notice_alerts.c.fingerprint).select_from(
+        deliveries.join(notices).join(notice_alerts)
+    )
+    found: dict[tuple[int, str], Delivery] = {}
+    for row in connection.execute(
+        chosen.where(_WAITING, notices.c.channel == channel).order_by(notices.c.number)
+    ):
+        found.setdefault((row.notice, row.recipient), Delivery(*row[:4])).fingerprints.add(row.fingerprint)
+    return list(found.values())
+
+
+def undelivered(connection: Connection) -> set[tuple[Destination, int]]:
+    """Who is still waiting for news of which alert."""
+    chosen = select(notices.c.channel, deliveries.c.recipient, notice_alerts.c.alert_id)
+    rows = connection.execute(
+        chosen.select_from(deliveries.join(notices).join(notice_alerts)).where(_WAITING)
+    )
+    return {(Destination(channel, recipient), alert_id) for channel, recipient, alert_id in rows}
+
+
+def is_outdated(connection: Connection, number: int) -> bool:
+    """Whether every alert of the notice has resolved since."""
+    of_notice = notice_alerts.join(alerts, alerts.c.id == notice_alerts.c.alert_id)
+    still_open = select(alerts.c.id).select_from(of_notice).where(alerts.c.resolved_at.is_(None))
+    return connection.scalar(still_open.where(notice_alerts.c.notice == number).limit(1)) is None
+
+
+def record(
+    connection: Connection,
+    delivery: Delivery,
+    outcome: Outcome,
+    detail: str,
+    now: Timestamp,
+    retry_at: Timestamp | None = None,
+) -> None:
+    key = {"notice": delivery.notice, "recipient": delivery.recipient}
+    connection.execute(insert(attempts), {**key, "at": now, "outcome": outcome, "detail": detail})
+    changes = {
+        "state": _STATE_AFTER.get(outcome, outcome),
+        "tries": delivery.tries + 1,
+        "due_at": retry_at or now,
+    }
+    connection.execute(update(deliveries).filter_by(**key).values(changes))
+
+
+def has_losses(connection: Connection, channel: str) -> bool:
+    chosen = select(notices.c.number).join(deliveries).where(_UNREPORTED, notices.c.channel == channel)
+    return connection.scalar(chosen.limit(1)) is not None
+
+
+def take_losses(connection: Connection, channel: str) -> list[Loss]:
+    """What the channel gave up on since the last call. Report them in the same transaction."""
+    chosen = select(deliveries.c.notice, deliveries.c.recipient).join(notices)
+    losses = []
+    for number, recipient in connection.execute(
+        chosen.where(_UNREPORTED, notices.c.channel == channel)
+    ).all():
+        key = {"notice": number, "recipient": recipient}
+        last = select(attempts.c.detail).filter_by(**key).order_by(attempts.c.id.desc()).limit(1)
+        losses.append(Loss(load(connection, number), recipient, connection.execute(last).scalar_one()))
+        connection.execute(update(deliveries).filter_by(**key).values(state="lost"))
+    return losses
+
+
+def backlogs(connection: Connection) -> dict[str, Backlog]:
+    """By channel."""
+    chosen = select(
+        notices.c.channel, func.count(notices.c.number.distinct()), func.min(notices.c.created_at)
+    )
+    rows = connection.execute(chosen.join(deliveries).where(_WAITING).group_by(notices.c.channel))
+    return {channel: Backlog(count, oldest) for channel, count, oldest in rows}
+
+
+def attempts_of(connection: Connection, alert_id: int) -> list[Attempt]:
+    """Every attempt to deliver news of an alert, and those to come, notice by notice."""
+    about = (notices.c.number, notices.c.id, notices.c.reason, notices.c.channel)
+    of_alert = notices.c.number.in_(select(notice_alerts.c.notice).filter_by(alert_id=alert_id))
+    made = select(*about, attempts.c.recipient, attempts.c.at, attempts.c.outcome, attempts.c.detail)
+    to_come = select(*about, deliveries.c.recipient, deliveries.c.due_at)
+    by_notice = defaultdict(list)
+    for number, *fields in connection.execute(
+        made.join_from(notices, attempts).where(of_alert).order_by(attempts.c.id)
+    ):
+        by_notice[number].append(Attempt(*fields))
+    for row in connection.execute(to_come.join_from(notices, deliveries).where(of_alert, _WAITING)):
+        by_notice[row.number].append(
+            Attempt(row.id, row.reason, row.channel, row.recipient, row.due_at, "waiting", "")
+        )
+    return [attempt for number in sorted(by_notice) for attempt in by_notice[number]]

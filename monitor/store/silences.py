@@ -1,0 +1,35 @@
+"""Silences."""
+
+import json
+from dataclasses import replace
+
+from sqlalchemy import Connection, insert, select, update
+
+from monitor.alerts.silences import Silence
+from monitor.clock import Timestamp
+from monitor.store.tables import silences
+
+
+def add(connection: Connection, silence: Silence) -> Silence:
+    columns = {
+        "matchers": json.dumps(dict(silence.matchers)),
+        "starts_at": silence.starts_at,
+        "ends_at": silence.ends_at,
+        "comment": silence.comment,
+    }
+    return replace(
+        silence, id=connection.execute(insert(silences).returning(silences.c.id), columns).scalar_one()
+    )
+
+
+def ending_after(connection: Connection, time: Timestamp) -> list[Silence]:
+    rows = connection.execute(select(silences).where(silences.c.ends_at > time).order_by(silences.c.id))
+    return [Silence(**{**row, "matchers": json.loads(row["matchers"])}) for row in rows.mappings()]  # type: ignore[arg-type]
+
+
+def end(connection: Connection, silence_id: int, now: Timestamp) -> bool:
+    """The row stays, since suppressions name it. Says whether there was such a silence to end."""
+    if all(silence.id != silence_id for silence in ending_after(connection, now)):
+        return False
+    connection.execute(update(silences).where(silences.c.id == silence_id).values(ends_at=now))
+    return True
