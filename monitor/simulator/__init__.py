@@ -2,8 +2,20 @@
 
 from monitor.simulator.faults import BAD_REPLIES
 from monitor.simulator.instance import Instance
+from monitor.simulator.model import incidents
+from monitor.simulator.model.platform import Platform
 from monitor.simulator.server import Server, serve
 from monitor.simulator.switches import Switches
 from monitor.simulator.wire import Reply, Request
 
-__all__ = ["BAD_REPLIES", "Instance", "Reply", "Request", "Server", "Switches", "serve"]
+__all__ = [
+    "BAD_REPLIES",
+    "Instance",
+    "Platform",
+    "Reply",
+    "Request",
+    "Server",
+    "Switches",
+    "incidents",
+    "serve",
+]

@@ -32,7 +32,7 @@ class Selection:
 
     @classmethod
     def of_request(cls, view: View) -> "Selection":
-        """Select what the request asks for, log the cost, and cancel the request if that is over the quota."""
+        """Select what the request asks for, log the cost, and cancel a request that is over the quota."""
         request = view.request
         plain = (
             f"{name}={value.replace('^', '^^')}"

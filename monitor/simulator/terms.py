@@ -16,9 +16,18 @@ _NUMBER = re.compile(r"-?[0-9]{1,18}(\.[0-9]+)?")
 _RELATIVE = re.compile(r"@(\w+)@(ago|ahead)@([0-9]{1,9})")
 _DIFFERENCE = re.compile(r"([\w.]+)@(\w+)@(before|after)@([0-9]{1,9})")
 _SIGNS = {
-    **{"RELATIVEGT": ">", "RELATIVEGE": ">=", "RELATIVELT": "<", "RELATIVELE": "<="},
-    **{"GT_FIELD": ">", "GT_OR_EQUALS_FIELD": ">=", "LT_FIELD": "<", "LT_OR_EQUALS_FIELD": "<="},
-    **{"SAMEAS": "=", "NSAMEAS": "!=", "MORETHAN": ">", "LESSTHAN": "<"},
+    "RELATIVEGT": ">",
+    "RELATIVEGE": ">=",
+    "RELATIVELT": "<",
+    "RELATIVELE": "<=",
+    "GT_FIELD": ">",
+    "GT_OR_EQUALS_FIELD": ">=",
+    "LT_FIELD": "<",
+    "LT_OR_EQUALS_FIELD": "<=",
+    "SAMEAS": "=",
+    "NSAMEAS": "!=",
+    "MORETHAN": ">",
+    "LESSTHAN": "<",
 }
 _SAME_PERIOD = {"hour": "%Y%j%H", "day": "%Y%j", "week": "%Y%W", "month": "%Y%m", "year": "%Y"}
 
