@@ -1,8 +1,11 @@
 """What is wrong with something that a person wrote: where, why and how to mend it."""
 
 import difflib
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
+
+_EXCERPT = 160  # characters of a long line, around the fault
 
 
 @dataclass(frozen=True)
@@ -25,12 +28,26 @@ class Problem:
     def __str__(self) -> str:
         lines = [f"{self.place}: {self.cause}" if self.place else self.cause]
         if self.excerpt:
-            lines.append(f"    {self.excerpt}")
-            if self.place and self.place.column:
-                lines.append("    " + " " * (self.place.column - 1) + "^")
+            lines += (f"    {line}" for line in self._quoted())
         if self.mend:
-            lines.append(f"  {self.mend}")
-        return "\n".join(lines)
+            lines += (f"  {line}" for line in self.mend.split("\n"))
+        return "\n".join(map(_printable, lines))
+
+    def _quoted(self) -> list[str]:
+        column = self.place.column - 1 if self.place and self.place.column else None
+        start = max(0, (column or 0) - _EXCERPT // 2) if len(self.excerpt) > _EXCERPT else 0
+        shown = self.excerpt[start : start + _EXCERPT]
+        if column is None:
+            return [shown]
+        wide = sum(unicodedata.east_asian_width(character) in "WF" for character in shown[: column - start])
+        return [shown, " " * (column - start + wide) + "^"]
+
+
+def _printable(line: str) -> str:
+    """Keys and excerpts come from files, and must not drive the terminal."""
+    return "".join(
+        c if c.isprintable() or unicodedata.category(c) == "Zs" else " " if c.isspace() else "?" for c in line
+    )
 
 
 class InputError(Exception):
@@ -41,6 +58,23 @@ class InputError(Exception):
         self.problems = problems
 
 
+class FieldError(ValueError):
+    """For a model's validator. The cause follows the key's name; `at` leads to a key below the model."""
+
+    def __init__(self, cause: str, mend: str = "", *, at: tuple[str | int, ...] = ()) -> None:
+        super().__init__(f"{cause}. {mend}".strip())
+        self.cause, self.mend, self.at = cause, mend, at
+
+
 def nearest(name: str, choices: Iterable[str]) -> str | None:
     """The right name that a misspelt one most likely stands for."""
-    return next(iter(difflib.get_close_matches(name.lower(), list(choices), n=1)), None)
+    by_lower = {choice.lower(): choice for choice in choices}
+    return next((by_lower[found] for found in difflib.get_close_matches(name.lower(), by_lower, n=1)), None)
+
+
+def choose(name: str, choices: Iterable[str]) -> str:
+    """The mend for a wrong name: the nearest right one, or else all of them."""
+    names = list(choices)
+    if found := nearest(name, names):
+        return f"Did you mean `{found}`?"
+    return f"Choose from: {', '.join(names)}." if names else ""

@@ -1,34 +1,98 @@
-"""The building blocks of the settings and of rule files."""
+"""The building blocks of the settings and of rule files.
 
+A file gives every scalar as text; code may give the final type. No message here repeats the value.
+"""
+
+import re
+import unicodedata
 from typing import Annotated, Any, TypeAlias, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, SecretStr
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, SecretStr
 
+from monitor.problems import FieldError
 from monitor.severity import Severity
 from monitor.units import parse_duration
 
 T = TypeVar("T")
+
+MAX_DURATION = 36_500 * 86400  # anything longer overflows a date somewhere
+_ITEM = re.compile(r'(?:"[^"]*"|[^,;\u3001\uff0c\n])+')
+_ADDRESS = re.compile(r"[A-Za-z0-9.!#$%&'*+/=?^_`{|}~-]{1,64}@[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*")
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True, populate_by_name=True)
 
 
-Duration: TypeAlias = Annotated[
-    float, BeforeValidator(lambda v: parse_duration(v) if isinstance(v, str) else v)
-]
-Secret: TypeAlias = SecretStr  # the loader also accepts KEY_file for every field of this type
+def narrow(text: str) -> str:
+    """Without blanks around it, and with full-width letters and digits made ordinary."""
+    return unicodedata.normalize("NFKC", text).strip()
+
+
+def _duration(value: Any) -> Any:
+    mend = "Write a number and a unit, such as 90s, 15m or 1h30m."
+    if isinstance(value, str):
+        try:
+            value = parse_duration(value)
+        except ValueError:
+            bare = re.fullmatch(r"[\d.,]+", narrow(value))
+            raise FieldError("needs a unit" if bare else "is not a duration", mend) from None
+    if not isinstance(value, int | float):
+        raise FieldError("is not a duration", mend)
+    if value > MAX_DURATION:
+        raise FieldError("must be at most 100 years")
+    return value
+
+
+def _whole_number(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if not re.fullmatch(r"[+-]?([0-9]{1,18}|[0-9]{1,3}([,_ ][0-9]{3}){1,5})", narrow(value)):
+        raise FieldError("is not a whole number", "Write digits, such as 1000 or 1,000.")
+    return int(re.sub("[,_ ]", "", narrow(value)))
 
 
 def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
+    if isinstance(value, str):
+        return [item.strip() for item in _ITEM.findall(value) if item.strip()] or [value]
+    return value if isinstance(value, list | tuple | set | frozenset) else [value]
 
 
 def _keyword(value: Any) -> Any:
-    return value.strip().lower() if isinstance(value, str) else value
+    return narrow(value).lower() if isinstance(value, str) else value
 
 
-Listed: TypeAlias = Annotated[tuple[T, ...], BeforeValidator(_listed)]  # one value stands for a list of one
+def _address(text: str) -> str:
+    named = re.fullmatch(r"[^<>\r\n]*<([^<>]*)>", narrow(text))
+    address = (named[1] if named else narrow(text)).removeprefix("mailto:")
+    if not _ADDRESS.fullmatch(address):
+        raise FieldError("is not an email address", "Write it like ops@example.com.")
+    return address
+
+
+def _secret(value: SecretStr) -> SecretStr:
+    text = value.get_secret_value().strip()
+    if not text:
+        raise FieldError("is empty", "Give it a value, or remove it.")
+    if any(unicodedata.category(character) in ("Cc", "Cs") for character in text):
+        raise FieldError("holds a line break or a control character", "Give the value alone, on one line.")
+    return SecretStr(text)
+
+
+def _header_secret(value: SecretStr) -> SecretStr:
+    if not value.get_secret_value().isascii():
+        raise FieldError("holds a character that an HTTP header cannot carry", "Copy it again as plain text.")
+    return value
+
+
+Duration: TypeAlias = Annotated[float, BeforeValidator(_duration)]  # in seconds
+WholeNumber: TypeAlias = Annotated[int, BeforeValidator(_whole_number)]
+Flag: TypeAlias = Annotated[bool, BeforeValidator(_keyword)]  # true, yes, on and their opposites
+Listed: TypeAlias = Annotated[tuple[T, ...], BeforeValidator(_listed)]  # also one value, or `a, b`
 Keyword: TypeAlias = Annotated[T, BeforeValidator(_keyword)]  # any letter case
 SeverityName: TypeAlias = Keyword[Severity]
-Address: TypeAlias = str  # an email address
+Address: TypeAlias = Annotated[str, AfterValidator(_address)]  # for email; `Name <address>` loses its name
+
+# The loader accepts KEY_file for every field of these types. Spaces inside are kept.
+Secret: TypeAlias = Annotated[SecretStr, AfterValidator(_secret)]
+HeaderSecret: TypeAlias = Annotated[Secret, AfterValidator(_header_secret)]
