@@ -1,0 +1,321 @@
+"""The one place that makes HTTP requests: bounded in time and size, with errors that are safe to show."""
+
+import ipaddress
+import logging
+import math
+import socket
+import ssl
+import threading
+import time
+import zlib
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+from urllib.request import getproxies_environment
+
+import httpx
+
+from monitor import __version__
+from monitor.clock import Seconds, Timestamp
+from monitor.units import format_duration
+
+MIB = 2**20
+_CONNECT_TIMEOUT: Seconds = 15
+_PROMPTLY: Seconds = 5
+
+# These log whole URLs and headers, and a webhook's URL is a secret.
+logging.getLogger("httpx").setLevel(logging.WARNING)
+logging.getLogger("httpcore").setLevel(logging.WARNING)
+
+ErrorKind: TypeAlias = Literal[
+    "setup",  # a certificate file, proxy address, URL or header that cannot be used
+    "connect",
+    "tls",
+    "timeout",
+    "broken",
+    "stale",  # a kept-alive connection broke at once, which usually means that the server had closed it
+    "body",  # too large, or wrongly compressed
+]
+
+
+class HttpError(Exception):
+    """No whole reply came. The text may name the host, but never a path, query, header or body."""
+
+    def __init__(self, kind: ErrorKind, text: str, mend: str = "") -> None:
+        super().__init__(f"{text} {mend}".strip())
+        self.kind = kind
+        self.text = text
+        self.mend = mend
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    headers: Mapping[str, str]  # by name in any letter case
+    body: bytes
+    elapsed: Seconds = 0
+
+    @property
+    def date(self) -> Timestamp | None:
+        return _parse_date(self.headers.get("date", ""))
+
+    def retry_after(self, now: Timestamp) -> Seconds | None:
+        """How long the server asks us to wait. A date is measured against its own clock, if it gave that."""
+        text = self.headers.get("retry-after", "")
+        with suppress(ValueError):
+            return max(float(text), 0) if math.isfinite(float(text)) else None
+        until = _parse_date(text)
+        return None if until is None else max(until - (self.date or now), 0)
+
+
+class Session:
+    """One connection and one cookie jar for the host of `url`, with one request in flight at a time."""
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        ca_file: Path | None = None,
+        cert_file: Path | None = None,
+        key_file: Path | None = None,
+        proxy: str | None = None,
+    ) -> None:
+        self._url = url
+        self._files = (ca_file, cert_file, key_file)
+        self._proxy = proxy
+        self._client: httpx.Client | None = None
+        self._cutter = _Cutter()
+        self._lock = threading.RLock()
+
+    def request(
+        self,
+        method: str,
+        url: str,
+        *,
+        params: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | None = None,
+        body: bytes | None = None,
+        deadline: Seconds = 20,
+        limit: int = MIB,
+    ) -> Reply:
+        """Give the reply, whatever its status, or raise `HttpError`. Nothing is retried or redirected.
+
+        `deadline` covers the whole exchange, and `limit` is the most bytes of body after decompression.
+        `params` replaces the query of `url`.
+        """
+        with self._lock:
+            started = time.monotonic()
+            try:
+                client = self._client = self._client or self._open()
+                request = client.build_request(
+                    method,
+                    url,
+                    params=params or None,  # even an empty mapping would wipe the URL's own query
+                    headers=headers,
+                    content=body,
+                    timeout=httpx.Timeout(deadline, connect=min(deadline, _CONNECT_TIMEOUT)),
+                    extensions={"trace": self._cutter.trace},
+                )
+                with self._cutter.after(deadline), closing(client.send(request, stream=True)) as response:
+                    content = _read(response, limit)
+                if self._cutter.fired:  # a body without a length looks whole when it is cut
+                    raise httpx.ReadTimeout("")
+            except (httpx.HTTPError, httpx.InvalidURL, ValueError, OSError) as error:
+                explained = self._explain(error, deadline, time.monotonic() - started)
+                # An abandoned request still holds the server's session; certificates may have been renewed.
+                if explained.kind in ("timeout", "tls"):
+                    self.close()
+                raise explained from None
+            return Reply(response.status_code, response.headers, content, time.monotonic() - started)
+
+    def close(self) -> None:
+        """Drop the connection and the cookies. A later request starts afresh."""
+        with self._lock:
+            if self._client:
+                self._client.close()
+            self._client, self._cutter = None, _Cutter()
+
+    def _open(self) -> httpx.Client:
+        address = self._proxy or _proxy_from_environment(httpx.URL(self._url))
+        return httpx.Client(
+            verify=tls_context(*self._files),
+            proxy=_proxy(address, self._files[0]) if address else None,
+            trust_env=False,
+            limits=httpx.Limits(max_connections=1),
+            headers={"User-Agent": f"sysevent-monitor/{__version__}", "Accept-Encoding": "gzip"},
+        )
+
+    def _explain(self, error: Exception, deadline: Seconds, elapsed: Seconds) -> HttpError:
+        if isinstance(
+            error, httpx.InvalidURL | httpx.UnsupportedProtocol | httpx.LocalProtocolError | ValueError
+        ):
+            return HttpError("setup", "The address or a header holds characters that HTTP does not allow.")
+        host = httpx.URL(self._url).netloc.decode()
+        cause = _root_cause(error)
+        if isinstance(error, httpx.ConnectTimeout):
+            return HttpError("connect", f"Connecting to {host} timed out.", _CHECK_ROUTE)
+        if self._cutter.fired or isinstance(error, httpx.TimeoutException):
+            return HttpError("timeout", f"{host} gave no whole reply within {format_duration(deadline)}.")
+        if isinstance(error, httpx.ProxyError):
+            status = "".join(filter(str.isdigit, str(error)[:3]))
+            mend = "Check the proxy's address, its login and the hosts that it allows."
+            return HttpError("connect", f"The proxy refused to connect to {host} (HTTP {status}).", mend)
+        if isinstance(cause, ssl.SSLError) and not isinstance(cause, ssl.SSLEOFError):
+            return _tls_error(host, cause)
+        if isinstance(error, httpx.ConnectError):
+            reason = f": {cause.strerror}" if isinstance(cause, OSError) and cause.strerror else ""
+            return HttpError("connect", f"Cannot connect to {host}{reason}.", _CHECK_ROUTE)
+        stale = self._cutter.reused and not self._cutter.answered and elapsed < _PROMPTLY
+        text = f"The connection to {host} broke before the reply was whole."
+        return HttpError("stale" if stale else "broken", text)
+
+
+_CHECK_ROUTE = "Check the address, the network and any proxy."
+
+
+class _Cutter:
+    """Shuts the socket at the deadline. httpx's own time-outs start again with every byte that arrives."""
+
+    def __init__(self) -> None:
+        self._socket: socket.socket | None = None
+        self._timer: threading.Timer | None = None
+        self.fired = self.reused = self.answered = False
+
+    def after(self, deadline: Seconds) -> "closing[_Cutter]":
+        self.fired, self.reused, self.answered = False, True, False
+        self._timer = threading.Timer(deadline, self._cut)
+        self._timer.daemon = True
+        self._timer.start()
+        return closing(self)
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer.join()
+
+    def trace(self, event: str, details: Mapping[str, Any]) -> None:
+        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            self._socket, self.reused = details["return_value"].get_extra_info("socket"), False
+            if self.fired:
+                self._cut()
+        elif event.endswith("receive_response_headers.complete"):
+            self.answered = True
+
+    def _cut(self) -> None:
+        self.fired = True
+        if self._socket:
+            with suppress(OSError):
+                # Not SSLSocket.shutdown, which drops its TLS state under the thread that is reading.
+                socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
+
+
+def _read(response: httpx.Response, limit: int) -> bytes:
+    """Unpacks by hand, since httpx would expand each chunk in full before the size could be checked."""
+    packed = response.headers.get("content-encoding", "").strip().lower() in ("gzip", "x-gzip", "deflate")
+    unpacker = zlib.decompressobj(wbits=zlib.MAX_WBITS | 32)
+    body, received = bytearray(), 0
+    try:
+        for chunk in response.stream:  # type: ignore[union-attr]  # never the async kind
+            received += len(chunk)
+            body += unpacker.decompress(chunk, limit + 1 - len(body)) if packed else chunk
+            if max(received, len(body)) > limit:
+                raise HttpError("body", f"The reply is larger than the limit of {limit / MIB:g} MiB.")
+    except zlib.error:
+        raise HttpError("body", "The reply is not the compressed data that it claims to be.") from None
+    if packed and received and not unpacker.eof:
+        raise HttpError("body", "The compressed reply is cut short.")
+    return bytes(body)
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    while not isinstance(error, OSError) and (deeper := error.__cause__ or error.__context__):
+        error = deeper
+    return error
+
+
+def _tls_error(host: str, error: ssl.SSLError) -> HttpError:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        text = f"The certificate of {host} is not trusted: {error.verify_message.rstrip('.')}."
+        return HttpError("tls", text, "If a private CA or a proxy issued it, set ca_file.")
+    reason = (getattr(error, "reason", None) or "no reason given").replace("_", " ").lower()
+    about_ours = "certificate" in reason or "unknown ca" in reason
+    mend = "The server wants a client certificate that it trusts: check cert_file." if about_ours else ""
+    return HttpError("tls", f"TLS with {host} failed: {reason}.", mend)
+
+
+def _parse_date(text: str) -> Timestamp | None:
+    try:
+        moment = parsedate_to_datetime(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        return None
+
+
+def tls_context(
+    ca_file: Path | None = None, cert_file: Path | None = None, key_file: Path | None = None
+) -> ssl.SSLContext:
+    """The system's trust store, plus a private CA and a client certificate. Shared: do not change it."""
+    changed = []
+    for file in filter(None, (ca_file, cert_file, key_file)):
+        try:
+            changed.append(file.stat().st_mtime_ns)
+        except OSError as error:
+            raise HttpError("setup", f"Cannot read {file}: {error.strerror}.") from None
+    with _loading:
+        return _load_context(ca_file, cert_file, key_file, (ssl.get_default_verify_paths(), *changed))
+
+
+_loading = threading.Lock()  # or every worker loads its own trust store at start-up
+
+
+@lru_cache(maxsize=32)
+def _load_context(
+    ca_file: Path | None, cert_file: Path | None, key_file: Path | None, version: object
+) -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    if not context.cert_store_stats()["x509"] and not ssl.get_default_verify_paths().capath:
+        context = httpx.create_ssl_context(trust_env=False)  # no system store: use the bundled one
+    try:
+        if ca_file:
+            context.load_verify_locations(ca_file)
+    except OSError:
+        raise HttpError("setup", f"Cannot read a PEM certificate from ca_file {ca_file}.") from None
+    try:
+        if cert_file:
+            context.load_cert_chain(cert_file, key_file, password="")  # or OpenSSL asks at the terminal
+    except OSError:
+        mend = "cert_file and key_file must be readable PEM files that match, and the key not encrypted."
+        raise HttpError("setup", f"Cannot use the client certificate {cert_file}.", mend) from None
+    return context
+
+
+def _proxy(address: str, ca_file: Path | None) -> httpx.Proxy:
+    with suppress(httpx.InvalidURL):
+        url = httpx.URL(address if "://" in address else f"http://{address}")
+        if url.scheme in ("http", "https") and url.host:
+            return httpx.Proxy(url, ssl_context=tls_context(ca_file) if url.scheme == "https" else None)
+    mend = "Write proxy, or HTTPS_PROXY, as http://host:port or https://host:port."
+    raise HttpError("setup", "The proxy's address cannot be used.", mend)
+
+
+def _proxy_from_environment(url: httpx.URL) -> str | None:
+    """Read here because httpx ignores an IPv4 range in NO_PROXY, and fails on an IPv6 one."""
+    variables = getproxies_environment()
+    exempt = variables.get("no", "").lower().replace(",", " ").split()
+    if url.scheme == "http":
+        exempt += ["localhost", "127.0.0.0/8", "::1"]  # clear text meant for this machine stays on it
+    if any(_covers(entry, url) for entry in exempt):
+        return None
+    return variables.get(url.scheme) or variables.get("all")
+
+
+def _covers(entry: str, url: httpx.URL) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(url.host) in ipaddress.ip_network(entry.strip("[]"), strict=False)
+    name = entry.removesuffix(f":{url.port or (443 if url.scheme == 'https' else 80)}").lstrip("*.")
+    return entry == "*" or url.host == name.strip("[]") or url.host.endswith(f".{name}")
