@@ -1,0 +1,177 @@
+"""`notify preview` and `notify test`."""
+
+import time
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, TypeAlias
+
+import typer
+
+from monitor.cli.common import ConfigOption, Status, console, plain
+from monitor.problems import InputError, Problem, choose
+
+if TYPE_CHECKING:
+    from monitor.alerts.notice import Notice
+    from monitor.config.settings import Settings
+    from monitor.notify.channel import Channel
+    from monitor.servicenow.client import Client
+
+app = typer.Typer(help="Show or send a sample notice.", no_args_is_help=True)
+
+
+class Sample(StrEnum):
+    FIRING = "firing"
+    RESOLVED = "resolved"
+    STORM = "storm"
+
+
+SampleOption: TypeAlias = Annotated[
+    Sample, typer.Option("--sample", case_sensitive=False, help="Which notice; a storm has 500 alerts.")
+]
+
+
+@app.command()
+def preview(
+    channels: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[CHANNEL]...", help="Default: the text of the mail.", show_default=False),
+    ] = None,
+    sample: SampleOption = Sample.FIRING,
+    html: Annotated[bool, typer.Option("--html", help="Print the HTML of the mail.")] = False,
+    config: ConfigOption = None,
+) -> None:
+    """Print a sample notice, made with your templates. Sends nothing.
+
+    Example: sysevent-monitor notify preview --sample resolved --html > mail.html
+    """
+    from monitor.config.load import load_settings
+    from monitor.notify.channels import open_channel
+    from monitor.notify.templates import load_templates
+
+    if html and channels:
+        raise InputError(Problem("--html shows the mail, which is the same on every channel.", "Name none."))
+    settings = load_settings(config, need_instances=False)
+    templates = load_templates(settings)
+    if not channels:
+        draft = templates.draft(_sample(sample, settings))
+        typer.echo(draft.html if html else f"Subject: {draft.subject}\n\n{draft.text}")
+        return
+    for name in _known(channels, settings):
+        if len(channels) > 1:
+            console().print(plain(f"\n{name}", "bold"))
+        with ExitStack() as stack:
+            channel = open_channel(name, settings, templates, time.time, _Clients(settings, stack))
+            typer.echo(stack.enter_context(closing(channel)).preview(_sample(sample, settings, name)))
+
+
+@app.command("test")
+def send_test(
+    channels: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[CHANNEL]...", help="Default: every channel.", show_default=False),
+    ] = None,
+    sample: SampleOption = Sample.FIRING,
+    config: ConfigOption = None,
+) -> None:
+    """Really send a sample notice, marked as a test. Exits with 1 if a channel fails.
+
+    A receiver that keeps an alert open, such as PagerDuty, gets the firing and then its end.
+
+    Example: sysevent-monitor notify test ops
+    """
+    from monitor.config.load import load_settings
+    from monitor.notify.channels import open_channel
+    from monitor.notify.templates import load_templates
+
+    settings = load_settings(config, need_instances=False)
+    templates = load_templates(settings)
+    if not settings.channels:
+        raise InputError(Problem("There is no channel to test.", "Add one under `channels`."))
+    passed = []
+    with ExitStack() as stack:
+        clients = _Clients(settings, stack)
+        for name in _known(channels or list(settings.channels), settings):
+            with closing(open_channel(name, settings, templates, time.time, clients)) as channel:
+                # The end goes even after a failure, since a lost reply may hide an open page.
+                passed += [_send(channel, notice) for notice in _test_notices(sample, settings, name)]
+    if not all(passed):
+        raise typer.Exit(Status.MATCH)
+
+
+class _Clients:
+    """Opens an instance's client when a channel asks for it."""
+
+    def __init__(self, settings: "Settings", stack: ExitStack) -> None:
+        self._settings, self._stack = settings, stack
+        self._opened: dict[str, Client] = {}
+
+    def __call__(self, name: str) -> "Client":
+        from monitor.servicenow.client import Client
+        from monitor.servicenow.memory import Forgetful
+
+        if name not in self._opened:
+            client = Client(self._settings.instances[name], time.time, Forgetful())
+            self._opened[name] = self._stack.enter_context(closing(client))
+        return self._opened[name]
+
+
+def _known(names: list[str], settings: "Settings") -> list[str]:
+    for name in names:
+        if name not in settings.channels:
+            mend = choose(name, settings.channels) or "Add it under `channels`."
+            raise InputError(Problem(f"There is no channel `{name}`.", mend))
+    return list(dict.fromkeys(names))
+
+
+def _sample(sample: Sample, settings: "Settings", channel: str = "") -> "Notice":
+    """As the channel would get it: about an instance that it takes, and with no more alerts than fit."""
+    from monitor.config.channels import EmailSettings
+    from monitor.notify import samples
+
+    own = settings.channels.get(channel)
+    instance = next(iter((own and own.instances) or settings.instances), "prod")
+    now = int(time.time())
+    alert = samples.stalled(instance, now - samples.LASTED if sample is Sample.RESOLVED else now)
+    if instance in settings.instances:
+        alert = replace(alert, link=settings.instances[instance].url + samples.LIST_PATH)
+    if sample is Sample.RESOLVED:
+        notice = samples.notice_of("resolved", [samples.recovered(alert, now)], now, channel)
+    else:
+        alerts = samples.storm(alert) if sample is Sample.STORM else [alert]
+        notice = samples.notice_of("firing", alerts[: own.alerts_per_notice if own else None], now, channel)
+    return replace(notice, recipients=own.to) if isinstance(own, EmailSettings) else notice
+
+
+def _test_notices(sample: Sample, settings: "Settings", channel: str) -> list["Notice"]:
+    from monitor.notify import samples
+
+    for_people = settings.channels[channel].alerts_per_notice is None
+    opening = Sample.FIRING if sample is Sample.RESOLVED and not for_people else sample
+    notice = replace(_sample(opening, settings, channel), reason="test")
+    if for_people:
+        return [notice]
+    # With a label of its own, the end of the test cannot resolve a real alert of the same rule and queue.
+    marked = [replace(alert, labels={**alert.labels, "test": notice.id[:8]}) for alert in notice.alerts]
+    ended = [samples.recovered(alert, notice.created_at) for alert in marked]
+    return [
+        replace(notice, alerts=tuple(marked)),
+        samples.notice_of("test", ended, notice.created_at, channel),
+    ]
+
+
+def _send(channel: "Channel", notice: "Notice") -> bool:
+    from monitor.notify.channel import DeliveryError
+
+    try:
+        receipt = channel.send(notice, notice.recipients)
+    except DeliveryError as error:
+        lines = [("failed", str(error))]
+    else:
+        lines = [("sent", receipt.detail), *(("failed", str(error)) for error in receipt.refused.values())]
+        if receipt.template_error:
+            lines.append(("failed", f"the built-in template stood in: {receipt.template_error}"))
+    for outcome, detail in lines:
+        head = plain(f"{notice.channel}: {notice.alerts[0].state} notice ")
+        console().print(head + plain(outcome, "green" if outcome == "sent" else "red") + plain(f": {detail}"))
+    return all(outcome == "sent" for outcome, _ in lines)

@@ -1,0 +1,54 @@
+"""The channels, a file each. Only those that the configuration uses are imported."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Protocol
+
+from monitor.alerts.notice import Notice
+from monitor.clock import Clock
+from monitor.config.settings import Settings
+from monitor.notify.channel import Channel
+from monitor.notify.templates import Templates
+
+if TYPE_CHECKING:
+    from monitor.servicenow.client import Client
+
+
+class PreviewableChannel(Channel, Protocol):
+    def preview(self, notice: Notice) -> str:
+        """What `send` would say, without any secret."""
+
+
+def open_channel(
+    name: str, settings: Settings, templates: Templates, clock: Clock, client_for: Callable[[str], "Client"]
+) -> PreviewableChannel:
+    """The channel that `settings.channels` has under `name`. Nothing is read or contacted until it sends."""
+    own = settings.channels[name]
+    match own.type:
+        case "email":
+            from monitor.notify.channels.email import Email
+
+            return Email(own, templates, clock)
+        case "webhook":
+            from monitor.notify.channels.webhook import Webhook
+
+            return Webhook(name, own, templates)
+        case "slack":
+            from monitor.notify.channels.slack import Slack
+
+            return Slack(own, templates)
+        case "teams":
+            from monitor.notify.channels.teams import Teams
+
+            return Teams(own, templates)
+        case "pagerduty":
+            from monitor.notify.channels.pagerduty import PagerDuty
+
+            return PagerDuty(own, templates)
+        case "alertmanager":
+            from monitor.notify.channels.alertmanager import Alertmanager
+
+            return Alertmanager(own, settings.interval, settings.external_url, clock)
+        case "servicenow":
+            from monitor.notify.channels.servicenow import ServiceNow
+
+            return ServiceNow(name, own, templates, client_for)

@@ -1,0 +1,79 @@
+"""Alertmanager's API v2."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+from pydantic import SecretStr
+
+from monitor.alerts.alert import Alert
+from monitor.alerts.notice import Notice
+from monitor.clock import Clock, Seconds, Timestamp, rfc3339
+from monitor.config.channels import AlertmanagerSettings
+from monitor.notify.channel import DeliveryError, Receipt
+from monitor.notify.channels import attempt
+from monitor.notify.channels.endpoint import Endpoint
+from monitor.notify.channels.prometheus_alert import annotations, ended_at, generator_url
+
+_PATH = "/api/v2/alerts"
+
+
+class Alertmanager:
+    def __init__(
+        self, settings: AlertmanagerSettings, interval: Seconds, external_url: str | None, clock: Clock
+    ) -> None:
+        self._replicas = [
+            Endpoint(_api(url), settings.ca_file, headers=settings.headers) for url in settings.url
+        ]
+        # As in Prometheus: a few missed sends must not read as a recovery.
+        self._valid_for = 4 * max(interval, 60)
+        self._external_url = external_url
+        self._clock = clock
+
+    def send(self, notice: Notice, recipients: Sequence[str]) -> Receipt:
+        """One replica that takes it is enough: it notifies, and resending brings the others up to date."""
+        now = self._clock()
+        body = json.dumps([self._alert(alert, notice, now) for alert in notice.alerts]).encode()
+        failures = []
+        for replica in self._replicas:
+            try:
+                replica.post(body, deadline=attempt.DEADLINE / len(self._replicas))
+            except DeliveryError as error:
+                failures.append(error)
+        taken = len(self._replicas) - len(failures)
+        if not taken:
+            raise DeliveryError(
+                "; ".join(map(str, failures)),
+                permanent=all(error.permanent for error in failures),
+                retry_after=max(error.retry_after or 0 for error in failures) or None,
+            )
+        return Receipt("; ".join([f"taken by {taken} of {len(self._replicas)}", *map(str, failures)]))
+
+    def preview(self, notice: Notice) -> str:
+        return json.dumps([self._alert(alert, notice, self._clock()) for alert in notice.alerts], indent=2)
+
+    def close(self) -> None:
+        """Nothing stays open between attempts."""
+
+    def _alert(self, alert: Alert, notice: Notice, now: Timestamp) -> dict[str, Any]:
+        start = attempt.started_at(alert)
+        end = ended_at(alert, now) if alert.state == "resolved" else max(start, now) + self._valid_for
+        return {
+            "labels": {_label_name(name): value for name, value in alert.all_labels.items()},
+            "annotations": annotations(alert, notice),
+            "startsAt": rfc3339(start),
+            "endsAt": rfc3339(end),
+            "generatorURL": generator_url(alert, self._external_url),
+        }
+
+
+def _api(url: SecretStr) -> SecretStr:
+    parts = urlsplit(url.get_secret_value())
+    return SecretStr(parts._replace(path=parts.path.rstrip("/").removesuffix(_PATH) + _PATH).geturl())
+
+
+def _label_name(name: str) -> str:
+    """A table rule may group by `assigned_to.name`, which older Alertmanagers refuse."""
+    return re.sub(r"[^A-Za-z0-9_]|^(?=[0-9])", "_", name)

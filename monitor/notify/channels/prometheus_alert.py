@@ -1,0 +1,47 @@
+"""An alert in the terms that the webhook and Alertmanager share."""
+
+from monitor.alerts.alert import Alert
+from monitor.alerts.notice import Notice
+from monitor.clock import Timestamp
+from monitor.measures import format_value, title_of
+from monitor.notify.channels.attempt import started_at
+from monitor.notify.view import page_url
+from monitor.units import format_duration
+
+
+def ended_at(alert: Alert, now: Timestamp) -> Timestamp:
+    """Not in the future, which would mean firing, and not before the start, which is refused."""
+    return max(started_at(alert), now if alert.resolved_at is None else min(alert.resolved_at, now))
+
+
+def generator_url(alert: Alert, external_url: str | None) -> str:
+    return page_url(alert, external_url) or alert.link
+
+
+def annotations(alert: Alert, notice: Notice) -> dict[str, str]:
+    resolved = alert.state == "resolved"
+    cause = alert.diagnosis.cause
+    found = {
+        "summary": alert.summary,
+        "description": "; ".join(_figure(alert, name) for name in alert.watches),
+        "condition": alert.condition,
+        "cause": cause.text if cause else "",
+        "cause_kind": cause.kind if cause else "",
+        "cause_event": cause.event if cause else "",
+        "mend": cause.mend if cause else "",
+        "outlook": "" if resolved else alert.diagnosis.outlook,
+        "duration": format_duration(ended_at(alert, notice.created_at) - started_at(alert))
+        if resolved
+        else "",
+        "resolution": alert.resolution,
+        "link": alert.link,
+        "runbook_url": alert.runbook_url,
+        "alert_id": str(alert.id or ""),
+        "test": "This is a test of sysevent-monitor." if notice.reason == "test" else "",
+    }
+    return {name: value for name, value in found.items() if value}
+
+
+def _figure(alert: Alert, name: str) -> str:
+    peak = f" (peak {format_value(name, alert.at_peak.get(name))})" if alert.state == "resolved" else ""
+    return f"{title_of(name)}: {format_value(name, alert.values.get(name))}{peak}"

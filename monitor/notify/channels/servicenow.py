@@ -1,0 +1,139 @@
+"""A record on an instance, with notes as the alert goes on. The only writing that the monitor does."""
+
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+
+from monitor.alerts.notice import Notice
+from monitor.config.channels import ServiceNowSettings
+from monitor.notify.channel import DeliveryError, Receipt
+from monitor.notify.channels.attempt import is_permanent, record_key
+from monitor.notify.templates import Draft, Templates
+from monitor.notify.view import clip, one_line
+from monitor.servicenow.client import Client, ReadError, Row
+
+_KEY = "correlation_id"
+# Which notice was written last. It goes in the same request as the note, so a retry can tell that it has
+# been written without reading the journal, which takes far wider rights.
+_MARK = "correlation_display"
+_JOURNALS = ("work_notes", "comments")  # these read back empty
+_URGENCY = {"critical": "1", "warning": "2", "info": "3"}
+_CANCELED = "8"  # unlike Resolved, it needs no close code, and those differ between releases
+_SHORT_DESCRIPTION_LENGTH = 160
+_DESCRIPTION_LENGTH = 4000
+
+
+class ServiceNow:
+    def __init__(
+        self,
+        name: str,
+        settings: ServiceNowSettings,
+        templates: Templates,
+        client_for: Callable[[str], Client],
+    ) -> None:
+        self._name = name
+        self._instance = settings.instance
+        self._table = settings.table
+        self._templates = templates
+        self._client_for = client_for
+
+    def send(self, notice: Notice, recipients: Sequence[str]) -> Receipt:
+        instance = self._instance or notice.instance
+        try:
+            client = self._client_for(instance)
+        except KeyError:
+            raise DeliveryError(f"no instance is named {instance}; set the channel's `instance`") from None
+        draft = self._templates.draft(notice)
+        try:
+            return Receipt(self._write(client, notice, draft), template_error=draft.error)
+        except ReadError as error:
+            permanent = error.failure.kind != "login" and is_permanent(error.status or 0)
+            raise DeliveryError(str(error), permanent=permanent, retry_after=error.retry_after) from None
+
+    def preview(self, notice: Notice) -> str:
+        draft = self._templates.draft(notice)
+        return json.dumps(
+            self._record(notice, draft) if _opens(notice) else self._note(notice, draft), indent=2
+        )
+
+    def close(self) -> None:
+        """The clients belong to the caller."""
+
+    def _write(self, client: Client, notice: Notice, draft: Draft) -> str:
+        found = self._find(client, notice)
+        if found is None:
+            if not _opens(notice):
+                return f"no note: the {self._table} record was deleted or never opened"
+            fields = self._record(notice, draft)
+            return _outcome("opened", client.create(self._table, fields), fields)
+        if _opens(notice) or found.get(_MARK) == _mark(notice):
+            return f"{_number(found)} already has it"
+        fields = self._note(notice, draft)
+        try:
+            return _outcome("noted on", client.update(self._table, found["sys_id"], fields), fields)
+        except ReadError as error:
+            if error.status == 404:
+                return f"no note: {_number(found)} was deleted"
+            raise
+
+    def _find(self, client: Client, notice: Notice) -> Row | None:
+        (alert,) = notice.alerts
+        key = record_key(alert, notice)
+        wanted = ["sys_id", "number", _KEY, _MARK]
+        rows = client.rows(self._table, f"{_KEY}={key}", fields=wanted, limit=1, count=False).rows
+        # The platform drops a term that it cannot use, and would hand over somebody else's record.
+        if rows and (rows[0].get(_KEY) != key or not rows[0].get("sys_id")):
+            mend = "choose a table that extends task, and let the account read that field"
+            raise DeliveryError(
+                f"the instance does not search {self._table} by {_KEY}; {mend}", permanent=True
+            )
+        return rows[0] if rows else None
+
+    def _record(self, notice: Notice, draft: Draft) -> dict[str, str]:
+        fields = {"short_description": draft.subject, "description": draft.text}
+        if self._table == "incident":
+            fields["urgency"] = _URGENCY["info" if notice.reason == "test" else draft.view.severity]
+        fields |= draft.fields(self._name, "fields")
+        fields["short_description"] = clip(fields["short_description"], _SHORT_DESCRIPTION_LENGTH)
+        fields["description"] = clip(fields["description"], _DESCRIPTION_LENGTH)
+        return _inert(fields) | {_KEY: record_key(notice.alerts[0], notice), _MARK: _mark(notice)}
+
+    def _note(self, notice: Notice, draft: Draft) -> dict[str, str]:
+        fields = {"work_notes": draft.text}
+        if draft.view.resolved:
+            if notice.reason == "test":
+                fields |= {"active": "false"} | ({"state": _CANCELED} if self._table == "incident" else {})
+            fields |= draft.fields(self._name, "resolved_fields")
+        return _inert(fields) | {_MARK: _mark(notice)}
+
+
+def _opens(notice: Notice) -> bool:
+    return notice.alerts[0].state != "resolved" and notice.reason not in ("reminder", "new_cause")
+
+
+def _mark(notice: Notice) -> str:
+    return f"sysevent-monitor {notice.id}"
+
+
+def _number(row: Row) -> str:
+    return one_line(row.get("number") or row["sys_id"])
+
+
+def _inert(fields: Mapping[str, str]) -> dict[str, str]:
+    """A journal shows what stands in [code] as HTML, and a value that starts with javascript: may be run."""
+    return {
+        name: re.sub(r"(?i)(\[/?code|\A\s*javascript)(?=[\]:])", r"\1 ", value)
+        for name, value in fields.items()
+    }
+
+
+def _outcome(verb: str, row: Row, sent: Mapping[str, str]) -> str:
+    """The platform says nothing of a field that it lacks or may not write, but the record shows it."""
+    ignored = [
+        name
+        for name, value in sent.items()
+        if name not in row or (value and not row[name] and name not in _JOURNALS)
+    ]
+    if "active" in sent and row.get("active") == "true" != sent["active"]:
+        ignored.append("active, so close the record by hand")
+    return f"{verb} {_number(row)}" + (f"; the instance ignored {', '.join(ignored)}" if ignored else "")

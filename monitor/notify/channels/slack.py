@@ -1,0 +1,65 @@
+"""A Slack incoming webhook."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from monitor.alerts.notice import Notice
+from monitor.config.channels import SlackSettings
+from monitor.notify.channel import Receipt
+from monitor.notify.channels.chat import Passage, passages
+from monitor.notify.channels.endpoint import Endpoint
+from monitor.notify.templates import Draft, Templates
+
+_TEXT_LENGTH = 3000  # of one block; the few passages stay far below the 50 blocks of a message
+
+
+class Slack:
+    def __init__(self, settings: SlackSettings, templates: Templates) -> None:
+        self._templates = templates
+        self._endpoint = Endpoint(settings.url, settings.ca_file)
+
+    def send(self, notice: Notice, recipients: Sequence[str]) -> Receipt:
+        draft = self._templates.draft(notice)
+        reply = self._endpoint.post(json.dumps(_message(draft)).encode())
+        return Receipt(f"HTTP {reply.status}", template_error=draft.error)
+
+    def preview(self, notice: Notice) -> str:
+        return json.dumps(_message(self._templates.draft(notice)), indent=2)
+
+    def close(self) -> None:
+        """Nothing stays open between attempts."""
+
+
+def _message(draft: Draft) -> dict[str, Any]:
+    told = [Passage(draft.subject, draft.intro), *passages(draft)]
+    return {
+        "text": _escape(draft.subject),  # what a phone's notification shows
+        "blocks": [block for passage in told for block in _blocks(passage)],
+        "unfurl_links": False,
+    }
+
+
+def _blocks(passage: Passage) -> list[dict[str, Any]]:
+    title = f"*{_escape(passage.title)}*\n" if passage.title else ""
+    blocks = [{"type": "section", "text": _markup(_fit((title + _escape(passage.text)).strip()))}]
+    links = [f"<{_escape(link.url.replace('|', '%7C'))}|{link.title}>" for link in passage.links]
+    if fitting := [_markup(link) for link in links if len(link) <= _TEXT_LENGTH]:
+        return [*blocks, {"type": "context", "elements": fitting}]
+    return blocks
+
+
+def _markup(text: str) -> dict[str, Any]:
+    return {"type": "mrkdwn", "text": text, "verbatim": True}  # or Slack makes a mention of a bare @here
+
+
+def _escape(text: str) -> str:
+    """Slack decodes these three and no others."""
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _fit(escaped: str) -> str:
+    if len(escaped) <= _TEXT_LENGTH:
+        return escaped
+    return re.sub(r"&[a-z]*$", "", escaped[: _TEXT_LENGTH - 1]) + "…"

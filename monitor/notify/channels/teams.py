@@ -1,0 +1,84 @@
+"""An Adaptive Card for a Microsoft Teams workflow."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from monitor.alerts.notice import Notice
+from monitor.config.channels import TeamsSettings
+from monitor.notify.channel import Receipt
+from monitor.notify.channels.chat import Passage, passages
+from monitor.notify.channels.endpoint import Endpoint
+from monitor.notify.templates import Draft, Templates
+from monitor.notify.view import clip
+
+_MAX_BYTES = 24_000  # Teams takes about 28 kB, and drops a larger card after it has answered 202
+_COLOURS = {"critical": "Attention", "warning": "Warning", "info": "Accent"}
+# What Markdown would act on. An underscore within a word, as in text_index, is safe as it is.
+_MARKUP = re.compile(r"[\\`*~\[\]]|<(?=\S)|(?<![^\W_])_|_(?![^\W_])|(?<=\{)\{|^[-+#>]")
+
+
+class Teams:
+    def __init__(self, settings: TeamsSettings, templates: Templates) -> None:
+        self._templates = templates
+        self._endpoint = Endpoint(settings.url, settings.ca_file)
+
+    def send(self, notice: Notice, recipients: Sequence[str]) -> Receipt:
+        draft = self._templates.draft(notice)
+        reply = self._endpoint.post(json.dumps(_fitting_message(draft)).encode())
+        detail = f"HTTP {reply.status}: accepted by the workflow, which does not say whether it posted"
+        return Receipt(detail, template_error=draft.error)
+
+    def preview(self, notice: Notice) -> str:
+        return json.dumps(_fitting_message(self._templates.draft(notice)), indent=2)
+
+    def close(self) -> None:
+        """Nothing stays open between attempts."""
+
+
+def _fitting_message(draft: Draft) -> dict[str, Any]:
+    told, room = list(passages(draft)), 4096
+    while len(json.dumps(message := _message(draft, told, room))) > _MAX_BYTES and room > 1:
+        room //= 2
+    return message
+
+
+def _message(draft: Draft, told: Sequence[Passage], room: int) -> dict[str, Any]:
+    """`room` is the most characters that any one text or link may take."""
+    colour = "Good" if draft.view.resolved else _COLOURS[draft.view.severity]
+    body = [_text(draft.subject, size="Medium", weight="Bolder", color=colour)]
+    if draft.intro:
+        body.append(_text(clip(draft.intro, room)))
+    for passage in told:
+        body += _elements(passage, room)
+    card = {
+        "$schema": "http://adaptivecards.io/schemas/adaptive-card.json",
+        "type": "AdaptiveCard",
+        "version": "1.2",
+        "msteams": {"width": "full"},
+        "body": body,
+    }
+    attachment = {
+        "contentType": "application/vnd.microsoft.card.adaptive",
+        "contentUrl": None,
+        "content": card,
+    }
+    return {"type": "message", "attachments": [attachment]}
+
+
+def _elements(passage: Passage, room: int) -> list[dict[str, Any]]:
+    elements = [_text(clip(passage.title, room), weight="Bolder", separator=True)] if passage.title else []
+    for paragraph in clip(passage.text, room).split("\n\n"):
+        # A block for each line, since Teams' clients disagree on what a line break is.
+        lines = [line.strip() for line in paragraph.splitlines() if line.strip()]
+        elements += [_text(line, spacing="None" if index else "Default") for index, line in enumerate(lines)]
+    links = [link for link in passage.links if len(link.url) <= room]
+    if links:
+        actions = [{"type": "Action.OpenUrl", "title": link.title, "url": link.url} for link in links]
+        elements.append({"type": "ActionSet", "actions": actions})
+    return elements
+
+
+def _text(text: str, **style: object) -> dict[str, Any]:
+    return {"type": "TextBlock", "text": _MARKUP.sub(r"\\\g<0>", text), "wrap": True, **style}

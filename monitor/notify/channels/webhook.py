@@ -1,0 +1,80 @@
+"""Alertmanager's webhook payload or the user's own, signed as Standard Webhooks lays down."""
+
+import base64
+import hmac
+import json
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from monitor.alerts.notice import Notice
+from monitor.clock import rfc3339
+from monitor.config.channels import WebhookSettings, signing_key
+from monitor.notify.channel import Receipt
+from monitor.notify.channels.attempt import started_at
+from monitor.notify.channels.endpoint import Endpoint
+from monitor.notify.channels.prometheus_alert import annotations, ended_at, generator_url
+from monitor.notify.templates import Templates
+
+_NEVER = "0001-01-01T00:00:00Z"
+
+
+class Webhook:
+    def __init__(self, name: str, settings: WebhookSettings, templates: Templates) -> None:
+        self._name = name
+        self._templates = templates
+        self._templated = settings.body is not None
+        self._key = settings.secret and signing_key(settings.secret)
+        self._endpoint = Endpoint(settings.url, settings.ca_file, headers=settings.headers)
+
+    def send(self, notice: Notice, recipients: Sequence[str]) -> Receipt:
+        draft = self._templates.draft(notice) if self._templated else None
+        body = ((draft and draft.body(self._name)) or json.dumps(self._payload(notice))).encode()
+        # The receiver compares this with its own clock, so it is the real time whatever clock the daemon has.
+        headers = {"webhook-id": notice.id, "webhook-timestamp": str(int(time.time()))}
+        if self._key:
+            signed = f"{notice.id}.{headers['webhook-timestamp']}.".encode() + body
+            headers["webhook-signature"] = (
+                "v1," + base64.b64encode(hmac.digest(self._key, signed, "sha256")).decode()
+            )
+        reply = self._endpoint.post(body, headers)
+        return Receipt(f"HTTP {reply.status}", template_error=draft.error if draft else "")
+
+    def preview(self, notice: Notice) -> str:
+        return self._templates.draft(notice).body(self._name) or json.dumps(self._payload(notice), indent=2)
+
+    def close(self) -> None:
+        """Nothing stays open between attempts."""
+
+    def _payload(self, notice: Notice) -> dict[str, Any]:
+        external_url = self._templates.external_url
+        alerts: list[dict[str, Any]] = [
+            {
+                "status": "resolved" if alert.state == "resolved" else "firing",
+                "labels": alert.all_labels,
+                "annotations": annotations(alert, notice),
+                "startsAt": rfc3339(started_at(alert)),
+                "endsAt": rfc3339(ended_at(alert, notice.created_at))
+                if alert.state == "resolved"
+                else _NEVER,
+                "generatorURL": generator_url(alert, external_url),
+                "fingerprint": alert.fingerprint,
+            }
+            for alert in notice.alerts
+        ]
+        return {
+            "version": "4",
+            "groupKey": f"{{}}:{{sn_instance={json.dumps(notice.instance)}}}",
+            "truncatedAlerts": 0,
+            "status": alerts[0]["status"],
+            "receiver": self._name,
+            "groupLabels": {"sn_instance": notice.instance},
+            "commonLabels": _common([alert["labels"] for alert in alerts]),
+            "commonAnnotations": _common([alert["annotations"] for alert in alerts]),
+            "externalURL": external_url or "",
+            "alerts": alerts,
+        }
+
+
+def _common(maps: Sequence[Mapping[str, str]]) -> dict[str, str]:
+    return {key: value for key, value in maps[0].items() if all(other.get(key) == value for other in maps)}

@@ -1,0 +1,138 @@
+"""Made-up notices, for checking templates at load and for `notify preview` and `notify test`."""
+
+import uuid
+from dataclasses import replace
+
+from monitor.alerts.alert import Alert
+from monitor.alerts.diagnosis import Cause, Diagnosis, TopEvent
+from monitor.alerts.notice import Notice, Reason
+from monitor.clock import Timestamp
+
+LASTED = 2700
+LIST_PATH = "/sysevent_list.do?sysparm_query=queueISEMPTY%5Estate%3Dready"
+_FLOOD = Diagnosis(
+    cause=Cause(
+        kind="flood",
+        event="cmdb.rollup",
+        text="cmdb.rollup is 97% of the backlog, with 28,400 created in the last 15m.",
+        mend="Find the job or import that raises cmdb.rollup and pause it, or give the event its own queue.",
+    ),
+    top_events=(
+        TopEvent(name="cmdb.rollup", backlog=19_461, created=28_400, busy_time=812),
+        TopEvent(name="incident.updated", backlog=418, created=655, busy_time=21.4),
+        TopEvent(name="approval.inserted", backlog=184, created=240, busy_time=6.2),
+    ),
+    outlook="The backlog is growing by 1,270 events a minute.",
+)
+
+
+def _firing(instance: str, now: Timestamp, rule: str, summary: str) -> Alert:
+    return Alert(
+        instance=instance,
+        rule=rule,
+        labels={},
+        severity="warning",
+        state="firing",
+        active_at=now,
+        fired_at=now,
+        summary=summary,
+    )
+
+
+def stalled(instance: str, now: Timestamp) -> Alert:
+    values = {"oldest_wait": 2520, "idle_for": 2, "backlog": 20_063, "created": 29_295, "finished": 10_245}
+    return replace(
+        _firing(instance, now, "queue_stalled", "Events in default have waited up to 42m; 20,063 are due."),
+        labels={"queue": "default"},
+        severity="critical",
+        condition="oldest_wait > 30m or (oldest_wait > 10m and idle_for > 5m)",
+        watches=("oldest_wait", "idle_for"),
+        grounds=frozenset({"oldest_wait"}),
+        values=values,
+        at_firing=values,
+        at_peak=values | {"oldest_wait": 3480, "backlog": 31_870},
+        diagnosis=_FLOOD,
+        link="https://example.service-now.com" + LIST_PATH,
+    )
+
+
+def failing(instance: str, now: Timestamp, number: int = 1) -> Alert:
+    event, errors = f"integration.sync.{number:03}", 10 + number * 7 % 90
+    values = {"errors": errors, "error_ratio": errors / 120, "finished": 120}
+    return replace(
+        _firing(instance, now, "event_errors", f"{errors} of 120 {event} events in default ended in error."),
+        labels={"queue": "default", "event": event},
+        condition="errors >= 10 and error_ratio > 5%",
+        watches=("errors", "error_ratio"),
+        values=values,
+        at_firing=values,
+        at_peak=values,
+    )
+
+
+def table_rule(instance: str, now: Timestamp) -> Alert:
+    values = {"count": 812, "oldest": 1260, "max(priority)": None}
+    return replace(
+        _firing(instance, now, "ecc_backlog", "812 rows of ecc_queue are ready for mid.server.a."),
+        labels={"agent": "mid.server.a"},
+        condition="count > 500 or max(priority) > 2",
+        watches=("count", "max(priority)"),
+        values=values,
+        at_firing=values,
+        at_peak=values,
+    )
+
+
+def unreadable(instance: str, now: Timestamp) -> Alert:
+    summary = f"{instance} cannot be read: the login was refused. Check the account's password."
+    return replace(_firing(instance, now, "instance_unreadable", summary), severity="critical")
+
+
+def storm(first: Alert, size: int = 500) -> list[Alert]:
+    return [first, *(failing(first.instance, first.active_at, number) for number in range(1, size))]
+
+
+def recovered(alert: Alert, now: Timestamp) -> Alert:
+    calm = {
+        "oldest_wait": 4,
+        "backlog": 12,
+        "created": 910,
+        "finished": 12_480,
+        "errors": 0,
+        "error_ratio": 0,
+    }
+    values = {name: calm.get(name, value) for name, value in alert.values.items()}
+    return replace(alert, state="resolved", resolved_at=now, values=values)
+
+
+def notice_of(reason: Reason, alerts: list[Alert], now: Timestamp, channel: str = "sample") -> Notice:
+    return Notice(
+        id=uuid.uuid4().hex,
+        channel=channel,
+        instance=alerts[0].instance,
+        reason=reason,
+        created_at=now,
+        alerts=tuple(alerts),
+    )
+
+
+def every_kind() -> dict[str, Notice]:
+    """A notice of each reason and each shape of alert, by words that name it in an error."""
+    start = 1_793_534_400
+    end = start + LASTED
+    queue = replace(stalled("prod", start), id=1, runbook_url="https://example.com/runbook")
+    removed = replace(recovered(failing("prod", start), end), resolution="the rule was removed")
+    report = _firing("prod", start, "notice_undelivered", "A notice could not be delivered.")
+    return {
+        "a firing alert": notice_of("firing", [queue], start),
+        "a resolved alert": notice_of("resolved", [recovered(queue, end)], end),
+        "a reminder": notice_of("reminder", [queue], end),
+        "a new cause": notice_of("new_cause", [queue], end),
+        "an alert with no cause": notice_of("firing", [failing("prod", start)], start),
+        "the alert of a removed rule": notice_of("resolved", [removed], end),
+        "a table rule's alert": notice_of("firing", [table_rule("prod", start)], start),
+        "an alert with no queue": notice_of("firing", [unreadable("prod", start)], start),
+        "a storm": notice_of("firing", storm(queue, 8), start),
+        "a report": notice_of("report", [report], start),
+        "a test": notice_of("test", [queue], start),
+    }

@@ -1,0 +1,213 @@
+"""The templates in force, and the texts that they make of one notice."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from monitor import resources, sandbox
+from monitor.alerts.notice import Notice
+from monitor.config.channels import ServiceNowSettings, WebhookSettings
+from monitor.config.settings import Settings
+from monitor.files import read_text
+from monitor.notify import json_template, samples
+from monitor.notify.view import AlertView, one_line, view_of
+from monitor.problems import InputError, Place, Problem, choose
+from monitor.sandbox import TemplateError
+
+_SUBJECT_LENGTH = 200
+_LEFTOVERS = ("~", ".bak", ".orig", ".swp", ".md")
+
+
+@dataclass(frozen=True)
+class Inline:
+    """A template that stands in the configuration, under `key`."""
+
+    key: str
+    template: jinja2.Template
+
+
+@dataclass(frozen=True, kw_only=True)
+class Templates:
+    built_in: jinja2.Environment
+    custom: jinja2.Environment  # the built-ins, with the user's files in place of their namesakes
+    paths: Mapping[str, Path]  # of those files, by name
+    inline: Mapping[tuple[str, ...], Inline]  # by the path of keys below `channels`
+    external_url: str | None
+
+    def draft(self, notice: Notice) -> "Draft":
+        return Draft(self, notice)
+
+
+class Draft:
+    """One notice's texts. Where a user's template fails, the built-in stands in and `problems` says why."""
+
+    def __init__(self, templates: Templates, notice: Notice) -> None:
+        self.view = view_of(notice, templates.external_url)
+        self.problems: list[Problem] = []
+        self._templates = templates
+        self._context = {
+            field.name: getattr(self.view, field.name) for field in dataclasses.fields(self.view)
+        }
+        self._context["alert"] = self.view.alerts[0]
+
+    @property
+    def error(self) -> str:
+        return "; ".join(dict.fromkeys(f"{each.place}: {one_line(each.cause)}" for each in self.problems))
+
+    @cached_property
+    def subject(self) -> str:
+        return one_line(self._file("subject.txt.j2", self._context, required=True), _SUBJECT_LENGTH)
+
+    @cached_property
+    def intro(self) -> str:
+        return one_line(self._file("intro.txt.j2", self._context), 1000)
+
+    @cached_property
+    def text(self) -> str:
+        return self._file("email.txt.j2", self._headed(), required=True)
+
+    @cached_property
+    def html(self) -> str:
+        return self._file("email.html.j2", self._headed(), required=True)
+
+    def about(self, alert: AlertView) -> str:
+        return self._file("alert.txt.j2", self._headed() | {"alert": alert}, required=True)
+
+    def body(self, channel: str) -> str | None:
+        """A webhook's own JSON; None if it has no template, or if that fails."""
+        return self._inline((channel, "body"), json_template.render)
+
+    def fields(self, channel: str, section: str) -> dict[str, str]:
+        """A record's `fields` or `resolved_fields`, without any whose template fails."""
+        keys = [key for key in self._templates.inline if key[:2] == (channel, section)]
+        values = {key[2]: self._inline(key, sandbox.render) for key in keys}
+        return {name: value.strip() for name, value in values.items() if value is not None}
+
+    def _headed(self) -> dict[str, Any]:
+        return self._context | {"subject": self.subject, "intro": self.intro}
+
+    def _file(self, name: str, context: Mapping[str, Any], *, required: bool = False) -> str:
+        templates = self._templates
+        try:
+            text = sandbox.render(sandbox.load(templates.custom, name), context).strip()
+            if required and not text:
+                raise TemplateError("the result is empty", "Write something, or remove the file.", name=name)
+        except TemplateError as error:
+            self.problems.append(_in_file(error, name, templates.paths))
+            text = sandbox.render(sandbox.load(templates.built_in, name), context).strip()
+        return _tidy(text)
+
+    def _inline(
+        self, key: tuple[str, ...], render: Callable[[jinja2.Template, Mapping[str, Any]], str]
+    ) -> str | None:
+        inline = self._templates.inline.get(key)
+        if inline is None:
+            return None
+        try:
+            return render(inline.template, self._headed() | {"text": self.text})
+        except TemplateError as error:
+            self.problems.append(_in_setting(error, inline.key))
+            return None
+
+
+def load_templates(settings: Settings) -> Templates:
+    """Read every template once and try it on samples, so that a mistake shows now and not in an incident."""
+    built_in = {path.name: path.read_text("utf-8") for path in (resources.TEMPLATES / "notify").glob("*.j2")}
+    paths = _find_overrides(settings.templates, sorted(built_in)) if settings.templates else {}
+    overrides = {name: read_text(path) for name, path in paths.items()}
+    shipped = _environment(built_in)
+    templates = Templates(
+        built_in=shipped,
+        custom=_environment(built_in | overrides) if overrides else shipped,
+        paths=paths,
+        inline=dict(_inline_templates(settings)),
+        external_url=settings.external_url,
+    )
+    _try_on_samples(templates, settings)
+    return templates
+
+
+def _environment(sources: Mapping[str, str]) -> jinja2.Environment:
+    return sandbox.environment(jinja2.DictLoader(sources), html=lambda name: ".html" in (name or ""))
+
+
+def _find_overrides(folder: Path, names: list[str]) -> dict[str, Path]:
+    try:
+        entries = sorted(folder.iterdir())
+    except OSError as error:
+        cause = f"The templates folder cannot be read: {error.strerror}."
+        raise InputError(
+            Problem(cause, "Set templates to a folder, or remove it.", Place(str(folder)))
+        ) from None
+    found: dict[str, Path] = {}
+    problems = []
+    for path in entries:
+        name = path.name.lower()
+        if name.startswith(".") or name.endswith(_LEFTOVERS):  # a ConfigMap's ..data is among the hidden
+            continue
+        if name in found:
+            problems.append(
+                Problem(f"{found[name].name} is the same template.", "Keep one.", Place(str(path)))
+            )
+        elif name in names:
+            found[name] = path
+        else:
+            problems.append(Problem("No template has this name.", choose(name, names), Place(str(path))))
+    if problems:
+        raise InputError(*problems)
+    return found
+
+
+def _inline_templates(settings: Settings) -> Iterator[tuple[tuple[str, ...], Inline]]:
+    for name, channel in settings.channels.items():
+        if isinstance(channel, WebhookSettings) and channel.body is not None:
+            yield _compiled((name, "body"), channel.body, json_template.compile_json)
+        if isinstance(channel, ServiceNowSettings):
+            for section, fields in (("fields", channel.fields), ("resolved_fields", channel.resolved_fields)):
+                for field, source in fields.items():
+                    yield _compiled((name, section, field), source, sandbox.compile_text)
+
+
+def _compiled(
+    key: tuple[str, ...], source: str, compiler: Callable[[str], jinja2.Template]
+) -> tuple[tuple[str, ...], Inline]:
+    dotted = ".".join(("channels", *key))
+    try:
+        return key, Inline(dotted, compiler(source))
+    except TemplateError as error:
+        raise InputError(_in_setting(error, dotted)) from None
+
+
+def _try_on_samples(templates: Templates, settings: Settings) -> None:
+    found: dict[Place | None, Problem] = {}
+    for number, (kind, notice) in enumerate(samples.every_kind().items()):
+        draft = templates.draft(notice)
+        _ = draft.text, draft.html, draft.about(draft.view.alerts[0])
+        for name in settings.channels:
+            _ = draft.body(name), draft.fields(name, "resolved_fields" if draft.view.resolved else "fields")
+        for problem in draft.problems:
+            cause = f"{problem.cause} (in the notice of {kind})" if number else problem.cause
+            found.setdefault(problem.place, dataclasses.replace(problem, cause=cause))
+    if found:
+        raise InputError(*found.values())
+
+
+def _in_file(error: TemplateError, rendered: str, paths: Mapping[str, Path]) -> Problem:
+    name = error.name or rendered
+    return Problem(error.cause, error.mend, Place(str(paths.get(name, name)), error.line))
+
+
+def _in_setting(error: TemplateError, key: str) -> Problem:
+    return Problem(error.cause, error.mend, Place(key, error.line))
+
+
+def _tidy(text: str) -> str:
+    """Without the runs of blank lines that skipped sections leave."""
+    while "\n\n\n" in text:
+        text = text.replace("\n\n\n", "\n\n")
+    return text
