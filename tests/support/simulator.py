@@ -7,7 +7,8 @@ import trustme
 
 from monitor.simulator.accounts import API_KEY, CLIENT_ID, CLIENT_SECRET, PASSWORD, USERNAME
 
-__all__ = ["API_KEY", "CLIENT_ID", "CLIENT_SECRET", "PASSWORD", "USERNAME"]
+__all__ = ["API_KEY", "CLIENT_ID", "CLIENT_SECRET", "NODES", "NOW", "PASSWORD", "USERNAME"]
+__all__ += ["ManualClock", "Tls", "add_healthy_jobs", "event"]
 
 NOW = 1_793_534_400.0  # 2026-11-01 12:00:00 UTC
 NODES = ("app01.example.service-now.com:acme001", "app02.example.service-now.com:acme002")

@@ -95,6 +95,7 @@ class Queue:
 
     def rotate(self, now: Timestamp, new_id: Callable[[], str]) -> None:
         """Copy the ready events into the new shard. Claimed and node-bound ones stay where they are."""
+        self._waiting.sort()  # still a heap, and the copies get the same ids however the time was stepped
         for place, (due, arrival, event) in enumerate(self._waiting):
             if event.state == "ready":
                 copy = replace(event, sys_id=new_id(), created=now, updated=now)
