@@ -14,6 +14,7 @@ _LONG_UNITS = {"month": 30 * DAY, "quarter": 91 * DAY, "year": 365 * DAY}
 RELATIVE_UNITS = {"minute": MINUTE, "hour": HOUR, "dayofweek": DAY, **_LONG_UNITS}
 DIFFERENCE_UNITS = {"hour": HOUR, "day": DAY, "week": 7 * DAY, **_LONG_UNITS}
 
+_END_OF_TIME = 253_402_300_800  # the year 10000
 _LITERAL = re.compile(r"\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d)?")
 _CALL = re.compile(r"javascript:\s*gs\.(\w+)\(([^()]*)\);?")
 _AGO = re.compile(r"(minute|hour|day|month)sAgo(Start|End)?")
@@ -43,9 +44,10 @@ def evaluate(script: str, now: int, user_zone: str) -> int | None:
         return None
     arguments = [argument.strip(" '\"") for argument in call[2].split(",") if argument.strip()]
     try:
-        return _call(call[1], arguments, now, user_zone)
+        time = _call(call[1], arguments, now, user_zone)
     except (ValueError, OverflowError, OSError):
         return None
+    return time if time is not None and abs(time) < _END_OF_TIME else None
 
 
 def _call(name: str, arguments: list[str], now: int, zone: str) -> int | None:

@@ -82,6 +82,7 @@ def test_terms_that_the_platform_cannot_follow_are_dropped(select):
         *("stateNOTLIKEready", "stateLIKE", "stateSTARTSWITH", "stateNOT IN"),
         *("processing_durationBETWEEN5", "sys_created_onONToday"),
         *("sys_created_on<javascript:gs.secondsAgo(5)", "sys_created_on<javascript:gs.minutesAgo(1)+1"),
+        f"sys_created_on<javascript:gs.minutesAgo({10**23})",
     ]
     check(select, dict.fromkeys(dropped, EVERY))
 
