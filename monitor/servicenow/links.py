@@ -7,6 +7,7 @@ from urllib.parse import quote
 from monitor.clock import Timestamp
 from monitor.globs import is_exact
 from monitor.servicenow.query import (
+    CLAIMED,
     FINISHED,
     UNFINISHED,
     bounded,
@@ -19,13 +20,12 @@ from monitor.servicenow.query import (
 from monitor.snapshot import DEFAULT_QUEUE, TableQuestion
 
 _DUE = "process_on<=javascript:gs.minutesAgo(0)^ORprocess_onISEMPTY"
-_CLAIMED = "stateSTARTSWITHqueued^ORstateSTARTSWITHresumed^ORstateSTARTSWITHready."
 _LATELY = "sys_updated_on>={since}"
 
 # The measures that each list explains, its filter and its order. The first that applies is shown.
 _EVENT_LISTS = (
     ({"backlog", "waiting", "oldest_wait"}, f"{UNFINISHED}^{_DUE}", "ORDERBYprocess_on"),
-    ({"claimed", "oldest_claim"}, _CLAIMED, "ORDERBYsys_updated_on"),
+    ({"claimed", "oldest_claim"}, CLAIMED, "ORDERBYsys_updated_on"),
     ({"errors", "error_ratio"}, f"state=error^{_LATELY}", "ORDERBYDESCsys_updated_on"),
     (
         {"max_duration", "avg_duration", "busy_time"},

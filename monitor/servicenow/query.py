@@ -18,6 +18,8 @@ from monitor.servicenow.lint import Flaw, flaws
 from monitor.snapshot import DEFAULT_QUEUE
 
 __all__ = [
+    "CLAIMED",
+    "CLAIMED_PREFIXES",
     "FINISHED",
     "LONGEST_QUERY",
     "UNFINISHED",
@@ -36,6 +38,8 @@ __all__ = [
 ]
 
 FINISHED = "stateINprocessed,error"
+CLAIMED_PREFIXES = ("queued", "resumed", "ready.")
+CLAIMED = "^OR".join(f"stateSTARTSWITH{prefix}" for prefix in CLAIMED_PREFIXES)
 UNFINISHED = "stateNOT INprocessed,error,transferred^ORstateISEMPTY"  # NOT IN leaves empty values out
 _SECRET_COLUMNS = ("parm1", "parm2", "uri", "user_id", "user_name", "sys_created_by", "sys_updated_by")
 

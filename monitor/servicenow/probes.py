@@ -1,0 +1,147 @@
+"""Proves that an instance honours a filter, by asking about a single row.
+
+A condition and its opposite can never both hold for that row, and one of them must. If both do, the platform
+is dropping the condition; if neither does, it is answering with nothing.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from monitor.clock import Seconds, Timestamp
+from monitor.servicenow.client import Client, ReadError
+from monitor.servicenow.grammar import Term, terms_of
+from monitor.servicenow.query import LONGEST_QUERY, encoded_length, equals, escape, is_script, literal
+
+_RECENT: Seconds = 3600
+_ANY_TIME = "2001-01-01 00:00:00"
+_PAIRS = (("=", "!="), ("<", ">="), (">", "<="), ("LIKE", "NOT LIKE"))
+_FIELD_PAIRS = (("LT_FIELD", "GT_OR_EQUALS_FIELD"), ("GT_FIELD", "LT_OR_EQUALS_FIELD"))
+
+
+@dataclass(frozen=True)
+class _Probe:
+    field: str
+    condition: str
+    opposite: str
+    unless_empty: tuple[str, ...] = ()  # the fields that make both false when they are empty
+
+    @property
+    def never(self) -> str:
+        return f"{self.condition}^{self.opposite}"
+
+    @property
+    def always(self) -> str:
+        return "^OR".join([self.condition, self.opposite, *(f"{name}ISEMPTY" for name in self.unless_empty)])
+
+
+def prove(client: Client, table: str, query: str, fields: Iterable[str], now: Timestamp) -> bool:
+    """Raises `ReadError` unless the filter's terms and the fields work. False if the table has no rows."""
+    terms = terms_of(query)
+    names = dict.fromkeys([*(name for term in terms for name in term.fields), *fields])
+    probes = [_Probe(name, f"{name}ISEMPTY", f"{name}ISNOTEMPTY") for name in names]
+    probes += dict.fromkeys(probe for term in terms for probe in _probes_of(term))
+    if not probes:
+        return True
+    witness = _witness(client, table, now)
+    if witness is None:
+        return False
+    for batch in _batches(probes, witness):
+        _try(client, table, witness, batch)
+    return True
+
+
+def _probes_of(term: Term) -> Iterator[_Probe]:
+    """With the term's own value where possible, since a script that fails also gets a term dropped."""
+    name, operator, value = term.field, term.operator, term.value.strip()
+
+    def pair(one: str, other: str, operand: str, *also: str) -> _Probe:
+        return _Probe(name, f"{name}{one}{operand}", f"{name}{other}{operand}", (name, *also))
+
+    if both := next((both for both in _PAIRS if operator in both), None):
+        if value not in ("", "NULL"):
+            yield pair(both[0], both[1], value)
+    elif both := next((both for both in _FIELD_PAIRS if operator in both), None):
+        yield pair(both[0], both[1], value, *term.fields[1:])
+    elif operator in ("IN", "NOT IN") and is_script(value):
+        yield pair("IN", "NOT IN", value)
+    elif operator in ("STARTSWITH", "ENDSWITH", "CONTAINS"):
+        yield pair("LIKE", "NOT LIKE", value)
+    elif operator in ("BETWEEN", "ON", "NOTON"):
+        yield from (pair("<", ">=", end) for end in value.split("@")[-2:])
+    elif operator.startswith("RELATIVE") or operator in ("DATEPART", "MORETHAN", "LESSTHAN"):
+        yield pair("<", ">=", _ANY_TIME)
+
+
+def _witness(client: Client, table: str, now: Timestamp) -> str | None:
+    """A filter for one row, with its creation time so that only one shard is opened."""
+    try:
+        for query in (f"sys_created_on>={literal(now - _RECENT)}", ""):
+            for row in client.rows(
+                table, query, fields=["sys_id", "sys_created_on"], limit=5, count=False
+            ).rows:
+                if row.get("sys_id"):
+                    created = (
+                        f"^sys_created_on={escape(row['sys_created_on'])}"
+                        if row.get("sys_created_on")
+                        else ""
+                    )
+                    return equals("sys_id", row["sys_id"]) + created
+    except ReadError as error:
+        if error.failure.kind != "forbidden":
+            raise
+    # The account may count rows that it may not list. Then the table as a whole has to do.
+    return "" if client.count(table, "") else None
+
+
+def _batches(probes: list[_Probe], witness: str) -> Iterator[list[_Probe]]:
+    batch: list[_Probe] = []
+    for probe in probes:
+        if batch and max(map(encoded_length, _queries(witness, [*batch, probe]))) > LONGEST_QUERY:
+            yield batch
+            batch = []
+        batch.append(probe)
+    yield batch
+
+
+def _queries(witness: str, probes: list[_Probe]) -> tuple[str, str]:
+    start = f"{witness}^" if witness else ""
+    return "^NQ".join(start + probe.never for probe in probes), start + "^".join(p.always for p in probes)
+
+
+def _try(client: Client, table: str, witness: str, probes: list[_Probe]) -> None:
+    never, always = _queries(witness, probes)
+    if client.count(table, never):
+        culprit = _find(client, table, witness, probes, dropped=True)
+        raise _unproven(table, culprit, "ignores")
+    if client.count(table, always):
+        return
+    if not client.count(table, witness):
+        mend = "If this lasts, run doctor: the instance may read times in another zone."
+        raise ReadError.of(
+            "unproven", f"A row of {table} could not be found again to test the filter on.", mend
+        )
+    raise _unproven(table, _find(client, table, witness, probes, dropped=False), "finds no rows for")
+
+
+def _find(client: Client, table: str, witness: str, probes: list[_Probe], *, dropped: bool) -> _Probe:
+    """The first that fails, by halving."""
+    while len(probes) > 1:
+        half = len(probes) // 2
+        never, always = _queries(witness, probes[:half])
+        failed = client.count(table, never) > 0 if dropped else client.count(table, always) == 0
+        probes = probes[:half] if failed else probes[half:]
+    return probes[0]
+
+
+def _unproven(table: str, probe: _Probe, does: str) -> ReadError:
+    if not probe.unless_empty:
+        text = f"The instance {does} any condition on {probe.field}: {table} seems to have no such field."
+        return ReadError.of("missing", text, "Check its spelling: use the column's name, not its label.")
+    mend = (
+        f"Grant the account's role query_range on {table}.{probe.field}, and check that the value suits it."
+    )
+    if "javascript:" in probe.condition:
+        mend += " The instance may not allow this script in a query."
+    return ReadError.of(
+        "unproven", f"The instance {does} the condition {probe.condition[:120]} on {table}.", mend
+    )
