@@ -2,8 +2,10 @@
 
 import fnmatch
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from functools import lru_cache
+from itertools import compress
 from typing import TypeAlias
 
 Matcher: TypeAlias = Callable[[str], bool]
@@ -15,7 +17,8 @@ def matches(globs: str | Iterable[str], text: str) -> bool:
 
 
 def compile_globs(globs: str | Iterable[str]) -> Matcher:
-    return _compile((globs,) if isinstance(globs, str) else tuple(globs))
+    pattern = _pattern((globs,) if isinstance(globs, str) else tuple(globs))
+    return lambda text: pattern.match(text.casefold()) is not None
 
 
 def is_exact(glob: str) -> bool:
@@ -23,9 +26,25 @@ def is_exact(glob: str) -> bool:
     return not any(character in glob for character in "*?[")
 
 
-@lru_cache(maxsize=1024)
-def _compile(globs: tuple[str, ...]) -> Matcher:
+class Names:
+    """Many names, sorted so that a glob is tried only on those that begin as it does."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._names = sorted(names, key=str.casefold)
+        self._folded = [name.casefold() for name in self._names]
+
+    def matching(self, globs: Iterable[str]) -> list[str]:
+        found: set[int] = set()
+        for glob in globs:
+            start = re.split(r"[*?[]", glob.casefold(), maxsplit=1)[0]
+            first, end = (bisect_left(self._folded, start + last) for last in ("", "\U0010ffff"))
+            fits = _pattern((glob,)).match
+            found.update(compress(range(first, end), map(fits, self._folded[first:end])))
+        return [self._names[index] for index in sorted(found)]
+
+
+@lru_cache(maxsize=4096)
+def _pattern(globs: tuple[str, ...]) -> re.Pattern[str]:
     # Brackets also stand for themselves: the platform has queues with names like `flow_engine.[0-9]`.
     readings = {reading.casefold() for glob in globs for reading in (glob, glob.replace("[", "[[]"))}
-    pattern = re.compile("|".join(map(fnmatch.translate, sorted(readings))) or "(?!)")
-    return lambda text: pattern.match(text.casefold()) is not None
+    return re.compile("|".join(map(fnmatch.translate, sorted(readings))) or "(?!)")

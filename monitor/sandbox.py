@@ -15,9 +15,10 @@ from typing import Any, Self
 import jinja2
 from jinja2 import nodes
 from jinja2.compiler import CodeGenerator, Frame
+from jinja2.exceptions import SecurityError
 from jinja2.meta import find_undeclared_variables
 from jinja2.runtime import Context
-from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from monitor.clock import rfc3339
 from monitor.measures import format_value
@@ -234,7 +235,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             _check_format(value.__self__)
         return wrapper
 
-    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         _spend(1)
         if not isinstance(function, jinja2.Undefined) and getattr(function, "__name__", "") in _PADDERS:
             _check_widths(args)

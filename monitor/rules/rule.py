@@ -2,15 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
 
 from monitor.clock import Seconds
+from monitor.problems import Place
+from monitor.rules.conditions import NEVER, Condition
+from monitor.rules.selection import Selection
+from monitor.rules.summaries import Summary
 from monitor.severity import Severity
 from monitor.snapshot import TableQuestion
+
+Kind: TypeAlias = Literal["measure", "table", "monitor"]  # monitor: an alert about the monitor itself
+
+INSTANCE_UNREADABLE = "instance_unreadable"
+RULE_BROKEN = "rule_broken"
+BUILT_IN = Place("built-in")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rule:
     name: str
+    kind: Kind = "measure"
     severity: Severity = "warning"
     condition: str = ""  # `when`, as written
     watches: tuple[str, ...] = ()  # the measures that `when` names, in order
@@ -24,3 +36,11 @@ class Rule:
     watch_list: tuple[str, ...] = ()
     labels: Mapping[str, str] = field(default_factory=dict)
     runbook_url: str = ""
+
+    by: tuple[str, ...] = ()  # the labels that tell its groups apart
+    selection: Selection = field(default_factory=Selection)
+    when: Condition = NEVER
+    clear_when: Condition | None = None
+    summary: Summary | None = None  # None: a plain one
+    enabled: bool = True
+    origins: tuple[Place, ...] = ()  # where it is defined, then where it is changed

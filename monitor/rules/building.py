@@ -1,0 +1,200 @@
+"""Makes one rule from the entries that bear its name, and checks that their keys fit together."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from monitor.files.document import KeyPath
+from monitor.problems import Problem, choose
+from monitor.rules.conditions import NEVER, Condition
+from monitor.rules.entries import Entry
+from monitor.rules.own_alerts import OWN_RULES
+from monitor.rules.parser import Subject, measures_of, parse_condition
+from monitor.rules.rule import Rule
+from monitor.rules.rule_set import ordered_figures
+from monitor.rules.schema import RESERVED_LABELS, RuleEntry, SelectorEntry
+from monitor.rules.selection import Selection, Selector
+from monitor.rules.summaries import Summary, parse_summary, variable_for
+from monitor.rules.tokens import ConditionError
+from monitor.sandbox import TemplateError
+from monitor.servicenow.query import flaws, secret_columns
+from monitor.snapshot import TableQuestion
+
+_GROUP_LABELS = ("queue", "event")
+_TABLE_KEYS = ("query", "within", "time_field")
+_JUDGING_KEYS = ("by", "when", "clear_when", "summary", "table", *_TABLE_KEYS)
+
+
+class Draft:
+    """The entries for one name, each laid over those before it."""
+
+    def __init__(self, name: str, entries: Sequence[Entry]) -> None:
+        self.name = name
+        self.entries = entries
+        self.problems: list[Problem] = []
+        self._givers = {key: entry for entry in entries for key in entry.keys.model_fields_set}
+        given = {key: getattr(entry.keys, key) for key, entry in self._givers.items()}
+        self.keys = RuleEntry(name=name).model_copy(update=given)
+
+    def problem(self, at: KeyPath, cause: str, mend: str = "", **where: Any) -> Problem:
+        return self._givers.get(str(at[0]), self.entries[-1]).problem(at, cause, mend, **where)
+
+    def refuse(self, at: KeyPath, cause: str, mend: str = "", **where: Any) -> None:
+        self.problems.append(self.problem(at, cause, mend, **where))
+
+    def build(self) -> Rule:
+        """If `problems` is not empty afterwards, the rule is good only for further checks."""
+        keys = self.keys
+        exclude = tuple(each for each in map(_selector, keys.exclude) if each != Selector())
+        selection = Selection(_selector(keys.match), exclude)
+        if self.name in OWN_RULES:
+            rule = self._own(selection)
+        else:
+            rule = self._on_table(keys.table, selection) if keys.table else self._on_measures(selection)
+        for label in set(keys.labels).intersection(rule.by):
+            cause = f"The rule already has the label `{label}`, which tells its alerts apart."
+            self.refuse(("labels", label), cause, "Choose another name.", on_key=True)
+        severity = keys.severity if "severity" in self._givers else rule.severity
+        return replace(
+            rule,
+            enabled=keys.enabled,
+            severity=severity,
+            selection=selection,
+            pending_for=float(keys.pending_for if "pending_for" in self._givers else rule.pending_for),
+            keep_firing_for=float(keys.keep_firing_for),
+            repeat=float(keys.repeat or (4 if severity == "critical" else 24) * 3600),
+            notify=keys.notify,
+            watch_list=tuple(dict.fromkeys(keys.watch_list)),
+            labels=keys.labels,
+            runbook_url=keys.runbook_url or "",
+        )
+
+    def _own(self, selection: Selection) -> Rule:
+        for key in _JUDGING_KEYS:
+            if key in self._givers:
+                cause = f"`{key}` cannot be set on `{self.name}`, which the monitor raises about itself."
+                self.refuse((key,), cause, "Only how it is delivered can change.", on_key=True)
+        self._refuse_selectors(selection, (), "Only `sn_instance` can be used here.")
+        return OWN_RULES[self.name]
+
+    def _on_measures(self, selection: Selection) -> Rule:
+        for key in _TABLE_KEYS:
+            if key in self._givers and not self._damaged:
+                mend = "Add `table`, or remove this key."
+                self.refuse((key,), f"`{key}` belongs to a table rule.", mend, on_key=True)
+        given = ("queue",) if self.keys.by is None else self.keys.by
+        for index, label in enumerate(given):
+            if label not in _GROUP_LABELS and not self._damaged:
+                cause = f"A rule without `table` cannot group by `{label}`."
+                self.refuse(("by", index), cause, choose(label, _GROUP_LABELS))
+        by = tuple(label for label in _GROUP_LABELS if label in given)
+        subject: Subject = "events" if "event" in by or selection.names_events else "queues"
+        rule = self._judging(Rule(name=self.name, by=by, event_globs=selection.match.event), subject)
+        return replace(rule, summary=self._summary(rule, measures_of(subject)))
+
+    def _on_table(self, table: str, selection: Selection) -> Rule:
+        keys = self.keys
+        fields = tuple(dict.fromkeys(keys.by or ()))
+        for name in set(fields).intersection(RESERVED_LABELS):
+            cause = f"Grouping by `{name}` would make a label that the monitor sets itself."
+            self.refuse(("by", fields.index(name)), cause, "Filter on it in `query` instead.")
+        self._refuse_selectors(selection, fields, "Filter in `query`, or add the field to `by`.")
+        for flaw in flaws(keys.query):
+            self.refuse(("query",), f"`query`: {flaw.cause}.", flaw.mend, offset=flaw.offset)
+        rule = self._judging(Rule(name=self.name, kind="table", by=tuple(map(variable_for, fields))), "table")
+        figures = {*rule.watches, *(rule.clear_when.names if rule.clear_when else ())}
+        self._refuse_secrets(table, rule, fields)
+        summary = self._summary(rule, ordered_figures(figures | {"oldest"}))
+        if summary and "oldest" in summary.needs:
+            figures.add("oldest")
+        question = TableQuestion(
+            table=table,
+            query=keys.query.strip(),
+            within=keys.within,
+            time_field=keys.time_field,
+            by=fields,
+            figures=ordered_figures(figures),
+        )
+        return replace(rule, question=question, summary=summary)
+
+    def _refuse_secrets(self, table: str, rule: Rule, fields: tuple[str, ...]) -> None:
+        fetched = {"by": list(fields), "time_field": [self.keys.time_field]}
+        for key, condition in (("when", rule.when), ("clear_when", rule.clear_when or NEVER)):
+            fetched[key] = re.findall(r"\((.+?)\)", " ".join(condition.names))
+        for key, names in fetched.items():
+            for name in secret_columns(table, names):
+                cause = f"`{name}` of `{table}` can hold secrets, so it is never fetched."
+                self.refuse((key,), cause, "It can still be used in `query`.")
+
+    def _refuse_selectors(self, selection: Selection, allowed: tuple[str, ...], mend: str) -> None:
+        for key, selectors in (("match", [selection.match]), ("exclude", selection.exclude)):
+            for index, selector in enumerate(selectors):
+                for label in _GROUP_LABELS:
+                    if getattr(selector, label) and label not in allowed:
+                        cause = f"This rule has no `{label}` to {key}."
+                        self.refuse((key, index, label), cause, mend, on_key=True)
+
+    def _judging(self, rule: Rule, subject: Subject) -> Rule:
+        when = self._condition("when", subject) or NEVER
+        return replace(
+            rule,
+            when=when,
+            condition=when.text,
+            watches=when.names,
+            falling=when.falling,
+            clear_when=self._condition("clear_when", subject),
+        )
+
+    def _condition(self, key: str, subject: Subject) -> Condition | None:
+        text = getattr(self.keys, key)
+        try:
+            return None if text is None else parse_condition(text, subject)
+        except ConditionError as error:
+            cause = f"`{key}`: {error.cause}."
+            if self._inherited(key):  # the entry that changed the rule is at fault
+                mend = f"The rule's `{key}` is: {' '.join(text.split())}\n{error.mend}"
+                self.problems.append(self.entries[-1].problem(("name",), cause, mend))
+            else:
+                self.refuse((key,), cause, error.mend, offset=error.offset)
+            return None
+
+    def _summary(self, rule: Rule, figures: Sequence[str]) -> Summary | None:
+        source = self.keys.summary
+        if source is None or (self._inherited("summary") and self._summary_is_outdated(rule)):
+            return None
+        try:
+            summary = parse_summary(source)
+            if rule.when is not NEVER or rule.kind != "table":  # else its figures are not known
+                summary.check(figures, [*rule.by, *self.keys.labels])
+        except TemplateError as error:
+            if not self._inherited("summary"):
+                cause = f"`summary`: {error.cause}."
+                self.refuse(("summary",), cause, error.mend, offset=_offset(source, error))
+            return None
+        return summary
+
+    def _summary_is_outdated(self, rule: Rule) -> bool:
+        """Whether a later entry made the rule watch something of which its summary says nothing."""
+        before = self._givers["summary"].keys
+        words = set(re.findall(r"\w+", f"{before.when} {before.by} queue".lower()))
+        return any(name not in words for name in (*rule.watches, *rule.by))
+
+    def _inherited(self, key: str) -> bool:
+        return self._givers[key] is self.entries[0] and len(self.entries) > 1
+
+    @property
+    def _damaged(self) -> bool:
+        return any(entry.damaged for entry in self.entries)
+
+
+def _selector(entry: SelectorEntry) -> Selector:
+    return Selector(queue=entry.queue, event=entry.event, sn_instance=entry.sn_instance)
+
+
+def _offset(source: str, error: TemplateError) -> int:
+    """Jinja gives only a line, so look on it for the word that the message quotes."""
+    start = sum(map(len, source.splitlines(keepends=True)[: (error.line or 1) - 1]))
+    word = re.search(r"'(\w+)'", error.cause)
+    found = word and re.compile(rf"\{{[{{%][^}}]*?\b({word[1]})\b").search(source, start)
+    return found.start(1) if found else start

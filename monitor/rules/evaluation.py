@@ -1,0 +1,161 @@
+"""Judges the rules on a snapshot. Pure: no I/O, no clock and no state."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from monitor.measures import Values
+from monitor.rules.findings import Finding, Health, Labels, OpenAlerts, Verdict
+from monitor.rules.groups import EventGroups, Groups, Key, table_groups
+from monitor.rules.own_alerts import judge_own, why_unanswered
+from monitor.rules.rule import Rule
+from monitor.rules.rule_set import RuleSet, answer_to
+from monitor.rules.selection import Selection
+from monitor.sandbox import TemplateError
+from monitor.snapshot import Snapshot
+
+
+def evaluate(
+    rule_set: RuleSet,
+    snapshot: Snapshot,
+    *,
+    instance: str,
+    known_queues: Collection[str],
+    open_alerts: OpenAlerts,
+) -> list[Verdict]:
+    """A verdict for every enabled rule that applies to the instance; the monitor's own come last."""
+    events = EventGroups(snapshot, known_queues)
+    verdicts, own = [], []
+    for rule in rule_set.rules:
+        selection = rule.selection.on(instance)
+        if selection is None:
+            continue
+        if rule.kind == "monitor":
+            own.append(rule)
+            continue
+        alerts = open_alerts.get(rule.name, {})
+        try:
+            verdicts.append(_Hearing(rule, selection, snapshot, instance).verdict(events, alerts))
+        except Exception as error:  # one rule must not cost the others their check
+            findings = tuple(Finding(labels=labels, holds=None, cleared=None, values={}) for labels in alerts)
+            cause = f"Its evaluation failed: {type(error).__name__}: {error}"
+            verdicts.append(Verdict(rule=rule, findings=findings, health="broken", error=cause))
+    return verdicts + [
+        judge_own(rule, snapshot, verdicts, instance, open_alerts.get(rule.name, {})) for rule in own
+    ]
+
+
+@dataclass
+class _Hearing:
+    """One rule on one snapshot."""
+
+    rule: Rule
+    selection: Selection
+    snapshot: Snapshot
+    instance: str
+    health: Health = "ok"
+    error: str = ""
+
+    def verdict(self, events: EventGroups, alerts: Mapping[Labels, frozenset[str]]) -> Verdict:
+        rule = self.rule
+        groups = self._groups(events)
+        still_open = {key: alerts[labels] for labels in alerts if (key := self._key(labels)) is not None}
+        judge, absent = rule.when.judge, groups.absent
+        # What could not be read may hide groups that the snapshot does not mention at all.
+        undecided = bool(rule.by) and judge(groups.blank, absent) is None
+        findings = []
+        for key, values in groups.values.items():
+            holds = judge(values, absent)
+            if holds is False or key in still_open:
+                continue
+            if holds:
+                findings.append(self._match(groups, key, key, values, rule.when.grounds(values, absent)))
+            else:
+                undecided = True
+        for key, grounds in still_open.items():
+            findings.append(self._follow(groups, key, grounds))
+            undecided = undecided or findings[-1].cleared is None
+        if undecided and self.health == "ok":
+            self.health = "unknown"
+            self.error = str(self.snapshot.failure or "A measure that it needs could not be read.")
+        worst = {name: groups.worst(name, falling=name in rule.falling) for name in rule.watches}
+        return Verdict(rule=rule, findings=tuple(findings), health=self.health, error=self.error, worst=worst)
+
+    def _groups(self, events: EventGroups) -> Groups:
+        question = self.rule.question
+        if question is None:
+            return events.cut(self.selection, self.rule.by)
+        answer = answer_to(question, self.snapshot)
+        if answer is None or answer.failure:
+            self.health, self.error = why_unanswered(answer, self.snapshot)
+        return table_groups(question, answer, self.selection, self.rule.by)
+
+    def _key(self, labels: Labels) -> Key | None:
+        """The group of an open alert, or None if the rule no longer covers its labels."""
+        given = dict(labels)
+        group = {name: given.pop(name) for name in self.rule.by if name in given}
+        if len(group) < len(self.rule.by) or given != self.rule.labels:
+            return None
+        return (
+            tuple(group.values()) if self.selection.covers(group.get("queue"), group.get("event")) else None
+        )
+
+    def _labels(self, key: Key) -> Labels:
+        return tuple(sorted([*zip(self.rule.by, key, strict=True), *self.rule.labels.items()]))
+
+    def _follow(self, groups: Groups, key: Key, grounds: frozenset[str]) -> Finding:
+        """Judge an open alert. Losing sight of what it fired on is no recovery."""
+        rule = self.rule
+        source = key if key in groups.values else self._stand_in(groups, key)
+        values = groups.values.get(source, groups.blank)
+        # A table's figure without a value was read all the same: there are no rows behind it.
+        lost = frozenset(() if rule.question else (n for n in grounds if values.get(n, 0) is None))
+        absent = groups.absent - lost
+        holds = rule.when.judge(values, absent)
+        if holds:
+            return self._match(groups, key, source, values, rule.when.grounds(values, absent) | lost)
+        cleared = (
+            None if holds is None else rule.clear_when.judge(values, absent) if rule.clear_when else True
+        )
+        return Finding(labels=self._labels(key), holds=holds, cleared=cleared, values=values)
+
+    def _stand_in(self, groups: Groups, key: Key) -> Key:
+        """An alert on something missing has the rule's name for it, which may come back in another case."""
+        match = self.selection.match
+        named = match.event if "event" in self.rule.by else match.queue
+        if (
+            self.rule.question
+            or not key
+            or key[-1] not in named
+            or self.rule.when.judge(groups.blank, ()) is False
+        ):
+            return key
+        return next((each for each in groups.values if each[-1].casefold() == key[-1].casefold()), key)
+
+    def _match(
+        self, groups: Groups, key: Key, source: Key, values: Values, grounds: frozenset[str]
+    ) -> Finding:
+        labels = self._labels(key)
+        summary = self._summary(values, labels, grounds) or self._plain_summary(groups, key, source)
+        return Finding(
+            labels=labels, holds=True, cleared=False, values=values, grounds=grounds, summary=summary
+        )
+
+    def _summary(self, values: Values, labels: Labels, grounds: frozenset[str]) -> str:
+        # After one failure the rest get the plain summary: a runaway loop is paid for once.
+        if self.rule.summary is None or self.health == "broken":
+            return ""
+        try:
+            return self.rule.summary.write(
+                values, dict(labels), grounds, instance=self.instance, window=self.snapshot.window
+            )
+        except TemplateError as error:
+            self.health, self.error = "broken", f"Its summary failed: {error.cause}. {error.mend}".strip()
+            return ""
+
+    def _plain_summary(self, groups: Groups, key: Key, source: Key) -> str:
+        rule = self.rule
+        where = [f"{name} {value or '(empty)'}" for name, value in zip(rule.by, key, strict=True)]
+        if rule.question:
+            where.insert(0, f"table {rule.question.table}")
+        figures = ", ".join([groups.phrase(source, name) for name in rule.watches])
+        return f"{rule.name} in {', '.join(where) or self.instance}: {figures}"

@@ -1,0 +1,155 @@
+"""The groups that rules judge, cut from one snapshot. Rules that cut alike share the work."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from monitor.globs import Names, is_exact
+from monitor.measures import Values, format_value, title_of
+from monitor.rules.selection import Selection
+from monitor.snapshot import DEFAULT_QUEUE, Snapshot, TableAnswer, TableQuestion
+
+Key: TypeAlias = tuple[str, ...]  # a group's values for the rule's `by` labels
+_Picked: TypeAlias = dict[str, frozenset[str]]  # event names by queue
+
+
+@dataclass
+class Groups:
+    values: dict[Key, Values]
+    blank: Values  # of a group that the snapshot does not mention
+    absent: frozenset[str]
+    _worst: dict[tuple[str, bool], float | None] = field(default_factory=dict)
+    _phrases: dict[str, dict[Key, str]] = field(default_factory=dict)
+
+    def worst(self, name: str, *, falling: bool) -> float | None:
+        if (name, falling) not in self._worst:
+            everyone = self.values.values() or [self.blank]
+            known = [value for each in everyone if (value := each[name]) is not None]
+            self._worst[name, falling] = (min if falling else max)(known, default=None)
+        return self._worst[name, falling]
+
+    def phrase(self, key: Key, name: str) -> str:
+        """A measure in words, such as `oldest wait 13m 20s`."""
+        phrases = self._phrases.setdefault(name, {})
+        if key not in phrases:
+            value = self.values.get(key, self.blank)[name]
+            shown = "no value" if value is None and name in self.absent else format_value(name, value)
+            phrases[key] = f"{title_of(name).lower()} {shown}"
+        return phrases[key]
+
+
+class EventGroups:
+    """Groups of events, for measure rules."""
+
+    def __init__(self, snapshot: Snapshot, known_queues: Collection[str]) -> None:
+        self._snapshot = snapshot
+        queues = sorted({*snapshot.queues, *known_queues})
+        self._events = {queue: frozenset(snapshot.events.get(queue, ())) for queue in queues}
+        self._homes: dict[str, list[str]] = defaultdict(list)  # the queues of each event name
+        for queue, names in self._events.items():
+            for name in names:
+                self._homes[name].append(queue)
+        self._queue_names = Names(queues)
+        self._event_names = Names(self._homes)
+        self._nothing = snapshot.roll_up([])
+        self._cuts: dict[tuple[Selection, tuple[str, ...]], Groups] = {}
+        self._roll_ups: dict[tuple[str, frozenset[str], bool], Values] = {}
+
+    def cut(self, selection: Selection, by: tuple[str, ...]) -> Groups:
+        if (selection, by) not in self._cuts:
+            whole_queues = "event" not in by and not selection.names_events
+            blank = self._snapshot.roll_up([], []) if whole_queues else self._nothing
+            values = self._group(self._pick(selection), by, whole_queues)
+            values.update(_expected(selection, by, values, blank))
+            absent = self._snapshot.absent - self._snapshot.unknown
+            self._cuts[selection, by] = Groups(values, blank, absent)
+        return self._cuts[selection, by]
+
+    def _pick(self, selection: Selection) -> _Picked:
+        match = selection.match
+        queues = self._queues(match.queue)
+        if match.event:
+            found = self._find(match.event)
+            picked = {queue: frozenset(found.get(queue, ())) for queue in queues}
+        else:
+            picked = {queue: self._events[queue] for queue in queues}
+        for exclude in selection.exclude:
+            found = self._find(exclude.event)
+            for queue in self._queues(exclude.queue):
+                if not exclude.event:
+                    picked.pop(queue, None)
+                elif queue in picked and queue in found:
+                    picked[queue] = picked[queue].difference(found[queue])
+        return picked
+
+    def _queues(self, globs: tuple[str, ...]) -> Iterable[str]:
+        return self._queue_names.matching(globs) if globs else self._events
+
+    def _find(self, globs: tuple[str, ...]) -> Mapping[str, list[str]]:
+        found = defaultdict(list)
+        for name in self._event_names.matching(globs):
+            for queue in self._homes[name]:
+                found[queue].append(name)
+        return found
+
+    def _group(self, picked: _Picked, by: tuple[str, ...], whole_queues: bool) -> dict[Key, Values]:
+        if by == ("queue",):
+            return {(queue,): self._roll_up(queue, names, whole_queues) for queue, names in picked.items()}
+        pairs = [(queue, name) for queue, names in picked.items() for name in sorted(names)]
+        if by == ("queue", "event"):
+            return {(queue, name): self._roll_up(queue, frozenset([name]), False) for queue, name in pairs}
+        events = self._snapshot.events
+        if not by:
+            tallies = [events[queue][name] for queue, name in pairs]
+            return {(): self._snapshot.roll_up(tallies, picked if whole_queues else None)}
+        by_name = defaultdict(list)
+        for queue, name in pairs:
+            by_name[name].append(events[queue][name])
+        return {(name,): self._snapshot.roll_up(tallies) for name, tallies in by_name.items()}
+
+    def _roll_up(self, queue: str, names: frozenset[str], whole_queue: bool) -> Values:
+        if not names and not whole_queue:
+            return self._nothing
+        key = (queue, names, whole_queue)
+        if key not in self._roll_ups:
+            tallies = [self._snapshot.events[queue][name] for name in sorted(names)]
+            self._roll_ups[key] = self._snapshot.roll_up(tallies, [queue] if whole_queue else None)
+        return self._roll_ups[key]
+
+
+def _expected(
+    selection: Selection, by: tuple[str, ...], seen: Mapping[Key, Values], blank: Values
+) -> dict[Key, Values]:
+    """The groups that a rule names outright and the snapshot lacks: their absence may be the trouble."""
+    queues = list(filter(is_exact, selection.match.queue))
+    events = list(filter(is_exact, selection.match.event))
+    if by == ("queue",):
+        named = [(queue,) for queue in queues if selection.covers(queue, None)]
+    elif by == ("event",):
+        named = [(event,) for event in events if selection.covers(None, event)]
+    elif by:
+        homes = queues or [DEFAULT_QUEUE]
+        named = [(queue, event) for queue in homes for event in events if selection.covers(queue, event)]
+    else:
+        named = []
+    if not named:
+        return {}
+    # An event that turns up in any selected queue, in any letter case, is not missing.
+    present = {key[-1].casefold() for key in seen}
+    return {key: blank for key in named if key[-1].casefold() not in present}
+
+
+def table_groups(
+    question: TableQuestion, answer: TableAnswer | None, selection: Selection, by: tuple[str, ...]
+) -> Groups:
+    """Without an answer every figure is unknown. With one, no rows have a count of 0 and no extremes."""
+    if answer is None or answer.failure:
+        return Groups({}, dict.fromkeys(question.figures), frozenset())
+    blank = {name: None if name.startswith(("min(", "max(", "avg(")) else 0 for name in question.figures}
+    values: dict[Key, Values] = {} if by else {(): blank}
+    for group in answer.groups:
+        labels = dict(zip(by, group.by, strict=True))
+        if selection.covers(labels.get("queue"), labels.get("event")):
+            values[group.by] = {name: group.figures[name] for name in question.figures}
+    return Groups(values, blank, frozenset(question.figures))

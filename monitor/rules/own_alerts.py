@@ -1,0 +1,69 @@
+"""The two alerts that the monitor raises about itself. Between them, no rule goes unjudged in silence."""
+
+from collections.abc import Collection, Iterable
+
+from monitor.rules.findings import Finding, Health, Labels, Verdict
+from monitor.rules.rule import BUILT_IN, INSTANCE_UNREADABLE, RULE_BROKEN, Rule
+from monitor.snapshot import Snapshot, TableAnswer
+
+OWN_RULES = {
+    INSTANCE_UNREADABLE: Rule(
+        name=INSTANCE_UNREADABLE,
+        kind="monitor",
+        severity="critical",
+        condition="the check fails",
+        pending_for=1,  # two slots in a row, whatever the interval
+        origins=(BUILT_IN,),
+    ),
+    RULE_BROKEN: Rule(
+        name=RULE_BROKEN,
+        kind="monitor",
+        condition="a rule's own query or evaluation fails",
+        by=("rule",),
+        origins=(BUILT_IN,),
+    ),
+}
+_ABOUT_THE_QUESTION = ("forbidden", "missing", "unproven")
+
+
+def why_unanswered(answer: TableAnswer | None, snapshot: Snapshot) -> tuple[Health, str]:
+    """A table rule without figures is broken, unless `instance_unreadable` speaks for it."""
+    failure = answer.failure if answer else None
+    if snapshot.failure is None:
+        return "broken", str(failure or "Its query was left out of this check.")
+    if failure and failure != snapshot.failure and failure.kind in _ABOUT_THE_QUESTION:
+        return "broken", str(failure)
+    return "unknown", str(snapshot.failure)
+
+
+def judge_own(
+    rule: Rule, snapshot: Snapshot, others: Iterable[Verdict], instance: str, alerts: Collection[Labels]
+) -> Verdict:
+    if rule.name == INSTANCE_UNREADABLE:
+        holds = True if snapshot.failure else False if snapshot.complete else None
+        findings = [_finding(rule, {}, holds, f"Cannot read {instance}: {snapshot.failure}")]
+    else:
+        results = {"ok": False, "unknown": None, "broken": True}
+        findings = [
+            _finding(
+                rule,
+                {"rule": other.rule.name},
+                results[other.health],
+                f"Rule {other.rule.name} is broken on {instance}. {other.error}",
+            )
+            for other in others
+            if alerts or other.health == "broken"
+        ]
+    return Verdict(
+        rule=rule, findings=tuple(each for each in findings if each.holds or each.labels in alerts)
+    )
+
+
+def _finding(rule: Rule, group: dict[str, str], holds: bool | None, summary: str) -> Finding:
+    return Finding(
+        labels=tuple(sorted({**rule.labels, **group}.items())),
+        holds=holds,
+        cleared=None if holds is None else not holds,
+        values={},
+        summary=summary if holds else "",
+    )

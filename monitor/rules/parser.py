@@ -1,0 +1,181 @@
+"""Reads a condition, and checks its names and units."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Literal, TypeAlias
+
+from monitor.measures import MEASURES, Unit
+from monitor.problems import nearest
+from monitor.rules.conditions import Comparison, Condition, Junction, Negation, Node
+from monitor.rules.tokens import ConditionError, Token, tokenize
+
+MAX_LENGTH = 2000
+MAX_NESTING = 20
+FIELD = re.compile(r"[a-z_][a-z0-9_]*(?:\.[a-z_][a-z0-9_]*)*")  # a column, or a dot-walk to one
+
+Subject: TypeAlias = Literal["events", "queues", "table"]  # what a rule's groups are made of
+
+_TABLE_FIGURES = ("count", "oldest")
+_FUNCTIONS = ("min", "max", "avg", "sum")
+_MIRRORED = {">": "<", ">=": "<=", "<": ">", "<=": ">="}
+_KINDS: dict[Unit, str] = {"count": "a plain number", "seconds": "a duration", "ratio": "a ratio"}
+_EXAMPLES: dict[Unit, str] = {"count": "100", "seconds": "5m", "ratio": "5%"}
+
+
+def parse_condition(text: str, subject: Subject = "queues") -> Condition:
+    """Raises ConditionError."""
+    if len(text) > MAX_LENGTH:
+        cause = f"the condition is longer than {MAX_LENGTH:,} characters"
+        raise ConditionError(cause, "Split it into several rules.", 0)
+    return Condition(" ".join(text.split()), _Parser(text, subject).whole())
+
+
+def parse_value(name: str, text: str) -> float:
+    """An amount on its own, such as `5m`, in the unit of a measure or figure. Raises ConditionError."""
+    first, *rest = tokenize(text[:MAX_LENGTH])
+    if first.kind != "amount" or len(rest) != 1:
+        mend = f"Write it like {_EXAMPLES[unit_of(name)]}."
+        raise ConditionError(f"{text!r} is not a value for {name}", mend, 0)
+    _check_amount(name, first)
+    return first.value
+
+
+def unit_of(name: str) -> Unit:
+    return MEASURES[name].unit if name in MEASURES else "seconds" if name == "oldest" else "count"
+
+
+def measures_of(subject: Subject) -> list[str]:
+    if subject == "table":
+        return list(_TABLE_FIGURES)
+    return [name for name, each in MEASURES.items() if subject == "queues" or each.scope == "event"]
+
+
+class _Parser:
+    def __init__(self, text: str, subject: Subject) -> None:
+        self._tokens = list(tokenize(text))[::-1]
+        self._subject = subject
+        self._depth = 0
+
+    def whole(self) -> Node:
+        root = self._either()
+        rest = self._tokens[-1]
+        if rest.text == ")":
+            raise ConditionError("this bracket closes nothing", "Remove it, or add its '('.", rest.offset)
+        if rest.kind != "end":
+            raise _expected("'and' or 'or'", rest, "Join comparisons like backlog > 10 and backlog < 100.")
+        return root
+
+    def _take(self, mark: str) -> bool:
+        found = self._tokens[-1].text == mark
+        if found:
+            self._tokens.pop()
+        return found
+
+    def _either(self) -> Node:
+        return self._joined("or", lambda: self._joined("and", self._term))
+
+    def _joined(self, word: str, part: Callable[[], Node]) -> Node:
+        parts = [part()]
+        while self._take(word):
+            parts.append(part())
+        return parts[0] if len(parts) == 1 else Junction(word == "or", tuple(parts))
+
+    def _term(self) -> Node:
+        first = self._tokens[-1]
+        if not (self._take("not") or self._take("(")):
+            return self._comparison()
+        self._depth += 1
+        if self._depth > MAX_NESTING:
+            cause = f"the condition is nested more than {MAX_NESTING} deep"
+            raise ConditionError(cause, "Use fewer brackets.", first.offset)
+        node = Negation(self._term()) if first.text == "not" else self._either()
+        if first.text == "(" and not self._take(")"):
+            if self._tokens[-1].kind != "end":
+                raise _expected("'and', 'or' or ')'", self._tokens[-1], "")
+            raise ConditionError("this bracket is never closed", "Add its ')'.", first.offset)
+        self._depth -= 1
+        return node
+
+    def _comparison(self) -> Comparison:
+        example = "count > 100" if self._subject == "table" else "backlog > 100"
+        left = self._operand("a measure", f"A comparison looks like {example}.")
+        sign = self._tokens.pop()
+        if sign.kind != "sign":
+            raise _expected("one of > >= < <= == !=", sign, f"A comparison looks like {example}.")
+        mend = f"Write it like {left.text} {sign.text} {_EXAMPLES[unit_of(left.text)]}."
+        right = self._operand("a number", mend if left.kind == "name" else "")
+        if left.kind == "amount":
+            left, right, sign = right, left, replace(sign, text=_MIRRORED.get(sign.text, sign.text))
+        if left.kind == "amount":
+            raise ConditionError("two numbers are compared", f"Name a measure: {example}.", right.offset)
+        if right.kind == "amount":
+            _check_amount(left.text, right)
+            return Comparison(left.text, sign.text, right.value)
+        if unit_of(left.text) != unit_of(right.text):
+            kinds = [_KINDS[unit_of(each.text)] for each in (left, right)]
+            cause = f"{left.text} is {kinds[0]}, but {right.text} is {kinds[1]}"
+            raise ConditionError(cause, mend, right.offset)
+        return Comparison(left.text, sign.text, right.text)
+
+    def _operand(self, wanted: str, mend: str) -> Token:
+        token = self._tokens.pop()
+        if token.kind == "amount":
+            return token
+        if token.kind != "name":
+            raise _expected(wanted, token, mend)
+        if self._subject == "table" and token.text in _FUNCTIONS:
+            return self._function(token)
+        if token.text not in measures_of(self._subject):
+            raise ConditionError(*_not_a_measure(token.text, self._subject), token.offset)
+        return token
+
+    def _function(self, name: Token) -> Token:
+        if self._take("(") and FIELD.fullmatch(self._tokens[-1].text):
+            field = self._tokens.pop()
+            if self._take(")"):
+                return replace(name, text=f"{name.text}({field.text})")
+        raise ConditionError(f"{name.text} needs one field", f"Write {name.text}(priority).", name.offset)
+
+
+def _expected(wanted: str, found: Token, mend: str) -> ConditionError:
+    instead = "the condition ends" if found.kind == "end" else f"found {found.text!r}"
+    return ConditionError(f"expected {wanted}, but {instead}", mend, found.offset)
+
+
+def _not_a_measure(name: str, subject: Subject) -> tuple[str, str]:
+    if subject != "table" and name in MEASURES:
+        return (
+            f"{name} does not exist for single events",
+            "Take 'event' out of by, match and exclude, or use another measure.",
+        )
+    if name in ("queue", "event", "sn_instance"):
+        return f"{name} is a label, not a measure", f"Choose by name with match: {{{name}: ...}}."
+    known = measures_of(subject)
+    if meant := nearest(name, known):
+        mend = f"Did you mean '{meant}'?"
+    elif subject == "table":
+        mend = "A table rule has count, oldest, min(field), max(field), avg(field) and sum(field)."
+    elif name in _TABLE_FIGURES + _FUNCTIONS:
+        mend = "That is a figure of table rules. Add 'table', or use a measure such as backlog."
+    else:
+        mend = f"The measures are {', '.join(known)}."
+    return f"unknown measure {name!r}", mend
+
+
+def _check_amount(name: str, amount: Token) -> None:
+    unit = unit_of(name)
+    mend = f"Write it like {_EXAMPLES[unit]}."
+    if amount.unit not in (None, unit):
+        cause = f"{name} is {_KINDS[unit]}, but {amount.text} is {_KINDS[amount.unit or unit]}"
+    elif amount.value < 0 and "(" not in name:
+        cause = f"{name} is never below 0"
+    elif unit == "seconds" and amount.unit is None and amount.value != 0:
+        cause = f"{name} is a duration, so {amount.text} needs a unit"
+        mend = f"Write {amount.text}s, {amount.text}m or {amount.text}h."
+    elif unit == "ratio" and amount.value > 1:
+        cause = f"{name} is a ratio, and never above 1 (100%)"
+        mend = f"Did you mean {amount.text}%?" if amount.unit is None and amount.value <= 100 else mend
+    else:
+        return
+    raise ConditionError(cause, mend, amount.offset)

@@ -1,0 +1,96 @@
+"""The shape of a rule file."""
+
+import re
+from typing import Annotated, TypeAlias
+
+from pydantic import AfterValidator, Field
+
+from monitor.config.fields import Address, Duration, Flag, Keyword, Listed, Section, SeverityName, narrow
+from monitor.problems import FieldError
+from monitor.rules.parser import FIELD
+
+RESERVED_LABELS = ("alertname", "severity", "sn_instance")
+
+
+def _line(text: str) -> str:
+    text = " ".join(text.split())
+    if not text:
+        raise FieldError("is empty", "Give it a value, or remove it.")
+    if not text.isprintable():
+        raise FieldError("holds a control character", "Type it again as plain text.")
+    return text
+
+
+def _glob(text: str) -> str:
+    # Names on the platform may be in any script, but a full-width star or letter is a slip of the keyboard.
+    return re.sub("[\uff01-\uff5e]+", lambda found: narrow(found[0]), _line(text))
+
+
+def _column(text: str) -> str:
+    if not FIELD.fullmatch(text):
+        raise FieldError("is not a table's or a field's name", "Use the name, like ecc_queue, not the label.")
+    return text
+
+
+def _label(name: str) -> str:
+    if name.lower() in RESERVED_LABELS:
+        raise FieldError("is a label that the monitor sets itself", "Choose another name.")
+    if not re.fullmatch(r"(?!__)[A-Za-z_][A-Za-z0-9_]*", name):
+        raise FieldError("is not a label name that receivers accept", "Use only a to z, digits and _.")
+    return name
+
+
+def _url(text: str) -> str:
+    if not re.fullmatch(r"https?://\S+", text, re.IGNORECASE):
+        raise FieldError("is not a web address", "Start it with https://, and write a space as %20.")
+    return text
+
+
+Line: TypeAlias = Annotated[str, Field(max_length=200), AfterValidator(_line)]
+Globs: TypeAlias = Listed[Annotated[str, Field(max_length=200), AfterValidator(_glob)]]
+Column: TypeAlias = Annotated[Keyword[str], AfterValidator(_column)]
+LabelName: TypeAlias = Annotated[str, AfterValidator(narrow), AfterValidator(_label)]
+Period: TypeAlias = Annotated[Duration, Field(gt=0)]
+WebAddress: TypeAlias = Annotated[str, Field(max_length=2000), AfterValidator(_line), AfterValidator(_url)]
+
+
+class SelectorEntry(Section):
+    """Globs, in any letter case. It picks what fits all the keys that are given."""
+
+    queue: Globs = ()
+    event: Globs = ()
+    sn_instance: Globs = ()
+
+
+class RuleEntry(Section):
+    """A new rule, or changes to a built-in one."""
+
+    name: Line = Field(description="With a built-in rule's name, only the keys that are given change.")
+    enabled: Flag = True
+    severity: SeverityName = "warning"
+
+    by: Listed[Column] | None = Field(None, description="[queue], [queue, event], [event], [], or fields.")
+    match: SelectorEntry = SelectorEntry()
+    exclude: Listed[SelectorEntry] = Field((), description="What to leave out: one selector or a list.")
+    when: str | None = Field(None, description="The condition, such as: oldest_wait > 3m and backlog >= 5")
+    clear_when: str | None = Field(None, description="The alert ends only once this is true as well.")
+    pending_for: Duration = Field(0, alias="for", description="How long it must hold before it fires.")
+    keep_firing_for: Duration = Field(0, description="How long it must stay clear before it resolves.")
+
+    table: Column | None = Field(None, description="Makes it a table rule, which counts rows of this table.")
+    query: str = Field("", description="An encoded query, as copied from a list's filter.")
+    within: Period | None = Field(None, description="Counts only rows whose time_field is this recent.")
+    time_field: Column = "sys_created_on"
+
+    notify: Listed[Line] | None = Field(None, description="Channels. Default: all of them.")
+    watch_list: Listed[Address] = Field((), description="Who else is mailed.")
+    repeat: Period | None = Field(
+        None, description="Time between reminders. Default: 4h if critical, else 24h."
+    )
+    labels: dict[LabelName, Line] = Field({}, description="Added to each alert, for receivers and silences.")
+    summary: str | None = Field(None, description="One line of Jinja2.")
+    runbook_url: WebAddress | None = None
+
+
+class RuleFile(Section):
+    rules: Listed[RuleEntry] = ()

@@ -1,0 +1,46 @@
+# The built-in rules. The first pages on the symptom; the others warn of its causes.
+# To change one, give its name and the keys that differ in a rule file of your own.
+rules:
+  - name: queue_stalled
+    severity: critical
+    exclude: {queue: text_index}  # a re-index holds this queue up for hours, by design
+    when: oldest_wait > 30m or (oldest_wait > 10m and idle_for > 5m)
+    summary: >-
+      Queue {{ queue }} is stalled: the oldest event has waited {{ oldest_wait }}
+      (backlog {{ backlog | number }})
+      {%- if 'idle_for' in grounds %} and nothing has finished for
+      {{ 'at least' if idle_for >= window }} {{ idle_for }}{% endif %}
+
+  - name: queue_delayed
+    when: oldest_wait > 5m or late >= 10 or (backlog > 1000 and oldest_wait > 1m)
+    summary: >-
+      Queue {{ queue }} is delayed:
+      {% if 'oldest_wait' in grounds %}the oldest event has waited {{ oldest_wait }}{% endif %}
+      {%- if 'oldest_wait' in grounds and 'late' in grounds %} and {% endif %}
+      {%- if 'late' in grounds %}{{ late | number }} started late in the last {{ window }}{% endif %}
+      (backlog {{ backlog | number }})
+
+  - name: processor_down
+    when: jobs_failing > 0 or jobs_missing > 0 or oldest_claim > 15m
+    for: 15m
+    summary: >-
+      Queue {{ queue }} has a processor down: {% set comma = joiner(', ') %}
+      {%- if jobs_failing %}{{ comma() }}{{ jobs_failing }} of {{ jobs }} jobs in error or overdue{% endif %}
+      {%- if jobs_missing %}{{ comma() }}{{ jobs_missing }} job{{ 's' if jobs_missing > 1 }} missing{% endif %}
+      {%- if 'oldest_claim' in grounds %}{{ comma() }}a claimed event untouched for {{ oldest_claim }}{% endif %}
+
+  - name: event_errors
+    by: [queue, event]
+    when: (errors >= 10 and error_ratio > 5%) or (errors >= 3 and error_ratio > 90%)
+    keep_firing_for: 2h  # an event that comes now and then would otherwise fire and resolve all day
+    summary: >-
+      Event {{ event }} is failing in queue {{ queue }}: {{ errors | number }} of {{ finished | number }}
+      ({{ error_ratio }}) ended in error in the last {{ window }}
+
+  - name: event_slow
+    by: [queue, event]
+    when: max_duration > 1m
+    keep_firing_for: 2h
+    summary: >-
+      Event {{ event }} is slow in queue {{ queue }}: processing took up to {{ max_duration }}
+      (mean {{ avg_duration }}, {{ finished | number }} finished)
