@@ -1,0 +1,175 @@
+"""`rules list`, `rules lint` and `rules test`. None of them needs an instance."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+from monitor.cli.common import ConfigOption, JsonOption, Status, console, plain, print_json, table
+from monitor.problems import InputError, Problem
+from monitor.units import format_duration
+
+if TYPE_CHECKING:
+    from monitor.config.settings import Settings
+    from monitor.rules.rule import Rule
+    from monitor.rules.selection import Selector
+
+T = TypeVar("T")
+
+app = typer.Typer(help="List, check and test alert rules.", no_args_is_help=True)
+
+
+def _files(help_text: str) -> Any:
+    return typer.Argument(metavar="[FILE]...", help=help_text, show_default=False)
+
+
+@app.command("list")
+def list_rules(config: ConfigOption = None, as_json: JsonOption = False) -> None:
+    """Show the rules in force, and where each comes from.
+
+    Example: sysevent-monitor rules list --json
+    """
+    from monitor.rules.loading import load_rules
+
+    rule_set = load_rules(_settings(config))
+    rules = rule_set.rules + rule_set.disabled
+    if as_json:
+        print_json([_as_json(rule) for rule in rules])
+        return
+    listing = table("Rule", "Severity", "By", "When", "From")
+    for rule in rules:
+        severity = rule.severity if rule.enabled else "disabled"
+        origins = ", ".join(map(str, rule.origins))
+        cells = (rule.name, severity, ", ".join(rule.by), _in_words(rule), origins)
+        listing.add_row(*map(plain, cells), style="" if rule.enabled else "dim")
+    console().print(listing)
+
+
+@app.command()
+def lint(
+    files: Annotated[list[Path] | None, _files("Rule files or folders, laid over those in force.")] = None,
+    config: ConfigOption = None,
+) -> None:
+    """Report every problem in rule files; without any, in the configuration, its rules and its templates.
+
+    Example: sysevent-monitor rules lint rules.d/mail.yaml
+    """
+    from monitor.notify.templates import load_templates
+    from monitor.replay.unit_tests import load_tests
+    from monitor.rules.entries import files_in, is_test
+    from monitor.rules.loading import load_files, load_rules
+
+    problems: list[Problem] = []
+
+    def attempt(step: Callable[[], T]) -> T | None:
+        try:
+            return step()
+        except InputError as error:
+            problems.extend(error.problems)
+            return None
+
+    named = files or []
+    settings = attempt(lambda: _settings(config))
+    rule_set = attempt(lambda: load_rules(settings, named) if settings else load_files(named))
+    if settings and rule_set:
+        attempt(lambda: load_tests(filter(is_test, files_in(named or settings.rules)), lambda: rule_set))
+    if settings and not named:
+        attempt(lambda: load_templates(settings))
+    if problems or rule_set is None:
+        raise InputError(*dict.fromkeys(problems))
+    for caution in rule_set.cautions:
+        console(stderr=True).print(plain(f"Warning: {caution}", "yellow"))
+    warnings = f", {_count(len(rule_set.cautions), 'warning')}" if rule_set.cautions else ""
+    console().print(f"{_count(len(rule_set.rules), 'rule')}, no errors{warnings}.")
+
+
+@app.command("test")
+def run_tests(
+    files: Annotated[
+        list[Path] | None,
+        _files("Test files or folders. Default: each *_test.yaml beside the rules in force."),
+    ] = None,
+    config: ConfigOption = None,
+) -> None:
+    """Run rule tests: measures over time in, expected alerts out.
+
+    Example: sysevent-monitor rules test rules.d/mail_test.yaml
+    """
+    from monitor.replay.unit_tests import find_tests, load_tests
+    from monitor.rules.entries import is_test
+    from monitor.rules.loading import load_rules
+
+    found = find_tests(files) if files else list(filter(is_test, find_tests(_settings(config).rules)))
+    if not found:
+        mend = "Name a test file, or put NAME_test.yaml beside a rule file."
+        raise InputError(Problem("No rule tests were found.", mend))
+    tests = load_tests(found, cache(lambda: load_rules(_settings(config))))
+    out, failed = console(), 0
+    for test in tests:
+        differences = test.run()
+        failed += bool(differences)
+        result = plain("FAIL  ", "bold red") if differences else plain("ok    ", "green")
+        out.print(result + plain(f"{test.document.source.name}: {test.case.name}"))
+        for difference in differences:
+            out.print(plain(str(difference)))
+    out.print(f"{len(tests) - failed} passed, {failed} failed.")
+    if failed:
+        raise typer.Exit(Status.MATCH)
+
+
+def _settings(config: Path | None) -> "Settings":
+    from monitor.config.load import load_settings
+
+    return load_settings(config, need_instances=False)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _globs(selector: "Selector") -> dict[str, tuple[str, ...]]:
+    return {label: globs for label, globs in asdict(selector).items() if globs}
+
+
+def _in_words(rule: "Rule") -> str:
+    parts = [rule.condition]
+    if question := rule.question:
+        within = f" within {format_duration(question.within)}" if question.within else ""
+        parts.append(f"in {question.table} {question.query}".strip() + within)
+    for word, selectors in (("only", [rule.selection.match]), ("except", rule.selection.exclude)):
+        for globs in filter(None, map(_globs, selectors)):
+            parts.append(f"{word} " + " with ".join(f"{label} {', '.join(globs[label])}" for label in globs))
+    if rule.clear_when:
+        parts.append(f"until {rule.clear_when.text}")
+    for word, seconds in (("for", rule.pending_for), ("keep firing", rule.keep_firing_for)):
+        if seconds:
+            parts.append(f"{word} {format_duration(seconds)}")
+    return "; ".join(parts)
+
+
+def _as_json(rule: "Rule") -> dict[str, object]:
+    question = rule.question
+    return {
+        "name": rule.name,
+        "kind": rule.kind,
+        "enabled": rule.enabled,
+        "severity": rule.severity,
+        "by": rule.by,
+        "match": _globs(rule.selection.match),
+        "exclude": [_globs(each) for each in rule.selection.exclude],
+        "when": rule.condition,
+        "clear_when": rule.clear_when and rule.clear_when.text,
+        "for": rule.pending_for,
+        "keep_firing_for": rule.keep_firing_for,
+        **{key: question and getattr(question, key) for key in ("table", "query", "within", "time_field")},
+        "notify": rule.notify,
+        "watch_list": rule.watch_list,
+        "repeat": rule.repeat,
+        "labels": rule.labels,
+        "summary": rule.summary and rule.summary.source,
+        "runbook_url": rule.runbook_url or None,
+        "origins": [str(place) for place in rule.origins],
+    }

@@ -1,0 +1,1 @@
+"""Rules run over time, with no instance: on made-up measures, or on stored snapshots."""
