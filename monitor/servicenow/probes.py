@@ -74,21 +74,18 @@ def _probes_of(term: Term) -> Iterator[_Probe]:
 
 def _witness(client: Client, table: str, now: Timestamp) -> str | None:
     """A filter for one row, with its creation time so that only one shard is opened."""
-    try:
-        for query in (f"sys_created_on>={literal(now - _RECENT)}", ""):
-            for row in client.rows(
-                table, query, fields=["sys_id", "sys_created_on"], limit=5, count=False
-            ).rows:
-                if row.get("sys_id"):
-                    created = (
-                        f"^sys_created_on={escape(row['sys_created_on'])}"
-                        if row.get("sys_created_on")
-                        else ""
-                    )
-                    return equals("sys_id", row["sys_id"]) + created
-    except ReadError as error:
-        if error.failure.kind != "forbidden":
+    for query in (f"sys_created_on>={literal(now - _RECENT)}", ""):
+        try:
+            rows = client.rows(table, query, fields=["sys_id", "sys_created_on"], limit=1, count=False).rows
+        except ReadError as error:
+            if error.failure.kind == "forbidden":
+                continue
             raise
+        if rows and rows[0].get("sys_id"):
+            created = rows[0].get("sys_created_on")
+            return equals("sys_id", rows[0]["sys_id"]) + (
+                f"^sys_created_on={escape(created)}" if created else ""
+            )
     # The account may count rows that it may not list. Then the table as a whole has to do.
     return "" if client.count(table, "") else None
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from monitor.clock import Seconds, Timestamp
@@ -17,6 +17,7 @@ from monitor.units import format_duration
 
 _PROOF_LASTS: Seconds = 3600
 _STATISTICS_LAST: Seconds = 3600  # for a rule that sets no period on them itself
+_RESTS = (0, 1, 3, 7)  # the checks that a question sits out after each cancellation in a row
 _KEY = "tables"
 _FUNCTIONS: tuple[Function, ...] = ("min", "max", "avg", "sum")
 _ENDS_THE_ROUND = ("network", "throttled", "login")
@@ -34,10 +35,11 @@ def answer(
         alike.setdefault(replace(question, query=bounded(question.query), figures=()), []).append(question)
     if not alike:
         return ()
-    asker = _Asker(client, memory.recall(_KEY), now)
+    recalled = memory.recall(_KEY)
+    asker = _Asker(client, recalled, now)
     answers = [each for same in alike.values() for each in asker.answer(same)]
-    if asker.proofs != asker.recalled:
-        memory.remember(_KEY, asker.proofs)
+    if (learned := {"proofs": asker.proofs, "rests": asker.rests}) != recalled:
+        memory.remember(_KEY, learned)
     return tuple(answers)
 
 
@@ -46,30 +48,50 @@ class _Asker:
         self._client = client
         self._now = now
         self._trouble: Failure | None = None
+        self._cancellations = 0
         self._fresh: dict[tuple[str, Seconds], bool] = {}
-        self.recalled = recalled
-        self.proofs = {key: proof for key, proof in recalled.items() if abs(now - proof["at"]) < _PROOF_LASTS}
+        self._earlier_rests = recalled.get("rests", {})
+        self.rests: dict[str, Any] = {}  # of the questions that the instance keeps cancelling
+        proofs = recalled.get("proofs", {}).items()
+        self.proofs = {key: proof for key, proof in proofs if abs(now - proof["at"]) < _PROOF_LASTS}
 
     def answer(self, same: Sequence[TableQuestion]) -> list[TableAnswer]:
         """Questions that differ only in their figures share a request."""
-        if self._trouble:
-            return [TableAnswer(question, failure=self._trouble) for question in same]
-        figures = tuple(sorted({figure for question in same for figure in question.figures}))
+        merged = replace(same[0], figures=tuple(sorted({figure for each in same for figure in each.figures})))
         try:
-            groups = self._ask(replace(same[0], figures=figures))
+            groups = self._ask_sparingly(merged)
         except ReadError as error:
-            failure = error.failure
-            if failure.kind in _ENDS_THE_ROUND:
-                self._trouble = failure
-            elif len(same) > 1 and failure.kind in ("missing", "forbidden"):
+            if len(same) > 1 and error.failure.kind in ("missing", "forbidden"):
                 # One rule's misspelt figure must not break the others.
                 return [each for question in same for each in self.answer([question])]
-            return [TableAnswer(question, failure=failure) for question in same]
+            return [TableAnswer(question, failure=error.failure) for question in same]
         return [_worked_out(question, groups, self._now) for question in same]
 
-    def _ask(self, question: TableQuestion) -> list[Group]:
-        for flaw in flaws(question.query):
-            raise ReadError.of("unproven", f"The query cannot be used: {flaw.cause}.", flaw.mend)
+    def _ask_sparingly(self, question: TableQuestion) -> list[Group]:
+        key = hashlib.sha256(repr(question).encode()).hexdigest()[:16]
+        rest = self._earlier_rests.get(key, {"times": 0, "checks": 0})
+        if rest["times"] and (rest["checks"] or self._trouble):
+            self.rests[key] = rest | {"checks": max(rest["checks"] - 1, 0)}
+            raise ReadError(Failure(**rest["failure"]))
+        if self._trouble:
+            raise ReadError(self._trouble)
+        try:
+            return self._ask(question, key)
+        except ReadError as error:
+            failure = error.failure
+            if failure.kind == "cancelled":
+                self._cancellations += 1
+                failure = replace(failure, mend="Narrow the rule's query, or give it a shorter within.")
+                checks = _RESTS[min(rest["times"], len(_RESTS) - 1)]
+                self.rests[key] = {"times": rest["times"] + 1, "checks": checks, "failure": asdict(failure)}
+            # One cancellation may be that rule's fault. A second points to the instance.
+            if failure.kind in _ENDS_THE_ROUND or self._cancellations > 1:
+                self._trouble = error.failure
+            raise ReadError(failure) from None
+
+    def _ask(self, question: TableQuestion, key: str) -> list[Group]:
+        if found := flaws(question.query):
+            raise ReadError.of("unproven", f"The query cannot be used: {found[0].cause}.", found[0].mend)
         if question.table in STATISTICS:
             self._require_fresh(question)
         since = None if question.within is None else (self._now - question.within) // 1
@@ -77,7 +99,6 @@ class _Asker:
         fields = {function: _fields(question, function) for function in _FUNCTIONS}
         used = [*question.by, *(name for names in fields.values() for name in names)]
 
-        key = hashlib.sha256(repr(question).encode()).hexdigest()[:16]
         earlier = self.proofs.pop(key, None)  # put back only if all goes well
         proven = earlier is not None or prove(self._client, question.table, query, used, self._now)
         groups = self._client.stats(

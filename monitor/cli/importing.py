@@ -1,0 +1,79 @@
+"""`rules import`."""
+
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from monitor.cli.common import ConfigOption, Status, console, plain
+from monitor.problems import InputError, Problem, choose
+
+
+def import_rules(
+    config: ConfigOption = None,
+    instance: Annotated[
+        str | None,
+        typer.Option("--instance", metavar="NAME", help="Default: every instance.", show_default=False),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="A new file. Default: print.", show_default=False
+        ),
+    ] = None,
+) -> None:
+    """Write an instance's own event alert configurations as table rules. Overwrites no file.
+
+    Example: sysevent-monitor rules import --instance prod --output rules.d/native.yaml
+    """
+    from monitor.config.load import load_settings
+    from monitor.rules.importing import Import
+    from monitor.servicenow.client import Client, ReadError
+    from monitor.servicenow.memory import Forgetful
+    from monitor.servicenow.native import read_native_alerts
+
+    settings = load_settings(config)
+    if instance is not None and instance not in settings.instances:
+        raise InputError(Problem(f"There is no instance `{instance}`.", choose(instance, settings.instances)))
+    if output and output.exists():
+        raise _taken(output)
+
+    messages = console(stderr=True)
+    made = Import(can_mail=any(channel.type == "email" for channel in settings.channels.values()))
+    for name in [instance] if instance else settings.instances:
+        try:
+            with closing(Client(settings.instances[name], time.time, Forgetful())) as client:
+                made.add(name, *read_native_alerts(client))
+        except ReadError as error:
+            messages.print(plain(f"{name}: {error}", "red"))
+            messages.print("Nothing was imported.")
+            raise typer.Exit(Status.UNKNOWN) from None
+
+    if output:
+        _write(output, made.text)
+    else:
+        typer.echo(made.text, nl=False)
+    count = f"{len(made.names)} rule{'' if len(made.names) == 1 else 's'}"
+    messages.print(plain(f"Imported {count} into {output}." if output else f"Imported {count}."))
+    if made.notes:
+        messages.print(plain("\n  ".join(["Not carried over:", *made.notes]), "yellow"))
+    elif not made.names:
+        messages.print("The instance shows this account no alert configurations. Check its read ACL.")
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        if not path.parent.exists():
+            path.parent.mkdir(parents=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        raise _taken(path) from None
+    except OSError as error:
+        raise InputError(Problem(f"Cannot write {path}: {error.strerror}.")) from None
+
+
+def _taken(path: Path) -> InputError:
+    return InputError(Problem(f"{path} already exists.", "Name a new file, or remove that one first."))
