@@ -63,12 +63,9 @@ class Witness:
 
 def prove(client: Client, memory: Memory, clock: Clock) -> Timestamp:
     """Gives the instance's time, or raises. One request, unless the witnesses have to be found anew."""
-    known = memory.recall("proof")
-    witnesses = [Witness(**each) for each in known.get("witnesses", [])]
-    proved_skew = known.get("skew", 0)
-    remembered = bool(witnesses) and _found(client, witnesses) == [witnesses[0].created]
-    if not remembered:
-        witnesses = find_witnesses(client, clock())
+    proved_skew = memory.recall("proof").get("skew", 0)
+    remembered = _remembered(client, memory)
+    witnesses = remembered or find_witnesses(client, clock() + proved_skew)
 
     # Two clocks that agree need no proof. Otherwise the Date header may be a proxy's.
     now = instance_time(client)
@@ -81,10 +78,17 @@ def prove(client: Client, memory: Memory, clock: Clock) -> Timestamp:
     return instance_time(client)
 
 
-def prove_again(client: Client, memory: Memory) -> None:
+def prove_again(client: Client, memory: Memory) -> Timestamp:
     """For after an empty answer: access may have been lost since the check began."""
-    if witnesses := [Witness(**each) for each in memory.recall("proof").get("witnesses", [])]:
-        _require(client, witnesses, None)
+    if not _remembered(client, memory):
+        _require(client, find_witnesses(client, instance_time(client)), None)
+    return instance_time(client)
+
+
+def _remembered(client: Client, memory: Memory) -> list[Witness]:
+    """The last check's witnesses, if the proof holds with them. In time, rotation takes them away."""
+    witnesses = [Witness(**each) for each in memory.recall("proof").get("witnesses", [])]
+    return witnesses if witnesses and _found(client, witnesses) == [witnesses[0].created] else []
 
 
 def want_witness_with(memory: Memory, times: Collection[str]) -> None:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from monitor.clock import Clock, Timestamp
 from monitor.config.settings import Settings
-from monitor.servicenow import lateness, optional, proofs, questions, rotation, waits
+from monitor.servicenow import lateness, optional, proofs, questions, rotation, tables, waits
 from monitor.servicenow.client import Client
 from monitor.servicenow.errors import ReadError
 from monitor.servicenow.groups import PROCESS_ON, STARTED, EventGroup
@@ -135,6 +135,8 @@ class _Check:
         answers.starts = self._required(partial(questions.starts, self._client, window, finished))
         if answers.starts is None:
             return
+        if any(STARTED in group.by and PROCESS_ON in group.least for group in answers.starts):
+            proofs.want_witness_with(self._memory, (STARTED, PROCESS_ON))
         if lateness.any_late(answers.starts, self._settings.late_after):
             query = questions.finished_query(window, finished)
             count = partial(
@@ -146,17 +148,11 @@ class _Check:
 
     def _doubt_empty_answers(self) -> None:
         """Rows prove that the account saw them. No rows are believed only between two proofs."""
-        answers = self._answers
-        doubted = [name for name in ("backlog", "ended", "created") if getattr(answers, name) == []]
-        if answers.finished and answers.starts == []:
-            doubted.append("starts")
-        if answers.late is not None and lateness.any_late(answers.starts or [], self._settings.late_after):
-            doubted += [] if answers.late else ["late"]
+        doubted = self._answers.empty(self._settings.late_after)
         if doubted and not self._halt:
-            self._required(partial(proofs.prove_again, self._client, self._memory))
-        times = [PROCESS_ON] if any(PROCESS_ON in group.least for group in answers.finished) else []
-        if times and any(STARTED in group.by for group in answers.starts or []):
-            proofs.want_witness_with(self._memory, [*times, STARTED])
+            again = self._required(partial(proofs.prove_again, self._client, self._memory))
+            for name in () if again else doubted:
+                setattr(self._answers, name, None)
 
     def _required(self, read: Callable[[], T]) -> T | None:
         if self._halt:
@@ -184,7 +180,6 @@ class _Check:
         spelt = self._learned["spellings"] = spell_queues(
             self._answers.groups, self._memory.recall("spellings")
         )
-        tables = self._read_tables(table_questions)
         return Snapshot(
             time=self._now,
             window=self._settings.window,
@@ -192,7 +187,7 @@ class _Check:
             facts={spelt.get(queue, queue): each for queue, each in facts.items()},
             nodes=nodes,
             upgrading=upgrading,
-            tables=tables,
+            tables=self._read_tables(table_questions),
             unknown=frozenset(self._answers.unknown | self._unknown),
             absent=frozenset(self._absent - self._unknown),
             failure=self._failure,
@@ -201,6 +196,10 @@ class _Check:
 
     def _read_jobs(self, queues: set[str], behind: set[str]) -> tuple[dict[str, QueueFacts], int]:
         client = self._client
+        if self._light and self._requests + 3 > MOST_REQUESTS:
+            self._unknown.update((*_JOB_MEASURES, "nodes"))
+            self._problems.append("Jobs and nodes were left out too.")
+            return {}, 0
         jobs = self._optional(optional.JOBS, partial(optional.read_jobs, client), *_JOB_MEASURES)
         nodes = self._optional(optional.NODES, partial(optional.count_nodes, client), "nodes")
         if jobs is None:
@@ -219,10 +218,10 @@ class _Check:
         return facts, nodes or 0
 
     def _optional(self, table: str, read: Callable[[], T], *measures: str) -> T | None:
-        """A table that the account lacks makes its measures absent, and is left alone for a few checks."""
+        """A table that the account lacks makes its measures absent. Refused twice, it is asked less often."""
         lacking = self._learned.setdefault("lacking", self._memory.recall("lacking"))
         pause = min(4 * self._settings.interval, 3600)
-        if table not in lacking or not 0 <= self._clock() - lacking[table]["at"] < pause:
+        if table not in lacking or not 0 < lacking[table]["until"] - self._clock() <= pause:
             if self._halt:
                 self._unknown.update(measures)
                 return None
@@ -234,7 +233,8 @@ class _Check:
                     self._problems.append(f"{table} could not be read this time. {error.failure}")
                     self._halt = error.failure if error.failure.kind in _HALTING else None
                     return None
-                lacking[table] = {"at": self._clock(), "why": str(error.failure)}
+                until = self._clock() + pause if table in lacking else 0
+                lacking[table] = {"until": until, "why": str(error.failure)}
             else:
                 lacking.pop(table, None)
                 return answer
@@ -243,7 +243,12 @@ class _Check:
         return None
 
     def _read_tables(self, table_questions: Sequence[TableQuestion]) -> tuple[TableAnswer, ...]:
-        return ()
+        if self._halt or self._light:
+            return ()
+        answers = tables.answer(self._client, self._memory, table_questions, self._now)
+        # A rule's own query being cancelled is that rule's trouble; throttling is everyone's.
+        self._halt = next((a.failure for a in answers if a.failure and a.failure.kind == "throttled"), None)
+        return answers
 
     def _set_pace(self) -> None:
         if self._halt and self._halt.kind in _STRAIN:

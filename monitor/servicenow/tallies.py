@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from monitor.clock import Timestamp
+from monitor.clock import Seconds, Timestamp
 from monitor.servicenow.groups import UPDATED, EventGroup, Key, by_key
+from monitor.servicenow.lateness import any_late
 from monitor.servicenow.rotation import count_created
 from monitor.snapshot import DEFAULT_QUEUE, Tally
 
@@ -32,6 +33,15 @@ class Answers:
         every = (*(self.backlog or []), *(self.ended or []), *(self.created or []))
         return [group for group in every if not group.transferred]
 
+    def empty(self, late_after: Seconds) -> list[str]:
+        """The names of the answers that were asked for and came back with no rows."""
+        names = [name for name in ("backlog", "ended", "created") if getattr(self, name) == []]
+        if self.finished and self.starts == []:
+            names.append("starts")
+        if self.late == Counter() and any_late(self.starts or [], late_after):
+            names.append("late")
+        return names
+
     @property
     def unknown(self) -> set[str]:
         return {
@@ -42,7 +52,10 @@ class Answers:
 _MEASURES = {
     "backlog": ("backlog", "claimed", "waiting", "oldest_claim", "oldest_wait"),
     "since": ("oldest_wait",),
-    "ended": ("finished", "errors", "error_ratio", "avg_duration", "max_duration", "busy_time", "idle_for"),
+    "ended": (
+        *("finished", "errors", "error_ratio", "avg_duration", "max_duration", "busy_time", "idle_for"),
+        *("max_delay", "late"),
+    ),
     "created": ("created",),
     "starts": ("max_delay", "late"),
     "late": ("late",),
