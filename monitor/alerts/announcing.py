@@ -86,7 +86,7 @@ def _tell(
             owed[destination] = "new_cause"
         elif reminder_due and (destination, alert.id) not in undelivered:
             owed[destination] = "reminder"
-    if not owed:
+    if not audience or not (owed or reminder_due):
         return Announcement(alert)
     told = tuple(dict.fromkeys([*alert.told, *owed]))
     return Announcement(

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Mapping
 from enum import IntEnum
 from pathlib import Path
 from typing import Annotated, TypeAlias
@@ -10,6 +11,10 @@ import typer
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+
+from monitor.clock import Timestamp, rfc3339
+
+SEVERITY_STYLES = {"info": "cyan", "warning": "yellow", "critical": "bold red"}
 
 
 class Status(IntEnum):
@@ -41,7 +46,7 @@ def console(*, stderr: bool = False) -> Console:
 
 def plain(text: str, style: str = "") -> Text:
     """Outside text for a terminal, without the control characters that would drive it."""
-    return Text("".join(c if c.isprintable() or c.isspace() else "?" for c in text), style=style)
+    return Text("".join(c if c.isprintable() or c in "\n\u3000" else "?" for c in text), style=style)
 
 
 def table(*headings: str, right: tuple[str, ...] = ()) -> Table:
@@ -53,3 +58,12 @@ def table(*headings: str, right: tuple[str, ...] = ()) -> Table:
 
 def print_json(data: object) -> None:
     typer.echo(json.dumps(data, indent=2, allow_nan=False))
+
+
+def labels_text(labels: Mapping[str, str]) -> Text:
+    return plain(" ".join(f"{name}={value}" for name, value in labels.items()))
+
+
+def short_time(time: Timestamp | None) -> str:
+    """UTC, to the second."""
+    return "" if time is None else rfc3339(time).replace("T", " ").removesuffix("Z")

@@ -15,6 +15,13 @@ from monitor.store.database import upsert
 from monitor.store.tables import checks, queue_samples, snapshots
 
 
+class Progress(NamedTuple):
+    """Enough of a check to tell whether the next is due."""
+
+    slot: Timestamp
+    retry_at: Timestamp | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Check:
     """What /metrics and the pages show of an instance, and what its next check starts from."""
@@ -34,6 +41,10 @@ class Check:
     last_seen: Mapping[str, Timestamp] = field(default_factory=dict)  # by queue
     broken_rules: tuple[str, ...] = ()
 
+    @property
+    def progress(self) -> Progress:
+        return Progress(self.slot, self.retry_at)
+
     def is_fresh(self, now: Timestamp, interval: Seconds) -> bool:
         return abs(now - self.checked_at) <= max(2 * interval, 60)
 
@@ -46,14 +57,6 @@ class RuleState:
     worst: Values | None = None
 
 
-class Progress(NamedTuple):
-    """Enough of a check to tell whether the next is due."""
-
-    slot: Timestamp
-    complete: bool
-    retry_at: Timestamp | None
-
-
 _CHECK = Codec(Check)
 _RULES = Codec(dict[str, RuleState])
 SNAPSHOT = Codec(Snapshot)
@@ -62,8 +65,8 @@ SNAPSHOT = Codec(Snapshot)
 def save(connection: Connection, check: Check, rules: dict[str, RuleState], snapshot: Snapshot) -> None:
     """A retry replaces what its slot held."""
     key = {"instance": check.instance, "slot": check.slot}
-    latest = {"complete": check.complete, "retry_at": check.retry_at}
-    upsert(connection, checks, {**key, **latest, "record": _CHECK.pack(check), "rules": _RULES.pack(rules)})
+    latest = {"retry_at": check.retry_at, "record": _CHECK.pack(check), "rules": _RULES.pack(rules)}
+    upsert(connection, checks, {**key, **latest})
     upsert(connection, snapshots, {**key, "record": SNAPSHOT.pack(snapshot)})
     connection.execute(delete(queue_samples).filter_by(**key))
     samples = [{**key, "queue": queue, **values} for queue, values in check.queues.items()]
@@ -71,8 +74,8 @@ def save(connection: Connection, check: Check, rules: dict[str, RuleState], snap
 
 
 def progress(connection: Connection) -> dict[str, Progress]:
-    rows = connection.execute(select(checks.c.instance, checks.c.slot, checks.c.complete, checks.c.retry_at))
-    return {row.instance: Progress(row.slot, row.complete, row.retry_at) for row in rows}
+    rows = connection.execute(select(checks.c.instance, checks.c.slot, checks.c.retry_at))
+    return {row.instance: Progress(row.slot, row.retry_at) for row in rows}
 
 
 def latest(connection: Connection, instances: Collection[str]) -> dict[str, Check]:

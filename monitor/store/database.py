@@ -90,7 +90,7 @@ def _sqlite_engine(url: URL) -> Engine:
 
 
 def _postgresql_engine(url: URL) -> Engine:
-    # Without these a server that vanishes holds a thread until the kernel gives up, after a quarter of an hour.
+    # Without these, a server that vanishes holds a thread for a quarter of an hour.
     patience = {
         "connect_timeout": "5",
         "keepalives_idle": "10",

@@ -1,7 +1,6 @@
 """The schema. A change here needs a migration; a test compares the two."""
 
 from sqlalchemy import (
-    Boolean,
     Column,
     Dialect,
     Double,
@@ -54,7 +53,6 @@ checks = Table(
     metadata,
     Column("instance", Text, primary_key=True),
     Column("slot", Double, nullable=False),
-    Column("complete", Boolean, nullable=False),
     Column("retry_at", Double),
     Column("record", LargeBinary, nullable=False),
     Column("rules", LargeBinary, nullable=False),

@@ -37,7 +37,6 @@ def _checks() -> None:
         "checks",
         sa.Column("instance", sa.Text, primary_key=True),
         sa.Column("slot", sa.Double, nullable=False),
-        sa.Column("complete", sa.Boolean, nullable=False),
         sa.Column("retry_at", sa.Double),
         sa.Column("record", sa.LargeBinary, nullable=False),
         sa.Column("rules", sa.LargeBinary, nullable=False),

@@ -1,0 +1,5 @@
+"""`python -m monitor` is the `sysevent-monitor` command."""
+
+from monitor.cli.app import main
+
+main()

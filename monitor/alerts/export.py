@@ -1,0 +1,42 @@
+"""Alerts as the commands' JSON has them. Scripts rely on these keys."""
+
+from dataclasses import asdict
+from typing import Any
+
+from monitor.alerts.alert import Alert
+from monitor.clock import Timestamp, rfc3339
+
+
+def alert_as_json(alert: Alert) -> dict[str, Any]:
+    return {
+        "id": alert.id,
+        "instance": alert.instance,
+        "rule": alert.rule,
+        "severity": alert.severity,
+        "labels": dict(alert.labels),
+        "state": alert.state,
+        "summary": alert.summary,
+        "condition": alert.condition or None,
+        "active_at": _time(alert.active_at),
+        "fired_at": _time(alert.fired_at),
+        "resolved_at": _time(alert.resolved_at),
+        "reset_at": _time(alert.reset_at),
+        "resolution": alert.resolution or None,
+        "held": alert.held or None,
+        "cause": cause_as_json(alert),
+        "top_events": [asdict(event) for event in alert.diagnosis.top_events],
+        "outlook": alert.diagnosis.outlook or None,
+        "values": dict(alert.values),
+        "at_firing": dict(alert.at_firing) if alert.state != "pending" else None,
+        "at_peak": dict(alert.at_peak),
+        "at_end": dict(alert.values) if alert.state == "resolved" else None,
+        "link": alert.link or None,
+    }
+
+
+def cause_as_json(alert: Alert) -> dict[str, Any] | None:
+    return asdict(alert.diagnosis.cause) if alert.diagnosis.cause else None
+
+
+def _time(time: Timestamp | None) -> str | None:
+    return None if time is None else rfc3339(time)

@@ -1,0 +1,125 @@
+"""`check`: read and judge once, storing and sending nothing."""
+
+from typing import TYPE_CHECKING, Any
+
+import typer
+from rich.console import Console
+from rich.padding import Padding
+from rich.text import Text
+
+from monitor.cli.common import (
+    SEVERITY_STYLES,
+    ConfigOption,
+    JsonOption,
+    Status,
+    console,
+    plain,
+    print_json,
+    table,
+)
+from monitor.clock import rfc3339
+from monitor.measures import format_value
+
+if TYPE_CHECKING:
+    from monitor.alerts.alert import Alert
+    from monitor.inspection import Inspection
+
+_COLUMNS = {
+    "Backlog": "backlog",
+    "Oldest wait": "oldest_wait",
+    "Created": "created",
+    "Finished": "finished",
+    "Errors": "errors",
+    "Late": "late",
+    "Jobs": "jobs",
+}
+
+
+def check(config: ConfigOption = None, as_json: JsonOption = False) -> None:
+    """Read the queues and judge the rules once. Stores and sends nothing, and ignores `for`.
+
+    Exits with 0 when all is clear, 1 when a rule matches, and 3 when something could not be read or judged.
+
+    Example: sysevent-monitor check --json
+    """
+    import time
+
+    from monitor.config.load import load_settings
+    from monitor.inspection import inspect_all
+    from monitor.rules.loading import load_rules
+
+    settings = load_settings(config)
+    inspections = inspect_all(settings, load_rules(settings), time.time)
+    if as_json:
+        print_json({"instances": [_as_json(each) for each in inspections]})
+    else:
+        for index, each in enumerate(inspections):
+            if index:
+                console().print()
+            _show(console(), each)
+    if any(each.matches for each in inspections):
+        raise typer.Exit(Status.MATCH)
+    raise typer.Exit(Status.OK if all(each.is_known for each in inspections) else Status.UNKNOWN)
+
+
+def _as_json(inspection: "Inspection") -> dict[str, Any]:
+    from monitor.alerts.export import cause_as_json
+
+    snapshot = inspection.snapshot
+    return {
+        "name": inspection.instance,
+        "status": "ok" if inspection.is_known else "unknown",
+        "time": rfc3339(snapshot.time),
+        "requests": snapshot.requests,
+        "problems": inspection.problems,
+        "queues": {queue: snapshot.queue_values(queue) for queue in sorted(snapshot.queues)},
+        "matches": [
+            {
+                "rule": alert.rule,
+                "severity": alert.severity,
+                "labels": dict(alert.labels),
+                "summary": alert.summary,
+                "cause": cause_as_json(alert),
+                "outlook": alert.diagnosis.outlook or None,
+                "values": {name: alert.values.get(name) for name in alert.watches},
+                "link": alert.link or None,
+            }
+            for alert in inspection.matches
+        ],
+    }
+
+
+def _show(out: Console, inspection: "Inspection") -> None:
+    snapshot, count = inspection.snapshot, len(inspection.matches)
+    if count:
+        verdict = Text(f"{count} match{'es' if count > 1 else ''}", "bold red")
+    else:
+        verdict = Text("all clear", "bold green") if inspection.is_known else Text("unknown", "bold yellow")
+    about = f"  {rfc3339(snapshot.time)}, {snapshot.requests} request{'s' if snapshot.requests != 1 else ''}"
+    out.print(Text.assemble((inspection.instance, "bold"), ": ", verdict, (about, "dim")))
+
+    if "backlog" not in snapshot.unknown:
+        queues = table("Queue", *_COLUMNS, right=tuple(_COLUMNS))
+        for queue in sorted(snapshot.queues):
+            values = snapshot.queue_values(queue)
+            cells = (
+                "-" if name in snapshot.absent else format_value(name, values[name])
+                for name in _COLUMNS.values()
+            )
+            queues.add_row(plain(queue), *cells)
+        out.print()
+        out.print(queues)
+    for alert in inspection.matches:
+        out.print()
+        _show_match(out, alert)
+    for problem in inspection.problems:
+        out.print()
+        out.print(Text.assemble(("problem ", "yellow"), plain(problem)))
+
+
+def _show_match(out: Console, alert: "Alert") -> None:
+    out.print(Text.assemble((alert.severity, SEVERITY_STYLES[alert.severity]), " ", (alert.rule, "bold")))
+    cause = alert.diagnosis.cause
+    for line in (alert.summary, cause and cause.text, alert.diagnosis.outlook, cause and cause.mend):
+        if line:
+            out.print(Padding.indent(plain(line), 2), soft_wrap=False)

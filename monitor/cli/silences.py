@@ -1,0 +1,161 @@
+"""`silences`: quiet for a time."""
+
+import re
+import time
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from monitor.cli import times
+from monitor.cli.common import (
+    ConfigOption,
+    JsonOption,
+    console,
+    labels_text,
+    plain,
+    print_json,
+    short_time,
+    table,
+)
+from monitor.cli.stored import database_of, has_database
+from monitor.clock import rfc3339
+from monitor.problems import InputError, Problem, nearest
+
+if TYPE_CHECKING:
+    from monitor.alerts.silences import Silence
+
+app = typer.Typer(help="Hold back notices for a time. Alerts are still recorded.", no_args_is_help=True)
+
+_ALIASES = {"rule": "alertname", "instance": "sn_instance"}
+_USUAL_LABELS = ("alertname", "sn_instance", "severity", "queue", "event", *_ALIASES)
+
+
+@app.command()
+def add(
+    matchers: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="LABEL=GLOB...",
+            help="All must match. Labels: rule, instance, severity, queue, event and a rule's own.",
+            show_default=False,
+        ),
+    ],
+    length: Annotated[
+        str | None, typer.Option("--for", metavar="DURATION", help="How long. Default: 2h.")
+    ] = None,
+    start: Annotated[
+        str, typer.Option(metavar="TIME", help="When it begins: a time, or a duration from now.")
+    ] = "now",
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="When it ends, in place of --for.")
+    ] = None,
+    comment: Annotated[str, typer.Option(help="Why, for whoever wonders later.")] = "",
+    config: ConfigOption = None,
+) -> None:
+    """Silence the alerts that match. One that outlasts the silence is then announced.
+
+    Example: sysevent-monitor silences add instance=prod queue=text_index --for 6h --comment "Re-index"
+    """
+    from monitor.alerts.silences import Silence, covers
+    from monitor.config.load import load_settings
+    from monitor.store import alerts, silences
+
+    if length and until:
+        raise InputError(Problem("Give --for or --until, not both."))
+    now = time.time()
+    starts_at = times.moment(start, "--start", now, ahead=True)
+    ends_at = (
+        times.moment(until, "--until", now, ahead=True)
+        if until
+        else starts_at + times.duration(length or "2h", "--for")
+    )
+    if ends_at <= max(starts_at, now):
+        raise InputError(
+            Problem("The silence would be over before it began.", "Times are UTC unless they name an offset.")
+        )
+    silence = Silence(matchers=_parse(matchers), starts_at=starts_at, ends_at=ends_at, comment=comment)
+    with database_of(load_settings(config)) as database, database.writing() as connection:
+        silence = silences.add(connection, silence)
+        covered = sum(covers(silence.matchers, alert) for alert in alerts.open_alerts(connection))
+    console().print(
+        f"Silence {silence.id} lasts until {rfc3339(ends_at)}. Open alerts that it matches: {covered}."
+    )
+
+
+@app.command("list")
+def list_silences(config: ConfigOption = None, as_json: JsonOption = False) -> None:
+    """List the silences that are in force or to come.
+
+    Example: sysevent-monitor silences list
+    """
+    from monitor.config.load import load_settings
+    from monitor.store import silences
+
+    settings, found = load_settings(config, need_instances=False), []
+    if has_database(settings):
+        with database_of(settings) as database, database.reading() as connection:
+            found = silences.ending_after(connection, time.time())
+    if as_json:
+        print_json(
+            [
+                {**vars(each), "starts_at": rfc3339(each.starts_at), "ends_at": rfc3339(each.ends_at)}
+                for each in found
+            ]
+        )
+    elif found:
+        _show(found)
+    else:
+        console().print("No silence is in force.")
+
+
+@app.command()
+def remove(
+    silence_id: Annotated[
+        int, typer.Argument(metavar="ID", help="From `silences list`.", show_default=False)
+    ],
+    config: ConfigOption = None,
+) -> None:
+    """End a silence now. What it held back is announced at the next check.
+
+    Example: sysevent-monitor silences remove 3
+    """
+    from monitor.config.load import load_settings
+    from monitor.store import silences
+
+    settings, ended = load_settings(config, need_instances=False), False
+    if has_database(settings):
+        with database_of(settings) as database, database.writing() as connection:
+            ended = silences.end(connection, silence_id, time.time())
+    if not ended:
+        raise InputError(
+            Problem(f"There is no silence {silence_id} to end.", "`silences list` shows those in force.")
+        )
+    console().print(f"Silence {silence_id} has ended.")
+
+
+def _parse(matchers: Iterable[str]) -> dict[str, list[str]]:
+    parsed: dict[str, list[str]] = {}
+    for matcher in matchers:
+        match = re.fullmatch(r"\s*(\w+)\s*=(?![=~])\s*([\"']?)(.+?)\2\s*", matcher)
+        if match is None or not matcher.isprintable():
+            raise InputError(
+                Problem(f"{matcher!r} is not a matcher.", "Write LABEL=GLOB, such as queue=flow_*.")
+            )
+        label = match[1].lower() if match[1].lower() in _USUAL_LABELS else match[1]
+        if label not in _USUAL_LABELS and (meant := nearest(label, _USUAL_LABELS)):
+            console(stderr=True).print(
+                f"Only a rule of yours can have the label {label}. Did you mean {meant}?"
+            )
+        parsed.setdefault(_ALIASES.get(label, label), []).append(match[3])
+    return parsed
+
+
+def _show(found: Iterable["Silence"]) -> None:
+    listing = table("ID", "Matches", "From (UTC)", "Until", "Comment", right=("ID",))
+    for each in found:
+        matchers = labels_text({label: ",".join(globs) for label, globs in each.matchers.items()})
+        listing.add_row(
+            str(each.id), matchers, short_time(each.starts_at), short_time(each.ends_at), plain(each.comment)
+        )
+    console().print(listing)

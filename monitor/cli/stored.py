@@ -1,0 +1,30 @@
+"""The database, for the commands that look at what the daemon recorded."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING
+
+from monitor.cli.common import console
+
+if TYPE_CHECKING:
+    from monitor.config.settings import Settings
+    from monitor.store.database import Database
+
+
+@contextmanager
+def database_of(settings: "Settings") -> Iterator["Database"]:
+    from monitor.store.opening import open_database
+
+    with closing(open_database(settings.database.get_secret_value())) as database:
+        yield database
+
+
+def has_database(settings: "Settings") -> bool:
+    """Looking must not make one: it might be in the wrong place, or belong to the wrong user."""
+    from monitor.store.opening import missing_file
+
+    if path := missing_file(settings.database.get_secret_value()):
+        console(stderr=True).print(
+            f"There is no database at {path}: the daemon has not run with this configuration."
+        )
+    return path is None

@@ -1,0 +1,94 @@
+"""Keeps a courier at work for each channel that has something to send."""
+
+import logging
+import threading
+from contextlib import closing
+from functools import partial
+
+from monitor.alerts.alert import Alert
+from monitor.alerts.announcing import report
+from monitor.clock import Timestamp
+from monitor.daemon.recording import is_newest
+from monitor.daemon.tasks import Tasks
+from monitor.notify.channel import Channel, DeliveryError
+from monitor.notify.channels import open_channel
+from monitor.notify.outbox import Courier
+from monitor.runtime import Runtime, Setup
+from monitor.store import outbox
+from monitor.store.leases import Leases
+
+log = logging.getLogger(__name__)
+
+_RESEND_EVERY = 60
+
+
+class Dispatcher:
+    def __init__(self, runtime: Runtime, leases: Leases, tasks: Tasks, stopping: threading.Event) -> None:
+        self._runtime = runtime
+        self._leases = leases
+        self._tasks = tasks
+        self._stopping = stopping
+        self._open: dict[str, tuple[Setup, Channel]] = {}  # kept between notices for the sake of their tokens
+        self._resent_at: dict[str, Timestamp] = {}
+
+    def dispatch(self, *, until_done: bool = False) -> None:
+        """`until_done` is for a single run: it has no later, so it waits for leases and not for back-offs."""
+        setup = self._runtime.setup
+        with self._runtime.database.reading() as connection:
+            names = outbox.channels_with_work(connection)
+            if not names <= setup.settings.channels.keys() and not is_newest(connection, setup):
+                names &= setup.settings.channels.keys()
+        for name in names | {name for name in setup.settings.channels if self._is_resend_due(setup, name)}:
+            self._tasks.start(f"channel {name}", partial(self._work, setup, name, until_done))
+
+    def send_unrecorded(self, alert: Alert) -> None:
+        """One attempt on each channel, past the outbox: for when the outbox itself is the trouble."""
+        setup = self._runtime.setup
+        for notice in report(alert, setup.settings.channels, self._runtime.clock()):
+            try:
+                with closing(self._open_channel(setup, notice.channel)) as channel:
+                    channel.send(notice, notice.recipients)
+            except Exception as error:
+                cause = error if isinstance(error, DeliveryError) else type(error).__name__
+                log.error("Could not send %s: %s", alert.rule, cause, extra={"channel": notice.channel})
+
+    def close(self) -> None:
+        for _, channel in self._open.values():
+            channel.close()
+
+    def _work(self, setup: Setup, name: str, until_done: bool) -> None:
+        runtime = self._runtime
+        courier = Courier(
+            name=name,
+            channel=self._channel(setup, name),
+            channels=setup.settings.channels,
+            database=runtime.database,
+            leases=self._leases,
+            clock=runtime.clock,
+            vitals=runtime.vitals,
+            stopping=self._stopping,
+        )
+        while not courier.deliver(skip_backoff=until_done) and until_done and not self._stopping.wait(0.5):
+            pass
+        if self._is_resend_due(setup, name):
+            self._resent_at[name] = runtime.clock()
+            courier.resend()
+
+    def _is_resend_due(self, setup: Setup, name: str) -> bool:
+        channel = setup.settings.channels.get(name)
+        since = abs(self._runtime.clock() - self._resent_at.get(name, 0))
+        return bool(
+            channel and channel.needs_resending and since >= min(_RESEND_EVERY, setup.settings.interval)
+        )
+
+    def _channel(self, setup: Setup, name: str) -> Channel | None:
+        if name in self._open and self._open[name][0] is not setup:
+            self._open.pop(name)[1].close()
+        if name not in setup.settings.channels:
+            return None
+        if name not in self._open:
+            self._open[name] = (setup, self._open_channel(setup, name))
+        return self._open[name][1]
+
+    def _open_channel(self, setup: Setup, name: str) -> Channel:
+        return open_channel(name, setup.settings, setup.templates, self._runtime.clock, self._runtime.client)

@@ -1,0 +1,196 @@
+"""The loop: `schedule` ticks, and the slots decide what is due."""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import schedule
+
+from monitor.clock import slot_of
+from monitor.daemon import systemd
+from monitor.daemon.checking import Checker, is_due
+from monitor.daemon.dispatch import Dispatcher
+from monitor.daemon.recording import declare_newest, is_newest, retire_instance
+from monitor.daemon.reloading import Reloader
+from monitor.daemon.self_watch import FaultAlarm, Heartbeat
+from monitor.daemon.tasks import Tasks
+from monitor.runtime import Runtime, Setup
+from monitor.store import alerts, checks, retention
+from monitor.store.checks import Progress
+from monitor.store.errors import StoreError
+from monitor.store.leases import RENEW_EVERY, Leases
+
+log = logging.getLogger(__name__)
+
+_TICK = 0.1
+_STUCK = 3600  # every request has a deadline, so a task that takes this long will never end
+_GRACE = 6  # for work in hand at a stop; what is cut off is done again at the next start
+
+
+class Loop:
+    """Its own thread only starts tasks, so nothing that hangs or raises can stop it."""
+
+    def __init__(self, runtime: Runtime, load: Callable[[], Setup], owner: str) -> None:
+        self.stopping = threading.Event()
+        self._runtime = runtime
+        self._leases = Leases(runtime.database, runtime.clock, owner)
+        self._tasks = Tasks(runtime.vitals, self.stopping)
+        self._checker = Checker(runtime, self._leases)
+        self._dispatcher = Dispatcher(runtime, self._leases, self._tasks, self.stopping)
+        self._reloader = Reloader(runtime, load)
+        self._heartbeat = Heartbeat(runtime)
+        self._alarm = FaultAlarm(runtime, self._dispatcher.send_unrecorded)
+        self._progress: dict[str, Progress] = {}  # as last read, which spares most ticks a query
+        self._mended = set(runtime.setup.settings.instances)
+        self._declared: Setup | None = None
+        self._reload_asked = False
+        self._pruned_slot = 0.0
+
+    def run(self) -> None:
+        """Until `stopping` is set."""
+        scheduler = schedule.Scheduler()
+        jobs = {
+            "slots": (_TICK, self._start_due_checks),
+            "outbox": (1, self._dispatcher.dispatch),
+            "leases": (RENEW_EVERY, self._leases.renew),
+            "files": (1, self._watch_files),
+            "upkeep": (RENEW_EVERY, self._keep_house),
+            "alarm": (1, self._alarm.review),
+        }
+        for name, (period, work) in jobs.items():
+            scheduler.every(period).seconds.do(self._tasks.start, name, work)  # type: ignore[arg-type]
+        scheduler.every(min(1, systemd.watchdog_period() or 1)).seconds.do(self._note_progress)  # type: ignore[arg-type]
+        scheduler.run_all()
+        while not self.stopping.wait(_TICK / 2):
+            tick(scheduler)
+        self._wind_down()
+
+    def run_once(self) -> None:
+        """One check of each instance, then one attempt at each notice."""
+        finished = threading.Event()
+        threading.Thread(target=self._renew_until, args=(finished,), daemon=True).start()
+        try:
+            self._declare()
+            for instance in self._runtime.setup.settings.instances:
+                self._tasks.start(f"instance {instance}", partial(self._check_now, instance))
+            for step in (self._keep_house, partial(self._dispatcher.dispatch, until_done=True)):
+                self._finish_tasks()
+                step()
+            self._finish_tasks()
+            self._dispatcher.dispatch()  # reports of what could not be delivered
+            self._finish_tasks()
+        finally:
+            finished.set()
+            self._wind_down()
+
+    def ask_to_reload(self) -> None:
+        """Safe in a signal handler."""
+        self._reload_asked = True
+
+    def _note_progress(self) -> None:
+        if self._tasks.longest_running() < _STUCK:
+            self._runtime.vitals.note_progress()
+            if systemd.watchdog_period():
+                systemd.notify("WATCHDOG=1")
+
+    def _declare(self) -> None:
+        setup = self._runtime.setup
+        if self._declared is None:
+            self._leases.take_back()
+        if self._declared is not setup:
+            with self._runtime.database.writing() as connection:
+                declare_newest(connection, setup)
+            self._declared = setup
+
+    def _start_due_checks(self) -> None:
+        self._declare()
+        if self._due():
+            with self._runtime.database.reading() as connection:
+                self._progress = checks.progress(connection)
+            for instance in self._due():
+                self._tasks.start(f"instance {instance}", partial(self._check, instance))
+
+    def _due(self) -> list[str]:
+        settings, now = self._runtime.setup.settings, self._runtime.clock()
+        return [
+            instance
+            for instance in settings.instances
+            if instance in self._mended or is_due(self._progress.get(instance), now, settings.interval)
+        ]
+
+    def _check(self, instance: str) -> None:
+        mended = instance in self._mended
+        self._mended.discard(instance)
+        if self._checker.check(instance, mended=mended):
+            self._tasks.start("outbox", self._dispatcher.dispatch)
+            self._tasks.start("heartbeat", self._heartbeat.beat)
+        else:
+            self.stopping.wait(1)  # another replica is at it; look again in a moment
+
+    def _check_now(self, instance: str) -> None:
+        while not self._checker.check(instance, mended=True) and not self.stopping.wait(0.5):
+            pass
+        self._heartbeat.beat()
+
+    def _watch_files(self) -> None:
+        asked, self._reload_asked = self._reload_asked, False
+        if not (self._reloader.has_changed() or asked):
+            return
+        reloaded = self._reloader.reload()
+        systemd.notify("STATUS=" + ("Watching" if reloaded else "Watching; the last reload failed"))
+        instances = self._runtime.setup.settings.instances
+        if asked:
+            for instance in instances:
+                self._runtime.client(instance).allow_login()
+        if asked or reloaded:
+            self._mended = set(instances)
+
+    def _keep_house(self) -> None:
+        runtime, setup = self._runtime, self._runtime.setup
+        with runtime.database.reading() as connection:
+            removed = alerts.instances_with_open_alerts(connection) - setup.settings.instances.keys()
+            may_retire = is_newest(connection, setup)
+        for instance in removed if may_retire else ():
+            self._tasks.start(
+                f"instance {instance}", partial(retire_instance, runtime, self._leases, setup, instance)
+            )
+        slot = slot_of(runtime.clock(), setup.settings.interval)
+        if slot != self._pruned_slot:
+            with runtime.database.writing() as connection:
+                retention.prune(connection, setup.settings.retention, runtime.clock())
+            self._pruned_slot = slot
+
+    def _renew_until(self, finished: threading.Event) -> None:
+        while not finished.wait(RENEW_EVERY):
+            with suppress(StoreError):  # the work itself will meet the same fault, and report it
+                self._leases.renew()
+
+    def _finish_tasks(self) -> None:
+        while not self._tasks.wait(_TICK) and not self.stopping.is_set():
+            pass
+
+    def _wind_down(self) -> None:
+        self.stopping.set()
+        if self._tasks.wait(_GRACE):
+            self._dispatcher.close()
+            self._runtime.close()
+            return
+        log.warning("Stopping with work in hand; it will be done again")
+        # On a thread of its own, since a database that hangs must not hold up the exit either.
+        releasing = threading.Thread(target=self._release, daemon=True)
+        releasing.start()
+        releasing.join(1)
+
+    def _release(self) -> None:
+        with suppress(StoreError):
+            self._leases.take_back()
+
+
+def tick(scheduler: schedule.Scheduler) -> None:
+    """`schedule` reckons in local wall time. When that is set back, as each autumn, it would wait an hour."""
+    if (scheduler.idle_seconds or 0) > 2 * _TICK:
+        scheduler.run_all()
+    else:
+        scheduler.run_pending()

@@ -1,0 +1,179 @@
+"""The one transaction in which a snapshot, its alerts and the notices that they owe are written."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from sqlalchemy import Connection
+
+from monitor.alerts.alert import Alert
+from monitor.alerts.announcing import announce, compose
+from monitor.alerts.judging import judge
+from monitor.alerts.lifecycle import retire
+from monitor.alerts.silences import why_quiet
+from monitor.clock import Seconds, Timestamp, slot_of
+from monitor.rules.findings import Verdict
+from monitor.runtime import Runtime, Setup
+from monitor.snapshot import FailureKind, Snapshot
+from monitor.store import alerts, checks, memory, outbox, silences
+from monitor.store.checks import Check, RuleState
+from monitor.store.leases import Leases
+
+log = logging.getLogger(__name__)
+
+# The first wait before another try within the slot; each later one is three times as long.
+_RETRY_AFTER: Mapping[FailureKind, Seconds] = {"network": 10, "bad_reply": 20, "throttled": 60}
+
+
+@dataclass(frozen=True)
+class Reading:
+    instance: str
+    slot: Timestamp
+    snapshot: Snapshot
+    duration: Seconds
+
+
+def lease_of(instance: str) -> str:
+    return f"instance {instance}"
+
+
+def declare_newest(connection: Connection, setup: Setup) -> None:
+    memory.remember(connection, "monitor", "setup", {"digest": setup.digest})
+
+
+def is_newest(connection: Connection, setup: Setup) -> bool:
+    """Only the most recently loaded setup may retire a rule, an instance or a channel."""
+    return memory.recall(connection, "monitor", "setup").get("digest") == setup.digest
+
+
+def record(
+    runtime: Runtime, leases: Leases, setup: Setup, reading: Reading, last: Check | None
+) -> list[Alert]:
+    """The caller holds the instance's lease, which lets the rules run outside the transaction."""
+    instance, slot = reading.instance, reading.slot
+    with runtime.database.reading() as connection:
+        before = alerts.open_alerts(connection, instance)
+        previous = checks.snapshot_before(connection, instance, slot)
+        may_retire = is_newest(connection, setup)
+    now = runtime.clock()
+    check = _summarise(reading, last, setup.settings.retention.snapshots, now)
+    judgement = judge(
+        setup.rules,
+        reading.snapshot,
+        instance=instance,
+        url=setup.settings.instances[instance].url,
+        slot=slot,
+        open_alerts=before,
+        known_queues=check.last_seen,
+        previous=previous,
+        may_retire=may_retire,
+    )
+    states = {verdict.rule.name: _state_of(verdict) for verdict in judgement.verdicts}
+    check = replace(
+        check, broken_rules=tuple(name for name, state in states.items() if state.health == "broken")
+    )
+
+    with runtime.database.writing() as connection:
+        leases.verify(connection, lease_of(instance))
+        checks.save(connection, check, states, reading.snapshot)
+        after = _save_alerts(connection, setup, before, judgement.alerts, slot, now)
+
+    runtime.vitals.count("rule_errors", instance, len(check.broken_rules))
+    _log_check(check, last)
+    _log_changes(before, after)
+    return after
+
+
+def retire_instance(runtime: Runtime, leases: Leases, setup: Setup, instance: str) -> None:
+    """End the alerts of an instance that is no longer configured, so that none stays open at a receiver."""
+    now = runtime.clock()
+    slot = slot_of(now, setup.settings.interval)
+    with leases.claim(lease_of(instance)) as ours:
+        if ours:
+            with runtime.database.writing() as connection:
+                leases.verify(connection, lease_of(instance))
+                before = alerts.open_alerts(connection, instance)
+                ended = [retire(alert, slot, "the instance was removed") for alert in before]
+                after = _save_alerts(connection, setup, before, list(filter(None, ended)), slot, now)
+            _log_changes(before, after)
+
+
+def _summarise(reading: Reading, last: Check | None, retention: Seconds, now: Timestamp) -> Check:
+    snapshot = reading.snapshot
+    last_seen = {queue: at for queue, at in (last.last_seen if last else {}).items() if now - at <= retention}
+    last_seen |= dict.fromkeys(snapshot.queues, now)
+    tries = last.tries + 1 if last and last.slot == reading.slot else 1
+    wait = _RETRY_AFTER.get(snapshot.failure.kind) if snapshot.failure else None
+    return Check(
+        instance=reading.instance,
+        slot=reading.slot,
+        checked_at=now,
+        duration=reading.duration,
+        requests=snapshot.requests,
+        complete=snapshot.complete,
+        succeeded_at=now if snapshot.complete else last.succeeded_at if last else None,
+        failure=snapshot.failure,
+        problems=snapshot.problems,
+        tries=tries,
+        retry_at=wait and now + wait * 3 ** min(tries - 1, 8),
+        queues={queue: snapshot.queue_values(queue) for queue in sorted(last_seen)},
+        last_seen=last_seen,
+    )
+
+
+def _state_of(verdict: Verdict) -> RuleState:
+    matches = sum(finding.holds is True for finding in verdict.findings)
+    return RuleState(health=verdict.health, error=verdict.error, matches=matches, worst=verdict.worst)
+
+
+def _save_alerts(
+    connection: Connection,
+    setup: Setup,
+    before: Iterable[Alert],
+    after: Sequence[Alert],
+    slot: Timestamp,
+    now: Timestamp,
+) -> list[Alert]:
+    settings = setup.settings
+    stored = {alert.id: alert for alert in before}
+    alerts.discard(connection, stored.keys() - {alert.id for alert in after})
+    if not after:
+        return []
+    in_force = silences.ending_after(connection, now)
+    announcements = []
+    for each in announce(
+        after,
+        rules={rule.name: rule for rule in setup.rules.rules},
+        channels=settings.channels,
+        slot=slot,
+        why_quiet=lambda alert: why_quiet(alert, in_force, settings.maintenance, now),
+        undelivered=outbox.undelivered(connection),
+    ):
+        old = stored.get(each.alert.id)
+        alert = each.alert if each.alert == old else alerts.save(connection, each.alert)
+        if alert.held and (old is None or old.held != alert.held):
+            alerts.note_suppression(connection, alert.id, now, alert.held)
+        announcements.append(replace(each, alert=alert))
+    outbox.enqueue(connection, compose(announcements, settings.channels, now))
+    return [each.alert for each in announcements]
+
+
+def _log_check(check: Check, last: Check | None) -> None:
+    fields = {"instance": check.instance, "requests": check.requests, "seconds": round(check.duration, 2)}
+    if check.failure:
+        log.error("Check failed: %s", check.failure, extra=fields)
+    else:
+        log.info("Checked", extra={**fields, "queues": len(check.queues)})
+    for problem in check.problems:
+        if (last is None or problem not in last.problems) and problem != str(check.failure):
+            log.warning("%s", problem, extra={"instance": check.instance})
+
+
+def _log_changes(before: Iterable[Alert], after: Iterable[Alert]) -> None:
+    states = {alert.id: alert.state for alert in before}
+    for alert in after:
+        if alert.state != states.get(alert.id):
+            level = logging.WARNING if alert.state == "firing" else logging.INFO
+            fields = {"instance": alert.instance, "alert": alert.id, "rule": alert.rule}
+            text = alert.summary if alert.state != "resolved" else alert.resolution or f"was: {alert.summary}"
+            log.log(level, "Alert %s: %s", alert.state, text, extra=fields)

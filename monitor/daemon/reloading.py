@@ -1,0 +1,76 @@
+"""Noticing that files have changed, and loading them again without ever running on a bad set."""
+
+import logging
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from monitor.config.settings import Settings
+from monitor.problems import InputError
+from monitor.runtime import Runtime, Setup
+
+log = logging.getLogger(__name__)
+
+_POLLS_BETWEEN_RETRIES = 30  # a refused set may name a file that we do not watch
+
+
+class Reloader:
+    def __init__(self, runtime: Runtime, load: Callable[[], Setup]) -> None:
+        self._runtime = runtime
+        self._load = load
+        self._loaded = self._seen = _stamps(runtime.setup.settings)
+        self._polls = 0
+
+    def has_changed(self) -> bool:
+        """Only once the files have stood still from one call to the next: half a file may still be valid."""
+        before, self._seen = self._seen, _stamps(self._runtime.setup.settings)
+        self._polls += 1
+        retry = bool(self._runtime.vitals.reload_error) and self._polls >= _POLLS_BETWEEN_RETRIES
+        return self._seen == before and (self._seen != self._loaded or retry)
+
+    def reload(self) -> bool:
+        vitals, old = self._runtime.vitals, self._runtime.setup.settings
+        self._loaded, self._polls = _stamps(old), 0  # before reading, so that a later write is seen
+        try:
+            setup = self._load()
+        except InputError as error:
+            if str(error) != vitals.reload_error:
+                log.error("Reload failed, so the old configuration stays in force:\n%s", error)
+            vitals.reload_error = str(error)
+            return False
+        new = setup.settings
+        self._loaded = {path: self._loaded.get(path, stamp) for path, stamp in _stamps(new).items()}
+        self._runtime.replace_setup(setup)
+        vitals.reload_error = ""
+        log.info("Reloaded", extra={"instances": len(new.instances), "rules": len(setup.rules.rules)})
+        for key in ("database", "listen"):
+            if getattr(new, key) != getattr(old, key):
+                log.warning("The change to `%s` takes effect at the next start", key)
+        for warning in set(new.warnings) - set(old.warnings):
+            log.warning("%s", warning)
+        return True
+
+
+def _stamps(settings: Settings) -> dict[Path, tuple[int, ...] | None]:
+    roots = [*settings.sources, *settings.rules, *filter(None, [settings.templates])]
+    return {path: _stamp(path) for root in roots for path in _files(root)}
+
+
+def _files(root: Path) -> Iterator[Path]:
+    try:
+        if not root.is_dir():
+            yield root
+            return
+        # Hidden entries are editors' scratch files, and the folders between which a ConfigMap's links swap.
+        for entry in root.iterdir():
+            if not entry.name.startswith("."):
+                yield from [entry] if entry.is_symlink() else _files(entry)
+    except OSError:
+        yield root
+
+
+def _stamp(path: Path) -> tuple[int, ...] | None:
+    try:
+        status = path.stat()  # follows links, so it sees a ConfigMap's swap
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -1,0 +1,71 @@
+"""Named pieces of work, each on its own thread: none waits for another, and none overlaps itself."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from monitor.store.errors import LeaseLostError, StoreError
+from monitor.vitals import Vitals
+
+log = logging.getLogger(__name__)
+
+_REST_AFTER_STORE_FAULT = 1
+_REST_AFTER_BUG = 30
+
+
+class Tasks:
+    def __init__(self, vitals: Vitals, stopping: threading.Event) -> None:
+        self._vitals = vitals
+        self._stopping = stopping
+        self._lock = threading.Lock()
+        self._running: dict[str, tuple[threading.Thread, float]] = {}
+
+    def start(self, name: str, work: Callable[[], object]) -> bool:
+        """Does nothing, and returns False, while the last one of that name is still running."""
+        with self._lock:
+            if name in self._running or self._stopping.is_set():
+                return False
+            # A daemon thread, since a request that hangs must not hold up the exit.
+            thread = threading.Thread(target=self._run, args=(name, work), name=name, daemon=True)
+            thread.start()
+            self._running[name] = (thread, time.monotonic())
+        return True
+
+    def longest_running(self) -> float:
+        with self._lock:
+            return max((time.monotonic() - began for _, began in self._running.values()), default=0)
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """For all to end, those that they start too. Says whether they did."""
+        deadline = None if timeout is None else time.monotonic() + timeout
+        while True:
+            with self._lock:
+                thread, _ = next(iter(self._running.values()), (None, 0))
+            if thread is None:
+                return True
+            thread.join(None if deadline is None else max(0, deadline - time.monotonic()))
+            if thread.is_alive():
+                return False
+
+    def _run(self, name: str, work: Callable[[], object]) -> None:
+        rest = 0
+        try:
+            work()
+        except LeaseLostError:
+            log.warning("Another replica took over", extra={"task": name})
+        except StoreError as error:
+            rest = _REST_AFTER_STORE_FAULT
+            if self._vitals.note_fault(name, f"The database failed: {error}"):
+                log.error("The database failed: %s", error, extra={"task": name})
+        except Exception as error:
+            rest = _REST_AFTER_BUG
+            self._vitals.note_fault(name, f"An internal error ({type(error).__name__}) in {name}")
+            log.exception("Internal error", extra={"task": name})
+        else:
+            if self._vitals.clear_fault(name):
+                log.info("Recovered", extra={"task": name})
+        finally:
+            self._stopping.wait(rest)  # keeps the name taken, so that a failure cannot spin
+            with self._lock:
+                del self._running[name]

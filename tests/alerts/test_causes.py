@@ -1,0 +1,105 @@
+import pytest
+
+from monitor.alerts.causes import diagnose
+from monitor.snapshot import QueueFacts, Snapshot, Tally
+from tests.support.records import alert
+
+JOBS = ("jobs", "jobs_failing", "jobs_missing")
+
+
+def flowing(**figures):
+    return Tally(**{"created": 100, "finished": 100, "timed": 100, "busy_time": 10, "idle_for": 1} | figures)
+
+
+ORDINARY = {name: flowing(backlog=150, oldest_wait=400) for name in "abc"}
+STILL = {name: Tally(backlog=150, created=100, oldest_wait=1200) for name in "abc"}
+FLOOD = flowing(
+    backlog=20_000, created=30_000, finished=10_000, timed=10_000, busy_time=1700, oldest_wait=400
+)
+SLOW = flowing(created=18, finished=18, timed=18, busy_time=18 * 99, max_duration=99)
+ORPHAN = Tally(backlog=1, claimed=1, oldest_claim=86400)
+
+
+def snapshot(events, facts=None, time=900, **more):
+    return Snapshot(
+        time=time,
+        window=900,
+        events={"default": events},
+        facts={"default": facts or QueueFacts(jobs=2)},
+        **more,
+    )
+
+
+def cause(events, facts=None, grounds=("oldest_wait",), **more):
+    found = diagnose(alert(grounds=frozenset(grounds)), snapshot(events, facts, **more), None).cause
+    return found and (found.kind, found.event)
+
+
+@pytest.mark.parametrize(
+    ("events", "expected"),
+    [
+        (ORDINARY, None),
+        (ORDINARY | {"x": FLOOD}, ("flood", "x")),
+        (ORDINARY | {"x": FLOOD, "y": FLOOD}, None),
+        (ORDINARY | {"x": flowing(created=9000)}, ("flood", "x")),
+        ({"x": flowing(backlog=20, oldest_wait=400)}, None),
+        (ORDINARY | {"x": SLOW}, ("slow_handler", "x")),
+        ({"x": SLOW, "victim": flowing(backlog=5000, oldest_wait=400)}, ("slow_handler", "x")),
+        ({"x": flowing(backlog=500, finished=18, timed=18, busy_time=1782)}, ("slow_handler", "x")),
+        ({"x": flowing(backlog=9000, finished=900, timed=900, busy_time=1800)}, ("flood", "x")),
+        (STILL, ("no_processor", None)),
+        (STILL | {"x": ORPHAN}, ("no_processor", None)),
+        (STILL | {"x": Tally(backlog=9, claimed=9, oldest_claim=1250)}, ("stuck_claims", None)),
+        (ORDINARY | {"x": FLOOD, "y": ORPHAN}, ("flood", "x")),
+    ],
+)
+def test_the_cause_follows_the_evidence(events, expected):
+    assert cause(events) == expected
+
+
+def test_a_backlog_of_one_name_is_no_flood_when_nothing_serves_the_queue():
+    events = {"x": Tally(backlog=5000, oldest_wait=1200)}
+    assert cause(events, QueueFacts(jobs_missing=2)) == ("no_processor", None)
+    assert cause(events, absent=frozenset(JOBS)) == ("no_processor", None)
+
+
+def test_one_missing_job_is_the_cause_only_when_nothing_else_stands_out():
+    short = QueueFacts(jobs=3, jobs_missing=1)
+    assert cause(ORDINARY | {"x": FLOOD}, short) == ("flood", "x")
+    assert cause(ORDINARY, short) == ("no_processor", None)
+
+
+def test_an_alert_on_old_claims_names_them_though_other_events_flow():
+    assert cause(ORDINARY | {"x": ORPHAN}, grounds=["oldest_claim"]) == ("stuck_claims", None)
+
+
+def test_an_upgrade_explains_everything_but_errors():
+    assert cause(STILL, upgrading=True) == ("upgrade", None)
+    assert cause(STILL, grounds=["errors"], upgrading=True) is None
+
+
+def test_what_is_unknown_is_no_evidence():
+    assert cause(STILL, unknown=frozenset({"idle_for", "finished", "busy_time"})) is None
+
+
+def test_the_text_gives_the_figures_and_the_top_events_include_the_slow_one():
+    many = {f"e{number}": flowing(backlog=50) for number in range(9)}
+    diagnosis = diagnose(alert(), snapshot(many | {"x": SLOW}), None)
+    assert (
+        diagnosis.cause.text == "x took 95% of the processing time: 1m 39s each for 18, the longest 1m 39s."
+    )
+    assert [event.name for event in diagnosis.top_events] == ["x", "e0", "e1", "e2", "e3"]
+
+
+@pytest.mark.parametrize(
+    ("before", "outlook"),
+    [
+        (400, "The backlog is growing: up 600 in 15m."),
+        (1500, "The backlog is draining: down 500 in 15m, so it will be gone in about 30m."),
+        (1000, "The backlog has not changed in 15m."),
+        (None, "The backlog is growing: up 200 in 15m."),
+    ],
+)
+def test_the_outlook_compares_with_the_last_check_or_else_arrivals_with_throughput(before, outlook):
+    previous = before and snapshot({"a": Tally(backlog=before)}, time=0)
+    assert diagnose(alert(), snapshot({"a": flowing(backlog=1000, created=300)}), previous).outlook == outlook

@@ -1,0 +1,235 @@
+"""The outbox against real receivers, with the clock in the test's hand."""
+
+import threading
+from dataclasses import replace
+
+import pytest
+
+from monitor.alerts.alert import Destination
+from monitor.config.settings import Settings
+from monitor.notify.channels import open_channel
+from monitor.notify.outbox import EXPIRY, Courier, backoff
+from monitor.notify.templates import load_templates
+from monitor.store import alerts, outbox
+from monitor.store.leases import Leases
+from monitor.vitals import Vitals
+from tests.support.receivers import Answer, Mailbox, Receiver
+from tests.support.records import alert, notice
+from tests.support.simulator import ManualClock
+
+
+class Office:
+    def __init__(self, database, hook, mailbox):
+        self.database, self.hook, self.mailbox, self.clock = database, hook, mailbox, ManualClock()
+        channels = {"hook": {"type": "webhook", "url": hook.url}, "mail": mailbox.settings()}
+        self.settings = Settings.model_validate({"channels": channels})
+        self.templates = load_templates(self.settings)
+
+    def save(self, record):
+        with self.database.writing() as connection:
+            return alerts.save(connection, record)
+
+    def owe(self, *records, **fields):
+        owed = notice(*records, **{"created_at": self.clock()} | fields)
+        with self.database.writing() as connection:
+            outbox.enqueue(connection, [owed])
+        return owed
+
+    def courier(self, name="hook"):
+        """A new one each time, as after a restart."""
+        known = name in self.settings.channels
+        return Courier(
+            name=name,
+            channel=open_channel(name, self.settings, self.templates, self.clock, None) if known else None,
+            channels=self.settings.channels,
+            database=self.database,
+            leases=Leases(self.database, self.clock, "us"),
+            clock=self.clock,
+            vitals=Vitals(),
+            stopping=threading.Event(),
+        )
+
+    def deliver(self, name="hook", *, after=0):
+        self.clock.advance(after)
+        courier = self.courier(name)
+        try:
+            return courier.deliver()
+        finally:
+            if courier.channel:
+                courier.channel.close()
+
+    def outcomes(self, record):
+        with self.database.reading() as connection:
+            return [attempt.outcome for attempt in outbox.attempts_of(connection, record.id)]
+
+    def heard(self):
+        return [
+            (each["labels"]["queue"], each["status"])
+            for post in self.hook.posts
+            for each in post.json["alerts"]
+        ]
+
+
+@pytest.fixture
+def office(database):
+    with Receiver() as hook, Mailbox() as mailbox:
+        yield Office(database, hook, mailbox)
+
+
+def ended(firing):
+    return replace(firing, state="resolved", resolved_at=firing.fired_at + 900)
+
+
+def test_backoff_runs_from_a_second_to_five_minutes_with_jitter():
+    assert backoff(0) == 1
+    assert 6 <= backoff(3) <= 8
+    waits = {backoff(5000) for _ in range(20)}
+    assert len(waits) > 1
+    assert all(225 <= wait <= 300 for wait in waits)
+
+
+def test_a_notice_is_retried_after_its_backoff_under_the_same_id_until_it_goes(office):
+    record = office.save(alert())
+    owed = office.owe(record)
+    office.hook.fail(503, times=2)
+    for wait, attempts in [(0, 1), (0.5, 1), (0.5, 2), (2, 3), (300, 3)]:
+        office.deliver(after=wait)
+        assert len(office.hook.attempts) == attempts
+    assert {post.headers["webhook-id"] for post in office.hook.attempts} == {owed.id}
+    assert office.outcomes(record) == ["failed", "failed", "sent"]
+
+
+def test_an_end_waits_for_its_firing_while_other_alerts_go_ahead(office):
+    first, other = office.save(alert("first")), office.save(alert("other"))
+    for record in (first, ended(first), other):
+        office.owe(record)
+    office.hook.fail(500)
+    office.deliver()
+    assert office.heard() == [("other", "firing")]
+    office.deliver(after=1)
+    assert office.heard()[1:] == [("first", "firing"), ("first", "resolved")]
+
+
+def test_a_recurrence_waits_for_the_end_of_the_alert_before_it(office):
+    office.owe(office.save(ended(alert())))
+    office.owe(office.save(alert()))
+    office.hook.fail(500)
+    office.deliver()
+    office.deliver(after=1)
+    assert office.heard() == [("default", "resolved"), ("default", "firing")]
+
+
+def test_retry_after_holds_the_whole_channel_and_no_other(office):
+    office.owe(office.save(alert("first")))
+    second = office.save(alert("second"))
+    office.owe(second)
+    office.owe(second, channel="mail", recipients=("ops@example.com",))
+    office.hook.throttle(120)
+    office.deliver()
+    office.deliver("mail")
+    office.deliver(after=119)
+    assert (len(office.hook.attempts), len(office.mailbox.mails)) == (1, 1)
+    office.deliver(after=1)
+    assert office.heard() == [("first", "firing"), ("second", "firing")]
+
+
+def test_a_dead_receiver_is_not_tried_with_every_notice_at_once(office):
+    for number in range(20):
+        office.owe(office.save(alert(f"queue{number}")))
+    office.hook.usual = Answer(503)
+    office.deliver()
+    assert len(office.hook.attempts) == 3
+    office.hook.usual = Answer()
+    office.deliver(after=1)
+    assert len(office.heard()) == 20
+
+
+def test_after_an_outage_the_receiver_gets_the_end_and_no_stale_reminder(office):
+    record = office.save(alert())
+    office.owe(record, reason="reminder")
+    office.owe(office.save(ended(record)))
+    office.deliver()
+    assert office.heard() == [("default", "resolved")]
+    assert office.outcomes(record) == ["dropped", "sent"]
+
+
+def test_one_refused_recipient_delays_and_repeats_nothing_for_the_rest(office):
+    record, everyone = office.save(alert()), ("good@example.com", "full@example.com", "gone@example.com")
+    office.mailbox.refused = {
+        "full@example.com": "452 4.2.2 Mailbox full",
+        "gone@example.com": "550 5.1.1 Unknown",
+    }
+    office.owe(record, channel="mail", recipients=everyone)
+    office.owe(ended(record), channel="mail", recipients=everyone[:2])
+    office.deliver("mail")
+    assert [mail.recipients for mail in office.mailbox.mails] == [["good@example.com"]] * 2
+    office.mailbox.refused = {}
+    office.deliver("mail", after=1)
+    assert [mail.recipients for mail in office.mailbox.mails[2:]] == [["full@example.com"]] * 2
+    office.deliver()
+    [report] = office.hook.posts[0].json["alerts"]
+    assert report["labels"]["alertname"] == "notice_undelivered"
+    assert "gone@example.com" in report["annotations"]["summary"]
+
+
+def test_many_refusals_are_one_report_through_the_other_channels(office):
+    records = [office.save(alert(f"queue{number}")) for number in range(10)]
+    for record in records:
+        office.owe(record)
+    office.hook.usual = Answer(410)
+    for name in ("hook", "mail", "hook", "mail"):
+        office.deliver(name, after=300)
+    [mail] = office.mailbox.mails
+    assert "Channel hook could not deliver" in mail.text
+    assert "and 7 more" in mail.text
+    assert office.outcomes(records[0]) == ["refused"]
+
+
+def test_a_notice_expires_after_three_days_and_that_is_reported(office):
+    record = office.save(alert())
+    office.owe(record)
+    office.hook.usual = Answer(503)
+    office.deliver(after=EXPIRY - 1)
+    assert office.outcomes(record) == ["failed", "waiting"]
+    office.deliver(after=1)
+    office.deliver("mail")
+    assert office.outcomes(record) == ["failed", "expired"]
+    assert f"alert {record.id}, queue_delayed, firing" in " ".join(office.mailbox.mails[0].text.split())
+
+
+def test_two_refusing_channels_do_not_report_to_each_other_for_ever(office):
+    office.owe(office.save(alert()))
+    office.hook.usual, office.mailbox.refused = Answer(410), {"ops@example.com": "550 Unknown"}
+    for name in ("hook", "mail", "hook"):
+        office.deliver(name, after=300)
+    with office.database.reading() as connection:
+        assert outbox.channels_with_work(connection) == set()
+    assert len(office.hook.attempts) == 1
+
+
+def test_a_notice_for_a_removed_channel_is_reported(office):
+    office.owe(office.save(alert()), channel="old")
+    office.deliver("old")
+    office.deliver()
+    assert (
+        "removed from the configuration" in office.hook.posts[0].json["alerts"][0]["annotations"]["summary"]
+    )
+
+
+def test_a_channel_has_one_sender(office):
+    office.owe(office.save(alert()))
+    with Leases(office.database, office.clock, "another replica").claim("channel hook"):
+        assert office.deliver() is False
+    assert office.hook.attempts == []
+
+
+def test_resending_repeats_only_what_the_channel_has_been_told(office):
+    told = (Destination("hook"),)
+    office.save(alert("told", told=told))
+    office.save(alert("silenced from the start"))
+    office.save(ended(alert("over", told=told)))
+    office.owe(office.save(alert("on its way", told=told)))
+    courier = office.courier()
+    courier.resend()
+    courier.channel.close()
+    assert office.heard() == [("told", "firing")]

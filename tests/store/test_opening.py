@@ -1,0 +1,111 @@
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import text
+
+from monitor.problems import InputError
+from monitor.store import alerts
+from monitor.store.errors import StoreError
+from monitor.store.opening import open_database
+from monitor.store.tables import metadata
+from tests.support.records import alert
+
+
+def test_the_migrations_build_the_schema_that_the_code_uses(database):
+    with database.reading() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+def test_processes_that_start_together_migrate_safely(database_url):
+    script = f"""
+import sys, alembic.command
+from monitor.store.opening import open_database
+print(flush=True); sys.stdin.read(); open_database({database_url!r}, verify=True)
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    starters = [subprocess.Popen([sys.executable, "-c", script], **pipes) for _ in range(4)]
+    for each in starters:
+        each.stdout.readline()
+    for each in starters:
+        each.stdin.close()
+        each.stdout.close()
+    assert [each.wait(60) for each in starters] == [0] * 4
+
+
+def test_a_database_from_a_newer_version_is_refused(database, database_url):
+    with database.writing() as connection:
+        connection.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(InputError, match="newer version"):
+        open_database(database_url)
+
+
+def newer(path):
+    with closing(sqlite3.connect(path)) as connection, connection:
+        connection.execute("UPDATE alembic_version SET version_num = '9999'")
+
+
+def foreign(path):
+    path.unlink()
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute("CREATE TABLE recipes (name)")
+
+
+def overwrite_the_middle(path):
+    whole = path.read_bytes()
+    path.write_bytes(whole[:-20_000] + b"\xff" * 12_000 + whole[-8000:])
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (newer, "newer version"),
+        (foreign, "another program's"),
+        (overwrite_the_middle, "damaged"),
+        (lambda path: path.write_bytes(path.read_bytes()[:30_000]), "damaged"),
+        (lambda path: path.write_text("not a database, " * 100), "damaged"),
+    ],
+)
+def test_a_file_that_cannot_be_trusted_is_refused_and_left_untouched(tmp_path, spoil, message):
+    path = tmp_path / "monitor.db"
+    open_database(f"sqlite:///{path}").close()
+    spoil(path)
+    before = path.read_bytes()
+    with pytest.raises(InputError, match=message):
+        open_database(f"sqlite:///{path}", verify=True)
+    assert path.read_bytes() == before
+
+
+def test_a_path_may_hold_characters_that_urls_reserve(tmp_path):
+    path = tmp_path / "50% full? #1.db"
+    for _ in range(2):
+        open_database(f"sqlite:///{path}").close()
+    assert path.exists()
+
+
+def test_a_missing_folder_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"folder .*nowhere does not exist"):
+        open_database(f"sqlite:///{tmp_path}/nowhere/monitor.db")
+
+
+def test_a_refused_login_does_not_show_the_password(postgres):
+    with pytest.raises(StoreError) as raised:
+        open_database(f"postgresql://nobody:hunter2@127.0.0.1:{postgres.port}/postgres")
+    assert "nobody" in str(raised.value)
+    assert "hunter2" not in str(raised.value)
+
+
+def test_a_transaction_that_fails_leaves_no_trace(database):
+    def save_twice():
+        with database.writing() as connection:
+            alerts.save(connection, alert())
+            alerts.save(connection, alert())  # the same alert cannot be open twice
+
+    with pytest.raises(StoreError):
+        save_twice()
+    with database.reading() as connection:
+        assert alerts.find(connection) == []
