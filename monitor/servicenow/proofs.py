@@ -25,7 +25,7 @@ from monitor.servicenow.groups import (
 )
 from monitor.servicenow.memory import Memory
 from monitor.servicenow.query import equals
-from monitor.servicenow.results import Row, no_such_field, time_in
+from monitor.servicenow.results import Row, time_in
 from monitor.units import format_duration
 
 COLUMNS = ("sys_id", "name", "queue", "state", *TIMES, DURATION)
@@ -108,18 +108,26 @@ def instance_time(client: Client) -> Timestamp:
 def find_witnesses(client: Client, about: Timestamp) -> list[Witness]:
     """One or two events, recent and finished if there are such. `about` only narrows the search."""
     recent = f"{term(CREATED, '>=', about - DAY)}^{PROCESS_ON}ISNOTEMPTY^{STARTED}ISNOTEMPTY"
-    rows: list[Row] = []
-    for query in (recent, ""):
-        rows += client.rows(TABLE, query, fields=COLUMNS, limit=_SAMPLE, count=False).rows
-        if len(rows) > 1:
-            break
-    if lacking := [name for name in COLUMNS if rows and not any(name in row for row in rows)]:
-        raise no_such_field(TABLE, lacking[0])
+    try:
+        rows = _sample(client, recent)
+    except ReadError as error:
+        if error.failure.kind != "forbidden":
+            raise
+        rows = []  # a field in the filter may be the cause, and a plain read tells which
+    if len(rows) < 2:
+        rows += _sample(client, "")
+    if lacking := [f"{TABLE}.{name}" for name in COLUMNS if rows and not any(name in row for row in rows)]:
+        mend = "Grant the account's role a read ACL on each."
+        raise ReadError.of("missing", f"The instance hides or lacks {', '.join(lacking)}.", mend)
     found = {witness.sys_id: witness for row in rows if (witness := _witness(row))}
     if not found:
         raise _blind("Table")
     first, *others = sorted(found.values(), key=lambda each: (len(each.filled), each.created), reverse=True)
     return [first, *sorted(others, key=lambda each: each.created == first.created)[:1]]
+
+
+def _sample(client: Client, query: str) -> list[Row]:
+    return list(client.rows(TABLE, query, fields=COLUMNS, limit=_SAMPLE, count=False).rows)
 
 
 def _witness(row: Row) -> Witness | None:

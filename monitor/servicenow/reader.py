@@ -103,6 +103,8 @@ class _Check:
             answers.created = self._required(partial(questions.created, client, window))
             self._read_lateness(window)
         self._doubt_empty_answers()
+        if any(STARTED in group.by and PROCESS_ON in group.least for group in answers.starts or []):
+            proofs.want_witness_with(self._memory, (STARTED, PROCESS_ON))
 
     def _read_backlog(self) -> list[EventGroup]:
         if self._pace.by_day(self._now):
@@ -135,8 +137,6 @@ class _Check:
         answers.starts = self._required(partial(questions.starts, self._client, window, finished))
         if answers.starts is None:
             return
-        if any(STARTED in group.by and PROCESS_ON in group.least for group in answers.starts):
-            proofs.want_witness_with(self._memory, (STARTED, PROCESS_ON))
         if lateness.any_late(answers.starts, self._settings.late_after):
             query = questions.finished_query(window, finished)
             count = partial(

@@ -1,0 +1,126 @@
+"""`doctor`: prove access and assumptions, and say how to mend what fails."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from monitor import __version__
+from monitor.cli.common import ConfigOption, JsonOption, Status, console, plain, print_json
+from monitor.problems import InputError, Problem, nearest
+from monitor.units import format_duration
+
+if TYPE_CHECKING:
+    from monitor.servicenow.doctor import Step
+
+_STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": "dim"}
+
+_InstanceOption = Annotated[
+    str | None, typer.Option("--instance", metavar="NAME", help="Examine only this instance. Default: all.")
+]
+
+
+def doctor(
+    config: ConfigOption = None, instance: _InstanceOption = None, as_json: JsonOption = False
+) -> None:
+    """Test the connection, the login, each table, the filters, the clock and the speed of each query.
+
+    Exits with 3 when something required fails. The JSON holds no secrets, so it can go in a bug report.
+
+    Example: sysevent-monitor doctor --instance prod
+    """
+    import time
+    from contextlib import closing
+
+    from monitor.config.load import load_settings
+    from monitor.servicenow.client import Client
+    from monitor.servicenow.doctor import examine
+    from monitor.servicenow.memory import Forgetful
+
+    settings = load_settings(config)
+    reports: list[dict[str, Any]] = []
+    for name in _chosen(list(settings.instances), instance):
+        target = settings.instances[name]
+        with closing(Client(target, time.time, Forgetful())) as client:
+            taken = examine(client, settings, time.time)
+            if as_json:
+                steps = list(taken)
+            else:
+                out = console()
+                out.print(Text.assemble("\n" if reports else "", (name, "bold"), "  ", plain(target.url)))
+                steps = _show(out, taken)
+                _conclude(out, steps)
+        reports.append(_as_json(name, target.auth.type, client.requests, steps))
+    if as_json:
+        print_json({"version": __version__, "instances": reports})
+    raise typer.Exit(Status.OK if all(report["status"] == "ok" for report in reports) else Status.UNKNOWN)
+
+
+def _chosen(names: list[str], wanted: str | None) -> list[str]:
+    if wanted is None:
+        return names
+    if found := [name for name in names if name == wanted] or [
+        n for n in names if n.lower() == wanted.lower()
+    ]:
+        return found
+    close = nearest(wanted, names)
+    mend = f"Did you mean {close}?" if close else f"Choose from {', '.join(names)}."
+    raise InputError(Problem(f"No instance is named {wanted!r}.", mend))
+
+
+def _as_json(name: str, auth: str, requests: int, steps: list["Step"]) -> dict[str, Any]:
+    return {
+        "name": name,
+        "status": "failed" if any(step.outcome == "failed" for step in steps) else "ok",
+        "auth": auth,
+        "requests": requests,
+        "steps": [
+            {
+                "section": step.section,
+                "name": step.name,
+                "outcome": step.outcome,
+                "detail": step.detail,
+                "mend": step.mend or None,
+                "seconds": None if step.seconds is None else round(step.seconds, 3),
+            }
+            for step in steps
+        ],
+    }
+
+
+def _show(out: Console, taken: Iterable["Step"]) -> list["Step"]:
+    """Prints each step as it comes, since a query can take a minute."""
+    steps: list[Step] = []
+    for step in taken:
+        if not steps or steps[-1].section != step.section:
+            out.print(Text(f"\n{step.section}", "bold"))
+        steps.append(step)
+        said = plain(step.detail)
+        if step.seconds is not None and step.section == "Queries":
+            said.append(f" ({format_duration(step.seconds)})", "dim")
+        if step.mend:
+            said.append("\n").append(plain(step.mend, "bold"))
+        row = Table.grid(padding=(0, 1))
+        row.add_column(width=9)
+        row.add_column(min_width=21 if step.section == "Optional tables" else 14, no_wrap=True)
+        row.add_column(overflow="fold")
+        row.add_row(Text(f"  {step.outcome}", _STYLES[step.outcome]), step.name, said)
+        out.print(row, soft_wrap=False)
+    return steps
+
+
+def _conclude(out: Console, steps: list["Step"]) -> None:
+    from monitor.servicenow.doctor import NATIVE_ALERTS
+
+    outcomes = [step.outcome for step in steps]
+    out.print()
+    if "failed" in outcomes:
+        out.print(Text.assemble(("Not ready.", "bold red"), " Mend what failed, then run doctor again."))
+    else:
+        rest = " The warnings do not stop it." if "warning" in outcomes else ""
+        out.print(Text.assemble(("Ready.", "bold green"), f" The monitor can watch this instance.{rest}"))
+    if any(step.name == NATIVE_ALERTS and step.outcome == "ok" for step in steps):
+        out.print("To bring in the instance's own alert conditions, run: sysevent-monitor rules import")
