@@ -58,8 +58,8 @@ def _explained(alert: Alert, rule: Rule, url: str, snapshot: Snapshot, previous:
     if rule.question:
         since = snapshot.time - (rule.question.within or 0)
         return replace(alert, link=links.table_list(url, rule.question, alert.labels, since))
-    if not rule.watches:
-        return alert  # about the monitor itself
+    if rule.kind == "monitor":
+        return alert
     link = links.event_list(
         url,
         queue=alert.labels.get("queue"),

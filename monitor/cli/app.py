@@ -6,7 +6,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from monitor import __version__
-from monitor.cli import alerts, check, init, notify, rules, run, silences
+from monitor.cli import alerts, check, importing, init, notify, rules, run, silences
 from monitor.cli.common import Status, console, plain
 from monitor.problems import InputError
 from monitor.store.errors import StoreError
@@ -43,6 +43,7 @@ app.command()(run.run)
 app.add_typer(alerts.app, name="alerts")
 app.add_typer(silences.app, name="silences")
 app.add_typer(notify.app, name="notify")
+rules.app.command("import")(importing.import_rules)
 app.add_typer(rules.app, name="rules")
 
 

@@ -52,7 +52,9 @@ class Checker:
             with self._runtime.database.reading() as connection:
                 last = checks.latest(connection, [instance]).get(instance)
             now, interval = self._runtime.clock(), setup.settings.interval
-            if not is_due(last and last.progress, now, interval) and not (mended and _is_mendable(last)):
+            if not is_due(last.progress if last else None, now, interval) and not (
+                mended and _is_mendable(last)
+            ):
                 return True
             reading = self._unrecorded.get(instance)
             if reading is None or reading.slot != slot_of(now, interval):

@@ -2,9 +2,8 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
 
 from monitor.alerts.alert import Alert
 from monitor.clock import Timestamp
@@ -23,7 +22,7 @@ def find(
     """The newest first."""
     chosen = select(alerts.c.id, alerts.c.reset_at, alerts.c.record).where(*conditions)
     rows = connection.execute(chosen.order_by(alerts.c.id.desc()).limit(limit).offset(offset))
-    return [_from_row(row) for row in rows]
+    return [replace(_ALERT.unpack(row.record), id=row.id, reset_at=row.reset_at) for row in rows]
 
 
 def open_alerts(connection: Connection, instance: str | None = None) -> list[Alert]:
@@ -88,7 +87,3 @@ def note_suppression(connection: Connection, alert_id: int, now: Timestamp, reas
 def suppressions_of(connection: Connection, alert_id: int) -> list[tuple[Timestamp, str]]:
     chosen = select(suppressions.c.at, suppressions.c.reason).where(suppressions.c.alert_id == alert_id)
     return [(row.at, row.reason) for row in connection.execute(chosen.order_by(suppressions.c.id))]
-
-
-def _from_row(row: Row[Any]) -> Alert:
-    return replace(_ALERT.unpack(row.record), id=row.id, reset_at=row.reset_at)

@@ -24,7 +24,7 @@ def add(connection: Connection, silence: Silence) -> Silence:
 
 def ending_after(connection: Connection, time: Timestamp) -> list[Silence]:
     rows = connection.execute(select(silences).where(silences.c.ends_at > time).order_by(silences.c.id))
-    return [Silence(**{**row, "matchers": json.loads(row["matchers"])}) for row in rows.mappings()]  # type: ignore[arg-type]
+    return [Silence(**{**row, "matchers": json.loads(row["matchers"])}) for row in rows.mappings()]
 
 
 def end(connection: Connection, silence_id: int, now: Timestamp) -> bool:

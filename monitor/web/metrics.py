@@ -143,7 +143,7 @@ def _checks(latest: Mapping[str, Check]) -> Iterator[Metric]:
 
 
 def _firing(setup: Setup, firing: Mapping[tuple[str, str, str], int]) -> Metric:
-    quiet = {
+    quiet: dict[tuple[str, str, str], int] = {
         (instance, rule.name, rule.severity): 0
         for instance in setup.settings.instances
         for rule in setup.rules.rules
