@@ -105,7 +105,7 @@ def _show(out: Console, taken: Iterable["Step"]) -> list["Step"]:
             said.append("\n").append(plain(step.mend, "bold"))
         row = Table.grid(padding=(0, 1))
         row.add_column(width=9)
-        row.add_column(min_width=21 if step.section == "Optional tables" else 14, no_wrap=True)
+        row.add_column(min_width=28 if step.section == "Optional tables" else 14, no_wrap=True)
         row.add_column(overflow="fold")
         row.add_row(Text(f"  {step.outcome}", _STYLES[step.outcome]), step.name, said)
         out.print(row, soft_wrap=False)
@@ -123,4 +123,4 @@ def _conclude(out: Console, steps: list["Step"]) -> None:
         rest = " The warnings do not stop it." if "warning" in outcomes else ""
         out.print(Text.assemble(("Ready.", "bold green"), f" The monitor can watch this instance.{rest}"))
     if any(step.name == NATIVE_ALERTS and step.outcome == "ok" for step in steps):
-        out.print("To bring in the instance's own alert conditions, run: sysevent-monitor rules import")
+        out.print("To bring in its own alert conditions: sysevent-monitor rules import")

@@ -128,6 +128,7 @@ class _Doctor:
     def _prove(self) -> Iterator[Step]:
         for field in TIMES:
             yield self._take("Proofs", field, partial(self._prove_field, field))
+        yield self._take("Proofs", "Other columns", self._prove_other_fields)
         if not self._failed:
             yield self._take("Proofs", "Clock", self._prove_clock)
 
@@ -139,7 +140,12 @@ class _Doctor:
             if error.failure.kind == "forbidden":
                 raise ReadError.of("forbidden", error.failure.text, range_mend(field)) from None
             raise
-        return "Comparisons are neither dropped nor answered with nothing."
+        return "Comparisons on it are honoured."
+
+    def _prove_other_fields(self) -> str:
+        for field in proofs.OTHER_FIELDS:
+            proofs.prove_not_dropped(self._client, self._witnesses[0], field)
+        return "Conditions on them are honoured."
 
     def _prove_clock(self) -> str:
         proofs.prove_clock(self._client, self._witnesses[0])

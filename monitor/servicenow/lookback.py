@@ -5,11 +5,15 @@ week of shards for the sake of one stranded row. So the bound widens only while 
 """
 
 import hashlib
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from monitor.clock import Timestamp
 from monitor.servicenow.groups import CREATED, EventGroup, least_of
+
+_MOST_COUNTS = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,30 +21,39 @@ class OldBacklog:
     """The unfinished events that are older than the lookback, or will be by the next check."""
 
     first_created: Timestamp | None = None
-    mark: str = ""  # changes when they do
+    mark: str = ""  # changes when a group's oldest event does
+    counts: Sequence[int] = ()  # the lowest yet of each group, since new events come and go in it too
     draining_since: Timestamp | None = None  # the first creation time among old events that finished
 
     @classmethod
-    def of(cls, backlog: list[EventGroup], before: Timestamp) -> "OldBacklog":
-        old = [group for group in backlog if group.least.get(CREATED, before) < before]
-        # A count that includes new events changes whether or not the old ones move.
-        facts = sorted(
-            (g.key, g.state, g.least[CREATED], g.count if g.greatest[CREATED] < before else 0) for g in old
-        )
-        mark = hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
-        return cls(least_of(old, CREATED, before), mark) if old else cls()
-
-    @classmethod
     def recalled(cls, value: dict[str, Any]) -> "OldBacklog":
-        return cls(value.get("first_created"), value.get("mark", ""), value.get("draining_since"))
+        return cls(**{name: value.get(name, default) for name, default in asdict(cls()).items()})
+
+    def followed_by(self, backlog: list[EventGroup], before: Timestamp) -> "OldBacklog":
+        alike = defaultdict(list)  # read a day at a time, a group comes in pieces
+        for group in backlog:
+            alike[group.key, group.state].append(group)
+        old = sorted(
+            (first, *label, sum(group.count for group in groups))
+            for label, groups in alike.items()
+            if (first := least_of(groups, CREATED, before)) < before
+        )
+        if not old:
+            return OldBacklog()
+        mark = hashlib.sha256(ascii([facts[:3] for facts in old]).encode()).hexdigest()[:16]
+        counts = [facts[3] for facts in old[:_MOST_COUNTS]]
+        if mark == self.mark:
+            counts = list(map(min, counts, self.counts))
+        return OldBacklog(old[0][0], mark, counts)
 
     def widen(self, usual: Timestamp, last: "OldBacklog") -> Timestamp:
-        bounds = [usual, last.draining_since]
-        if self.mark != last.mark or last.draining_since is not None:
-            bounds += [self.first_created, last.first_created]
+        moved = self.mark != last.mark or list(self.counts) != list(last.counts)
+        if not moved and last.draining_since is None:
+            return usual
+        bounds = (usual, last.draining_since, self.first_created, last.first_created)
         return min(bound for bound in bounds if bound is not None)
 
     def after(self, ended: list[EventGroup], before: Timestamp) -> "OldBacklog":
         """Finished events stay in the window for some checks, and must stay in sight as long."""
         first = least_of([group for group in ended if group.finished], CREATED, before)
-        return OldBacklog(self.first_created, self.mark, first if first < before else None)
+        return replace(self, draining_since=first if first < before else None)

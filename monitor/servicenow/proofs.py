@@ -28,7 +28,8 @@ from monitor.servicenow.query import equals
 from monitor.servicenow.results import Row, time_in
 from monitor.units import format_duration
 
-COLUMNS = ("sys_id", "name", "queue", "state", *TIMES, DURATION)
+OTHER_FIELDS = ("state", "name", "queue", DURATION)
+COLUMNS = ("sys_id", *TIMES, *OTHER_FIELDS)
 CLOCK_TOLERANCE: Seconds = 120
 
 _SAMPLE = 10  # row ACLs apply after the limit, so one would be too few
@@ -141,7 +142,7 @@ def _found(client: Client, witnesses: Sequence[Witness], now: Timestamp | None =
     """The creation times of what the proof finds: the first witness's alone, if all is well."""
     first, last = witnesses[0], witnesses[-1]
     wanted = [first.identity, *map(first.satisfies, TIMES), *([] if now is None else [first.of_age(now)])]
-    impossible = [f"{last.identity}^{_contradiction(field)}" for field in (*TIMES, DURATION)]
+    impossible = [f"{last.identity}^{_contradiction(field)}" for field in (*TIMES, *OTHER_FIELDS)]
     if last is first:
         return _created(client, "^".join(wanted)) + _created(client, "^NQ".join(impossible)) * 2
     return _created(client, "^NQ".join(["^".join(wanted), *impossible]))
@@ -165,7 +166,7 @@ def _require(client: Client, witnesses: Sequence[Witness], now: Timestamp | None
             prove_not_emptied(client, first, field)
         if now is not None:
             prove_clock(client, first)
-    for field in (*TIMES, DURATION):
+    for field in (*TIMES, *OTHER_FIELDS):
         prove_not_dropped(client, first, field)
     text = f"The instance did not honour a filter on {TABLE} whose answer is known."
     raise ReadError.of("unproven", text, "Run `sysevent-monitor doctor`.")

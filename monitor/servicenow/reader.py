@@ -121,11 +121,16 @@ class _Check:
     def _read_ended(self, window: questions.Window) -> list[EventGroup]:
         usual = min(self._now - round(self._settings.lookback), window.first)
         last = OldBacklog.recalled(self._memory.recall("old backlog"))
-        if self._answers.backlog is None:
-            return questions.ended(self._client, window, OldBacklog().widen(usual, last))
-        old = OldBacklog.of(self._answers.backlog, usual + 2 * self._settings.interval)
-        ended = questions.ended(self._client, window, old.widen(usual, last))
-        self._learned["old backlog"] = asdict(old.after(ended, usual + 2 * self._settings.interval))
+        soon_too_old = usual + 2 * self._settings.interval
+        backlog = self._answers.backlog
+        old = last if backlog is None else last.followed_by(backlog, soon_too_old)
+        try:
+            ended = questions.ended(self._client, window, old.widen(usual, last))
+        except ReadError as error:
+            if error.failure.kind == "cancelled":  # do not scan as far again unless old events move
+                self._learned["old backlog"] = asdict(old.after([], soon_too_old))
+            raise
+        self._learned["old backlog"] = asdict(old.after(ended, soon_too_old))
         return ended
 
     def _read_lateness(self, window: questions.Window) -> None:

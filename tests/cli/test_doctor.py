@@ -1,0 +1,120 @@
+import json
+
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from monitor.cli.doctor import doctor
+from monitor.problems import InputError
+from monitor.simulator.faults import BAD_REPLIES
+from monitor.simulator.wire import failure
+from tests.support.reading import DAY, rigged
+from tests.support.simulator import NOW, PASSWORD, USERNAME, event
+
+
+@pytest.fixture
+def rig(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with rigged() as rig:
+        rig.add_trouble()
+        rig.add(*(event(state="processed", created=NOW - days * DAY) for days in range(2, 7)))
+        rig.instance.add("sysevent_alert_configuration", category="queue")
+        auth = f"{{type: basic, username: {USERNAME}, password: '{PASSWORD}'}}"
+        (tmp_path / "monitor.yaml").write_text(f"instances:\n  prod: {{url: '{rig.url}', auth: {auth}}}\n")
+        yield rig
+
+
+def run(*arguments):
+    app = typer.Typer()
+    app.command()(doctor)
+    return CliRunner().invoke(app, arguments, catch_exceptions=False)
+
+
+def steps(result, outcome):
+    (report,) = json.loads(result.stdout)["instances"]
+    return {step["name"]: step for step in report["steps"] if step["outcome"] == outcome}
+
+
+def test_a_sound_instance_is_ready_and_the_last_line_points_to_import(rig):
+    result = run("--instance", "prod")
+    assert result.exit_code == 0
+    assert "Ready." in result.stdout
+    assert result.stdout.rstrip().endswith("sysevent-monitor rules import")
+
+
+def test_the_report_times_each_query_and_holds_no_secret(rig):
+    result = run("--json")
+    passed = steps(result, "ok")
+    assert passed["Unfinished"]["detail"] == "3 events due."
+    assert passed["Late events"]["detail"] == "1 event started over 5m late."
+    assert all(passed[name]["seconds"] > 0 for name in ("Unfinished", "Finished", "Created", "Worst delay"))
+    assert PASSWORD not in result.stdout
+
+
+def test_a_refused_login_is_tried_once(rig):
+    rig.instance.accounts.passwords[USERNAME] = "changed"
+    result = run("--json")
+    assert (result.exit_code, list(steps(result, "failed")), rig.instance.request_count) == (3, ["Login"], 1)
+
+
+@pytest.mark.parametrize(
+    ("switch", "value", "step", "words"),
+    [
+        ("refused_tables", {"sysevent"}, "Table API", "read ACL"),
+        ("blind_tables", {"sysevent"}, "Table API", "sees no rows"),
+        (
+            "unreadable_fields",
+            {"sysevent.queue", "sysevent.processed"},
+            "Table API",
+            "processed, sysevent.queue",
+        ),
+        ("stats_refused", {"sysevent"}, "Aggregate API", "snc_platform_rest_api_access"),
+        ("literal_zone", "Asia/Tokyo", "Aggregate API", "time zone to UTC"),
+        ("min_max_zone", "Asia/Tokyo", "Aggregate API", "9h from UTC"),
+        *(
+            (
+                "query_range",
+                {"sysevent.process_on": way},
+                "process_on",
+                "query_range ACLs on sysevent.process_on",
+            )
+            for way in ("dropped", "empty", "403")
+        ),
+        ("date_header_offset", 600, "Clock", "proxy"),
+        ("date_header_offset", None, "Clock", "no Date header"),
+        ("quota_rows", 8, "Unfinished", "cancelled"),
+    ],
+)
+def test_a_failure_names_its_step_and_its_mend(rig, switch, value, step, words):
+    setattr(rig.switches, switch, value)
+    result = run("--json")
+    failed = steps(result, "failed")
+    assert (result.exit_code, list(failed)) == (3, [step])
+    assert words in f"{failed[step]['detail']} {failed[step]['mend']}"
+
+
+def test_optional_tables_only_warn(rig):
+    rig.switches.refused_tables |= {"sys_trigger", "sysevent_alert_configuration"}
+    result = run()
+    assert result.exit_code == 0
+    assert result.stdout.count("  warning ") == 2
+    assert "sysevent-monitor rules import" not in result.stdout
+
+
+@pytest.mark.parametrize("fault", sorted({*BAD_REPLIES} - {"dripping", "dripping_headers", "no_answer"}))
+def test_an_instance_that_only_answers_badly_is_not_ready(rig, fault):
+    rig.instance.faults.inject(fault, times=None)
+    result = run()
+    assert (result.exit_code, "Not ready." in result.stdout) == (3, True)
+
+
+def test_the_instance_cannot_drive_the_terminal(rig):
+    rig.instance.faults.inject(failure(403, "[red]no\x1b[2J"), times=None)
+    output = run().stdout
+    assert "[red]no" in output
+    assert "\x1b" not in output
+
+
+def test_an_unknown_instance_is_bad_usage(rig):
+    with pytest.raises(InputError, match="Did you mean prod"):
+        run("--instance", "prd")

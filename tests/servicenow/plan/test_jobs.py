@@ -1,0 +1,227 @@
+"""Jobs and nodes, and a check that has to do without their tables."""
+
+import pytest
+
+from monitor.simulator.scenarios import SCENARIOS
+from tests.support.reading import DAY, HOUR
+from tests.support.simulator import NODES, NOW, add_healthy_jobs, event
+
+JOB_MEASURES = {"jobs", "jobs_failing", "jobs_missing"}
+FRAMEWORK = "d43002a443233110114b9c0d7ab8f291"
+LONG = "x_acme_integration_outbound_priority"
+
+
+def jobs(snapshot):
+    return {
+        queue: (facts.jobs, facts.jobs_failing, facts.jobs_missing) for queue, facts in snapshot.facts.items()
+    }
+
+
+def add_job(rig, name, **columns):
+    rig.instance.add("sys_trigger", **{"name": name[:40], "state": 0, "next_action": NOW} | columns)
+
+
+def register(rig, queue, requested, actual, status="active"):
+    entry = rig.instance.add("sysevent_queue", queue=queue)
+    counts = {"requested_jobs": requested, "actual_jobs": actual}
+    rig.instance.add("sysevent_queue_config", queue_ref=entry, status=status, **counts)
+
+
+@pytest.fixture
+def healthy(rig):
+    rig.add_history()
+    add_healthy_jobs(rig.instance)
+    return rig
+
+
+@pytest.mark.parametrize(
+    ("scenario", "default"),
+    [
+        ("calm", (2, 0, 0)),
+        ("framework_queues", (2, 0, 0)),
+        ("job_in_error", (2, 2, 0)),
+        ("job_stuck_queued", (2, 2, 0)),
+        ("vanished_processors", (0, 0, 2)),
+        ("failed_provisioning", (0, 0, 2)),
+        ("failed_clone", (0, 0, 2)),
+    ],
+)
+def test_each_model_of_the_platform(rig, scenario, default):
+    SCENARIOS[scenario].set_up(rig.instance)
+    snapshot = rig.check()
+    found = jobs(snapshot)
+    assert (snapshot.complete, snapshot.absent, snapshot.nodes, found.pop("default")) == (
+        True,
+        set(),
+        2,
+        default,
+    )
+    assert all(count and not failing and not missing for count, failing, missing in found.values())
+    assert len(found) == 4 or scenario == "failed_clone"
+
+
+@pytest.mark.parametrize(
+    ("name", "columns", "queue"),
+    [
+        (
+            "Mail worker",
+            {"job_context": "fcScriptName=javascript\\:GlideEventManager('Mail').process();"},
+            "mail",
+        ),
+        ("metric update events process", {}, "metric_update"),
+        (
+            f"{LONG.replace('_', ' ')} events process",
+            {"job_context": "GlideEventManager(name).process()"},
+            LONG,
+        ),
+        (f"events process {LONG}", {"job_id": FRAMEWORK}, LONG),
+        ("Flow Engine Interactive Event Handler", {}, "flow_engine"),
+        ("Flow Engine [0-2] Event Handler", {}, "flow_engine"),
+    ],
+)
+def test_a_job_is_tied_to_its_queue(healthy, name, columns, queue):
+    healthy.add(event(queue=LONG))
+    add_job(healthy, name, **columns)
+    add_job(healthy, "Some Other Event Handler", state=-1)
+    assert jobs(healthy.check()) == {"default": (2, 0, 0), "text_index": (1, 0, 0), queue: (1, 0, 0)}
+
+
+@pytest.mark.parametrize(
+    ("columns", "failing"),
+    [
+        ({"next_action": NOW - 900}, 0),
+        ({"next_action": NOW - 901}, 1),
+        ({"next_action": None}, 0),
+        ({"state": 1}, 0),
+        ({"state": -1}, 1),
+        ({"state": 4}, 1),
+    ],
+)
+def test_a_job_fails_when_in_error_or_overdue(healthy, columns, failing):
+    add_job(healthy, "events process mail", **columns)
+    assert jobs(healthy.check())["mail"] == (1, failing, 0)
+
+
+@pytest.mark.parametrize(
+    ("node", "nodes"),
+    [
+        ({"status": "offline", "schedulers": "any"}, 2),
+        ({"status": "online", "schedulers": "none"}, 2),
+        ({"status": "online", "schedulers": "any"}, 3),
+        ({"status": "online", "node_type": "standby"}, 2),
+    ],
+)
+def test_the_delegator_wants_a_job_on_each_active_node(healthy, node, nodes):
+    healthy.instance.add("sys_node_type", sys_id="standby", schedulers="none")
+    healthy.instance.add("sys_cluster_state", system_id="third", **node)
+    values = healthy.values()
+    assert (values["nodes"], values["jobs_missing"]) == (nodes, nodes - 2)
+
+
+def test_one_job_for_the_whole_instance_is_healthy(healthy):
+    healthy.instance.delete("sys_trigger")
+    add_job(healthy, "events process")
+    assert jobs(healthy.check()) == {"default": (1, 0, 0)}
+
+
+@pytest.mark.parametrize(
+    ("seen", "entry", "waited", "expected"),
+    [
+        (2, (2, 2), 0, (2, 0, 0)),
+        (1, (3, 1), 0, (1, 0, 2)),
+        (1, (2, 2), 0, (1, 0, 1)),
+        (0, (0, 0, "error"), 0, (0, 0, 1)),
+        (0, (2, 2), 0, (2, 0, 0)),
+        (0, (2, 2), HOUR, (0, 0, 2)),
+    ],
+)
+def test_a_framework_queue_is_held_to_its_request(healthy, seen, entry, waited, expected):
+    register(healthy, "mail", *entry)
+    healthy.add(event(queue="mail", created=NOW - waited))
+    for _ in range(seen):
+        add_job(healthy, "events process mail", job_id=FRAMEWORK)
+    assert jobs(healthy.check())["mail"] == expected
+
+
+@pytest.mark.parametrize("mid_run", [False, True])
+@pytest.mark.parametrize(
+    ("switch", "value", "absent"),
+    [
+        *(
+            (switch, {"sys_trigger"}, JOB_MEASURES)
+            for switch in ("missing_tables", "refused_tables", "blind_tables")
+        ),
+        ("unreadable_fields", {"sys_trigger.next_action"}, JOB_MEASURES),
+        ("query_range", {"sys_trigger.*": "empty"}, JOB_MEASURES),
+        ("query_range", {"sys_trigger.job_context": "empty"}, JOB_MEASURES),
+        ("refused_tables", {"sys_cluster_state"}, {"nodes", "jobs_missing"}),
+        ("blind_tables", {"sys_cluster_state"}, {"nodes", "jobs_missing"}),
+        ("missing_tables", {"sysevent_queue_config"}, set()),
+    ],
+)
+def test_a_table_that_the_account_lacks_is_absent_and_listed(healthy, switch, value, absent, mid_run):
+    if mid_run:
+        healthy.check()
+    setattr(healthy.switches, switch, value)
+    snapshot = healthy.check()
+    (problem,) = snapshot.problems
+    assert (snapshot.complete, snapshot.absent) == (True, absent)
+    assert f"Without {next(iter(value)).partition('.')[0]}," in problem
+
+
+@pytest.mark.parametrize("emptied_part", ["matches_all", "ignored"])
+def test_a_dropped_filter_on_jobs_does_no_harm(healthy, emptied_part):
+    add_job(healthy, "Clean the cache", state=-1)
+    healthy.switches.query_range["sys_trigger.*"] = "dropped"
+    healthy.switches.emptied_part = emptied_part
+    assert jobs(healthy.check()) == {"default": (2, 0, 0), "text_index": (1, 0, 0)}
+
+
+def test_no_default_job_at_all_shows_even_without_the_nodes(healthy):
+    healthy.switches.refused_tables.add("sys_cluster_state")
+    healthy.instance.delete("sys_trigger")
+    add_job(healthy, "Clean the cache")
+    assert healthy.values()["jobs_missing"] == 1
+
+
+def test_a_refused_table_is_left_alone_for_an_hour(healthy):
+    healthy.switches.refused_tables.add("sys_trigger")
+    asked = []
+    for _ in range(7):
+        assert healthy.check().absent == JOB_MEASURES
+        asked.append(any(request.table == "sys_trigger" for request in healthy.asked))
+        healthy.clock.advance(900)
+    assert asked == [True, True, False, False, False, True, False]
+    healthy.switches.refused_tables.clear()
+    healthy.clock.advance(HOUR)
+    assert healthy.values()["jobs"] == len(NODES)
+
+
+@pytest.mark.parametrize(
+    ("table", "unknown"),
+    [
+        ("sys_trigger", JOB_MEASURES),
+        ("sys_cluster_state", {"nodes", "jobs_missing"}),
+        ("sysevent_queue_config", {"jobs_missing"}),
+    ],
+)
+def test_a_passing_fault_on_an_optional_table_is_unknown(healthy, table, unknown):
+    healthy.instance.faults.inject("null_body", when=lambda request: request.table == table)
+    snapshot = healthy.check()
+    assert (snapshot.failure, snapshot.unknown, snapshot.absent) == (None, unknown, set())
+    assert healthy.check().complete
+
+
+@pytest.mark.parametrize(
+    ("started", "finished", "upgrading"),
+    [
+        (NOW - HOUR, None, True),
+        (NOW - HOUR, NOW - 60, False),
+        (NOW - 90 * DAY, None, False),
+        (None, None, False),
+    ],
+)
+def test_an_upgrade_runs_if_it_lately_started_and_has_not_finished(healthy, started, finished, upgrading):
+    healthy.add(event(created=NOW - HOUR))
+    healthy.instance.add("sys_upgrade_history", upgrade_started=started, upgrade_finished=finished)
+    assert healthy.check().upgrading is upgrading
