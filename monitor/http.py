@@ -27,6 +27,8 @@ from monitor.units import format_duration
 MIB = 2**20
 _CONNECT_TIMEOUT: Seconds = 15
 _PROMPTLY: Seconds = 5
+_CLOSED = (ssl.SSLEOFError, ssl.SSLZeroReturnError)
+_CHECK_ROUTE = "Check the address, the network and any proxy."
 
 # These log whole URLs and headers, and a webhook's URL is a secret.
 logging.getLogger("httpx").setLevel(logging.WARNING)
@@ -165,7 +167,7 @@ class Session:
             status = "".join(filter(str.isdigit, str(error)[:3]))
             mend = "Check the proxy's address, its login and the hosts that it allows."
             return HttpError("connect", f"The proxy refused to connect to {host} (HTTP {status}).", mend)
-        if isinstance(cause, ssl.SSLError) and not isinstance(cause, ssl.SSLEOFError):
+        if isinstance(cause, ssl.SSLError) and not isinstance(cause, _CLOSED):
             return _tls_error(host, cause)
         if isinstance(error, httpx.ConnectError):
             reason = f": {cause.strerror}" if isinstance(cause, OSError) and cause.strerror else ""
@@ -173,9 +175,6 @@ class Session:
         stale = self._cutter.reused and not self._cutter.answered and elapsed < _PROMPTLY
         text = f"The connection to {host} broke before the reply was whole."
         return HttpError("stale" if stale else "broken", text)
-
-
-_CHECK_ROUTE = "Check the address, the network and any proxy."
 
 
 class _Cutter:

@@ -4,7 +4,7 @@ import base64
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic import SecretStr
 
@@ -45,7 +45,8 @@ class Login:
         self._token = ""
         self._renew_at: Timestamp = 0
         self._refresh_token = _reveal(auth.refresh_token) if isinstance(auth, OAuth) else ""
-        self.identity = _identify(instance)
+        identity = _identify(instance)
+        self.identity = replace(identity, account=f"{identity.account} at {instance.url}")
 
     @property
     def secrets(self) -> tuple[str, ...]:

@@ -19,6 +19,9 @@ _KNOWN_TIMES = (
     *("opened_at", "closed_at", "resolved_at"),
 )
 _NAME = r"[a-z0-9_]+(?:\.[a-z0-9_]+)*"
+_BOOLEANS = ("true", "false", "1", "0", "", "null")
+_CONDITION = rf"[a-z][a-z0-9_.]{{0,80}}(?:{'|'.join(map(re.escape, OPERATORS))})"
+_WORDED = re.compile(rf"(?: (?:AND|OR|and|or) | ?&& ?){_CONDITION}")
 _MISTAKEN_OPERATORS = {
     "NOTLIKE": "NOT LIKE",
     "NOTIN": "NOT IN",
@@ -160,8 +163,6 @@ def _of_value(term: Term, value: str) -> Finding | None:
         return None
     if term.field == "active" and term.operator in ("=", "!=") and value.lower() not in _BOOLEANS:
         return f"the platform reads {value[:40]!r} as false", "Write true or false."
-    if _SWALLOWED.search(value):
-        return "^^ is a literal caret, so the condition after it becomes part of the value", "Write one ^."
     if _WORDED.search(value) and term.operator in ("=", "!=", "<", "<=", ">", ">="):
         return "the second condition would become part of the first one's value", "Join with ^ or ^OR."
     return None
@@ -172,9 +173,3 @@ def _of_unit(operator: str, unit: str, units: tuple[str, ...]) -> Finding | None
         return None
     note = " (dayofweek means days)" if "dayofweek" in units else ""
     return f"{operator} does not work with the unit {unit!r}", f"Use one of {', '.join(units)}{note}."
-
-
-_BOOLEANS = ("true", "false", "1", "0", "", "null")
-_CONDITION = rf"[a-z][a-z0-9_.]{{0,80}}(?:{'|'.join(map(re.escape, OPERATORS))})"
-_SWALLOWED = re.compile(rf"\^\^(?:OR|NQ)?{_CONDITION}")
-_WORDED = re.compile(rf"(?: (?:AND|OR|and|or) | ?&& ?){_CONDITION}")

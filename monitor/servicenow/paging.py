@@ -77,5 +77,5 @@ def require_fields(table: str, rows: Sequence[Row], fields: Sequence[str]) -> No
 
 
 def hidden_rows(table: str) -> ReadError:
-    mend = f"Grant the account's role a read ACL on {table} and {table}.* with no condition or script."
+    mend = f"Grant the account's role a read ACL with no condition or script, and query_range, on {table}.*."
     return ReadError.of("forbidden", f"The instance counts rows of {table} that it does not show.", mend)

@@ -13,6 +13,7 @@ from monitor.servicenow.grammar import Term, terms_of
 from monitor.servicenow.query import LONGEST_QUERY, encoded_length, equals, escape, is_script, literal
 
 _RECENT: Seconds = 3600
+_TRIED = 20  # an ACL may remove some rows from the page
 _ANY_TIME = "2001-01-01 00:00:00"
 _PAIRS = (("=", "!="), ("<", ">="), (">", "<="), ("LIKE", "NOT LIKE"))
 _FIELD_PAIRS = (("LT_FIELD", "GT_OR_EQUALS_FIELD"), ("GT_FIELD", "LT_OR_EQUALS_FIELD"))
@@ -76,7 +77,9 @@ def _witness(client: Client, table: str, now: Timestamp) -> str | None:
     """A filter for one row, with its creation time so that only one shard is opened."""
     for query in (f"sys_created_on>={literal(now - _RECENT)}", ""):
         try:
-            rows = client.rows(table, query, fields=["sys_id", "sys_created_on"], limit=1, count=False).rows
+            rows = client.rows(
+                table, query, fields=["sys_id", "sys_created_on"], limit=_TRIED, count=False
+            ).rows
         except ReadError as error:
             if error.failure.kind == "forbidden":
                 continue

@@ -76,12 +76,12 @@ def read_timeline(
 ) -> Timeline:
     """`progress` is told, after each page, how many events have been read and how many will be."""
     ran = _Ran(queue, event, math.floor(since), math.ceil(until))
-    # Only this request opens every shard. It finds the oldest creation time, which bounds the pages.
     everything = ran.query(ran.since - _RETENTION)
+    prove(client, _TABLE, everything, (), until)  # the rows cannot show that a term left others out
+    # Only this request opens every shard. It finds the oldest creation time, which bounds the pages.
     states = client.stats(_TABLE, everything, group_by=["state"], min_fields=["sys_created_on"])
     total = sum(group.count for group in states)
     if not total:
-        prove(client, _TABLE, everything, (), until)
         return Timeline((), 0, truncated=False)
 
     found: dict[str, EventRow] = {}

@@ -1,0 +1,207 @@
+from dataclasses import replace
+
+import pytest
+
+from monitor.servicenow.tables import answer
+from monitor.snapshot import TableGroup, TableQuestion
+from tests.support.connection import connect
+from tests.support.simulator import NOW, event
+
+INPUT = TableQuestion(table="ecc_queue", query="queue=input^state=ready")
+
+
+@pytest.fixture
+def sn():
+    with connect() as connection:
+        connection.instance.add_table("ecc_queue", {"size": "integer"})
+        rows = [
+            ("a", "ready", 60, 10),
+            ("a", "ready", 600, 30),
+            ("b", "ready", 7200, None),
+            ("b", "error", 5, 1),
+        ]
+        connection.instance.insert(
+            "ecc_queue",
+            [
+                {"agent": agent, "queue": "input", "state": state, "sys_created_on": NOW - age, "size": size}
+                for agent, state, age, size in rows
+            ],
+        )
+        yield connection
+
+
+def ask(sn, *questions):
+    return answer(sn.client, sn.memory, questions, sn.clock.now)
+
+
+def one(sn, **changes):
+    return ask(sn, replace(INPUT, **changes))[0]
+
+
+def count(sn, **changes):
+    found = one(sn, **changes)
+    assert found.failure is None
+    return sum(group.figures["count"] for group in found.groups)
+
+
+def cost(sn, *questions):
+    before = sn.instance.request_count
+    ask(sn, *questions)
+    return sn.instance.request_count - before
+
+
+@pytest.mark.parametrize("empty", ["blank", "absent"])
+def test_figures_by_group(sn, empty):
+    sn.instance.switches.empty_aggregate = empty
+    figures = ("count", "oldest", "min(size)", "max(size)", "avg(size)", "sum(size)")
+    assert one(sn, by=("agent",), figures=figures).groups == (
+        TableGroup(("a",), dict(zip(figures, (2, 600, 10, 30, 20, 40), strict=True))),
+        TableGroup(("b",), dict(zip(figures, (1, 7200, None, None, None, None), strict=True))),
+    )
+
+
+@pytest.mark.parametrize("no_rows", [False, True])
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("", 3),
+        ("state=ready^NQstate=error^ORDERBYagent^", 3),
+        ("state%3Dready%5Eagent%3Db", 0),
+        ("size>5^agentSTARTSWITHa^stateINready,error^size!=30", 1),
+        ("sizeBETWEEN1@10^sys_created_onRELATIVEGT@minute@ago@5", 2),
+        ("sys_created_on<javascript:gs.minutesAgo(5)^sys_updated_onGT_OR_EQUALS_FIELDsys_created_on", 1),
+    ],
+)
+def test_a_sound_filter_is_proven_and_bounded(sn, query, expected, no_rows):
+    sn.instance.switches.returns_no_rows = no_rows
+    assert count(sn, query=query, within=3600) == expected
+
+
+@pytest.mark.parametrize("no_rows", [False, True])
+@pytest.mark.parametrize(
+    "variant", [{}, {"invalid_or_term": "matches_all", "unknown_aggregate_field": "400"}]
+)
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"query": "queue=input^oops=ready"},
+        {"query": "state=none^ORoops=ready"},
+        {"query": "state=none^NQagent.oopsISEMPTY"},
+        {"query": "sizeGT_FIELDoops"},
+        {"query": "sys_created_on>javascript:gs.oops()"},
+        {"query": "state=none", "by": ("oops",)},
+        {"query": "state=none", "figures": ("max(oops)",)},
+        {"within": 60, "time_field": "oops"},
+        {"query": "oopsNOTLIKEa^Oops=1"},
+    ],
+)
+def test_a_misspelling_is_named_and_never_counts_the_table(sn, changes, variant, no_rows):
+    for switch, value in (variant | {"returns_no_rows": no_rows}).items():
+        setattr(sn.instance.switches, switch, value)
+    found = one(sn, **changes)
+    assert found.groups == ()
+    assert "oops" in found.failure.text or "NOTLIKE" in found.failure.text
+    assert all(r.query.startswith("sys_id=") for r in sn.instance.requests if r.api == "stats")
+
+
+@pytest.mark.parametrize("denial", ["dropped", "empty", "403"])
+@pytest.mark.parametrize(
+    ("field", "changes"),
+    [
+        ("size", {"query": "size>20"}),
+        ("agent", {"query": "agentENDSWITHa"}),
+        ("sys_created_on", {"within": 300}),
+    ],
+)
+def test_a_range_that_an_acl_denies_is_a_failure(sn, denial, field, changes):
+    sn.instance.switches.query_range[f"ecc_queue.{field}"] = denial
+    assert "query_range" in one(sn, **changes).failure.mend
+
+
+@pytest.mark.parametrize(
+    ("denial", "field", "changes"),
+    [
+        ("empty", "size", {"query": "size>20"}),
+        ("dropped", "size", {"query": "size>999"}),
+        ("dropped", "sys_created_on", {"within": 300}),
+    ],
+)
+def test_a_denial_that_starts_later_is_caught_at_once_and_ends(sn, denial, field, changes):
+    before = count(sn, **changes)
+    sn.instance.switches.query_range[f"ecc_queue.{field}"] = denial
+    assert one(sn, **changes).failure.kind == one(sn, **changes).failure.kind == "unproven"
+    sn.instance.switches.query_range.clear()
+    assert count(sn, **changes) == before
+
+
+def test_proofs_are_cheap_remembered_and_repeated(sn):
+    alike = [INPUT, replace(INPUT, query="queue=input^state=ready^EQ"), replace(INPUT, figures=("oldest",))]
+    assert cost(sn, *alike) == 4
+    assert [request.rows_examined for request in sn.instance.requests][1:3] == [1, 1]
+    assert cost(sn, *alike) == 1
+    assert [each.groups[0].figures for each in ask(sn, *alike)] == [
+        {"count": 3},
+        {"count": 3},
+        {"oldest": 7200},
+    ]
+    sn.clock.advance(3600)
+    assert cost(sn, *alike) > 1
+
+
+@pytest.mark.parametrize("figure", ["max(oops)", "max(agent)"])
+def test_one_rules_bad_figure_leaves_the_others_alone(sn, figure):
+    good, bad = ask(sn, INPUT, replace(INPUT, figures=("count", figure)))
+    assert good.groups == (TableGroup((), {"count": 3}),)
+    assert figure[4:-1] in bad.failure.text
+
+
+def test_an_empty_table_is_zero_but_proves_nothing(sn):
+    assert count(sn, table="sys_email", query="oops=1") == 0
+    sn.instance.add("sys_email", state="ready")
+    assert one(sn, table="sys_email", query="oops=1").failure.kind == "missing"
+
+
+def test_rows_that_can_be_counted_but_not_listed(sn):
+    sn.instance.switches.hidden_rows["ecc_queue"] = "queue=input"
+    assert count(sn) == 3
+    assert one(sn, query="oops=1").failure.kind == "missing"
+
+
+@pytest.mark.parametrize(
+    ("fault", "asked"), [("semaphores_full", 1), ("bad_gateway", 1), ("cancelled_500", 2), ("api_acl", 9)]
+)
+def test_an_instance_in_trouble_is_left_alone(sn, fault, asked):
+    sn.instance.faults.inject(fault, times=None)
+    answers = ask(sn, *(replace(INPUT, query=f"size={n}") for n in range(3)))
+    assert [each.failure is not None for each in answers] == [True] * 3
+    assert sn.instance.request_count == asked
+
+
+def test_a_query_that_keeps_being_cancelled_is_asked_ever_less(sn):
+    sn.instance.faults.inject("cancelled_500", when=lambda request: request.query == INPUT.query, times=3)
+    asked = [cost(sn, INPUT) > 0 for _ in range(9)]
+    assert asked == [True, True, False, True, False, False, False, True, True]
+
+
+def test_statistics_that_stopped_are_not_healthy(sn):
+    rule = {
+        "table": "sysevent_queue_stats",
+        "query": "error_count>5",
+        "within": 1800,
+        "time_field": "interval_end",
+    }
+    assert "not updating" in one(sn, **rule).failure.text
+    sn.instance.add("sysevent_queue_stats", interval_end=NOW - 60, error_count=0)
+    assert count(sn, **rule) == 0
+    sn.clock.advance(1800)
+    assert "not updating" in one(sn, **rule).failure.text
+    sn.instance.switches.query_range["sysevent_queue_stats.*"] = "dropped"
+    assert "not updating" in one(sn, **rule).failure.text
+
+
+def test_secret_columns_can_be_filtered_on_but_are_never_fetched(sn):
+    sn.instance.insert("sysevent", [event(parm2="123456")])
+    assert count(sn, table="sysevent", query="parm2ISNOTEMPTY") == 1
+    assert one(sn, table="sysevent", query="", by=("parm2",)).failure.kind == "forbidden"
+    lists = [value for r in sn.instance.requests for key, value in r.params.items() if key != "sysparm_query"]
+    assert "parm2" not in "".join(lists)
