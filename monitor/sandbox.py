@@ -7,9 +7,9 @@ Whatever goes wrong in those comes out as a `TemplateError`.
 import math
 import re
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sized
 from contextvars import ContextVar
-from functools import cache, wraps
+from functools import cache, lru_cache, wraps
 from typing import Any, Self
 
 import jinja2
@@ -128,6 +128,7 @@ def _for_text() -> jinja2.Environment:
     return environment()
 
 
+@lru_cache(maxsize=4096)  # many rules print the same figures
 def _human(value: float | None, name: str) -> str:
     return format_value(name, None if value is None or math.isnan(value) else value)
 
@@ -151,7 +152,7 @@ def _cause_of(error: Exception, known: Iterable[str]) -> tuple[str, str]:
         case jinja2.UndefinedError():
             missing = re.fullmatch(r"'(\w+)' is undefined", str(error))
             meant = nearest(missing[1], known) if missing else None
-            return str(error), f"Did you mean '{meant}'?" if meant else ""
+            return str(error), f"Did you mean `{meant}`?" if meant else ""
         case jinja2.TemplateNotFound():
             return f"there is no template '{error.name}'", ""
         case SecurityError():
@@ -218,6 +219,10 @@ class _Generator(CodeGenerator):
 class _Sandbox(ImmutableSandboxedEnvironment):
     code_generator_class = _Generator
     intercepted_binops = frozenset({"*", "**", "+", "%"})
+
+    def make_globals(self, d: MutableMapping[str, Any] | None) -> MutableMapping[str, Any]:
+        # Jinja's own is a live view, and copying that takes longer than rendering a summary.
+        return {**self.globals, **(d or {})}
 
     def metered(self, items: Iterable[Any]) -> Iterator[Any]:
         for item in items:

@@ -1,6 +1,6 @@
 import pytest
 
-from monitor.globs import compile_globs, is_exact, matches
+from monitor.globs import Names, compile_globs, is_exact, matches
 
 
 @pytest.mark.parametrize(
@@ -29,3 +29,9 @@ def test_matching(globs, text, expected):
 
 def test_only_a_glob_without_wildcards_is_exact():
     assert [is_exact(glob) for glob in ("a.b", "a*", "a?", "a[bc]")] == [True, False, False, False]
+
+
+@pytest.mark.parametrize("globs", [["a*"], ["A.B", "*c"], ["f.[0-9]"], ["?"], ["z"], ["*"], []])
+def test_an_index_finds_what_trying_each_name_finds(globs):
+    names = ["a", "a.b", "A.c", "ab", "b", "f.[0-9]", "f.1", "通"]
+    assert set(Names(names).matching(globs)) == {name for name in names if matches(globs, name)}

@@ -60,7 +60,7 @@ def test_refusals(source, cause):
 def test_a_misspelt_variable_has_a_line_and_a_mend():
     with pytest.raises(TemplateError) as caught:
         run("one\n{{ baclog }}", backlog=1)
-    assert (caught.value.line, caught.value.mend) == (2, "Did you mean 'backlog'?")
+    assert (caught.value.line, caught.value.mend) == (2, "Did you mean `backlog`?")
 
 
 def test_names_are_found_on_branches_that_do_not_run():

@@ -45,7 +45,11 @@ def list_rules(config: ConfigOption = None, as_json: JsonOption = False) -> None
         origins = ", ".join(map(str, rule.origins))
         cells = (rule.name, severity, ", ".join(rule.by), _in_words(rule), origins)
         listing.add_row(*map(plain, cells), style="" if rule.enabled else "dim")
-    console().print(listing)
+    listing.columns[0].no_wrap = listing.columns[1].no_wrap = True
+    out = console()
+    if not out.is_terminal:
+        out.width = 10_000  # one line for each rule, however long its condition
+    out.print(listing)
 
 
 @app.command()

@@ -79,12 +79,12 @@ class UnitTest:
 
 def find_tests(paths: Iterable[Path]) -> list[Path]:
     """The test files in these folders. A rule file stands for the test beside it, if it has one."""
-    found = []
+    found: list[Path] = []
     for path in paths:
         if path.is_dir():
             found += filter(is_test, files_in([path]))
         else:
-            beside = path.with_stem(f"{path.stem}_test")
+            beside = path.parent / f"{path.stem}_test{path.suffix}"
             found.append(beside if beside.exists() else path)
     return files_in(found)
 
@@ -110,6 +110,9 @@ def load_tests(files: Iterable[Path], in_force: Callable[[], RuleSet]) -> list[U
 def _read(
     document: Document, folder: Path, in_force: Callable[[], RuleSet], problems: list[Problem]
 ) -> Iterator[UnitTest]:
+    if isinstance(document.data, dict) and list(document.data) == ["rules"]:
+        mend = f"Write them in {Path(document.source.name).stem}_test.yaml."
+        raise InputError(document.problem((), "This is a rule file, and it has no tests.", mend))
     file = validate(UnitTestFile, document)
     if sum(check.times for case in file.tests for check in case.checks) > MAX_CHECKS:
         cause = f"The file has more checks than the limit of {MAX_CHECKS:,}."

@@ -6,13 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from monitor.files.document import KeyPath
-from monitor.problems import Problem, choose
+from monitor.problems import Problem, choose, nearest
 from monitor.rules.conditions import NEVER, Condition
 from monitor.rules.entries import Entry
 from monitor.rules.own_alerts import OWN_RULES
 from monitor.rules.parser import Subject, measures_of, parse_condition
 from monitor.rules.rule import Rule
-from monitor.rules.rule_set import ordered_figures
 from monitor.rules.schema import RESERVED_LABELS, RuleEntry, SelectorEntry
 from monitor.rules.selection import Selection, Selector
 from monitor.rules.summaries import Summary, parse_summary, variable_for
@@ -50,6 +49,12 @@ class Draft:
         selection = Selection(_selector(keys.match), exclude)
         if self.name in OWN_RULES:
             rule = self._own(selection)
+        elif self._lost_table:
+            rule = Rule(name=self.name)
+        elif keys.table and self._inherited("when") and not self.entries[0].keys.table:
+            cause = f"`{self.name}` cannot become a table rule."
+            self.refuse(("table",), cause, "Give the new rule a name of its own.", on_key=True)
+            rule = Rule(name=self.name)
         else:
             rule = self._on_table(keys.table, selection) if keys.table else self._on_measures(selection)
         for label in set(keys.labels).intersection(rule.by):
@@ -80,12 +85,12 @@ class Draft:
 
     def _on_measures(self, selection: Selection) -> Rule:
         for key in _TABLE_KEYS:
-            if key in self._givers and not self._damaged:
+            if key in self._givers:
                 mend = "Add `table`, or remove this key."
                 self.refuse((key,), f"`{key}` belongs to a table rule.", mend, on_key=True)
         given = ("queue",) if self.keys.by is None else self.keys.by
         for index, label in enumerate(given):
-            if label not in _GROUP_LABELS and not self._damaged:
+            if label not in _GROUP_LABELS:
                 cause = f"A rule without `table` cannot group by `{label}`."
                 self.refuse(("by", index), cause, choose(label, _GROUP_LABELS))
         by = tuple(label for label in _GROUP_LABELS if label in given)
@@ -105,7 +110,7 @@ class Draft:
         rule = self._judging(Rule(name=self.name, kind="table", by=tuple(map(variable_for, fields))), "table")
         figures = {*rule.watches, *(rule.clear_when.names if rule.clear_when else ())}
         self._refuse_secrets(table, rule, fields)
-        summary = self._summary(rule, ordered_figures(figures | {"oldest"}))
+        summary = self._summary(rule, _ordered(figures | {"oldest"}))
         if summary and "oldest" in summary.needs:
             figures.add("oldest")
         question = TableQuestion(
@@ -114,7 +119,7 @@ class Draft:
             within=keys.within,
             time_field=keys.time_field,
             by=fields,
-            figures=ordered_figures(figures),
+            figures=_ordered(figures),
         )
         return replace(rule, question=question, summary=summary)
 
@@ -181,11 +186,17 @@ class Draft:
         return any(name not in words for name in (*rule.watches, *rule.by))
 
     def _inherited(self, key: str) -> bool:
-        return self._givers[key] is self.entries[0] and len(self.entries) > 1
+        return self._givers.get(key) is self.entries[0] and len(self.entries) > 1
 
     @property
-    def _damaged(self) -> bool:
-        return any(entry.damaged for entry in self.entries)
+    def _lost_table(self) -> bool:
+        """Whether it may be a table rule whose `table` was refused. Its other keys cannot be judged then."""
+        return any(nearest(key, ["table"]) for entry in self.entries for key in entry.refused)
+
+
+def _ordered(figures: set[str]) -> tuple[str, ...]:
+    """One order, so that equal questions are equal. A count comes with every answer."""
+    return ("count", *sorted(figures - {"count"}))
 
 
 def _selector(entry: SelectorEntry) -> Selector:
@@ -195,6 +206,6 @@ def _selector(entry: SelectorEntry) -> Selector:
 def _offset(source: str, error: TemplateError) -> int:
     """Jinja gives only a line, so look on it for the word that the message quotes."""
     start = sum(map(len, source.splitlines(keepends=True)[: (error.line or 1) - 1]))
-    word = re.search(r"'(\w+)'", error.cause)
+    word = re.search(r"['`](\w+)['`]", error.cause)
     found = word and re.compile(rf"\{{[{{%][^}}]*?\b({word[1]})\b").search(source, start)
     return found.start(1) if found else start

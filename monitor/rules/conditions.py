@@ -56,7 +56,8 @@ class Comparison:
         return with_measure
 
     def reasons(self, values: Values, absent: Collection[str], result: bool) -> tuple[str, ...]:
-        return self.names
+        """The measures that give it this result; none if it has another."""
+        return self.names if self.judge(values, absent) is result else ()
 
     def comparisons(self, negated: bool) -> Iterator[tuple["Comparison", bool]]:
         yield self, negated
@@ -104,8 +105,10 @@ class Junction:
     def reasons(self, values: Values, absent: Collection[str], result: bool) -> tuple[str, ...]:
         names: tuple[str, ...] = ()
         for part in self.parts:
-            if result is not self.decisive or part.judge(values, absent) is result:
-                names += part.reasons(values, absent, result)
+            found = part.reasons(values, absent, result)
+            if not found and result is not self.decisive:
+                return ()
+            names += found
         return names
 
     def comparisons(self, negated: bool) -> Iterator[tuple[Comparison, bool]]:

@@ -20,7 +20,7 @@ class Entry:
     keys: RuleEntry
     document: Document
     index: int
-    damaged: bool = False  # some keys were refused, so what seems to be missing may not be
+    refused: tuple[str, ...] = ()  # keys that were left out for a mistake in them
 
     @property
     def place(self) -> Place:
@@ -104,7 +104,7 @@ def _salvage(document: Document) -> Iterator[Entry]:
             if _read({**kept, key: item[key]}, document):
                 kept[key] = item[key]
         if keys := _read(kept, document):
-            yield Entry(keys, document, index, damaged=len(kept) < len(item))
+            yield Entry(keys, document, index, refused=tuple(key for key in item if key not in kept))
 
 
 def _read(item: dict[str, Any], document: Document) -> RuleEntry | None:

@@ -10,6 +10,7 @@ from monitor.rules.own_alerts import judge_own, why_unanswered
 from monitor.rules.rule import Rule
 from monitor.rules.rule_set import RuleSet, answer_to
 from monitor.rules.selection import Selection
+from monitor.rules.summaries import phrase
 from monitor.sandbox import TemplateError
 from monitor.snapshot import Snapshot
 
@@ -68,7 +69,7 @@ class _Hearing:
             if holds is False or key in still_open:
                 continue
             if holds:
-                findings.append(self._match(groups, key, key, values, rule.when.grounds(values, absent)))
+                findings.append(self._match(groups, key, values, rule.when.grounds(values, absent)))
             else:
                 undecided = True
         for key, grounds in still_open.items():
@@ -99,43 +100,40 @@ class _Hearing:
             tuple(group.values()) if self.selection.covers(group.get("queue"), group.get("event")) else None
         )
 
-    def _labels(self, key: Key) -> Labels:
-        return tuple(sorted([*zip(self.rule.by, key, strict=True), *self.rule.labels.items()]))
+    def _labels(self, groups: Groups, key: Key) -> Labels:
+        labels, _ = groups.naming(key)
+        return tuple(sorted([*labels, *self.rule.labels.items()])) if self.rule.labels else labels
 
     def _follow(self, groups: Groups, key: Key, grounds: frozenset[str]) -> Finding:
         """Judge an open alert. Losing sight of what it fired on is no recovery."""
         rule = self.rule
-        source = key if key in groups.values else self._stand_in(groups, key)
-        values = groups.values.get(source, groups.blank)
+        values = self._values(groups, key)
         # A table's figure without a value was read all the same: there are no rows behind it.
         lost = frozenset(() if rule.question else (n for n in grounds if values.get(n, 0) is None))
         absent = groups.absent - lost
         holds = rule.when.judge(values, absent)
         if holds:
-            return self._match(groups, key, source, values, rule.when.grounds(values, absent) | lost)
+            return self._match(groups, key, values, rule.when.grounds(values, absent) | lost)
         cleared = (
             None if holds is None else rule.clear_when.judge(values, absent) if rule.clear_when else True
         )
-        return Finding(labels=self._labels(key), holds=holds, cleared=cleared, values=values)
+        return Finding(labels=self._labels(groups, key), holds=holds, cleared=cleared, values=values)
 
-    def _stand_in(self, groups: Groups, key: Key) -> Key:
-        """An alert on something missing has the rule's name for it, which may come back in another case."""
+    def _values(self, groups: Groups, key: Key) -> Values:
+        """An alert on something missing bears the rule's name for it, which may come back in another case."""
+        if key in groups.values:
+            return groups.values[key]
         match = self.selection.match
         named = match.event if "event" in self.rule.by else match.queue
-        if (
-            self.rule.question
-            or not key
-            or key[-1] not in named
-            or self.rule.when.judge(groups.blank, ()) is False
-        ):
-            return key
-        return next((each for each in groups.values if each[-1].casefold() == key[-1].casefold()), key)
+        if key and key[-1] in named and self.rule.when.judge(groups.blank, ()):
+            for other, values in groups.values.items():
+                if other[-1].casefold() == key[-1].casefold():
+                    return values
+        return groups.blank
 
-    def _match(
-        self, groups: Groups, key: Key, source: Key, values: Values, grounds: frozenset[str]
-    ) -> Finding:
-        labels = self._labels(key)
-        summary = self._summary(values, labels, grounds) or self._plain_summary(groups, key, source)
+    def _match(self, groups: Groups, key: Key, values: Values, grounds: frozenset[str]) -> Finding:
+        labels = self._labels(groups, key)
+        summary = self._summary(values, labels, grounds) or self._plain_summary(groups, key, values)
         return Finding(
             labels=labels, holds=True, cleared=False, values=values, grounds=grounds, summary=summary
         )
@@ -152,10 +150,10 @@ class _Hearing:
             self.health, self.error = "broken", f"Its summary failed: {error.cause}. {error.mend}".strip()
             return ""
 
-    def _plain_summary(self, groups: Groups, key: Key, source: Key) -> str:
+    def _plain_summary(self, groups: Groups, key: Key, values: Values) -> str:
         rule = self.rule
-        where = [f"{name} {value or '(empty)'}" for name, value in zip(rule.by, key, strict=True)]
+        _, where = groups.naming(key)
         if rule.question:
-            where.insert(0, f"table {rule.question.table}")
-        figures = ", ".join([groups.phrase(source, name) for name in rule.watches])
-        return f"{rule.name} in {', '.join(where) or self.instance}: {figures}"
+            where = f"table {rule.question.table}{where and ', '}{where}"
+        figures = ", ".join([phrase(name, values[name], name in groups.absent) for name in rule.watches])
+        return f"{rule.name} in {where or self.instance}: {figures}"

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from monitor.globs import Names, is_exact
-from monitor.measures import Values, format_value, title_of
+from monitor.measures import Values
+from monitor.rules.findings import Labels
 from monitor.rules.selection import Selection
 from monitor.snapshot import DEFAULT_QUEUE, Snapshot, TableAnswer, TableQuestion
 
@@ -16,11 +17,12 @@ _Picked: TypeAlias = dict[str, frozenset[str]]  # event names by queue
 
 @dataclass
 class Groups:
+    by: tuple[str, ...]
     values: dict[Key, Values]
     blank: Values  # of a group that the snapshot does not mention
     absent: frozenset[str]
     _worst: dict[tuple[str, bool], float | None] = field(default_factory=dict)
-    _phrases: dict[str, dict[Key, str]] = field(default_factory=dict)
+    _namings: dict[Key, tuple[Labels, str]] = field(default_factory=dict)
 
     def worst(self, name: str, *, falling: bool) -> float | None:
         if (name, falling) not in self._worst:
@@ -29,14 +31,13 @@ class Groups:
             self._worst[name, falling] = (min if falling else max)(known, default=None)
         return self._worst[name, falling]
 
-    def phrase(self, key: Key, name: str) -> str:
-        """A measure in words, such as `oldest wait 13m 20s`."""
-        phrases = self._phrases.setdefault(name, {})
-        if key not in phrases:
-            value = self.values.get(key, self.blank)[name]
-            shown = "no value" if value is None and name in self.absent else format_value(name, value)
-            phrases[key] = f"{title_of(name).lower()} {shown}"
-        return phrases[key]
+    def naming(self, key: Key) -> tuple[Labels, str]:
+        """A group's labels, and the same in words."""
+        if key not in self._namings:
+            labels = list(zip(self.by, key, strict=True))
+            words = ", ".join(f"{name} {value or '(empty)'}" for name, value in labels)
+            self._namings[key] = tuple(sorted(labels)), words
+        return self._namings[key]
 
 
 class EventGroups:
@@ -63,7 +64,7 @@ class EventGroups:
             values = self._group(self._pick(selection), by, whole_queues)
             values.update(_expected(selection, by, values, blank))
             absent = self._snapshot.absent - self._snapshot.unknown
-            self._cuts[selection, by] = Groups(values, blank, absent)
+            self._cuts[selection, by] = Groups(by, values, blank, absent)
         return self._cuts[selection, by]
 
     def _pick(self, selection: Selection) -> _Picked:
@@ -124,6 +125,7 @@ def _expected(
     """The groups that a rule names outright and the snapshot lacks: their absence may be the trouble."""
     queues = list(filter(is_exact, selection.match.queue))
     events = list(filter(is_exact, selection.match.event))
+    named: list[Key] = []
     if by == ("queue",):
         named = [(queue,) for queue in queues if selection.covers(queue, None)]
     elif by == ("event",):
@@ -131,8 +133,6 @@ def _expected(
     elif by:
         homes = queues or [DEFAULT_QUEUE]
         named = [(queue, event) for queue in homes for event in events if selection.covers(queue, event)]
-    else:
-        named = []
     if not named:
         return {}
     # An event that turns up in any selected queue, in any letter case, is not missing.
@@ -145,11 +145,11 @@ def table_groups(
 ) -> Groups:
     """Without an answer every figure is unknown. With one, no rows have a count of 0 and no extremes."""
     if answer is None or answer.failure:
-        return Groups({}, dict.fromkeys(question.figures), frozenset())
+        return Groups(by, {}, dict.fromkeys(question.figures), frozenset())
     blank = {name: None if name.startswith(("min(", "max(", "avg(")) else 0 for name in question.figures}
     values: dict[Key, Values] = {} if by else {(): blank}
     for group in answer.groups:
         labels = dict(zip(by, group.by, strict=True))
         if selection.covers(labels.get("queue"), labels.get("event")):
             values[group.by] = {name: group.figures[name] for name in question.figures}
-    return Groups(values, blank, frozenset(question.figures))
+    return Groups(by, values, blank, frozenset(question.figures))

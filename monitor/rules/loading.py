@@ -89,7 +89,7 @@ class _Loader:
             self.entries[key].append(entry)
             return
         self.entries[key] = [entry]
-        if keys.when is None and not entry.damaged:
+        if keys.when is None and not entry.refused:
             meant = nearest(keys.name, self.built_in)
             mend = (
                 f"Did you mean the built-in `{meant}`?" if meant else "Add one, like `when: backlog > 100`."

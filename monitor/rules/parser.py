@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 from monitor.measures import MEASURES, Unit
 from monitor.problems import nearest
 from monitor.rules.conditions import Comparison, Condition, Junction, Negation, Node
-from monitor.rules.tokens import ConditionError, Token, tokenize
+from monitor.rules.tokens import ConditionError, Token, not_a_unit, tokenize
 
 MAX_LENGTH = 2000
 MAX_NESTING = 20
@@ -61,9 +61,9 @@ class _Parser:
         root = self._either()
         rest = self._tokens[-1]
         if rest.text == ")":
-            raise ConditionError("this bracket closes nothing", "Remove it, or add its '('.", rest.offset)
+            raise ConditionError("this bracket closes nothing", "Remove it, or add its `(`.", rest.offset)
         if rest.kind != "end":
-            raise _expected("'and' or 'or'", rest, "Join comparisons like backlog > 10 and backlog < 100.")
+            raise _expected("`and` or `or`", rest, "Join comparisons like backlog > 10 and backlog < 100.")
         return root
 
     def _take(self, mark: str) -> bool:
@@ -92,8 +92,8 @@ class _Parser:
         node = Negation(self._term()) if first.text == "not" else self._either()
         if first.text == "(" and not self._take(")"):
             if self._tokens[-1].kind != "end":
-                raise _expected("'and', 'or' or ')'", self._tokens[-1], "")
-            raise ConditionError("this bracket is never closed", "Add its ')'.", first.offset)
+                raise _expected("`and`, `or` or `)`", self._tokens[-1], "")
+            raise ConditionError("this bracket is never closed", "Add its `)`.", first.offset)
         self._depth -= 1
         return node
 
@@ -110,6 +110,7 @@ class _Parser:
         if left.kind == "amount":
             raise ConditionError("two numbers are compared", f"Name a measure: {example}.", right.offset)
         if right.kind == "amount":
+            self._refuse_stray_unit(right)
             _check_amount(left.text, right)
             return Comparison(left.text, sign.text, right.value)
         if unit_of(left.text) != unit_of(right.text):
@@ -117,6 +118,11 @@ class _Parser:
             cause = f"{left.text} is {kinds[0]}, but {right.text} is {kinds[1]}"
             raise ConditionError(cause, mend, right.offset)
         return Comparison(left.text, sign.text, right.text)
+
+    def _refuse_stray_unit(self, amount: Token) -> None:
+        after = self._tokens[-1]
+        if amount.unit is None and after.kind == "name" and after.text not in measures_of(self._subject):
+            raise not_a_unit(after.text, after.offset)
 
     def _operand(self, wanted: str, mend: str) -> Token:
         token = self._tokens.pop()
@@ -139,7 +145,7 @@ class _Parser:
 
 
 def _expected(wanted: str, found: Token, mend: str) -> ConditionError:
-    instead = "the condition ends" if found.kind == "end" else f"found {found.text!r}"
+    instead = "the condition ends" if found.kind == "end" else f"found `{found.text}`"
     return ConditionError(f"expected {wanted}, but {instead}", mend, found.offset)
 
 
@@ -147,20 +153,20 @@ def _not_a_measure(name: str, subject: Subject) -> tuple[str, str]:
     if subject != "table" and name in MEASURES:
         return (
             f"{name} does not exist for single events",
-            "Take 'event' out of by, match and exclude, or use another measure.",
+            "Take `event` out of `by`, `match` and `exclude`, or use another measure.",
         )
     if name in ("queue", "event", "sn_instance"):
         return f"{name} is a label, not a measure", f"Choose by name with match: {{{name}: ...}}."
     known = measures_of(subject)
     if meant := nearest(name, known):
-        mend = f"Did you mean '{meant}'?"
+        mend = f"Did you mean `{meant}`?"
     elif subject == "table":
         mend = "A table rule has count, oldest, min(field), max(field), avg(field) and sum(field)."
     elif name in _TABLE_FIGURES + _FUNCTIONS:
-        mend = "That is a figure of table rules. Add 'table', or use a measure such as backlog."
+        mend = "That is a figure of table rules. Add `table`, or use a measure such as backlog."
     else:
         mend = f"The measures are {', '.join(known)}."
-    return f"unknown measure {name!r}", mend
+    return f"unknown measure `{name}`", mend
 
 
 def _check_amount(name: str, amount: Token) -> None:

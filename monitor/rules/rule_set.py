@@ -29,10 +29,8 @@ class RuleSet:
 
     def questions(self, instance: str) -> tuple[TableQuestion, ...]:
         """What the table rules ask of one instance, each question once."""
-        wanted = dict.fromkeys(
-            rule.question for rule in self.rules if rule.question and rule.selection.on(instance)
-        )
-        return tuple(each for each in wanted if "oldest" in each.figures or _with_oldest(each) not in wanted)
+        asked = (rule.question for rule in self.rules if rule.question and rule.selection.on(instance))
+        return tuple(dict.fromkeys(asked))
 
     @cached_property
     def _by_name(self) -> dict[str, Rule]:
@@ -40,15 +38,4 @@ class RuleSet:
 
 
 def answer_to(question: TableQuestion, snapshot: Snapshot) -> TableAnswer | None:
-    """The answer may be to the same question with `oldest` added, which another rule asked."""
-    wanted = (question, _with_oldest(question))
-    return next((answer for answer in snapshot.tables if answer.question in wanted), None)
-
-
-def _with_oldest(question: TableQuestion) -> TableQuestion:
-    return replace(question, figures=ordered_figures({*question.figures, "oldest"}))
-
-
-def ordered_figures(figures: set[str]) -> tuple[str, ...]:
-    """One order, so that equal questions are equal. A count comes with every answer."""
-    return ("count", *sorted(figures - {"count"}))
+    return next((answer for answer in snapshot.tables if answer.question == question), None)

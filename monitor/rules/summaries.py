@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 
 from monitor.clock import Seconds
-from monitor.measures import MEASURES, Values
+from monitor.measures import MEASURES, Values, format_value, title_of
 from monitor.problems import nearest
 from monitor.rules.parser import unit_of
 from monitor.sandbox import Figure, TemplateError, compile_text, names_in, render
@@ -50,7 +50,7 @@ class Summary:
         """Raises TemplateError if it names what a rule lacks, or fails on ordinary values."""
         known = [*map(variable_for, figures), *labels, *_ALWAYS]
         for name in sorted(self.needs.difference(known)):
-            raise TemplateError(f"{name!r} is not known in this rule", _mend(name, known))
+            raise TemplateError(f"`{name}` is not known in this rule", _mend(name, known))
         sample = {name: 0.5 if unit_of(name) == "ratio" else 100.0 - n for n, name in enumerate(figures)}
         self.write(sample, {name: name for name in labels}, frozenset(figures), instance="prod", window=900)
 
@@ -62,6 +62,13 @@ def parse_summary(source: str) -> Summary:
         raise TemplateError(f"it is longer than {2 * MAX_SUMMARY:,} characters", "Make it shorter.")
     template = compile_text(source)
     return Summary(source, frozenset(names_in(source)), template)
+
+
+@lru_cache(maxsize=8192)  # many rules print the same figures
+def phrase(name: str, value: float | None, may_be_absent: bool) -> str:
+    """A figure for a rule that has no summary, such as `oldest wait 13m 20s`."""
+    shown = "no value" if value is None and may_be_absent else format_value(name, value)
+    return f"{title_of(name).lower()} {shown}"
 
 
 def variable_for(name: str) -> str:
@@ -77,6 +84,6 @@ def _readable(name: str, value: float | None) -> float:
 
 def _mend(name: str, known: list[str]) -> str:
     if name in ("queue", "event"):
-        return f"Add {name} to 'by', or take it out of the summary."
+        return f"Add `{name}` to `by`, or take it out of the summary."
     meant = None if name in MEASURES else nearest(name, known)
-    return f"Did you mean '{meant}'?" if meant else f"It can use {', '.join(known)}."
+    return f"Did you mean `{meant}`?" if meant else f"It can use {', '.join(known)}."

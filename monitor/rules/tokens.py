@@ -58,8 +58,12 @@ def tokenize(text: str) -> Iterator[Token]:
             at = found.end()
         else:
             mend = "A condition has comparisons, and, or, not and brackets, but no arithmetic or quotes."
-            raise ConditionError(f"{text[at]!r} has no meaning in a condition", mend, at)
+            raise ConditionError(f"`{text[at]}` has no meaning in a condition", mend, at)
     yield Token("end", "", len(text.rstrip()))
+
+
+def not_a_unit(word: str, offset: int) -> ConditionError:
+    return ConditionError(f"`{word}` is not a unit", "The units are ms, s, m, h, d, w and %.", offset)
 
 
 def _plain(character: str) -> str:
@@ -72,8 +76,8 @@ def _amount(plain: str, start: int) -> tuple[Token, int]:
     at, seconds = start, Decimal(0)
     while found := _AMOUNT.match(plain, at):
         digits, gap, word = found.groups()
-        if not _NUMBER.fullmatch(digits):
-            raise ConditionError(f"{digits!r} is not a clear number", "Write it like 1000, 1,000 or 1.5.", at)
+        if not _NUMBER.fullmatch(digits) or (at > start and "-" in plain[start : found.end(1)]):
+            raise ConditionError(f"`{digits}` is not a clear number", "Write it like 1000, 1,000 or 1.5.", at)
         number = Decimal(re.sub("[,_]", "", digits))
         if word in DURATION_UNITS:
             seconds += number * Decimal(str(DURATION_UNITS[word]))
@@ -83,8 +87,7 @@ def _amount(plain: str, start: int) -> tuple[Token, int]:
         elif word in ("%", "percent"):
             return Token("amount", found[0].strip(), at, float(number / 100), "ratio"), found.end()
         elif word and not gap:
-            mend = "The units are ms, s, m, h, d, w and %."
-            raise ConditionError(f"{word!r} is not a unit", mend, found.start(3))
+            raise not_a_unit(word, found.start(3))
         else:
             return Token("amount", digits, at, float(number)), found.end(1)
     return Token("amount", plain[start:at].strip(), start, float(seconds), "seconds"), at

@@ -210,9 +210,7 @@ def test_table_groups_fire_and_count_zero_once_they_vanish(tmp_path):
 
 
 def test_a_table_with_no_rows_is_judged_and_rules_share_an_answer(tmp_path):
-    rules = rules_from(
-        tmp_path, "name: t, table: x, when: count == 0", "name: u, table: x, when: oldest > 1m"
-    )
+    rules = rules_from(tmp_path, "name: t, table: x, when: count == 0", "name: u, table: x, when: count > 1")
     found = verdicts(rules, answered(rules))
     assert (holding(found["t"], "count"), found["u"].health) == ({"": 0}, "ok")
 
