@@ -7,7 +7,7 @@ import re
 import unicodedata
 from typing import Annotated, Any, TypeAlias, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, SecretStr
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, SecretStr, WithJsonSchema
 
 from monitor.problems import FieldError
 from monitor.severity import Severity
@@ -52,7 +52,8 @@ def _whole_number(value: Any) -> Any:
     return int(re.sub("[,_ ]", "", narrow(value)))
 
 
-def _listed(value: Any) -> Any:
+def as_list(value: Any) -> Any:
+    """One value stands for a list of one, and `a, b` for a list of two."""
     if isinstance(value, str):
         return [item.strip() for item in _ITEM.findall(value) if item.strip()] or [value]
     return value if isinstance(value, list | tuple | set | frozenset) else [value]
@@ -70,13 +71,16 @@ def _address(text: str) -> str:
     return address
 
 
-def _secret(value: SecretStr) -> SecretStr:
-    text = value.get_secret_value().strip()
-    if not text:
+def _line(text: str) -> str:
+    if not text.strip():
         raise FieldError("is empty", "Give it a value, or remove it.")
-    if any(unicodedata.category(character) in ("Cc", "Cs") for character in text):
+    if any(unicodedata.category(character) in ("Cc", "Cs") for character in text.strip()):
         raise FieldError("holds a line break or a control character", "Give the value alone, on one line.")
-    return SecretStr(text)
+    return text.strip()
+
+
+def _secret(value: SecretStr) -> SecretStr:
+    return SecretStr(_line(value.get_secret_value()))
 
 
 def _header_secret(value: SecretStr) -> SecretStr:
@@ -85,10 +89,17 @@ def _header_secret(value: SecretStr) -> SecretStr:
     return value
 
 
-Duration: TypeAlias = Annotated[float, BeforeValidator(_duration)]  # in seconds
-WholeNumber: TypeAlias = Annotated[int, BeforeValidator(_whole_number)]
-Flag: TypeAlias = Annotated[bool, BeforeValidator(_keyword)]  # true, yes, on and their opposites
-Listed: TypeAlias = Annotated[tuple[T, ...], BeforeValidator(_listed)]  # also one value, or `a, b`
+_WRITTEN_DURATION = WithJsonSchema(
+    {"anyOf": [{"type": "string", "pattern": r"^(0|([0-9]+(\.[0-9]+)? *[A-Za-z]+ *)+)$"}, {"const": 0}]}
+)
+_WRITTEN_NUMBER = WithJsonSchema({"type": ["integer", "string"], "pattern": "^[+-]?[0-9][0-9,_ ]*$"})
+_WRITTEN_FLAG = WithJsonSchema({"enum": [True, False, "yes", "no", "on", "off"]})
+
+Duration: TypeAlias = Annotated[float, BeforeValidator(_duration), _WRITTEN_DURATION]  # in seconds
+Line: TypeAlias = Annotated[str, AfterValidator(_line)]  # not empty, and with no blanks around it
+WholeNumber: TypeAlias = Annotated[int, BeforeValidator(_whole_number), _WRITTEN_NUMBER]
+Flag: TypeAlias = Annotated[bool, BeforeValidator(_keyword), _WRITTEN_FLAG]
+Listed: TypeAlias = Annotated[tuple[T, ...], BeforeValidator(as_list)]
 Keyword: TypeAlias = Annotated[T, BeforeValidator(_keyword)]  # any letter case
 SeverityName: TypeAlias = Keyword[Severity]
 Address: TypeAlias = Annotated[str, AfterValidator(_address)]  # for email; `Name <address>` loses its name

@@ -1,15 +1,96 @@
 """Recurring times at which notices are held back."""
 
+import re
 from datetime import time
-from zoneinfo import ZoneInfo
+from typing import Annotated, Any
+from zoneinfo import ZoneInfo, available_timezones
 
-from monitor.config.fields import Listed, Section
+from pydantic import BeforeValidator, Field, ValidationInfo, WithJsonSchema
+
+from monitor.config.fields import Line, Listed, Section, as_list, narrow
+from monitor.problems import FieldError, nearest
+
+_WEEK = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_WEEK_IN_JAPANESE = ("月曜日", "火曜日", "水曜日", "木曜日", "金曜日", "土曜日", "日曜日")
+_SPANS = {"weekday": "mon-fri", "weekend": "sat-sun", "daily": "mon-sun"}
+_DAYS_MEND = "Write names, such as [sat, sun] or mon-fri."
+
+
+def _day(word: str) -> int:
+    for day, (english, japanese) in enumerate(zip(_WEEK, _WEEK_IN_JAPANESE, strict=True)):
+        if (len(word) > 1 and f"{english}s".startswith(word)) or (word and japanese.startswith(word)):
+            return day
+    # Numbers are refused too: some count from Sunday and some from Monday.
+    raise FieldError("holds something that is not a day of the week", _DAYS_MEND)
+
+
+def _span(written: Any) -> list[Any]:
+    if not isinstance(written, str):
+        return [written]
+    text = narrow(written).lower()
+    ends = re.split(r"\s*(?:[-:~\u2013\u301c]|\.\.| to )\s*", _SPANS.get(text.rstrip("s"), text), maxsplit=1)
+    first, last = _day(ends[0]), _day(ends[-1])
+    return [(first + step) % 7 for step in range((last - first) % 7 + 1)]
+
+
+def _days(value: Any) -> Any:
+    days = [day for item in as_list(value) for day in _span(item)]
+    if not days or not all(day in range(7) for day in days):
+        raise FieldError("needs days of the week", _DAYS_MEND)
+    return sorted(set(days))
+
+
+def _time_of_day(value: Any, info: ValidationInfo) -> time:
+    if isinstance(value, time):
+        return value
+    text = narrow(value).lower() if isinstance(value, str) else ""
+    if re.fullmatch("24:00(:00)?", text):
+        if info.field_name == "start":
+            raise FieldError("cannot be 24:00", "Write 00:00, and name the next day.")
+        return time(0)
+    found = re.fullmatch(r"([0-9]{1,2})(?::([0-5][0-9]))?(?::([0-5][0-9]))? ?([ap]m)?", text)
+    if found and (found[2] or found[4]):
+        hour, minute, second = (int(part or 0) for part in found.groups()[:3])
+        if found[4] and 1 <= hour <= 12:
+            return time(hour % 12 + (12 if found[4] == "pm" else 0), minute, second)
+        if not found[4] and hour < 24:
+            return time(hour, minute, second)
+    raise FieldError("is not a time of day", "Write it like 22:00.")
+
+
+def _zone(value: Any) -> ZoneInfo:
+    if isinstance(value, ZoneInfo):
+        return value
+    wanted = narrow(value).lower().replace(" ", "_") if isinstance(value, str) else ""
+    names = {name.lower(): name for name in sorted(available_timezones() - {"localtime"})}
+    if wanted in names:
+        return ZoneInfo(names[wanted])
+    places = {name.rpartition("/")[2]: names[name] for name in names if "/" in name}
+    # An abbreviation or an offset is near the wrong zone: JST is one letter from EST.
+    close = nearest(wanted, names | places) if re.fullmatch(r"[a-z_/-]{5,40}", wanted) else None
+    mend = f"Did you mean `{(names | places)[close]}`?" if close else "Write it like Asia/Tokyo or UTC."
+    raise FieldError("is not an IANA time zone", mend)
+
+
+_TEXT = WithJsonSchema({"type": "string"})
+_TEXTS = WithJsonSchema({"type": "array", "items": {"type": "string"}})
 
 
 class MaintenanceWindow(Section):
-    name: str = "maintenance"
-    days: tuple[int, ...] = (0, 1, 2, 3, 4, 5, 6)  # on which it starts; Monday is 0
-    start: time
-    end: time  # not after `start`: on the next day
-    timezone: ZoneInfo
-    match: dict[str, Listed[str]] = {}  # globs by label, as in a silence; none: every alert
+    """A recurring time at which notices are held back."""
+
+    name: Line = Field(default="maintenance", description="Shown beside each notice that it holds back.")
+    days: Annotated[tuple[int, ...], BeforeValidator(_days), _TEXTS] = Field(
+        default_factory=lambda: tuple(range(7)),  # Monday is 0
+        description="The days on which it starts, such as [sat, sun] or mon-fri. Default: every day.",
+    )
+    start: Annotated[time, BeforeValidator(_time_of_day), _TEXT] = Field(description="Such as 22:00.")
+    end: Annotated[time, BeforeValidator(_time_of_day), _TEXT] = Field(
+        description="Such as 06:00 or 24:00. If it is not after `start`, it is on the next day."
+    )
+    timezone: Annotated[ZoneInfo, BeforeValidator(_zone), _TEXT] = Field(
+        description="An IANA time zone, such as Asia/Tokyo."
+    )
+    match: dict[str, Listed[str]] = Field(
+        default_factory=dict, description="Globs by label, as in a silence. Default: every alert."
+    )

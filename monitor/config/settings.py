@@ -1,39 +1,154 @@
 """Every setting, with its default."""
 
+import unicodedata
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Annotated, Any, Self, TypeAlias
 
-from pydantic import SecretStr
+from pydantic import AfterValidator, Field, PrivateAttr, SecretStr, ValidationInfo, field_validator
 
-from monitor.config.channels import AnyChannel
-from monitor.config.fields import Duration, Listed, Secret, Section
+from monitor.config.channels import AnyChannel, ChannelSettings, ServiceNowSettings, WebAddress
+from monitor.config.fields import Duration, Listed, Secret, Section, WholeNumber
 from monitor.config.instance import Instance
 from monitor.config.maintenance import MaintenanceWindow
+from monitor.config.urls import database_url, external_url, listen_address
+from monitor.problems import FieldError, choose
+from monitor.units import format_duration
+
+MAX_NAME = 64
+
+
+def same_name(written: str, names: Iterable[str]) -> str | None:
+    """The name that differs from this one at most as a variable's must: in letter case, or by _ for -."""
+    return next((name for name in names if _as_variable(name) == _as_variable(written)), None)
+
+
+def _as_variable(name: str) -> str:
+    return "".join(c if c.isalnum() else "_" for c in unicodedata.normalize("NFKC", name).casefold())
+
+
+def _name(name: str) -> str:
+    if not (0 < len(name) <= MAX_NAME and name == name.strip() and "".join(name.split(" ")).isprintable()):
+        raise FieldError("cannot be a name", f"Use up to {MAX_NAME} letters, digits, dashes and underscores.")
+    return name
+
+
+def _a_second_or_more(seconds: float) -> float:
+    if seconds < 1:
+        raise FieldError("must be at least 1s")
+    return seconds
+
+
+Name: TypeAlias = Annotated[str, AfterValidator(_name)]
+Period: TypeAlias = Annotated[Duration, AfterValidator(_a_second_or_more)]
 
 
 class Retention(Section):
-    snapshots: Duration = 30 * 86400
-    alerts: Duration = 400 * 86400
+    """How long the history is kept."""
+
+    snapshots: Period = Field(default=30 * 86400, description="What each check measured.")
+    alerts: Period = Field(default=400 * 86400, description="Resolved alerts.")
 
 
 class Settings(Section):
-    instances: dict[str, Instance] = {}
-    interval: Duration = 900
-    window: Duration = 900
-    late_after: Duration = 300
-    lookback: Duration = 25 * 3600
-    retention: Retention = Retention()
-    rules: Listed[Path] = ()
-    templates: Path | None = None
-    database: Secret = SecretStr("sqlite:///monitor.db")
-    listen: str = "127.0.0.1:9863"
-    external_url: str | None = None
-    web_password: Secret | None = None
-    timeline_limit: int = 10_000
-    heartbeat_url: Secret | None = None
-    channels: dict[str, AnyChannel] = {}
-    maintenance: tuple[MaintenanceWindow, ...] = ()
+    """The configuration of sysevent-monitor."""
+
+    instances: dict[Name, Instance] = Field(default_factory=dict, description="What to watch, by name.")
+    interval: Period = Field(default=900, description="The time between checks.")
+    window: Period = Field(
+        default_factory=lambda given: max(given.get("interval", 0), 900),
+        description="The time that counts and means cover. Default: the interval, or 15m if that is longer.",
+    )
+    late_after: Period = Field(default=300, description="An event that starts later than this is late.")
+    lookback: Period = Field(
+        default_factory=lambda given: max(given.get("window", 0), 25 * 3600),
+        description="How long ago a finished event may have been created and still count. Default: 25h.",
+    )
+    retention: Retention = Field(default_factory=Retention)
+    rules: Listed[Path] = Field(default=(), description="Rule files or folders. Default: rules.d, if any.")
+    templates: Path | None = Field(
+        default=None, description="A folder of templates that replace ours. Default: templates.d, if any."
+    )
+    database: Secret = Field(
+        default=SecretStr("sqlite:///monitor.db"), description="A SQLite file, or postgresql://..."
+    )
+    listen: Annotated[str, AfterValidator(listen_address)] = Field(
+        default="127.0.0.1:9863", description="Where the metrics and pages are served."
+    )
+    external_url: Annotated[str, AfterValidator(external_url)] | None = Field(
+        default=None, description="The address at which people reach the pages, for links in notices."
+    )
+    web_password: Secret | None = Field(default=None, description="A password for the pages.")
+    timeline_limit: WholeNumber = Field(
+        default=10_000, ge=1, description="The most events that one timeline fetches."
+    )
+    heartbeat_url: WebAddress | None = Field(default=None, description="Pinged after each stored cycle.")
+    channels: dict[Name, AnyChannel] = Field(default_factory=dict, description="Where notices go, by name.")
+    maintenance: Listed[MaintenanceWindow] = Field(default=(), description="Recurring quiet times.")
+
+    _sources: tuple[Path, ...] = PrivateAttr(default=())
+    _warnings: tuple[str, ...] = PrivateAttr(default=())
+
+    @property
+    def sources(self) -> tuple[Path, ...]:
+        """Every file that was read or looked for. A change to any of them calls for a reload."""
+        return self._sources
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self._warnings
 
     @property
     def address(self) -> tuple[str, int]:
         host, _, port = self.listen.rpartition(":")
         return host.strip("[]"), int(port)
+
+    def loaded_from(self, sources: Iterable[Path], warnings: Iterable[str]) -> Self:
+        copy = self.model_copy()
+        copy._sources, copy._warnings = tuple(dict.fromkeys(sources)), tuple(warnings)
+        return copy
+
+    @field_validator("window", "lookback")
+    @classmethod
+    def _leaves_no_gap(cls, seconds: float, info: ValidationInfo) -> float:
+        other = "interval" if info.field_name == "window" else "window"
+        if seconds < info.data.get(other, 0):
+            cause = f"is shorter than `{other}`, so some events would go unseen"
+            raise FieldError(cause, f"Make it at least {format_duration(info.data[other])}, or remove it.")
+        return seconds
+
+    @field_validator("database")
+    @classmethod
+    def _known_database(cls, address: SecretStr) -> SecretStr:
+        return SecretStr(database_url(address.get_secret_value()))
+
+    @field_validator("instances", "channels")
+    @classmethod
+    def _distinct_names(cls, named: dict[str, Any]) -> dict[str, Any]:
+        seen: dict[str, str] = {}
+        for name in named:
+            if (first := seen.setdefault(_as_variable(name), name)) != name:
+                raise FieldError(f"is too like `{first}` to be told apart", "Rename one.", at=(name,))
+        return named
+
+    @field_validator("channels")
+    @classmethod
+    def _of_known_instances(cls, channels: dict[str, ChannelSettings], info: ValidationInfo) -> Any:
+        known = list(info.data.get("instances", ()))
+        return {name: _tied(name, each, known) for name, each in channels.items()} if known else channels
+
+
+def _tied(name: str, channel: ChannelSettings, known: list[str]) -> ChannelSettings:
+    """The channel, with the instances that it names spelt as they are configured."""
+
+    def instance(written: str, *at: str | int) -> str:
+        if found := same_name(written, known):
+            return found
+        raise FieldError(
+            f"names `{written}`, which is not an instance", choose(written, known), at=(name, *at)
+        )
+
+    names = tuple(instance(written, "instances", index) for index, written in enumerate(channel.instances))
+    if isinstance(channel, ServiceNowSettings) and channel.instance:
+        channel = channel.model_copy(update={"instance": instance(channel.instance, "instance")})
+    return channel.model_copy(update={"instances": names})

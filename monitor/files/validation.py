@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, SecretStr, ValidationError
 from pydantic_core import ErrorDetails
 
 from monitor.files.document import Document, KeyPath, fold
@@ -26,7 +26,7 @@ def validate(model: type[M], document: Document, path: KeyPath = ()) -> M:
     try:
         result = model.model_validate(data)
     except ValidationError as error:
-        errors = error.errors(include_url=False)
+        errors = [each for each in error.errors() if each["type"] != "default_factory_not_called"]
         problems += _Report(document, path, data, respeller.sections).problems(errors[:MAX_PROBLEMS])
         problems.sort(key=lambda problem: (problem.place and problem.place.line) or 0)
         if len(errors) > MAX_PROBLEMS:
@@ -98,7 +98,8 @@ class _Report:
     def _unknown(self, path: KeyPath, value: Any) -> Problem:
         key, keys = str(path[-1]), self._keys(path)
         cause, mend = f"Unknown key `{key}`{self._within(path[:-1])}.", choose(key, keys)
-        if value is None and not (nearest(key, keys) and re.fullmatch(r"[\w -]+", key)):
+        plain = re.fullmatch(r"[\w .-]+", key)
+        if not plain or (value is None and not nearest(key, keys)):
             mend = "Write `key: value`, with the space. Between { and }, quote a value that holds a comma."
             if self.document.source.secret:  # it may be the rest of a password
                 cause = f"A word{self._within(path[:-1])} is neither a known key nor a value."
@@ -106,8 +107,15 @@ class _Report:
 
     def _missing(self, path: KeyPath) -> Problem:
         key = str(path[-1])
-        words = self.sections.get(path[:-1], Shape()).keys.get(key, Shape()).words
-        mend = choose("", words) if words else "Add it. Quote a value that starts with #."
+        shape = self.sections.get(path[:-1], Shape()).keys.get(key, Shape())
+        if shape.words:
+            mend = choose("", shape.words)
+        elif shape.models:
+            mend = f"Add it, with keys from: {', '.join(shape.keys)}."
+        elif shape.holds(SecretStr):
+            mend = f"Add it (in quotes if it starts with #) or `{key}_file`, or set its variable."
+        else:
+            mend = "Give it a value."
         cause = f"`{key}` is missing or empty{self._within(path[:-1])}."
         return self.document.problem((*self.base, *path), cause, mend, on_key=True)
 

@@ -1,0 +1,132 @@
+"""Loading the settings: the environment over .env over YAML. Each call reads everything afresh."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import SecretStr
+
+from monitor.config.environment import CONFIG, add_variables
+from monitor.config.layers import SETTINGS, Merged, SecretFile, Stack, merge
+from monitor.config.paths import Finder
+from monitor.config.settings import Settings
+from monitor.config.urls import SQLITE
+from monitor.config.variables import Variable, from_dotenv, from_environment
+from monitor.files import read_yaml, validate
+from monitor.problems import FieldError, InputError, Place, Problem, nearest
+from monitor.units import format_duration
+
+DEFAULT_FILES = ("monitor.yaml", "monitor.yml")
+_DEFAULT_FOLDERS = {"rules": "rules.d", "templates": "templates.d"}
+_LABELS = ("alertname", "sn_instance", "severity", "queue", "event")
+
+
+def load_settings(path: Path | None = None, *, need_instances: bool = True) -> Settings:
+    """Raises InputError with every problem. A command that reads no instance needs none of their secrets."""
+    here = Path.cwd()
+    environment = from_environment(os.environ)
+    local = from_dotenv(here / ".env")
+    named = path or _named_file([*local, *environment])
+    file = named or _default_file()
+    folder = (here / file).parent if file else here
+    beside = [] if folder.resolve() == here.resolve() else from_dotenv(folder / ".env")
+
+    stack = Stack()
+    for document in read_yaml(file, secret=True) if file else ():
+        stack.add(document, str(file))
+    warnings = add_variables(stack, [*local, *beside, *environment])
+    merged = merge(stack.layers)
+    finder = Finder(merged, folder, os.environ)
+    data = finder.resolve(merged.data, SETTINGS)
+    if not need_instances and _lacks_login(data.get("instances")):
+        del data["instances"]
+        finder.problems = {at: problem for at, problem in finder.problems.items() if at[0] != "instances"}
+    settings = _validated(replace(merged, data=_with_default_folders(data, finder)), stack, finder)
+    if need_instances and not settings.instances:
+        raise InputError(_no_instance(file))
+
+    sources = [here / name for name in ([named] if named else DEFAULT_FILES)]
+    sources += [here / ".env", folder / ".env", *finder.sources]
+    warnings += [*finder.warnings, *_warnings(settings)]
+    return _with_database_found(settings, merged, finder).loaded_from(sources, warnings)
+
+
+def _named_file(variables: list[Variable]) -> Path | None:
+    named = [variable.value.strip() for variable in variables if variable.name == CONFIG]
+    return Path(named[-1]) if named else None
+
+
+def _default_file() -> Path | None:
+    found = [Path(name) for name in DEFAULT_FILES if os.path.lexists(name)]
+    if len(found) > 1:
+        cause = f"Both {' and '.join(DEFAULT_FILES)} are here."
+        raise InputError(Problem(cause, "Remove one, or choose with --config."))
+    return found[0] if found else None
+
+
+def _lacks_login(instances: Any) -> bool:
+    """Whether some instance's secret is kept elsewhere, as when rules are checked away from the server."""
+    for instance in instances.values() if isinstance(instances, dict) else ():
+        auth = instance.get("auth", {}) if isinstance(instance, dict) else None
+        if isinstance(auth, dict) and "cert_file" not in instance:
+            given = [
+                value for key, value in auth.items() if key not in ("type", "username", "client_id", "header")
+            ]
+            if not given or any(isinstance(value, SecretFile) for value in given):
+                return True
+    return False
+
+
+def _with_default_folders(data: dict[str, Any], finder: Finder) -> dict[str, Any]:
+    for key, name in _DEFAULT_FOLDERS.items():
+        if key not in data and (finder.folder / name).is_dir():
+            data = {**data, key: finder.folder / name}
+        elif key not in data:
+            finder.sources.append(finder.folder / name)
+    return data
+
+
+def _validated(merged: Merged, stack: Stack, finder: Finder) -> Settings:
+    problems = [*stack.problems, *finder.problems.values()]
+    try:
+        settings = validate(Settings, merged)
+    except InputError as error:
+        # A secret file that could not be read also fails as a value, which tells nothing new.
+        told = {problem.place for problem in finder.problems.values()}
+        problems += (problem for problem in error.problems if problem.place not in told)
+    if problems:
+        raise InputError(*problems)
+    return settings
+
+
+def _no_instance(file: Path | None) -> Problem:
+    variables = "set SYSEVENT_URL, SYSEVENT_USERNAME and SYSEVENT_PASSWORD."
+    if file is None:
+        cause = "No instance is configured, and there is no monitor.yaml here."
+        return Problem(cause, f"Run `sysevent-monitor init`, name a file with --config, or {variables}")
+    mend = f"Add `instances`, as in the file that `sysevent-monitor init` writes, or {variables}"
+    return Problem("No instance is configured.", mend, Place(str(file)))
+
+
+def _with_database_found(settings: Settings, merged: Merged, finder: Finder) -> Settings:
+    address = settings.database.get_secret_value()
+    if not address.startswith(SQLITE):
+        return settings
+    try:
+        file = finder.locate(address.removeprefix(SQLITE))
+    except FieldError as error:
+        raise InputError(merged.problem(("database",), f"`database` {error.cause}.", error.mend)) from None
+    return settings.model_copy(update={"database": SecretStr(f"{SQLITE}{file}")})
+
+
+def _warnings(settings: Settings) -> Iterator[str]:
+    if settings.interval < 60:
+        every = format_duration(settings.interval)
+        yield f"`interval` is {every}. Checks less than 1m apart can burden a real instance."
+    for window in settings.maintenance:
+        for label in window.match:
+            meant = "alertname" if label == "rule" else nearest(label, _LABELS)
+            if meant and meant != label:
+                yield f"Maintenance window `{window.name}` matches on `{label}`. Did you mean `{meant}`?"
