@@ -4,7 +4,7 @@
 
 A size is the number of events, half of them in the backlog and half finished in the window. They lie on a
 week of ordinary history. The simulator, the monitor and the script each run in a process of their own, over
-TLS and with gzip. Rows examined are the simulator's model of an instance with an index on sys_created_on only.
+TLS and with gzip. Rows examined are the simulator's model, in which only sys_created_on has an index.
 """
 
 import argparse
@@ -219,7 +219,7 @@ def misses(results):
         if ours != theirs or sum(ours) != result.size:
             yield f"at {result.size:,} the monitor counted {ours} and PySNC {theirs}"
         if len(result.check) > MOST_REQUESTS or len(result.first) > MOST_AT_FIRST:
-            yield f"at {result.size:,} a check took {len(result.check)} requests, the first {len(result.first)}"
+            yield f"at {result.size:,} two checks took {len(result.first)} and {len(result.check)} requests"
         wanted = max((times for size, times in FEWER_BYTES.items() if size <= result.size), default=0)
         if sent(result.download) < wanted * sent(result.check):
             yield f"at {result.size:,} the bytes are not {wanted} times fewer"

@@ -5,7 +5,8 @@ and one that has only just come due look, together, like an event that has waite
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from operator import attrgetter
 
 from monitor.clock import Timestamp
 from monitor.servicenow.client import Client
@@ -16,6 +17,8 @@ from monitor.servicenow.groups import (
     EventGroup,
     Key,
     ask,
+    by_key,
+    least_of,
     require_within,
     term,
 )
@@ -31,16 +34,12 @@ _PLAIN_NAME = re.compile(r"[\w.-]{1,100}", re.ASCII)
 def waiting_since(client: Client, backlog: list[EventGroup], now: Timestamp) -> dict[Key, Timestamp]:
     """Makes no request if nothing is in doubt, one as a rule, and a second if an estimate was wrong."""
     waiting = [group for group in backlog if group.waiting]
+    estimates = _earliest((group.key, group.due) for group in waiting)
     doubted = _first_in_line(group for group in waiting if _in_doubt(group, now))
-    since = _earliest((group.key, group.due) for group in waiting if group.key not in doubted)
     suspects = [group for group in waiting if group.key in doubted]
-    floors = _earliest((group.key, group.least.get(CREATED, now)) for group in suspects)
-
-    since |= _earliest_due(client, floors, _earliest((g.key, min(g.due, now)) for g in suspects), now)
-    wrong = [group for group in suspects if group.key not in since]
-    since |= _earliest_due(client, floors, _earliest((g.key, min(_due_at_last(g), now)) for g in wrong), now)
-    # A row can be deleted, or updated without a trace, between two requests.
-    return _earliest((group.key, _due_at_last(group)) for group in wrong) | since
+    confirmed = _earliest_due(client, suspects, attrgetter("due"), now)
+    wrong = [group for group in suspects if group.key not in confirmed]
+    return estimates | confirmed | _earliest_due(client, wrong, _due_at_last, now)
 
 
 def _in_doubt(group: EventGroup, now: Timestamp) -> bool:
@@ -67,22 +66,23 @@ def _first_in_line(groups: Iterable[EventGroup]) -> set[Key]:
 
 
 def _earliest_due(
-    client: Client, floors: dict[Key, Timestamp], edges: dict[Key, Timestamp], now: Timestamp
+    client: Client, suspects: list[EventGroup], edge_of: Callable[[EventGroup], Timestamp], now: Timestamp
 ) -> dict[Key, Timestamp]:
     """The exact due time of each name's first event, for the names that have one due by their edge.
 
     Grouping by `process_on` ties the two times to one row. An event that was taken since `now` still counts.
     """
-    if not edges:
+    if not suspects:
         return {}
+    edges = _earliest((group.key, min(edge_of(group), now)) for group in suspects)
     parts = (
-        f"{_named(name)}{UNFINISHED}^OR{term(UPDATED, '>=', now)}^{due_by(edge)}"
-        f"^{term(CREATED, '>=', floors[queue, name])}^{term(CREATED, '<=', edge)}"
-        for (queue, name), edge in edges.items()
+        f"{_named(groups)}{UNFINISHED}^OR{term(UPDATED, '>=', now)}^{due_by(edges[key])}"
+        f"^{term(CREATED, '>=', least_of(groups, CREATED, now))}^{term(CREATED, '<=', edges[key])}"
+        for key, groups in by_key(suspects).items()
     )
     by = ("queue", "name", "state", PROCESS_ON)
     groups = ask(client, "^NQ".join(parts), by, least=(CREATED,), greatest=(UPDATED,))
-    require_within(groups, CREATED, min(floors.values()), max(edges.values()))
+    require_within(groups, CREATED, least_of(suspects, CREATED, now), max(edges.values()))
     found = []
     for group in groups:
         due = max(group.least[CREATED], group.by.get(PROCESS_ON, 0))
@@ -94,9 +94,11 @@ def _earliest_due(
     return _earliest(found)
 
 
-def _named(name: str) -> str:
+def _named(groups: list[EventGroup]) -> str:
     """A name that the platform could read as something else is left out: that only widens the reply."""
-    return f"name={name}^" if _PLAIN_NAME.fullmatch(name) and name not in ("null", "nil") else ""
+    name, *others = {group.spelling[1] for group in groups}
+    plain = not others and _PLAIN_NAME.fullmatch(name) and name.upper() not in ("NULL", "NIL")
+    return f"name={name}^" if plain else ""
 
 
 def _earliest(times: Iterable[tuple[Key, Timestamp]]) -> dict[Key, Timestamp]:

@@ -5,6 +5,8 @@ import json
 import pytest
 
 from monitor.servicenow.query import literal
+from monitor.simulator import Platform, incidents
+from monitor.simulator.wire import json_reply
 from tests.support.reading import DAY, HOUR, MINUTE
 from tests.support.simulator import NOW, event
 
@@ -40,6 +42,12 @@ def test_the_oldest_event_being_taken_between_two_requests_costs_no_further_one(
     assert sum("name=" in request.query for request in rig.asked) == 1
 
 
+def test_a_wait_that_can_be_neither_confirmed_nor_corrected_stands(rig):
+    rig.add(event(created=NOW - HOUR), event(created=NOW - 5))
+    rig.instance.faults.inject(json_reply(200, {"result": []}), when=lambda r: "name=" in r.query, times=None)
+    assert rig.values()["oldest_wait"] == HOUR
+
+
 def rotate(rig, *, stamped=True):
     now = rig.clock.now
     originals = rig.instance.rows("sysevent", state="ready")
@@ -62,6 +70,20 @@ def test_a_wait_goes_on_counting_through_rotation(rig, stamped, names):
         waits = {name: tally.oldest_wait for name, tally in rig.check().events["default"].items()}
         assert waits == {f"name.{n}": rig.clock.now - NOW + HOUR - n for n in range(names)}
     assert len(json.dumps(rig.memory.recall("waits"))) < 5000
+
+
+def test_a_stall_on_the_modelled_platform_lasts_through_midnight(rig):
+    midnight = NOW + 12 * HOUR
+    rig.clock.now = midnight - 10 * MINUTE
+    platform = Platform(rig.instance, seed=1, start=midnight - HOUR, rate=0.5)
+    platform.start(incidents.vanished_processors(), at=midnight - 40 * MINUTE)
+    platform.follow_clock()
+    before = rig.values()
+    rig.clock.advance(15 * MINUTE)
+    after = rig.values()
+    assert rig.instance.count("sysevent", state="transferred") > 500
+    assert after["oldest_wait"] == before["oldest_wait"] + 15 * MINUTE
+    assert after["created"] == pytest.approx(before["created"], rel=0.2)
 
 
 def test_rotation_does_not_age_a_back_dated_event(rig):
