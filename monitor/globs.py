@@ -5,7 +5,6 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from itertools import compress
 from typing import TypeAlias
 
 Matcher: TypeAlias = Callable[[str], bool]
@@ -36,10 +35,12 @@ class Names:
     def matching(self, globs: Iterable[str]) -> list[str]:
         found: set[int] = set()
         for glob in globs:
-            start = re.split(r"[*?[]", glob.casefold(), maxsplit=1)[0]
+            start, *rest = re.split(r"\[.*\]|[*?[]", glob.casefold(), flags=re.DOTALL)
+            part = max(rest, key=len, default="")  # far cheaper to look for than the whole pattern
             first, end = (bisect_left(self._folded, start + last) for last in ("", "\U0010ffff"))
             fits = _pattern((glob,)).match
-            found.update(compress(range(first, end), map(fits, self._folded[first:end])))
+            candidates = enumerate(self._folded[first:end], first)
+            found.update([index for index, name in candidates if part in name and fits(name)])
         return [self._names[index] for index in sorted(found)]
 
 

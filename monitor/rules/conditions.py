@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TypeAlias
 
 from monitor.measures import Values
@@ -147,8 +147,13 @@ class Condition:
 
     def grounds(self, values: Values, absent: Collection[str]) -> frozenset[str]:
         """For values on which it is true: the measures that make it so."""
-        names = frozenset(self.root.reasons(values, absent, True))
+        names = _as_set(self.root.reasons(values, absent, True))
         return names.difference(name for name in absent if values.get(name) is None) if absent else names
+
+
+@lru_cache(maxsize=1024)  # thousands of findings have the same few grounds
+def _as_set(names: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(names)
 
 
 NEVER = Condition("", Junction(True, ()))

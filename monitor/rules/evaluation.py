@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from monitor.measures import Values
 from monitor.rules.findings import Finding, Health, Labels, OpenAlerts, Verdict
-from monitor.rules.groups import EventGroups, Groups, Key, table_groups
+from monitor.rules.groups import EventGroups, Groups, Key, as_named, table_groups
 from monitor.rules.own_alerts import judge_own, why_unanswered
 from monitor.rules.rule import Rule
 from monitor.rules.rule_set import RuleSet, answer_to
@@ -127,7 +127,7 @@ class _Hearing:
         named = match.event if "event" in self.rule.by else match.queue
         if key and key[-1] in named and self.rule.when.judge(groups.blank, ()):
             for other, values in groups.values.items():
-                if other[-1].casefold() == key[-1].casefold():
+                if as_named(other, self.selection) == as_named(key, self.selection):
                     return values
         return groups.blank
 

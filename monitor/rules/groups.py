@@ -135,9 +135,14 @@ def _expected(
         named = [(queue, event) for queue in homes for event in events if selection.covers(queue, event)]
     if not named:
         return {}
-    # An event that turns up in any selected queue, in any letter case, is not missing.
-    present = {key[-1].casefold() for key in seen}
-    return {key: blank for key in named if key[-1].casefold() not in present}
+    present = {as_named(key, selection) for key in seen}
+    return {key: blank for key in named if as_named(key, selection) not in present}
+
+
+def as_named(key: Key, selection: Selection) -> Key:
+    """What a rule knows of a group that it names: not the letter case, and perhaps not the queue."""
+    names_queues = any(map(is_exact, selection.match.queue))
+    return tuple(name.casefold() for name in (key if names_queues else key[-1:]))
 
 
 def table_groups(

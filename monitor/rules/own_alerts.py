@@ -24,13 +24,14 @@ OWN_RULES = {
     ),
 }
 _ABOUT_THE_QUESTION = ("forbidden", "missing", "unproven")
+_NOT_ASKED = "Its query was left out of this check, to spare an instance that is struggling to answer."
 
 
 def why_unanswered(answer: TableAnswer | None, snapshot: Snapshot) -> tuple[Health, str]:
     """A table rule without figures is broken, unless `instance_unreadable` speaks for it."""
     failure = answer.failure if answer else None
     if snapshot.failure is None:
-        return "broken", str(failure or "Its query was left out of this check.")
+        return "broken", str(failure or _NOT_ASKED)
     if failure and failure != snapshot.failure and failure.kind in _ABOUT_THE_QUESTION:
         return "broken", str(failure)
     return "unknown", str(snapshot.failure)

@@ -39,7 +39,7 @@ def cautions(rule: Rule, draft: Draft, settings: Settings) -> Iterator[Problem]:
     if rule.kind != "measure":
         return
     nothing = Snapshot(time=0, window=settings.window).roll_up([], [])
-    if "queue" in rule.by and match.event and not match.queue and rule.when.judge(nothing, ()):
+    if rule.by == ("queue",) and match.event and not match.queue and rule.when.judge(nothing, ()):
         cause = "This holds for a queue that has none of these events, even while they arrive in another."
         yield draft.problem(("when",), cause, "Name their queue in `match`, or use `by: []`.")
     for each, _ in rule.when.root.comparisons(negated=False):

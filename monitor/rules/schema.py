@@ -1,6 +1,7 @@
 """The shape of a rule file."""
 
 import re
+import unicodedata
 from typing import Annotated, TypeAlias
 
 from pydantic import AfterValidator, Field
@@ -8,15 +9,16 @@ from pydantic import AfterValidator, Field
 from monitor.config.fields import Address, Duration, Flag, Keyword, Listed, Section, SeverityName, narrow
 from monitor.problems import FieldError
 from monitor.rules.parser import FIELD
+from monitor.rules.tokens import INVISIBLE
 
 RESERVED_LABELS = ("alertname", "severity", "sn_instance")
 
 
 def _line(text: str) -> str:
-    text = " ".join(text.split())
+    text = " ".join(re.sub(f"[{INVISIBLE}]", "", text).split())
     if not text:
         raise FieldError("is empty", "Give it a value, or remove it.")
-    if not text.isprintable():
+    if any(unicodedata.category(character) in ("Cc", "Cs") for character in text):
         raise FieldError("holds a control character", "Type it again as plain text.")
     return text
 

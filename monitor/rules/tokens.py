@@ -21,7 +21,7 @@ _SYMBOL = re.compile("|".join(map(re.escape, [*_SIGNS, *_MARKS])))
 _WORD = re.compile(r"[^\W\d][\w.]*")
 _AMOUNT = re.compile(r"(-?\.?[0-9][0-9,_.]*)(?:(\s*)(%|[^\W\d_]+))?\s*")
 _NUMBER = re.compile(r"-?(?:[0-9]{1,15}|[1-9][0-9]{0,2}(?:[,_][0-9]{3}){1,4}|(?=\.))(?:\.[0-9]{1,17})?")
-_INVISIBLE = "\u200b\u2060\ufeff"  # they come along with text pasted from a web page
+INVISIBLE = "\u200b\u2060\ufeff"  # they come along with text pasted from a web page
 
 
 class ConditionError(ValueError):
@@ -68,7 +68,7 @@ def not_a_unit(word: str, offset: int) -> ConditionError:
 
 def _plain(character: str) -> str:
     """One character for one, so that an offset stays true."""
-    plain = " " if character in _INVISIBLE else unicodedata.normalize("NFKC", character).lower()
+    plain = " " if character in INVISIBLE else unicodedata.normalize("NFKC", character).lower()
     return plain if len(plain) == 1 else character
 
 

@@ -83,6 +83,13 @@ def test_an_expected_event_that_stops_fires_and_clears_when_it_is_back(tmp_path,
     ]
 
 
+@pytest.mark.parametrize(("queues", "missing"), [("[a, b]", {"e/b": 0}), ("'*'", {})])
+def test_an_expected_event_is_missed_in_each_queue_that_the_rule_names(tmp_path, queues, missing):
+    keys = f"by: [queue, event], match: {{queue: {queues}, event: e}}, when: created == 0"
+    rules = rules_from(tmp_path, f"name: r, {keys}")
+    assert holding(verdicts(rules, snapshot({"a/e": {"created": 1}}))["r"]) == missing
+
+
 def test_an_open_alert_that_the_snapshot_does_not_mention_is_judged_on_zeros(tmp_path):
     labels = (("event", "gone"), ("queue", "old"))
     open_alerts = {"event_errors": {labels: frozenset({"errors"})}}

@@ -215,3 +215,10 @@ def test_a_file_as_people_type_it_reads_like_a_clean_one(tmp_path):
         newline="\r\n",
     )
     assert load_rules(Settings(rules=[typed])).digest == clean.digest
+
+
+def test_pasted_text_loses_its_invisible_spaces_but_keeps_its_emoji(tmp_path):
+    team = "\U0001f469\u200d\U0001f4bb"
+    entry = f"name: r, when: late > 1, match: {{queue: mail\u200b}}, labels: {{team: {team}}}"
+    rule = rules_from(tmp_path, entry).get("r")
+    assert (rule.selection.match.queue, rule.labels) == (("mail",), {"team": team})
