@@ -40,7 +40,7 @@ def instance_url(written: str) -> str:
     text = narrow(written)
     has_scheme = re.match(r"[A-Za-z]+:/", text)
     parts = split_url(text if has_scheme else f"https://{text}", "https://acme.service-now.com")
-    host = parts.hostname or ""
+    host = (parts.hostname or "").rstrip(".")
     if "@" in parts.netloc:
         raise FieldError("holds a user name or a password", "Remove them, and give them under `auth`.")
     if parts.scheme == "http" and not is_loopback(host):

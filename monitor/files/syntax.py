@@ -77,6 +77,8 @@ def explain(error: MarkedYAMLError, source: Source) -> Problem:
     said = f"{error.context} {error.problem}"
     phrase = next((phrase for phrase in _CAUSES if phrase in said), "")
     line, column = source.line_at(index)
+    if line.lstrip().startswith("```"):
+        return source.problem(index, "This is a Markdown code fence, not YAML.", "Remove both ``` lines.")
     if "\t" in line[: column + 1]:
         return source.problem(index - column + line.index("\t"), "YAML allows no tab here.", "Use spaces.")
     # A line that is not a key runs on into the next, and the parser stumbles only there.
