@@ -60,7 +60,9 @@ def _cause(queue: _Queue, grounds: frozenset[str]) -> Cause | None:
     jobs_at_work = queue["jobs"] > queue["jobs_failing"]
     idle = queue["oldest_wait"] > _IDLE and queue["idle_for"] > _IDLE
     if jobs_down and (idle or not jobs_at_work or grounds & {"jobs", "jobs_failing", "jobs_missing"}):
-        return _no_processor(queue)
+        # A job that is still working through a slow batch is overdue, but it is not down.
+        in_long_batch = not queue["jobs_missing"] and queue["oldest_claim"] > _STUCK
+        return (in_long_batch and _slow_handler(queue)) or _no_processor(queue)
     if grounds and grounds <= {"oldest_claim", "claimed"}:
         return _slow_handler(queue) or _stuck_claims(queue)
     if idle:

@@ -57,7 +57,9 @@ def is_about_a_queue(alert: Alert) -> bool:
 def _explained(alert: Alert, rule: Rule, url: str, snapshot: Snapshot, previous: Snapshot | None) -> Alert:
     if rule.question:
         since = snapshot.time - (rule.question.within or 0)
-        return replace(alert, link=links.table_list(url, rule.question, alert.labels, since))
+        # A dot-walked field has another name as a label.
+        group = {field: alert.labels[label] for field, label in zip(rule.question.by, rule.by, strict=True)}
+        return replace(alert, link=links.table_list(url, rule.question, group, since))
     if rule.kind == "monitor":
         return alert
     link = links.event_list(

@@ -1,12 +1,13 @@
 """The commands, put together, and the one place where an error becomes a message and an exit status."""
 
+import io
 import sys
 from typing import Annotated, NoReturn
 
 import typer
 
 from monitor import __version__
-from monitor.cli import alerts, check, importing, init, notify, rules, run, silences
+from monitor.cli import alerts, backtest, check, demo, doctor, importing, init, notify, rules, run, silences
 from monitor.cli.common import Status, console, plain
 from monitor.problems import InputError
 from monitor.store.errors import StoreError
@@ -37,17 +38,23 @@ def _root(
     """
 
 
+app.command()(demo.demo)
 app.command()(init.init)
+app.command()(doctor.doctor)
 app.command()(check.check)
 app.command()(run.run)
 app.add_typer(alerts.app, name="alerts")
 app.add_typer(silences.app, name="silences")
 app.add_typer(notify.app, name="notify")
+rules.app.command()(backtest.backtest)
 rules.app.command("import")(importing.import_rules)
 app.add_typer(rules.app, name="rules")
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a Japanese name must not crash an ASCII terminal
+            stream.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="sysevent-monitor")
     except InputError as error:

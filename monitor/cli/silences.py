@@ -11,6 +11,7 @@ from monitor.cli import times
 from monitor.cli.common import (
     ConfigOption,
     JsonOption,
+    Status,
     console,
     labels_text,
     plain,
@@ -75,7 +76,10 @@ def add(
             Problem("The silence would be over before it began.", "Times are UTC unless they name an offset.")
         )
     silence = Silence(matchers=_parse(matchers), starts_at=starts_at, ends_at=ends_at, comment=comment)
-    with database_of(load_settings(config)) as database, database.writing() as connection:
+    settings = load_settings(config, need_instances=False)
+    if not settings.instances and not has_database(settings):  # no daemon would ever see the silence
+        raise typer.Exit(Status.BAD_INPUT)
+    with database_of(settings) as database, database.writing() as connection:
         silence = silences.add(connection, silence)
         covered = sum(covers(silence.matchers, alert) for alert in alerts.open_alerts(connection))
     console().print(

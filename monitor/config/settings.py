@@ -7,11 +7,11 @@ from typing import Annotated, Any, Self, TypeAlias
 
 from pydantic import AfterValidator, Field, PrivateAttr, SecretStr, ValidationInfo, field_validator
 
+from monitor.config import urls
 from monitor.config.channels import AnyChannel, ChannelSettings, ServiceNowSettings, WebAddress
 from monitor.config.fields import Duration, Listed, Secret, Section, WholeNumber
 from monitor.config.instance import Instance
 from monitor.config.maintenance import MaintenanceWindow
-from monitor.config.urls import database_url, external_url, listen_address
 from monitor.problems import FieldError, choose
 from monitor.units import format_duration
 
@@ -72,10 +72,10 @@ class Settings(Section):
     database: Secret = Field(
         default=SecretStr("sqlite:///monitor.db"), description="A SQLite file, or postgresql://..."
     )
-    listen: Annotated[str, AfterValidator(listen_address)] = Field(
+    listen: Annotated[str, AfterValidator(urls.listen_address)] = Field(
         default="127.0.0.1:9863", description="Where the metrics and pages are served."
     )
-    external_url: Annotated[str, AfterValidator(external_url)] | None = Field(
+    external_url: Annotated[str, AfterValidator(urls.external_url)] | None = Field(
         default=None, description="The address at which people reach the pages, for links in notices."
     )
     web_password: Secret | None = Field(default=None, description="A password for the pages.")
@@ -120,7 +120,7 @@ class Settings(Section):
     @field_validator("database")
     @classmethod
     def _known_database(cls, address: SecretStr) -> SecretStr:
-        return SecretStr(database_url(address.get_secret_value()))
+        return SecretStr(urls.database_url(address.get_secret_value()))
 
     @field_validator("instances", "channels")
     @classmethod

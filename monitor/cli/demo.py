@@ -1,0 +1,60 @@
+"""`demo`: the daemon against the simulator, with nothing to configure."""
+
+import signal
+import socket
+import threading
+from typing import Annotated
+
+import typer
+
+from monitor.cli.common import console, plain
+
+_USUAL_PORT = 9863
+
+
+def demo(
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, help="For the pages and metrics. Default: 9863, or any free one."),
+    ] = None,
+) -> None:
+    """Watch the real daemon handle incidents on a simulated instance. Contacts nothing off this machine.
+
+    Example: sysevent-monitor demo --port 8080
+    """
+    from monitor.daemon.logs import set_up_logging
+    from monitor.demo.stage import stage
+    from monitor.demo.story import Story
+
+    out, stopping = console(), threading.Event()
+
+    def say(text: str, style: str = "") -> None:
+        out.print(plain(text, style), soft_wrap=True)
+
+    def stop(*_: object) -> None:
+        threading.Thread(target=stopping.set).start()  # the interrupted thread may hold the event's lock
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, stop)
+    set_up_logging(as_json=False, level="error")
+    say("sysevent-monitor demo. All data is simulated, and nothing leaves this machine.", "bold")
+    say("Making a day of history with the real checks...")
+    with stage(_usual_port() if port is None else port) as staged:
+        links = f"\n  Pages    {staged.daemon.url}/\n  Metrics  {staged.daemon.url}/metrics\n"
+        say(links)
+        say("The clock now runs fast: each check is 15 minutes on. Times are UTC.\n")
+        story = Story(staged, say, stopping)
+        story.first_incident()
+        if not stopping.is_set():
+            say("\nThat was one incident, from the flood to the recovery. Have a look around:", "bold")
+            say(f"{links}  Try      sysevent-monitor alerts list --all --config {staged.config}\n")
+            say("More incidents follow, at a slower pace. Ctrl-C stops the demo.\n")
+        story.later_incidents()
+
+
+def _usual_port() -> int:
+    try:
+        socket.create_server(("127.0.0.1", _USUAL_PORT)).close()
+    except OSError:
+        return 0
+    return _USUAL_PORT

@@ -1,0 +1,121 @@
+"""Sets the demo up: a simulated instance, a daemon that watches it, and a day that they have behind them."""
+
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from monitor.clock import Timestamp, slot_of
+from monitor.config.settings import Settings
+from monitor.daemon.checking import Checker
+from monitor.daemon.dispatch import Dispatcher
+from monitor.daemon.service import Daemon, started
+from monitor.daemon.tasks import Tasks
+from monitor.demo.inbox import Inbox, receiving
+from monitor.notify.templates import load_templates
+from monitor.rules.loading import load_rules
+from monitor.runtime import Runtime, Setup
+from monitor.simulator import Instance, Platform, incidents, serve
+from monitor.simulator.accounts import PASSWORD, USERNAME
+from monitor.store.leases import Leases
+
+INSTANCE = "demo"
+SLOT = 900
+_MINUTE, _HOUR, _DAY = 60, 3600, 86400
+# What happened in the past day: the incident, how long ago it began, and how long it lasted.
+_PAST = (
+    (incidents.flood(), 20 * _HOUR, 25 * _MINUTE),
+    (incidents.failing_event(), 14 * _HOUR, 50 * _MINUTE),
+    (incidents.vanished_processors("metric_update"), 9 * _HOUR, 55 * _MINUTE),
+    (incidents.slow_handler(), 4.5 * _HOUR, 55 * _MINUTE),
+)
+
+
+class DemoClock:
+    """Shared by the daemon and the simulator."""
+
+    def __init__(self, now: Timestamp) -> None:
+        self.set(now, speed=0)
+
+    def __call__(self) -> Timestamp:
+        origin, since, speed = self._setting
+        return origin + (time.monotonic() - since) * speed
+
+    def set(self, now: Timestamp, *, speed: float) -> None:
+        self._setting = (now, time.monotonic(), speed)
+
+
+@dataclass(frozen=True)
+class Stage:
+    daemon: Daemon
+    platform: Platform
+    inbox: Inbox
+    clock: DemoClock  # it stands still until someone sets it going
+    config: Path  # lets the other commands look at the demo
+
+
+@contextmanager
+def stage(port: int = 0) -> Iterator[Stage]:
+    now = slot_of(time.time(), SLOT)
+    clock = DemoClock(now - _DAY)
+    instance = Instance(clock)
+    platform = Platform(instance, seed=1, start=now - _DAY - SLOT, rate=0.25)
+    platform.follow_clock()
+    for incident, ago, lasting in _PAST:
+        platform.start(incident, at=now - ago, lasting=lasting)
+
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sysevent-demo-")))
+        inbox = stack.enter_context(receiving())
+        keys = _configuration(stack.enter_context(serve(instance)).url, inbox, folder, port)
+        daemon = stack.enter_context(started(lambda: _setup(keys), clock))
+        keys["external_url"] = daemon.url
+        daemon.runtime.replace_setup(_setup(keys))
+        YAML().dump(keys, folder / "monitor.yaml")
+
+        _live_through(daemon.runtime, clock, now)
+        loop = threading.Thread(target=daemon.loop.run, name="loop")
+        loop.start()
+        stack.callback(loop.join)
+        stack.callback(daemon.loop.stopping.set)
+        yield Stage(daemon, platform, inbox, clock, folder / "monitor.yaml")
+
+
+def _configuration(url: str, inbox: Inbox, folder: Path, port: int) -> dict[str, Any]:
+    mail = {"type": "email", "host": "127.0.0.1", "port": inbox.smtp_port, "tls": "none"}
+    return {
+        "instances": {
+            INSTANCE: {"url": url, "auth": {"type": "basic", "username": USERNAME, "password": PASSWORD}}
+        },
+        "database": f"sqlite:///{folder / 'monitor.db'}",
+        "listen": f"127.0.0.1:{port}",
+        "channels": {
+            "ops": {**mail, "from": "monitor@example.com", "to": ["ops@example.com"]},
+            "hook": {"type": "webhook", "url": f"{inbox.url}/hook"},
+        },
+    }
+
+
+def _setup(keys: dict[str, Any]) -> Setup:
+    # Not through the loader, which would add the user's own instances and channels from the environment.
+    settings = Settings.model_validate(keys)
+    return Setup(settings, load_rules(settings), load_templates(settings))
+
+
+def _live_through(runtime: Runtime, clock: DemoClock, until: Timestamp) -> None:
+    """The daemon's own checks and deliveries, one slot after another with no waiting between."""
+    leases, never = Leases(runtime.database, clock, "the past day"), threading.Event()
+    tasks = Tasks(runtime.vitals, never)
+    checker, dispatcher = Checker(runtime, leases), Dispatcher(runtime, leases, tasks, never)
+    for slot in range(int(clock()), int(until) + 1, SLOT):
+        clock.set(slot, speed=0)
+        checker.check(INSTANCE)
+        dispatcher.dispatch()
+        tasks.wait()
+    dispatcher.close()
