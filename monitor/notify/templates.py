@@ -2,10 +2,11 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import jinja2
 
@@ -13,7 +14,7 @@ from monitor import resources, sandbox
 from monitor.alerts.notice import Notice
 from monitor.config.channels import ServiceNowSettings, WebhookSettings
 from monitor.config.settings import Settings
-from monitor.files import read_text
+from monitor.files import read_text, read_yaml
 from monitor.notify import json_template, samples
 from monitor.notify.view import AlertView, one_line, view_of
 from monitor.problems import InputError, Place, Problem, choose
@@ -22,13 +23,7 @@ from monitor.sandbox import TemplateError
 _SUBJECT_LENGTH = 200
 _LEFTOVERS = ("~", ".bak", ".orig", ".swp", ".md")
 
-
-@dataclass(frozen=True)
-class Inline:
-    """A template that stands in the configuration, under `key`."""
-
-    key: str
-    template: jinja2.Template
+Key: TypeAlias = tuple[str, ...]  # where a template stands in the configuration, below `channels`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +31,7 @@ class Templates:
     built_in: jinja2.Environment
     custom: jinja2.Environment  # the built-ins, with the user's files in place of their namesakes
     paths: Mapping[str, Path]  # of those files, by name
-    inline: Mapping[tuple[str, ...], Inline]  # by the path of keys below `channels`
+    inline: Mapping[Key, jinja2.Template]
     external_url: str | None
 
     def draft(self, notice: Notice) -> "Draft":
@@ -102,21 +97,26 @@ class Draft:
             text = sandbox.render(sandbox.load(templates.built_in, name), context).strip()
         return _tidy(text)
 
-    def _inline(
-        self, key: tuple[str, ...], render: Callable[[jinja2.Template, Mapping[str, Any]], str]
-    ) -> str | None:
+    def _inline(self, key: Key, render: Callable[[jinja2.Template, Mapping[str, Any]], str]) -> str | None:
         inline = self._templates.inline.get(key)
         if inline is None:
             return None
         try:
-            return render(inline.template, self._headed() | {"text": self.text})
+            return render(inline, self._headed() | {"text": self.text})
         except TemplateError as error:
-            self.problems.append(_in_setting(error, inline.key))
+            self.problems.append(_in_setting(error, key))
             return None
 
 
 def load_templates(settings: Settings) -> Templates:
     """Read every template once and try it on samples, so that a mistake shows now and not in an incident."""
+    try:
+        return _load(settings)
+    except InputError as error:
+        raise InputError(*(_in_configuration(problem, settings) for problem in error.problems)) from None
+
+
+def _load(settings: Settings) -> Templates:
     built_in = {path.name: path.read_text("utf-8") for path in (resources.TEMPLATES / "notify").glob("*.j2")}
     paths = _find_overrides(settings.templates, sorted(built_in)) if settings.templates else {}
     overrides = {name: read_text(path) for name, path in paths.items()}
@@ -133,7 +133,9 @@ def load_templates(settings: Settings) -> Templates:
 
 
 def _environment(sources: Mapping[str, str]) -> jinja2.Environment:
-    return sandbox.environment(jinja2.DictLoader(sources), html=lambda name: ".html" in (name or ""))
+    # With its name for a file name, an error within an included template points to that one.
+    loader = jinja2.FunctionLoader(lambda name: (sources[name], name, None) if name in sources else None)
+    return sandbox.environment(loader, html=lambda name: ".html" in (name or ""))
 
 
 def _find_overrides(folder: Path, names: list[str]) -> dict[str, Path]:
@@ -163,7 +165,7 @@ def _find_overrides(folder: Path, names: list[str]) -> dict[str, Path]:
     return found
 
 
-def _inline_templates(settings: Settings) -> Iterator[tuple[tuple[str, ...], Inline]]:
+def _inline_templates(settings: Settings) -> Iterator[tuple[Key, jinja2.Template]]:
     for name, channel in settings.channels.items():
         if isinstance(channel, WebhookSettings) and channel.body is not None:
             yield _compiled((name, "body"), channel.body, json_template.compile_json)
@@ -174,13 +176,12 @@ def _inline_templates(settings: Settings) -> Iterator[tuple[tuple[str, ...], Inl
 
 
 def _compiled(
-    key: tuple[str, ...], source: str, compiler: Callable[[str], jinja2.Template]
-) -> tuple[tuple[str, ...], Inline]:
-    dotted = ".".join(("channels", *key))
+    key: Key, source: str, compiler: Callable[[str], jinja2.Template]
+) -> tuple[Key, jinja2.Template]:
     try:
-        return key, Inline(dotted, compiler(source))
+        return key, compiler(source)
     except TemplateError as error:
-        raise InputError(_in_setting(error, dotted)) from None
+        raise InputError(_in_setting(error, key)) from None
 
 
 def _try_on_samples(templates: Templates, settings: Settings) -> None:
@@ -202,8 +203,21 @@ def _in_file(error: TemplateError, rendered: str, paths: Mapping[str, Path]) -> 
     return Problem(error.cause, error.mend, Place(str(paths.get(name, name)), error.line))
 
 
-def _in_setting(error: TemplateError, key: str) -> Problem:
-    return Problem(error.cause, error.mend, Place(key, error.line))
+def _in_setting(error: TemplateError, key: Key) -> Problem:
+    return Problem(error.cause, error.mend, Place(".".join(("channels", *key)), error.line))
+
+
+def _in_configuration(problem: Problem, settings: Settings) -> Problem:
+    """The settings do not know their lines, so the file is searched for the key of a faulty template."""
+    file = next((source for source in settings.sources if source.is_file()), None)
+    if not (file and problem.place and problem.place.source.startswith("channels.")):
+        return problem
+    cause = f"`{problem.place.source}`: {problem.cause}"
+    with suppress(InputError):  # the settings came from .env alone
+        for document in read_yaml(file, secret=True):
+            if isinstance(document.data, dict) and "channels" in document.data:
+                return document.problem(tuple(problem.place.source.split(".")), cause, problem.mend)
+    return problem
 
 
 def _tidy(text: str) -> str:

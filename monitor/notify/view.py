@@ -15,7 +15,8 @@ from monitor.units import format_duration
 _ALL_IN_FULL = 5  # with more alerts than this, a notice is a storm
 _IN_FULL_IN_A_STORM = 3
 _NAMES_ROOM = 300_000  # characters; even escaped, they stay within what the sandbox renders
-_BACKGROUND = ("backlog", "oldest_wait", "created", "finished")
+_BACKGROUND = ("backlog", "oldest_wait", "count", "oldest")
+_FLOW = ("created", "finished")  # these have no peak worth telling at the end
 
 
 @dataclass(frozen=True, slots=True)
@@ -186,7 +187,8 @@ class _Figures(dict[str, Figure]):
 def _figures(alert: Alert) -> tuple[FigureRow, ...]:
     """What the rule watches, what it fired on first; then a few measures that give it scale."""
     watched = sorted(alert.watches, key=lambda name: name not in alert.grounds)
-    background = [name for name in (*_BACKGROUND, "count", "oldest") if alert.values.get(name) is not None]
+    known = _BACKGROUND if alert.state == "resolved" else _BACKGROUND + _FLOW
+    background = [name for name in known if alert.values.get(name) is not None]
     return tuple(
         FigureRow(
             name,

@@ -15,10 +15,6 @@ from monitor.notify.channels.attempt import record_key, started_at
 from monitor.notify.channels.smtp import MailServer
 from monitor.notify.templates import Draft, Templates
 
-# Seven bits pass any relay. Long lines keep identifiers whole: at 78 they would be encoded, and not thread.
-_BODY = SMTP.clone(cte_type="7bit")
-_HEADERS = _BODY.clone(max_line_length=998)
-
 
 class Email:
     def __init__(self, settings: EmailSettings, templates: Templates, clock: Clock) -> None:
@@ -32,7 +28,9 @@ class Email:
             raise DeliveryError("the channel has no recipients; list some under `to`", permanent=True)
         draft = self._templates.draft(notice)
         message = self._compose(notice, draft, recipients)
-        detail, refused = self._server.deliver(message.as_bytes(policy=_HEADERS), recipients)
+        # Folding can put a blank before a subject. Only encoded words need lines to be short.
+        wire = message.as_bytes(policy=SMTP.clone(max_line_length=998 if draft.subject.isascii() else 78))
+        detail, refused = self._server.deliver(wire, recipients)
         return Receipt(detail, refused, draft.error)
 
     def preview(self, notice: Notice) -> str:
@@ -45,14 +43,17 @@ class Email:
     def _compose(self, notice: Notice, draft: Draft, recipients: Sequence[str]) -> EmailMessage:
         domain = self._settings.sender.rpartition("@")[2]
         oldest = min(notice.alerts, key=lambda alert: (started_at(alert), alert.id, alert.fingerprint))
-        message = EmailMessage(_BODY)
+        message = EmailMessage(SMTP)
         message["From"] = self._settings.sender
         message["To"] = ", ".join(filter(None, notice.recipients)) or ", ".join(recipients)
         # A mail program would decode an encoded word that came in a queue's name.
         message["Subject"] = draft.subject.replace("=?", "= ?")
         message["Date"] = format_datetime(datetime.fromtimestamp(notice.created_at, UTC))
         message["Message-ID"] = _identifier(notice.id, domain)
-        message["In-Reply-To"] = message["References"] = _identifier(record_key(oldest, notice), domain)
+        # Not the sender's domain: with a long one the header would be encoded, and no longer thread.
+        message["In-Reply-To"] = message["References"] = _identifier(
+            record_key(oldest, notice), "alert.invalid"
+        )
         message["Auto-Submitted"] = "auto-generated"
         message["X-Auto-Response-Suppress"] = "All"  # Exchange's own way to say the same
         message.set_content(draft.text, cte="quoted-printable")

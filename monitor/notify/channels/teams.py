@@ -17,6 +17,7 @@ _MAX_BYTES = 24_000  # Teams takes about 28 kB, and drops a larger card after it
 _COLOURS = {"critical": "Attention", "warning": "Warning", "info": "Accent"}
 # What Markdown would act on. An underscore within a word, as in text_index, is safe as it is.
 _MARKUP = re.compile(r"[\\`*~\[\]]|<(?=\S)|(?<![^\W_])_|_(?![^\W_])|(?<=\{)\{|^[-+#>]")
+_LIST_NUMBER = re.compile(r"^[0-9]+(?=[.)] )")
 
 
 class Teams:
@@ -81,4 +82,5 @@ def _elements(passage: Passage, room: int) -> list[dict[str, Any]]:
 
 
 def _text(text: str, **style: object) -> dict[str, Any]:
-    return {"type": "TextBlock", "text": _MARKUP.sub(r"\\\g<0>", text), "wrap": True, **style}
+    escaped = _LIST_NUMBER.sub(r"\g<0>\\", _MARKUP.sub(r"\\\g<0>", text))
+    return {"type": "TextBlock", "text": escaped, "wrap": True, **style}

@@ -1,0 +1,51 @@
+import pytest
+from markdown_it import MarkdownIt
+
+from monitor.notify import samples
+from tests.support.notices import channel, notice, stalled, texts_in
+from tests.support.simulator import NOW
+
+
+def message(receiver, kind, *alerts):
+    channel({"type": kind, "url": receiver.url}).send(notice("firing", *alerts), [""])
+    return receiver.posts[-1].json
+
+
+def test_slack_makes_no_mention_or_link_of_outside_text(receiver):
+    odd = "<!channel> @here <https://example.org|here> a&b 'c'"
+    sent = message(
+        receiver, "slack", stalled(labels={"queue": odd}, summary=odd, link="https://example.com/?a|b>c")
+    )
+    words = "\n".join(texts_in(sent))
+    assert "&lt;!channel&gt; @here &lt;https://example.org|here&gt; a&amp;b 'c'" in words
+    assert "<!" not in words
+    assert "<https://example.com/?a%7Cb&gt;c|Open in ServiceNow>" in words
+    assert all(block["text"]["verbatim"] for block in sent["blocks"] if block["type"] == "section")
+
+
+def test_slack_stays_within_its_limits_on_blocks(receiver):
+    long = {"summary": "&" * 5000, "link": "https://example.com/" + "a" * 4000}
+    sent = message(receiver, "slack", *(stalled(rule=f"rule_{n}", **long) for n in range(500)))
+    assert len(sent["blocks"]) <= 50
+    assert max(map(len, texts_in(sent))) <= 3000
+    assert "And 489 of other rules." in sent["blocks"][-2]["text"]["text"]
+
+
+def test_teams_gets_an_adaptive_card_in_the_workflow_envelope(receiver):
+    sent = message(receiver, "teams", stalled(), samples.failing("prod", NOW))
+    (attachment,) = sent["attachments"]
+    assert (sent["type"], attachment["contentType"]) == ("message", "application/vnd.microsoft.card.adaptive")
+    card = attachment["content"]
+    assert (card["type"], card["version"], card["body"][0]["color"]) == ("AdaptiveCard", "1.2", "Attention")
+    actions = [action for element in card["body"] for action in element.get("actions", ())]
+    assert actions[0] == {"type": "Action.OpenUrl", "title": "Open in ServiceNow", "url": stalled().link}
+
+
+@pytest.mark.parametrize(
+    "odd",
+    ["[a](https://example.org)", "**a** _b_ `c` ~~d~~", "<at>all</at>", "- a", "# a", "\\[a\\](b)", "1. a"],
+)
+def test_teams_markdown_shows_outside_text_as_it_is(receiver, odd):
+    body = message(receiver, "teams", stalled(summary=odd))["attachments"][0]["content"]["body"]
+    opening, inline, _ = MarkdownIt().parse(body[1]["text"])
+    assert (opening.tag, [(part.type, part.content) for part in inline.children]) == ("p", [("text", odd)])

@@ -1,0 +1,197 @@
+import json
+from dataclasses import replace
+from urllib.parse import parse_qs
+
+import pytest
+
+from monitor.notify import samples
+from monitor.notify.channel import DeliveryError
+from tests.support.notices import EXTERNAL_URL, OPS, channel, notice, stalled
+from tests.support.receivers import Answer, Mailbox
+from tests.support.simulator import NOW, ManualClock, Tls
+
+TEAM = ("ops@example.com", "gone@example.com", "full@example.com")
+REFUSALS = {"gone@example.com": "550 5.1.1 No such user", "full@example.com": "452 4.2.2 Mailbox full"}
+
+
+@pytest.fixture
+def tls(tmp_path):
+    return Tls(tmp_path)
+
+
+def mail_of(mailbox, sent):
+    channel(mailbox.settings()).send(sent, OPS)
+    return mailbox.mails[-1]
+
+
+def refusal(section, recipients=OPS):
+    with pytest.raises(DeliveryError) as raised:
+        channel(section).send(notice(), recipients)
+    return raised.value
+
+
+def test_the_mail_says_which_queue_how_late_why_and_what_to_do(mailbox):
+    alert = stalled(runbook_url="https://example.com/runbook")
+    mail = mail_of(mailbox, notice("firing", alert))
+    assert mail.subject == "[CRITICAL] prod: queue_stalled in default"
+    cause = alert.diagnosis.cause
+    expected = [alert.summary, cause.text, cause.mend, alert.diagnosis.outlook, "incident.updated", "20,063"]
+    for part in (mail.text, mail.html):
+        for words in [*expected, alert.link, alert.runbook_url, f"{EXTERNAL_URL}/alerts/7"]:
+            assert words in part
+    assert f"Threshold: {alert.condition}" in mail.text
+    assert mail.text.index("Oldest wait: 42m") < mail.text.index("Backlog: 20,063")
+
+
+def test_the_end_gives_the_present_value_the_peak_the_duration_and_the_reason(mailbox):
+    mail = mail_of(mailbox, notice("resolved"))
+    assert "Resolved after 45m." in mail.text
+    assert "Oldest wait: 4s now, 58m at the peak" in mail.text
+    assert "What to do" not in mail.text + mail.html
+    mail = mail_of(mailbox, notice("resolved", stalled(resolution="the rule was removed")))
+    assert all("Resolved after 45m: the rule was removed." in part for part in (mail.text, mail.html))
+
+
+@pytest.mark.parametrize(
+    ("reason", "tag", "words"),
+    [
+        ("reminder", "[REMINDER]", "still firing"),
+        ("new_cause", "[NEW CAUSE]", "new cause"),
+        ("test", "[TEST]", "a test"),
+    ],
+)
+def test_a_later_notice_says_what_it_is(mailbox, reason, tag, words):
+    mail = mail_of(mailbox, notice(reason))
+    assert mail.subject.startswith(tag)
+    assert words in mail.text
+    assert words in mail.html
+
+
+def test_a_retry_has_the_same_id_and_an_alert_keeps_its_thread(mailbox):
+    first, later = notice(), samples.failing("prod", NOW + 900)
+    recurrence = stalled(fired_at=NOW + 9000)
+    sent = [
+        first,
+        first,
+        notice("reminder", later, stalled()),
+        notice("resolved"),
+        notice("firing", recurrence),
+    ]
+    messages = [mail_of(mailbox, each).message for each in sent]
+    assert messages[0]["Message-ID"] == messages[1]["Message-ID"] == f"<{first.id}@example.com>"
+    assert len({message["Message-ID"] for message in messages}) == 4
+    threads = [message["In-Reply-To"] for message in messages]
+    assert len(set(threads[:4])) == 1
+    assert threads[4] != threads[0]
+    assert (messages[0]["References"], messages[0]["Auto-Submitted"]) == (threads[0], "auto-generated")
+
+
+def test_outside_text_makes_no_header_markup_or_script_link(mailbox):
+    odd = "<img src=x>\r\nBcc: x@example.com =?utf-8?q?a=0Ab?= キュー"
+    alerts = [
+        stalled(labels={"queue": f"{n}{odd}"}, summary=odd, link="javascript:alert(1)") for n in range(7)
+    ]
+    mail = mail_of(mailbox, notice("firing", *alerts))
+    assert mail.message["Bcc"] is None
+    assert mail.raw.isascii()
+    assert "キュー" in mail.text
+    assert "<img" not in mail.html
+    assert "javascript:" not in mail.html
+    assert "キュー" in mail_of(mailbox, notice("firing", alerts[0])).subject
+
+
+def test_a_storm_stays_under_the_size_at_which_gmail_clips(mailbox):
+    mail = mail_of(mailbox, notice("firing", *samples.storm(stalled())))
+    assert mail.subject == "[CRITICAL] prod: queue_stalled in default; event_errors in default (499 alerts)"
+    assert len(mail.html) < 100_000
+    assert all(f"integration.sync.{number:03}" in mail.html for number in range(1, 500))
+
+
+@pytest.mark.parametrize("mode", ["starttls", "implicit"])
+def test_tls_and_a_password(mode, tls):
+    with Mailbox(tls=mode, context=tls.server(), passwords={"monitor": "pässword"}) as mailbox:
+        section = mailbox.settings(username="monitor", password="pässword")
+        assert "not trusted" in str(refusal(section))
+        section["ca_file"] = tls.ca_file
+        wrong = refusal(section | {"password": "wrong"})
+        assert ("refused the login: 535" in str(wrong), wrong.permanent) == (True, False)
+        assert not refusal(mailbox.settings(ca_file=tls.ca_file)).permanent
+        channel(section).send(notice(), OPS)
+        assert [(mail.login, mail.encrypted) for mail in mailbox.mails] == [("monitor", True)]
+
+
+def test_a_server_that_offers_only_login(mailbox, monkeypatch):
+    monkeypatch.delattr("aiosmtpd.smtp.SMTP.auth_PLAIN")
+    mailbox.passwords = {"monitor": "password"}
+    channel(mailbox.settings(username="monitor", password="password")).send(notice(), OPS)
+    assert mailbox.mails[0].login == "monitor"
+
+
+def test_a_certificate_for_another_name_is_refused(tls):
+    context = tls.server()
+    tls.ca.issue_cert("other.example.com").configure_cert(context)
+    with Mailbox(tls="starttls", context=context) as mailbox:
+        assert "mismatch" in str(refusal(mailbox.settings(ca_file=tls.ca_file)))
+
+
+def test_it_never_falls_back_to_clear_text(mailbox):
+    assert "does not offer STARTTLS" in str(refusal(mailbox.settings(tls="starttls")))
+    assert "TLS failed" in str(refusal(mailbox.settings(tls="implicit")))
+    assert mailbox.mails == []
+
+
+def test_a_refused_recipient_costs_the_others_nothing(mailbox):
+    mailbox.refused = dict(REFUSALS)
+    out, sent = channel(mailbox.settings()), replace(notice(), recipients=TEAM)
+    receipt = out.send(sent, TEAM)
+    assert {who: error.permanent for who, error in receipt.refused.items()} == {TEAM[1]: True, TEAM[2]: False}
+    mailbox.refused = {}
+    out.send(sent, TEAM[2:])
+    assert [mail.recipients for mail in mailbox.mails] == [[TEAM[0]], [TEAM[2]]]
+
+
+def test_all_refused_is_permanent_only_if_each_refusal_is(mailbox):
+    mailbox.refused = dict(REFUSALS)
+    assert refusal(mailbox.settings(), TEAM[1:2]).permanent
+    assert not refusal(mailbox.settings(), TEAM[1:]).permanent
+
+
+def test_xoauth2_keeps_its_token_and_renews_it_when_it_ages_or_is_refused(tls, receiver):
+    receiver.answers.extend(
+        Answer(body=json.dumps({"access_token": f"token{n}", "expires_in": 3600}).encode()) for n in (1, 2, 3)
+    )
+    oauth = {"token_url": receiver.url, "client_id": "app", "client_secret": "s3cr3t&more"}
+    clock = ManualClock()
+    with Mailbox(tls="starttls", context=tls.server(), tokens={"token1"}) as mailbox:
+        out = channel(mailbox.settings(oauth=oauth, ca_file=tls.ca_file), clock=clock)
+        out.send(notice(), OPS)
+        out.send(notice(), OPS)
+        assert len(receiver.posts) == 1
+
+        clock.advance(3500)
+        mailbox.tokens = {"token2"}
+        out.send(notice(), OPS)
+
+        mailbox.tokens = {"token3"}
+        with pytest.raises(DeliveryError, match="535") as raised:
+            out.send(notice(), OPS)
+        assert not raised.value.permanent
+        out.send(notice(), OPS)
+    assert [mail.login for mail in mailbox.mails] == ["monitor@example.com"] * 4
+    assert parse_qs(receiver.posts[0].body.decode()) == {
+        "grant_type": ["client_credentials"],
+        "client_id": ["app"],
+        "client_secret": ["s3cr3t&more"],
+        "scope": ["https://outlook.office365.com/.default"],
+    }
+
+
+@pytest.mark.parametrize(
+    "answer", [Answer(400, b"wrong secret s3cr3t"), Answer(200, b"[]"), Answer(200, b"<p>")]
+)
+def test_no_token_is_a_fault_to_mend_and_retry(mailbox, receiver, answer):
+    receiver.usual = answer
+    error = refusal(
+        mailbox.settings(oauth={"token_url": receiver.url, "client_id": "a", "client_secret": "s3cr3t"})
+    )
+    assert ("no token" in str(error), "s3cr3t" in str(error), error.permanent) == (True, False, False)

@@ -1,0 +1,84 @@
+import pytest
+
+from monitor.config.settings import Settings
+from monitor.notify import samples
+from monitor.notify.templates import load_templates
+from monitor.problems import InputError
+from tests.support.notices import notice, stalled
+from tests.support.simulator import NOW
+
+
+def load(folder=None):
+    return load_templates(Settings(templates=folder))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_replaces_its_namesake_however_it_was_saved(tmp_path, encoding):
+    file = tmp_path / "Subject.txt.j2"
+    file.write_bytes("遅延 {{ alert.queue }}\r\n{{ alert.values.oldest_wait }}\r\n".encode(encoding))
+    templates = load(tmp_path)
+    file.write_text("edited later")
+    draft = templates.draft(notice())
+    assert draft.subject == "遅延 default 42m"
+    assert "Likely cause" in draft.text
+
+
+def test_a_config_map_loads(tmp_path):
+    (tmp_path / "..2026_11_01").mkdir()
+    (tmp_path / "..2026_11_01/intro.txt.j2").write_text("Call the desk.")
+    (tmp_path / "..data").symlink_to("..2026_11_01")
+    (tmp_path / "intro.txt.j2").symlink_to("..data/intro.txt.j2")
+    assert "Call the desk." in load(tmp_path).draft(notice()).html
+
+
+def test_an_unknown_name_gets_the_nearest(tmp_path):
+    (tmp_path / "email.html").write_text("")
+    with pytest.raises(InputError, match=r"(?s)email\.html: .*`email\.html\.j2`"):
+        load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("{% if %}", "Expected an expression"),
+        ("{{ instanse }}", "Did you mean `instance`?"),
+        ("{% if resolved %}{{ nope }}{% endif %}", "a resolved alert"),
+        ("{{ alert.labels.queue }}", "a table rule's alert"),
+        ("{{ alert.cause.text }}", "an alert with no cause"),
+        ("{{ alert.values.backlogg }}", "backlogg"),
+        ("{{ alert.__class__.__name__ }}", "unsafe"),
+    ],
+)
+def test_a_mistake_shows_at_load_once_with_its_file_and_line(tmp_path, line, words):
+    (tmp_path / "alert.txt.j2").write_text(f"Fine\n{line}\n")
+    with pytest.raises(InputError) as raised:
+        load(tmp_path)
+    (problem,) = raised.value.problems
+    assert str(problem.place) == f"{tmp_path / 'alert.txt.j2'}:2"
+    assert words in str(problem)
+
+
+def test_an_empty_subject_is_refused(tmp_path):
+    (tmp_path / "subject.txt.j2").write_text("\n")
+    with pytest.raises(InputError, match="empty"):
+        load(tmp_path)
+
+
+def test_a_users_html_is_escaped(tmp_path):
+    (tmp_path / "email.html.j2").write_text("<p>{{ alert.summary }}</p>")
+    assert load(tmp_path).draft(notice("firing", stalled(summary="<b>"))).html == "<p>&lt;b&gt;</p>"
+
+
+def test_a_table_rule_and_an_alert_without_figures_read_well():
+    draft = load().draft(notice("firing", samples.table_rule("prod", NOW)))
+    assert draft.subject == "[WARNING] prod: ecc_backlog (agent=mid.server.a)"
+    assert "Count: 812\nMax(priority): unknown\nOldest: 21m\n" in draft.text
+    draft = load().draft(notice("firing", samples.unreadable("prod", NOW)))
+    assert draft.subject == "[CRITICAL] prod: instance_unreadable"
+    assert "Threshold" not in draft.text + draft.html
+
+
+def test_a_storm_too_large_to_name_is_still_counted():
+    alerts = [stalled(labels={"queue": f"{n}" + '"' * 190}) for n in range(3000)]
+    draft = load().draft(notice("firing", *alerts))
+    assert all("3,000 alerts" in part and "do not fit" in part for part in (draft.text, draft.html))
