@@ -28,8 +28,7 @@ def notice(reason="firing", *alerts, at=None):
 
 
 def channel(section, *, clock=time.time, client_for=None, **settings):
-    whole = Settings.model_validate({"channels": {"out": section}} | settings)
-    whole = whole.model_copy(update={"external_url": EXTERNAL_URL})
+    whole = Settings.model_validate({"channels": {"out": section}, "external_url": EXTERNAL_URL} | settings)
     return open_channel("out", whole, load_templates(whole), clock, client_for)
 
 

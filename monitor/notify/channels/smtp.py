@@ -136,7 +136,8 @@ class MailServer:
         try:
             reply = session.data(message)
         except smtplib.SMTPDataError as error:
-            reply = error.smtp_code, error.args[1]
+            said = error.smtp_error
+            reply = error.smtp_code, said.encode() if isinstance(said, str) else said
         if reply[0] != 250:
             raise self._refusal(reply, "the message", final=True)
         return self._said(reply), refused
