@@ -54,7 +54,7 @@ class Runtime:
         self.database = database
         self.clock = clock
         self.vitals = Vitals()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._clients: dict[str, Client] = {}
         self._replaced: list[Client] = []
 
@@ -65,6 +65,11 @@ class Runtime:
                 memory = InstanceMemory(self.database, instance)
                 self._clients[instance] = Client(self.setup.settings.instances[instance], self.clock, memory)
             return self._clients[instance]
+
+    def setup_and_client(self, instance: str) -> tuple[Setup, Client | None]:
+        """Both from the same side of a reload. There is no client if that removed the instance."""
+        with self._lock:
+            return self.setup, self.client(instance) if instance in self.setup.settings.instances else None
 
     def replace_setup(self, setup: Setup) -> None:
         with self._lock:

@@ -5,8 +5,7 @@ import threading
 from contextlib import closing
 from functools import partial
 
-from monitor.alerts.alert import Alert
-from monitor.alerts.announcing import report
+from monitor.alerts.notice import Notice
 from monitor.clock import Timestamp
 from monitor.daemon.recording import is_newest
 from monitor.daemon.tasks import Tasks
@@ -30,6 +29,7 @@ class Dispatcher:
         self._stopping = stopping
         self._open: dict[str, tuple[Setup, Channel]] = {}  # kept between notices for the sake of their tokens
         self._resent_at: dict[str, Timestamp] = {}
+        self._resend_failing: set[str] = set()
 
     def dispatch(self, *, until_done: bool = False) -> None:
         """`until_done` is for a single run: it has no later, so it waits for leases and not for back-offs."""
@@ -41,16 +41,21 @@ class Dispatcher:
         for name in names | {name for name in setup.settings.channels if self._is_resend_due(setup, name)}:
             self._tasks.start(f"channel {name}", partial(self._work, setup, name, until_done))
 
-    def send_unrecorded(self, alert: Alert) -> None:
-        """One attempt on each channel, past the outbox: for when the outbox itself is the trouble."""
+    def send_unrecorded(self, notice: Notice) -> bool:
+        """One attempt past the outbox, for when that is itself the trouble. False: worth another."""
         setup = self._runtime.setup
-        for notice in report(alert, setup.settings.channels, self._runtime.clock()):
-            try:
-                with closing(self._open_channel(setup, notice.channel)) as channel:
-                    channel.send(notice, notice.recipients)
-            except Exception as error:
-                cause = error if isinstance(error, DeliveryError) else type(error).__name__
-                log.error("Could not send %s: %s", alert.rule, cause, extra={"channel": notice.channel})
+        if notice.channel not in setup.settings.channels:
+            return True
+        try:
+            with closing(self._open_channel(setup, notice.channel)) as channel:
+                channel.send(notice, notice.recipients)
+        except Exception as error:
+            cause = error if isinstance(error, DeliveryError) else type(error).__name__
+            log.error(
+                "Could not send %s: %s", notice.alerts[0].rule, cause, extra={"channel": notice.channel}
+            )
+            return isinstance(error, DeliveryError) and error.permanent
+        return True
 
     def close(self) -> None:
         for _, channel in self._open.values():
@@ -72,7 +77,15 @@ class Dispatcher:
             pass
         if self._is_resend_due(setup, name):
             self._resent_at[name] = runtime.clock()
-            courier.resend()
+            self._log_resend(name, courier.resend())
+
+    def _log_resend(self, name: str, error: DeliveryError | None) -> None:
+        """Once for each outage, not once a minute."""
+        if error is None:
+            self._resend_failing.discard(name)
+        elif name not in self._resend_failing:
+            self._resend_failing.add(name)
+            log.warning("Could not resend the firing alerts: %s", error, extra={"channel": name})
 
     def _is_resend_due(self, setup: Setup, name: str) -> bool:
         channel = setup.settings.channels.get(name)

@@ -1,6 +1,7 @@
 """The loop: `schedule` ticks, and the slots decide what is due."""
 
 import logging
+import math
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,11 +9,11 @@ from functools import partial
 
 import schedule
 
-from monitor.clock import slot_of
+from monitor.clock import Timestamp, slot_of
 from monitor.daemon import systemd
-from monitor.daemon.checking import Checker, is_due
+from monitor.daemon.checking import Checker
 from monitor.daemon.dispatch import Dispatcher
-from monitor.daemon.recording import declare_newest, is_newest, retire_instance
+from monitor.daemon.recording import declare_newest, is_newest, lease_of, retire_instance
 from monitor.daemon.reloading import Reloader
 from monitor.daemon.self_watch import FaultAlarm, Heartbeat
 from monitor.daemon.tasks import Tasks
@@ -25,45 +26,48 @@ from monitor.store.leases import RENEW_EVERY, Leases
 log = logging.getLogger(__name__)
 
 _TICK = 0.1
-_STUCK = 3600  # every request has a deadline, so a task that takes this long will never end
+_CHORE_PATIENCE = 300  # for tasks that wait for nothing but the database and the disk
 _GRACE = 6  # for work in hand at a stop; what is cut off is done again at the next start
 
 
 class Loop:
     """Its own thread only starts tasks, so nothing that hangs or raises can stop it."""
 
-    def __init__(self, runtime: Runtime, load: Callable[[], Setup], owner: str) -> None:
+    def __init__(
+        self, runtime: Runtime, load: Callable[[], Setup], owner: str, loaded_at: Timestamp = math.inf
+    ) -> None:
         self.stopping = threading.Event()
         self._runtime = runtime
         self._leases = Leases(runtime.database, runtime.clock, owner)
         self._tasks = Tasks(runtime.vitals, self.stopping)
         self._checker = Checker(runtime, self._leases)
         self._dispatcher = Dispatcher(runtime, self._leases, self._tasks, self.stopping)
-        self._reloader = Reloader(runtime, load)
+        self._reloader = Reloader(runtime, load, loaded_at)
         self._heartbeat = Heartbeat(runtime)
         self._alarm = FaultAlarm(runtime, self._dispatcher.send_unrecorded)
         self._progress: dict[str, Progress] = {}  # as last read, which spares most ticks a query
         self._mended = set(runtime.setup.settings.instances)
         self._declared: Setup | None = None
-        self._reload_asked = False
+        self._reload_asked = self._stop_asked = False
         self._pruned_slot = 0.0
 
     def run(self) -> None:
         """Until `stopping` is set."""
         scheduler = schedule.Scheduler()
-        jobs = {
+        chores = {
             "slots": (_TICK, self._start_due_checks),
             "outbox": (1, self._dispatcher.dispatch),
             "leases": (RENEW_EVERY, self._leases.renew),
             "files": (1, self._watch_files),
             "upkeep": (RENEW_EVERY, self._keep_house),
-            "alarm": (1, self._alarm.review),
         }
-        for name, (period, work) in jobs.items():
-            scheduler.every(period).seconds.do(self._tasks.start, name, work)  # type: ignore[arg-type]
+        for name, (period, work) in chores.items():
+            scheduler.every(period).seconds.do(self._tasks.start, name, work, _CHORE_PATIENCE)  # type: ignore[arg-type]
+        scheduler.every().second.do(self._tasks.start, "heartbeat", self._heartbeat.beat)
+        scheduler.every().second.do(self._tasks.start, "alarm", self._alarm.review)
         scheduler.every(min(1, systemd.watchdog_period() or 1)).seconds.do(self._note_progress)  # type: ignore[arg-type]
         scheduler.run_all()
-        while not self.stopping.wait(_TICK / 2):
+        while not (self.stopping.wait(_TICK / 2) or self._stop_asked):
             tick(scheduler)
         self._wind_down()
 
@@ -74,12 +78,13 @@ class Loop:
         try:
             self._declare()
             for instance in self._runtime.setup.settings.instances:
-                self._tasks.start(f"instance {instance}", partial(self._check_now, instance))
+                self._tasks.start(lease_of(instance), partial(self._check_now, instance))
             for step in (self._keep_house, partial(self._dispatcher.dispatch, until_done=True)):
                 self._finish_tasks()
                 step()
             self._finish_tasks()
             self._dispatcher.dispatch()  # reports of what could not be delivered
+            self._tasks.start("heartbeat", self._heartbeat.beat)
             self._finish_tasks()
         finally:
             finished.set()
@@ -89,11 +94,20 @@ class Loop:
         """Safe in a signal handler."""
         self._reload_asked = True
 
+    def ask_to_stop(self) -> None:
+        """Safe in a signal handler, unlike `stopping.set`: the interrupted thread may hold that lock."""
+        self._stop_asked = True
+
     def _note_progress(self) -> None:
-        if self._tasks.longest_running() < _STUCK:
-            self._runtime.vitals.note_progress()
-            if systemd.watchdog_period():
-                systemd.notify("WATCHDOG=1")
+        vitals = self._runtime.vitals
+        if trouble := self._tasks.trouble():
+            if vitals.note_fault("loop", trouble):
+                log.error("%s", trouble)
+            return
+        vitals.clear_fault("loop")
+        vitals.note_progress()
+        if systemd.watchdog_period():
+            systemd.notify("WATCHDOG=1")
 
     def _declare(self) -> None:
         setup = self._runtime.setup
@@ -110,42 +124,44 @@ class Loop:
             with self._runtime.database.reading() as connection:
                 self._progress = checks.progress(connection)
             for instance in self._due():
-                self._tasks.start(f"instance {instance}", partial(self._check, instance))
+                self._tasks.start(lease_of(instance), partial(self._check, instance))
 
     def _due(self) -> list[str]:
-        settings, now = self._runtime.setup.settings, self._runtime.clock()
         return [
             instance
-            for instance in settings.instances
-            if instance in self._mended or is_due(self._progress.get(instance), now, settings.interval)
+            for instance in self._runtime.setup.settings.instances
+            if not self._tasks.is_running(lease_of(instance))
+            and (instance in self._mended or self._checker.is_due(instance, self._progress.get(instance)))
         ]
 
-    def _check(self, instance: str) -> None:
+    def _check(self, instance: str) -> bool:
         mended = instance in self._mended
         self._mended.discard(instance)
-        if self._checker.check(instance, mended=mended):
-            self._tasks.start("outbox", self._dispatcher.dispatch)
-            self._tasks.start("heartbeat", self._heartbeat.beat)
-        else:
+        if not self._checker.check(instance, mended=mended):
             self.stopping.wait(1)  # another replica is at it; look again in a moment
+            return False
+        self._heartbeat.note_check()
+        self._tasks.start("heartbeat", self._heartbeat.beat)
+        self._tasks.start("outbox", self._dispatcher.dispatch, _CHORE_PATIENCE)
+        return True
 
     def _check_now(self, instance: str) -> None:
         while not self._checker.check(instance, mended=True) and not self.stopping.wait(0.5):
             pass
-        self._heartbeat.beat()
+        self._heartbeat.note_check()
 
     def _watch_files(self) -> None:
         asked, self._reload_asked = self._reload_asked, False
         if not (self._reloader.has_changed() or asked):
             return
+        before = self._runtime.setup.settings.instances
         reloaded = self._reloader.reload()
         systemd.notify("STATUS=" + ("Watching" if reloaded else "Watching; the last reload failed"))
-        instances = self._runtime.setup.settings.instances
-        if asked:
-            for instance in instances:
-                self._runtime.client(instance).allow_login()
-        if asked or reloaded:
-            self._mended = set(instances)
+        for name, instance in self._runtime.setup.settings.instances.items():
+            if asked:
+                self._runtime.client(name).allow_login()
+            if asked or instance != before.get(name):  # a change to anything else mends no read
+                self._mended.add(name)
 
     def _keep_house(self) -> None:
         runtime, setup = self._runtime, self._runtime.setup
@@ -154,7 +170,7 @@ class Loop:
             may_retire = is_newest(connection, setup)
         for instance in removed if may_retire else ():
             self._tasks.start(
-                f"instance {instance}", partial(retire_instance, runtime, self._leases, setup, instance)
+                lease_of(instance), partial(retire_instance, runtime, self._leases, setup, instance)
             )
         slot = slot_of(runtime.clock(), setup.settings.interval)
         if slot != self._pruned_slot:
@@ -169,7 +185,8 @@ class Loop:
 
     def _finish_tasks(self) -> None:
         while not self._tasks.wait(_TICK) and not self.stopping.is_set():
-            pass
+            if self._stop_asked:
+                self.stopping.set()
 
     def _wind_down(self) -> None:
         self.stopping.set()
@@ -185,7 +202,7 @@ class Loop:
 
     def _release(self) -> None:
         with suppress(StoreError):
-            self._leases.take_back()
+            self._leases.give_up()
 
 
 def tick(scheduler: schedule.Scheduler) -> None:

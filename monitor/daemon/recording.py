@@ -29,7 +29,9 @@ _RETRY_AFTER: Mapping[FailureKind, Seconds] = {"network": 10, "bad_reply": 20, "
 class Reading:
     instance: str
     slot: Timestamp
+    setup: Setup  # whose questions were asked, and whose rules can therefore be judged
     snapshot: Snapshot
+    ended_at: Timestamp
     duration: Seconds
 
 
@@ -47,23 +49,23 @@ def is_newest(connection: Connection, setup: Setup) -> bool:
 
 
 def record(
-    runtime: Runtime, leases: Leases, setup: Setup, reading: Reading, last: Check | None
-) -> list[Alert]:
+    runtime: Runtime, leases: Leases, reading: Reading, last: Check | None
+) -> tuple[Check, list[Alert]]:
     """The caller holds the instance's lease, which lets the rules run outside the transaction."""
-    instance, slot = reading.instance, reading.slot
+    instance, slot, setup = reading.instance, reading.slot, reading.setup
     with runtime.database.reading() as connection:
         before = alerts.open_alerts(connection, instance)
         previous = checks.snapshot_before(connection, instance, slot)
         may_retire = is_newest(connection, setup)
     now = runtime.clock()
-    check = _summarise(reading, last, setup.settings.retention.snapshots, now)
+    check = _summarise(reading, last)
     judgement = judge(
         setup.rules,
         reading.snapshot,
         instance=instance,
         url=setup.settings.instances[instance].url,
         slot=slot,
-        open_alerts=before,
+        open_alerts=[_with_timers_by(slot, alert) for alert in before],
         known_queues=check.last_seen,
         previous=previous,
         may_retire=may_retire,
@@ -81,7 +83,7 @@ def record(
     runtime.vitals.count("rule_errors", instance, len(check.broken_rules))
     _log_check(check, last)
     _log_changes(before, after)
-    return after
+    return check, after
 
 
 def retire_instance(runtime: Runtime, leases: Leases, setup: Setup, instance: str) -> None:
@@ -98,8 +100,18 @@ def retire_instance(runtime: Runtime, leases: Leases, setup: Setup, instance: st
             _log_changes(before, after)
 
 
-def _summarise(reading: Reading, last: Check | None, retention: Seconds, now: Timestamp) -> Check:
-    snapshot = reading.snapshot
+def _with_timers_by(slot: Timestamp, alert: Alert) -> Alert:
+    """A timer that began before the clock was set back would otherwise run as much longer."""
+    return replace(
+        alert,
+        active_at=min(alert.active_at, slot) if alert.state == "pending" else alert.active_at,
+        clearing_since=alert.clearing_since and min(alert.clearing_since, slot),
+        notified_at=alert.notified_at and min(alert.notified_at, slot),
+    )
+
+
+def _summarise(reading: Reading, last: Check | None) -> Check:
+    snapshot, now, retention = reading.snapshot, reading.ended_at, reading.setup.settings.retention.snapshots
     last_seen = {queue: at for queue, at in (last.last_seen if last else {}).items() if now - at <= retention}
     last_seen |= dict.fromkeys(snapshot.queues, now)
     tries = last.tries + 1 if last and last.slot == reading.slot else 1

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from monitor.clock import Timestamp
 from monitor.config.settings import Settings
 from monitor.problems import InputError
 from monitor.runtime import Runtime, Setup
@@ -14,10 +15,14 @@ _POLLS_BETWEEN_RETRIES = 30  # a refused set may name a file that we do not watc
 
 
 class Reloader:
-    def __init__(self, runtime: Runtime, load: Callable[[], Setup]) -> None:
+    def __init__(self, runtime: Runtime, load: Callable[[], Setup], loaded_at: Timestamp) -> None:
+        """`loaded_at` is the real time at which the first load began."""
         self._runtime = runtime
         self._load = load
-        self._loaded = self._seen = _stamps(runtime.setup.settings)
+        self._seen = _stamps(runtime.setup.settings)
+        self._loaded = {
+            path: stamp for path, stamp in self._seen.items() if not stamp or stamp[-1] < loaded_at * 1e9
+        }
         self._polls = 0
 
     def has_changed(self) -> bool:
@@ -32,10 +37,14 @@ class Reloader:
         self._loaded, self._polls = _stamps(old), 0  # before reading, so that a later write is seen
         try:
             setup = self._load()
-        except InputError as error:
-            if str(error) != vitals.reload_error:
-                log.error("Reload failed, so the old configuration stays in force:\n%s", error)
-            vitals.reload_error = str(error)
+        except Exception as error:
+            # The text of an error that we did not word may quote a secret from the files.
+            cause = (
+                str(error) if isinstance(error, InputError) else f"An internal error ({type(error).__name__})"
+            )
+            if cause != vitals.reload_error:
+                log.error("Reload failed, so the old configuration stays in force:\n%s", cause)
+            vitals.reload_error = cause
             return False
         new = setup.settings
         self._loaded = {path: self._loaded.get(path, stamp) for path, stamp in _stamps(new).items()}

@@ -4,20 +4,24 @@ import logging
 import os
 import signal
 import socket
-import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from monitor import __version__
-from monitor.clock import Clock
+from monitor.clock import Clock, Seconds
 from monitor.daemon import systemd
 from monitor.daemon.loop import Loop
 from monitor.runtime import Runtime, Setup
+from monitor.store.database import Database
+from monitor.store.errors import StoreError
 from monitor.store.opening import open_database
 from monitor.units import format_duration
 
 log = logging.getLogger(__name__)
+
+_DATABASE_PATIENCE = 30  # after this the supervisor takes over, and shows the failure
 
 
 @dataclass(frozen=True)
@@ -32,19 +36,20 @@ def started(load: Callable[[], Setup], clock: Clock) -> Iterator[Daemon]:
     """Serving, and ready for `loop.run()`."""
     from monitor.web.server import listen, serving
 
-    setup = load()
+    loaded_at, setup = time.time(), load()
     with listen(*setup.settings.address) as listener:
         host, port = listener.getsockname()[:2]
-        runtime = _open(setup, clock)
+        runtime = _open(setup, clock, _DATABASE_PATIENCE)
         # Holding the port proves that whoever had this name before is gone.
-        loop = Loop(runtime, load, owner=f"{socket.gethostname()} {host}:{port}")
+        loop = Loop(runtime, load, f"{socket.gethostname()} {host}:{port}", loaded_at)
         with serving(runtime, listener):
             yield Daemon(runtime, loop, f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
 
 
 def run(load: Callable[[], Setup], clock: Clock) -> None:
+    signals = _Signals()
     with started(load, clock) as daemon:
-        _handle_signals(daemon.loop)
+        signals.pass_to(daemon.loop)
         settings = daemon.runtime.setup.settings
         every = format_duration(settings.interval)
         log.info(
@@ -61,27 +66,58 @@ def run(load: Callable[[], Setup], clock: Clock) -> None:
 def run_once(load: Callable[[], Setup], clock: Clock) -> Runtime:
     runtime = _open(load(), clock)
     loop = Loop(runtime, load, owner=f"{socket.gethostname()} process {os.getpid()}")
-    _handle_signals(loop)
+    _Signals().pass_to(loop)
     loop.run_once()
     return runtime
 
 
-def _open(setup: Setup, clock: Clock) -> Runtime:
+def _open(setup: Setup, clock: Clock, patience: Seconds = 0) -> Runtime:
     settings = setup.settings
     for warning in settings.warnings:
         log.warning("%s", warning)
     if not settings.channels:
         log.warning("No channel is configured, so alerts are recorded but nobody is told")
-    return Runtime(setup, open_database(settings.database.get_secret_value(), verify=True), clock)
+    return Runtime(setup, _await_database(settings.database.get_secret_value(), patience), clock)
 
 
-def _handle_signals(loop: Loop) -> None:
-    def stop(*_: object) -> None:
+def _await_database(address: str, patience: Seconds) -> Database:
+    """A server that starts together with the daemon may not be up yet."""
+    deadline, said = time.monotonic() + patience, ""
+    while True:
+        try:
+            return open_database(address, verify=True)
+        except StoreError as error:
+            if address.startswith("sqlite") or time.monotonic() >= deadline:
+                raise
+            if str(error) != said:
+                said = str(error)
+                log.warning("Waiting for the database: %s", said)
+        time.sleep(1)
+
+
+class _Signals:
+    """Handled from before the start, which can take a while: by default either would kill the process."""
+
+    def __init__(self) -> None:
+        self._loop: Loop | None = None
+        self._reload_asked = False
+        signal.signal(signal.SIGTERM, self._stop)
+        signal.signal(signal.SIGINT, self._stop)
+        if hasattr(signal, "SIGHUP"):
+            signal.signal(signal.SIGHUP, self._reload)
+
+    def pass_to(self, loop: Loop) -> None:
+        self._loop = loop
+        if self._reload_asked:
+            loop.ask_to_reload()
+
+    def _stop(self, *_: object) -> None:
         systemd.notify("STOPPING=1")
-        # Not set from here: the interrupted thread may be holding the event's lock.
-        threading.Thread(target=loop.stopping.set).start()
+        if self._loop is None:
+            raise SystemExit(0)  # nothing is in hand, and a migration is all or nothing
+        self._loop.ask_to_stop()
 
-    signal.signal(signal.SIGTERM, stop)
-    signal.signal(signal.SIGINT, stop)
-    if hasattr(signal, "SIGHUP"):
-        signal.signal(signal.SIGHUP, lambda *_: loop.ask_to_reload())
+    def _reload(self, *_: object) -> None:
+        self._reload_asked = True
+        if self._loop:
+            self._loop.ask_to_reload()

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 
+from monitor.clock import Seconds
 from monitor.store.errors import LeaseLostError, StoreError
 from monitor.vitals import Vitals
 
@@ -12,6 +13,8 @@ log = logging.getLogger(__name__)
 
 _REST_AFTER_STORE_FAULT = 1
 _REST_AFTER_BUG = 30
+_PATIENCE = 3600  # every request has a deadline, so a task that takes this long will never end
+_REFUSAL_MEMORY = 5  # while no thread can start, the loop meets that more often than this
 
 
 class Tasks:
@@ -19,22 +22,38 @@ class Tasks:
         self._vitals = vitals
         self._stopping = stopping
         self._lock = threading.Lock()
-        self._running: dict[str, tuple[threading.Thread, float]] = {}
+        self._running: dict[str, tuple[threading.Thread, float]] = {}  # with the time to give up on it
+        self._starved_until = 0.0
 
-    def start(self, name: str, work: Callable[[], object]) -> bool:
-        """Does nothing, and returns False, while the last one of that name is still running."""
+    def start(self, name: str, work: Callable[[], object], patience: Seconds = _PATIENCE) -> bool:
+        """Does nothing, and returns False, while the last one of that name is still running.
+
+        Work that returns False was left to another replica, which says nothing of an earlier fault.
+        """
         with self._lock:
             if name in self._running or self._stopping.is_set():
                 return False
             # A daemon thread, since a request that hangs must not hold up the exit.
             thread = threading.Thread(target=self._run, args=(name, work), name=name, daemon=True)
-            thread.start()
-            self._running[name] = (thread, time.monotonic())
+            try:
+                thread.start()
+            except RuntimeError:
+                self._starved_until = time.monotonic() + _REFUSAL_MEMORY
+                return False
+            self._running[name] = (thread, time.monotonic() + patience)
         return True
 
-    def longest_running(self) -> float:
+    def is_running(self, name: str) -> bool:
+        return name in self._running
+
+    def trouble(self) -> str:
+        """What only a restart will mend, or nothing."""
+        now = time.monotonic()
+        if now < self._starved_until:
+            return "The system lets the monitor start no more threads"
         with self._lock:
-            return max((time.monotonic() - began for _, began in self._running.values()), default=0)
+            stuck = [name for name, (_, limit) in self._running.items() if now > limit]
+        return f"A task does not end ({stuck[0]})" if stuck else ""
 
     def wait(self, timeout: float | None = None) -> bool:
         """For all to end, those that they start too. Says whether they did."""
@@ -51,7 +70,7 @@ class Tasks:
     def _run(self, name: str, work: Callable[[], object]) -> None:
         rest = 0
         try:
-            work()
+            done = work() is not False
         except LeaseLostError:
             log.warning("Another replica took over", extra={"task": name})
         except StoreError as error:
@@ -63,7 +82,7 @@ class Tasks:
             self._vitals.note_fault(name, f"An internal error ({type(error).__name__}) in {name}")
             log.exception("Internal error", extra={"task": name})
         else:
-            if self._vitals.clear_fault(name):
+            if done and self._vitals.clear_fault(name):
                 log.info("Recovered", extra={"task": name})
         finally:
             self._stopping.wait(rest)  # keeps the name taken, so that a failure cannot spin

@@ -5,7 +5,7 @@ import logging
 import random
 import threading
 import uuid
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ from monitor.notify.outbox_losses import report_losses
 from monitor.store import alerts, memory, outbox
 from monitor.store.database import Database
 from monitor.store.errors import StoreError
-from monitor.store.leases import Leases
+from monitor.store.leases import CLOCK_SKEW, Leases
 from monitor.store.outbox import Delivery, Outcome
 from monitor.vitals import Vitals
 
@@ -65,25 +65,33 @@ class Courier:
                 report_losses(connection, self.name, self.channels, self.clock())
         return True
 
-    def resend(self) -> None:
+    def resend(self) -> DeliveryError | None:
         """Repeat what is firing, for a receiver that would otherwise forget it. No record is kept."""
+        failure = None
         with self.leases.claim(self._key) as ours:
-            if ours and not self._is_paused():
-                for notice in self._still_firing():
-                    result = self._send(notice, notice.recipients)
-                    if isinstance(result, DeliveryError):
-                        log.warning(
-                            "Could not resend the firing alerts: %s", result, extra={"channel": self.name}
-                        )
-                        return
+            for notice in self._still_firing() if ours and not self._is_paused() else ():
+                result = self._send(notice, notice.recipients)
+                if isinstance(result, DeliveryError):
+                    failure = result
+                    if not result.permanent:  # a refusal may be about these alerts alone
+                        break
+        return failure
 
     def _round(self, skip_backoff: bool) -> None:
-        failures = 0
-        for deliveries, finished in self._due(skip_backoff):
-            if self.stopping.is_set() or failures == _FAILURES_PER_ROUND or self._is_paused():
+        # By recipient, and for first tries apart, so that what keeps failing holds up nothing else.
+        failures: Counter[tuple[str, bool]] = Counter()
+        for due, finished in self._due(skip_backoff):
+            deliveries = [
+                each for each in due if failures[each.recipient, not each.tries] < _FAILURES_PER_ROUND
+            ]
+            if not deliveries:
+                continue
+            if self.stopping.is_set() or self._is_paused():
                 return
             finished.update(self._attempt(deliveries))
-            failures = 0 if finished else failures + 1
+            for each in deliveries:
+                key = (each.recipient, not each.tries)
+                failures[key] = 0 if each.recipient in finished else failures[key] + 1
 
     def _due(self, skip_backoff: bool) -> Iterator[tuple[list[Delivery], set[str]]]:
         """Notice by notice. The caller adds to the set the recipients that it is done with."""
@@ -97,7 +105,7 @@ class Courier:
             due = [
                 each
                 for each in deliveries
-                if (skip_backoff or not each.tries or each.due_at <= self.clock())
+                if (skip_backoff or not each.tries or not self._is_ahead(each.due_at, LONGEST_BACKOFF))
                 and blocked[each.recipient].isdisjoint(each.fingerprints)
             ]
             finished: set[str] = set()
@@ -183,7 +191,11 @@ class Courier:
         """A Retry-After speaks for the receiver, so it holds back all of the channel's notices."""
         with self.database.reading() as connection:
             until: Timestamp = memory.recall(connection, self._key, "pause").get("until", 0)
-        return self.clock() < until
+        return self._is_ahead(until, LONGEST_RETRY_AFTER)
+
+    def _is_ahead(self, time: Timestamp, longest: Seconds) -> bool:
+        """A wait longer than any that we set was timed before the clock was set back, and is over."""
+        return 0 < time - self.clock() <= longest + CLOCK_SKEW
 
     def _still_firing(self) -> Iterator[Notice]:
         destination = Destination(self.name)

@@ -13,6 +13,7 @@ from monitor.store.tables import leases
 
 LIFETIME = 20  # seconds; a dead replica's work waits this long
 RENEW_EVERY = 5
+CLOCK_SKEW = 60  # between replicas; a time further ahead than this was written before a clock was set back
 
 
 class Leases:
@@ -26,9 +27,16 @@ class Leases:
         self._held: set[str] = set()
 
     def take_back(self) -> None:
-        """Free what this owner held when it last stopped, or holds now."""
+        """Free what this owner held when it last stopped."""
         with self._database.writing() as connection:
-            connection.execute(delete(leases).where(leases.c.owner == self._owner))
+            connection.execute(
+                delete(leases).where(leases.c.owner == self._owner, leases.c.token != self._token)
+            )
+
+    def give_up(self) -> None:
+        """Free what is held now, so that another replica need not wait for it to run out."""
+        with self._database.writing() as connection:
+            connection.execute(delete(leases).where(leases.c.token == self._token))
 
     @contextmanager
     def claim(self, name: str) -> Iterator[bool]:
@@ -57,13 +65,17 @@ class Leases:
 
     def _acquire(self, name: str) -> bool:
         now = self._clock()
-        free = or_(leases.c.expires_at <= now, leases.c.token == self._token)
+        free = or_(
+            leases.c.expires_at <= now,
+            leases.c.expires_at > now + LIFETIME + CLOCK_SKEW,
+            leases.c.token == self._token,
+        )
         with self._database.reading() as connection:  # spares a write while another replica is at work
             if connection.scalar(select(leases.c.name).where(leases.c.name == name, ~free)):
                 return False
-        lease = {"name": name, "owner": self._owner, "token": self._token, "expires_at": now + LIFETIME}
+        lease = {"name": name, "owner": self._owner, "token": self._token}
         with self._database.writing() as connection:
-            return upsert(connection, leases, lease, where=free)
+            return upsert(connection, leases, {**lease, "expires_at": self._clock() + LIFETIME}, where=free)
 
     def _extend(self, connection: Connection, names: list[str]) -> int:
         ours = update(leases).where(leases.c.name.in_(names), leases.c.token == self._token)
