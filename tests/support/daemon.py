@@ -71,8 +71,10 @@ class Daemon:
         with self._log.open("a") as log:
             command = [self.command, "run", "--config", self.config, *self.arguments]
             self.process = subprocess.Popen(command, cwd=self.config.parent, env=self.env, stderr=log)
-        if wait:
-            eventually(self._answers, timeout=60)
+        return self.wait_until_up() if wait else self
+
+    def wait_until_up(self):
+        eventually(self._answers, timeout=60)
         return self
 
     def stop(self):
