@@ -28,10 +28,13 @@ _NOT_ASKED = "Its query was left out of this check, to spare an instance that is
 
 
 def why_unanswered(answer: TableAnswer | None, snapshot: Snapshot) -> tuple[Health, str]:
-    """A table rule without figures is broken, unless `instance_unreadable` speaks for it."""
+    """A table rule whose query failed is broken, unless `instance_unreadable` speaks for it.
+
+    A query is left out only for a few checks after one that failed, so that cannot last in silence.
+    """
     failure = answer.failure if answer else None
     if snapshot.failure is None:
-        return "broken", str(failure or _NOT_ASKED)
+        return ("broken", str(failure)) if failure else ("unknown", _NOT_ASKED)
     if failure and failure != snapshot.failure and failure.kind in _ABOUT_THE_QUESTION:
         return "broken", str(failure)
     return "unknown", str(snapshot.failure)

@@ -235,8 +235,11 @@ class _Check:
             except ReadError as error:
                 if error.failure.kind not in _LACKING:
                     self._unknown.update(measures)
-                    self._problems.append(f"{table} could not be read this time. {error.failure}")
                     self._halt = error.failure if error.failure.kind in _HALTING else None
+                    if measures or self._halt:  # rules go unjudged, which must not last in silence
+                        self._failure = self._failure or error.failure
+                    else:
+                        self._problems.append(f"{table} could not be read this time. {error.failure}")
                     return None
                 until = self._clock() + pause if table in lacking else 0
                 lacking[table] = {"until": until, "why": str(error.failure)}

@@ -224,13 +224,13 @@ def test_a_table_with_no_rows_is_judged_and_rules_share_an_answer(tmp_path):
 
 @pytest.mark.parametrize("of_the_check", [None, DOWN, Failure("forbidden", "No role.")])
 @pytest.mark.parametrize("own", ["unasked", None, DOWN, Failure("missing", "No such field.")])
-def test_an_unjudged_table_rule_always_raises_an_alert(tmp_path, of_the_check, own):
+def test_a_table_rule_whose_query_failed_always_raises_an_alert(tmp_path, of_the_check, own):
     rules = rules_from(tmp_path, "name: t, table: x, when: count == 0")
     # With no failure of its own, the answer lacks its figures, and evaluation raises.
     taken = snapshot() if own == "unasked" else answered(rules, ((), {}), failure=own)
     found = verdicts(rules, replace(taken, failure=of_the_check), open_alerts={"t": {(): frozenset()}})
     assert results(found["t"]) == [(None, None)]
-    broken = of_the_check is None or own not in ("unasked", DOWN)
+    broken = own != "unasked" and (of_the_check is None or own != DOWN)
     assert found["t"].health == ("broken" if broken else "unknown")
     assert bool(found["rule_broken"].findings) == broken
     assert bool(found["instance_unreadable"].findings) == (of_the_check is not None)

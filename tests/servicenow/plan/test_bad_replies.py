@@ -1,8 +1,12 @@
 """Every bad reply on every request of a check: a measure is either right or not a number."""
 
+from dataclasses import replace
+
 import pytest
 
+from monitor.alerts.judging import judge
 from monitor.measures import MEASURES
+from monitor.rules.loading import load_files
 from monitor.servicenow.memory import Forgetful
 from monitor.simulator.faults import BAD_REPLIES
 from monitor.snapshot import TableQuestion
@@ -17,18 +21,29 @@ def blanks(snapshot):
     return {name for name, value in snapshot.queue_values("default").items() if value is None}
 
 
+RULES = load_files([])
+
+
 def made_good(requests):
     """Whether the spoilt request was sent again, or a refused search was replaced by a plain read."""
     spoilt, *later = requests
     return bool(later) and later[0].table == spoilt.table and later[0].query in (spoilt.query, "")
 
 
+def judged(snapshot, open_alerts=()):
+    """A day later, so that no `keep_firing_for` hides a false recovery."""
+    clearing = [replace(each, clearing_since=0) for each in open_alerts]
+    return judge(RULES, snapshot, instance="prod", url="", slot=86400, open_alerts=clearing).alerts
+
+
 @pytest.mark.parametrize("fault", BAD_REPLIES)
-def test_a_bad_reply_never_reads_as_a_number(rig, fault):
+def test_a_bad_reply_never_reads_as_a_number_nor_resolves_an_alert(rig, fault):
     rig.add_trouble()
     first = rig.check()
     truth, tables = first.queue_values("default"), [request.table for request in rig.asked]
     assert (first.complete, len(tables)) == (True, 12)
+    open_alerts = judged(first)
+    assert len(open_alerts) >= 3
     rig.deadline = 0.15 if fault in NEVER_ENDING else rig.deadline
 
     for nth, table in enumerate(tables, 1):
@@ -38,6 +53,8 @@ def test_a_bad_reply_never_reads_as_a_number(rig, fault):
         snapshot = rig.check()
 
         assert all(value in (None, truth[name]) for name, value in snapshot.queue_values("default").items())
+        still_open = {each.fingerprint for each in judged(snapshot, open_alerts) if each.state != "resolved"}
+        assert still_open >= {each.fingerprint for each in open_alerts}
         if fault in NEVER_ENDING and not aim.hits:  # a busy machine missed the short deadline earlier
             assert not snapshot.complete
         elif made_good(rig.asked[nth - 1 :]):
@@ -46,8 +63,7 @@ def test_a_bad_reply_never_reads_as_a_number(rig, fault):
             assert snapshot.failure
             assert blanks(snapshot) == snapshot.unknown != set()
         elif table != "sys_upgrade_history":
-            assert snapshot.problems
-            assert snapshot.failure is None
+            assert snapshot.failure or snapshot.problems[0].startswith(f"Without {table}")
             assert blanks(snapshot) <= {"jobs", "jobs_failing", "jobs_missing", "nodes"}
 
 

@@ -205,10 +205,10 @@ def test_a_refused_table_is_left_alone_for_an_hour(healthy):
         ("sysevent_queue_config", {"jobs_missing"}),
     ],
 )
-def test_a_passing_fault_on_an_optional_table_is_unknown(healthy, table, unknown):
+def test_a_passing_fault_on_an_optional_table_is_unknown_and_fails_the_check(healthy, table, unknown):
     healthy.instance.faults.inject("null_body", when=lambda request: request.table == table)
     snapshot = healthy.check()
-    assert (snapshot.failure, snapshot.unknown, snapshot.absent) == (None, unknown, set())
+    assert (snapshot.failure.kind, snapshot.unknown, snapshot.absent) == ("bad_reply", unknown, set())
     assert healthy.check().complete
 
 
