@@ -32,7 +32,7 @@ _MINUTE, _HOUR, _DAY = 60, 3600, 86400
 _PAST = (
     (incidents.flood(), 20 * _HOUR, 25 * _MINUTE),
     (incidents.failing_event(), 14 * _HOUR, 50 * _MINUTE),
-    (incidents.vanished_processors("metric_update"), 9 * _HOUR, 55 * _MINUTE),
+    (incidents.job_in_error("metric_update"), 9 * _HOUR, 55 * _MINUTE),
     (incidents.slow_handler(), 4.5 * _HOUR, 55 * _MINUTE),
 )
 
@@ -65,7 +65,7 @@ def stage(port: int = 0) -> Iterator[Stage]:
     now = slot_of(time.time(), SLOT)
     clock = DemoClock(now - _DAY)
     instance = Instance(clock)
-    platform = Platform(instance, seed=1, start=now - _DAY - SLOT, rate=0.25)
+    platform = Platform(instance, seed=1, start=now - _DAY - SLOT, rate=0.15)
     platform.follow_clock()
     for incident, ago, lasting in _PAST:
         platform.start(incident, at=now - ago, lasting=lasting)

@@ -15,7 +15,7 @@ from monitor.simulator import incidents
 from monitor.simulator.model.incidents import Incident
 from monitor.store import alerts, checks, outbox
 
-_QUICK = SLOT / 1.5  # for the first incident: a check every 1.5 s
+_QUICK = SLOT / 1.2  # for the first incident: a check every 1.2 s
 _LEISURELY = SLOT / 15  # afterwards, so that the pages hold still long enough to be read
 
 
