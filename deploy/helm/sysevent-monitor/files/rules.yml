@@ -1,0 +1,1 @@
+../../../prometheus/sysevent-monitor.rules.yml

@@ -1,0 +1,70 @@
+"""The package as users install it: in a fresh environment, away from the checkout."""
+
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.daemon import write_config
+from tests.support.deploy import run, spoil
+from tests.support.programs import ROOT, require
+from tests.support.receivers import Mailbox
+
+ENV = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "SYSEVENT_"))}
+
+
+def install(venv, *arguments):
+    run(sys.executable, "-m", "pip", "--python", venv / "bin/python", "install", "--no-compile", *arguments)
+
+
+def build_wheel(source):
+    """By way of the source distribution, so that a file which either leaves out is missed."""
+    run(sys.executable, "-m", "build", "--outdir", source / "dist", source)
+    [wheel] = (source / "dist").glob("*.whl")
+    return wheel
+
+
+def use(venv, url):
+    """Needs the rules, the templates, the runbooks and the migrations."""
+    folder = Path(tempfile.mkdtemp(dir=venv.parent))
+
+    def command(program, *arguments):
+        return run(venv / "bin" / program, *arguments, cwd=folder, env=ENV)
+
+    runbooks = Path(command("python", "-c", "from monitor.resources import RUNBOOKS as r; print(r)").strip())
+    assert runbooks.is_relative_to(venv)
+    assert (runbooks / "queue_delayed.md").read_text()
+    command("sysevent-monitor", "init")
+    assert "instances:" in (folder / "monitor.yaml").read_text()
+    with Mailbox() as mailbox:
+        write_config(folder, url, channels={"ops": mailbox.settings()})
+        assert "queue_stalled" in command("sysevent-monitor", "rules", "list")
+        command("sysevent-monitor", "run", "--once")
+    [mail] = mailbox.mails
+    assert "queue_delayed" in mail.subject
+    assert "cmdb.rollup" in mail.html
+
+
+def test_a_wheel_and_a_git_install_work_and_one_without_its_rules_does_not(tmp_path, instance_url):
+    """One test, so that the dependencies are installed once. The git install sees only what is committed."""
+    git, venv, source = require("git"), tmp_path / "venv", tmp_path / "source"
+    for name in run(git, "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT).split(
+        "\0"
+    ):
+        if (ROOT / name).is_file():
+            (source / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, source / name, follow_symlinks=False)
+    run(sys.executable, "-m", "venv", "--without-pip", venv)
+    install(venv, build_wheel(source))
+    use(venv, instance_url)
+
+    install(venv, "--force-reinstall", "--no-deps", f"git+{ROOT.as_uri()}")
+    use(venv, instance_url)
+
+    spoil(source / "pyproject.toml", '"rules" = "monitor/bundled/rules"\n', "")
+    install(venv, "--force-reinstall", "--no-deps", source)
+    with pytest.raises(AssertionError, match=r"built_in\.yaml"):
+        use(venv, instance_url)
