@@ -7,7 +7,20 @@ from typing import Annotated, NoReturn
 import typer
 
 from monitor import __version__
-from monitor.cli import alerts, backtest, check, demo, doctor, importing, init, notify, rules, run, silences
+from monitor.cli import (
+    alerts,
+    backtest,
+    check,
+    demo,
+    doctor,
+    importing,
+    init,
+    notify,
+    rules,
+    run,
+    silences,
+    timeline,
+)
 from monitor.cli.common import Status, console, plain
 from monitor.problems import InputError
 from monitor.store.errors import StoreError
@@ -43,6 +56,7 @@ app.command()(init.init)
 app.command()(doctor.doctor)
 app.command()(check.check)
 app.command()(run.run)
+app.command()(timeline.timeline)
 app.add_typer(alerts.app, name="alerts")
 app.add_typer(silences.app, name="silences")
 app.add_typer(notify.app, name="notify")

@@ -1,11 +1,36 @@
-"""The web application."""
+"""The web application: the probes, which always answer, and the pages behind their guard."""
 
 from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.middleware.gzip import GZipMiddleware
+from starlette.routing import Mount, Route
 
 from monitor.runtime import Runtime
+from monitor.web import assets
+from monitor.web.access import Guard
+from monitor.web.pages import alert, alerts, overview, rules, silences, timeline, totals
 from monitor.web.probes import probe_routes
+from monitor.web.site import Site, not_found
 
 
 def create_app(runtime: Runtime, host: str) -> Starlette:
     """`host` is the address that the server listens on."""
-    return Starlette(routes=probe_routes(runtime))
+    site, probes = Site(runtime), probe_routes(runtime)
+    pages = [
+        site.route("/", overview.show),
+        site.route("/totals", totals.show),
+        site.route("/alerts", alerts.show),
+        site.route("/alerts/{id}", alert.show),
+        site.route("/alerts/{id}/reset", alert.reset, "POST"),
+        site.route("/alerts/{id}/silence", alert.silence, "POST"),
+        site.route("/silences", silences.show),
+        site.route("/silences", silences.add, "POST"),
+        site.route("/silences/{id}/end", silences.end, "POST"),
+        site.route("/rules", rules.show),
+        site.route("/timeline", timeline.show),
+        Route("/static/{name}", assets.serve),
+        site.route("/{path:path}", not_found),
+    ]
+    guard = Middleware(Guard, runtime=runtime, host=host, open_paths=[route.path for route in probes])
+    compressed = Middleware(GZipMiddleware, compresslevel=3)
+    return Starlette(routes=[*probes, Mount("", routes=pages, middleware=[compressed])], middleware=[guard])

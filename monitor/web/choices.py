@@ -1,0 +1,98 @@
+"""What a visitor chose in an address or a form."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from monitor.clock import Seconds, Timestamp, rfc3339
+from monitor.problems import InputError, Problem
+from monitor.units import format_duration, parse_duration
+
+LONGEST_TEXT = 500
+_LONGEST_TIME = 3650 * 86400
+
+
+@dataclass(frozen=True)
+class Period:
+    since: Timestamp
+    until: Timestamp
+    rolling: bool = False  # it ends now, whenever that is
+
+    @property
+    def length(self) -> Seconds:
+        return self.until - self.since
+
+    @property
+    def params(self) -> dict[str, str]:
+        """As an address holds it."""
+        if self.rolling:
+            exact = parse_duration(short := format_duration(self.length)) == round(self.length)
+            return {"period": short.replace(" ", "") if exact else f"{round(self.length)}s"}
+        return {"since": rfc3339(self.since), "until": rfc3339(self.until)}
+
+
+class Choices:
+    def __init__(self, given: Mapping[str, str]) -> None:
+        self._given = given
+
+    def text(self, name: str) -> str:
+        text = self._given.get(name, "").strip()
+        if len(text) > LONGEST_TEXT or "\0" in text:
+            raise _bad(f"The {name} is longer than {LONGEST_TEXT} characters, or is not text.")
+        return text
+
+    def one_of(self, name: str, allowed: Collection[str]) -> str:
+        """Spelt as in `allowed`; empty if none was chosen."""
+        text = self.text(name)
+        found = spelt_as(text, allowed)
+        if text and found not in allowed:
+            raise _bad(f"There is no {name} “{text}”.", f"Choose from: {', '.join(allowed)}.")
+        return found
+
+    def number(self, name: str, default: int) -> int:
+        text = self.text(name) or str(default)
+        if not (text.isdecimal() and 0 < int(text) < 10**9):
+            raise _bad(f"The {name} must be a whole number from 1.")
+        return int(text)
+
+    def duration(self, name: str, default: Seconds) -> Seconds:
+        try:
+            seconds = parse_duration(self.text(name)) if self.text(name) else default
+        except ValueError as error:
+            raise _bad(f"{error}.") from None
+        if not 1 <= seconds <= _LONGEST_TIME:
+            raise _bad(f"The {name} must be from a second to ten years.")
+        return seconds
+
+    def period(self, now: Timestamp, default: Seconds) -> Period:
+        """From `since`, or else `period` long; up to `until`, or else now."""
+        now //= 1
+        until = self._moment("until", now) if self.text("until") else now
+        since = self._moment("since", now) if self.text("since") else until - self.duration("period", default)
+        if since >= until:
+            raise _bad("The period ends before it begins.", "Times are UTC unless they name an offset.")
+        return Period(since, until, rolling=not self.text("until") and ":" not in self.text("since"))
+
+    def _moment(self, name: str, now: Timestamp) -> Timestamp:
+        text = self.text(name).upper()
+        try:
+            parsed = datetime.fromisoformat(text)
+            time = (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).timestamp()
+        except ValueError:
+            try:
+                time = now if text == "NOW" else now - parse_duration(text)
+            except ValueError:
+                mend = "Write a duration (2h) or a time (2026-11-01T05:30Z)."
+                raise _bad(f"“{self.text(name)}” is not a time.", mend) from None
+        if abs(time - now) > _LONGEST_TIME:
+            raise _bad(f"“{self.text(name)}” is more than ten years away.")
+        return time
+
+
+def spelt_as(text: str, names: Collection[str]) -> str:
+    """The name that differs from the text at most in letter case, or else the text."""
+    return text if text in names else next((n for n in names if n.casefold() == text.casefold()), text)
+
+
+def _bad(cause: str, mend: str = "") -> InputError:
+    return InputError(Problem(cause, mend))

@@ -1,0 +1,114 @@
+"""The pages' reads of an instance: one at a time, few, and none while it is short of breath."""
+
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, TypeVar, cast
+
+from monitor.clock import Clock, Seconds
+from monitor.runtime import Runtime
+from monitor.servicenow.client import Client, ReadError
+from monitor.servicenow.pace import Pace
+from monitor.store import checks
+from monitor.store.memory import InstanceMemory
+from monitor.units import format_duration
+
+T = TypeVar("T")
+
+READS_A_MINUTE = 10
+REUSED_FOR: Seconds = 30
+REST: Seconds = 60  # after the instance throttled or cancelled one of these reads
+_ANSWERS_KEPT = 3  # a full timeline takes about 3 MB
+_STRAIN = ("throttled", "cancelled")
+
+
+class NotReadError(Exception):
+    """Its text says why. `held`: the monitor chose not to ask. `busy`: only because another read is on."""
+
+    def __init__(self, text: str, *, held: bool = True, busy: bool = False) -> None:
+        super().__init__(text)
+        self.busy = busy
+        self.held = held
+
+    @property
+    def status(self) -> int:
+        return 429 if self.held else 502
+
+
+class _Answer(NamedTuple):
+    at: float
+    value: object
+    failure: str = ""
+
+
+class LiveReads:
+    """`clock` tells real time, whatever the daemon's does."""
+
+    def __init__(self, runtime: Runtime, clock: Clock) -> None:
+        self._runtime = runtime
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._reading: set[str] = set()
+        self._begun: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=READS_A_MINUTE))
+        self._resting_until: dict[str, float] = {}
+        self._answers: dict[Hashable, _Answer] = {}
+
+    def read(self, instance: str, question: Hashable, ask: Callable[[Client], T]) -> T:
+        """The same question gets the same answer, or failure, for a while."""
+        client = self._runtime.client(instance)
+        key = (client, question)  # a reload makes new clients
+        answer = self._answers.get(key)
+        if answer is None or self._clock() - answer.at > REUSED_FOR:
+            self._spare_if_strained(instance)
+            with self._turn(instance):
+                answer = self._ask(instance, lambda: ask(client))
+                with self._lock:
+                    others = [each for each in self._answers.items() if each[0] != key]
+                    self._answers = dict([*others, (key, answer)][-_ANSWERS_KEPT:])
+        if answer.failure:
+            raise NotReadError(answer.failure, held=False)
+        return cast(T, answer.value)
+
+    def _ask(self, instance: str, ask: Callable[[], object]) -> _Answer:
+        try:
+            value = ask()
+        except ReadError as error:
+            if error.failure.kind in _STRAIN:
+                self._resting_until[instance] = self._clock() + REST
+            return _Answer(self._clock(), None, str(error))
+        return _Answer(self._clock(), value)
+
+    def _spare_if_strained(self, instance: str) -> None:
+        database = self._runtime.database
+        with database.reading() as connection:
+            check = checks.latest(connection, [instance]).get(instance)
+        failed = check is not None and check.failure is not None and check.failure.kind in _STRAIN
+        if failed or Pace.recall(InstanceMemory(database, instance)).light:
+            raise NotReadError(
+                f"{instance} has lately throttled the monitor or cancelled a query. "
+                "The pages ask nothing of it until the checks are back to normal."
+            )
+
+    @contextmanager
+    def _turn(self, instance: str) -> Iterator[None]:
+        with self._lock:
+            now, begun = self._clock(), self._begun[instance]
+            if instance in self._reading:
+                raise NotReadError(f"Another read of {instance} is under way.", busy=True)
+            if (left := self._resting_until.get(instance, now) - now) > 0:
+                raise NotReadError(f"{instance} throttled or cancelled the last read. {_try_in(left)}")
+            if len(begun) == READS_A_MINUTE and (left := begun[0] + 60 - now) > 0:
+                raise NotReadError(
+                    f"The pages read {instance} {READS_A_MINUTE} times a minute at most. {_try_in(left)}"
+                )
+            begun.append(now)
+            self._reading.add(instance)
+        try:
+            yield
+        finally:
+            self._reading.remove(instance)
+
+
+def _try_in(seconds: Seconds) -> str:
+    return f"Try again in {format_duration(seconds // 1 + 1)}."

@@ -1,0 +1,78 @@
+"""`/`: is anything wrong, then each queue, its trends and its top events. It never calls an instance."""
+
+from typing import Any
+
+from sqlalchemy import Connection
+from starlette.responses import Response
+
+from monitor.snapshot import Snapshot
+from monitor.store import history
+from monitor.store.history import AlertFilter, Sample
+from monitor.web import culprits
+from monitor.web.choices import Period, spelt_as
+from monitor.web.site import Visit
+from monitor.web.standing import RECENT
+from monitor.web.trends import thin
+
+_MEASURES = ("backlog", "oldest_wait", "max_delay", "created", "finished", "errors", "busy_time")
+_LISTED = 6
+# Only snapshots know event names. These bound how many stored bytes one visit unpacks.
+_TOP_EVENTS_BUDGET = 150_000
+_ONE_EVENT_BUDGET = 3_000_000
+
+
+def show(visit: Visit) -> Response:
+    choices, standing = visit.choices, visit.standing
+    instance = choices.one_of("instance", visit.settings.instances)
+    shown = [each for each in standing.instances.values() if instance in ("", each.name)]
+    queues = sorted({queue for each in shown if each.check for queue in each.check.queues})
+    queue, event = spelt_as(choices.text("queue"), queues), choices.text("event")
+    homes = [each.name for each in shown if each.check and queue in each.check.queues]
+    charted = instance or (homes[0] if len(homes) == 1 else standing.worst_instance)
+    period = choices.period(visit.now, 86400)
+    ended = AlertFilter(
+        instance=instance, queue=queue, event=event, state="resolved", since=visit.now - RECENT
+    )
+    with visit.database.reading() as connection:
+        context = _history(connection, visit, charted, queue, event, period) | {
+            "open_alerts": history.page_of_alerts(connection, AlertFilter(state="open"), _LISTED),
+            "ended": history.page_of_alerts(connection, ended, _LISTED),
+            "ended_count": history.count_alerts(connection, ended),
+        }
+    chosen = {"instance": instance, "queue": queue, "event": event}
+    return visit.page(
+        "overview.html", chosen=chosen, period=period, shown=shown, queues=queues, charted=charted, **context
+    )
+
+
+def _history(
+    connection: Connection, visit: Visit, instance: str, queue: str, event: str, period: Period
+) -> dict[str, Any]:
+    costs = history.snapshot_costs(connection, instance, period.since, period.until)
+    covered_since = None
+    if event:
+        slots = history.affordable(reversed(costs), costs, _ONE_EVENT_BUDGET)
+        covered_since = slots[-1] if len(slots) < len(costs) else None
+        stored = history.snapshots_at(connection, instance, slots)
+        samples = [Sample(slot, _of_event(snapshot, queue, event)) for slot, snapshot in stored]
+    else:
+        samples = history.queue_samples(
+            connection, instance, queue or None, period.since, period.until, _MEASURES
+        )
+    busy = culprits.busiest_first(samples)
+    ranked = history.affordable(busy, costs, _TOP_EVENTS_BUDGET)
+    return {
+        "trend": thin(samples, _MEASURES, period, visit.settings.interval),
+        "checks": len(samples),
+        "covered_since": covered_since,
+        "top": culprits.top_events(history.snapshots_at(connection, instance, ranked), queue, event),
+        "ranked_checks": len(ranked) if len(ranked) < len(busy) else len(samples),
+    }
+
+
+def _of_event(snapshot: Snapshot, queue: str, event: str) -> dict[str, float | None]:
+    wanted = event.casefold()
+    homes = (named for home, named in snapshot.events.items() if queue in ("", home))
+    return snapshot.roll_up(
+        tally for named in homes for name, tally in named.items() if name.casefold() == wanted
+    )

@@ -1,0 +1,80 @@
+"""The pages' templates, and how figures, times and runbooks read in them."""
+
+from functools import cache
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from monitor import __version__
+from monitor.clock import Timestamp, rfc3339
+from monitor.measures import MEASURES, format_value, title_of
+from monitor.resources import RUNBOOKS, TEMPLATES
+from monitor.units import format_duration
+from monitor.web import assets
+
+
+def render(template: str, **context: Any) -> bytes:
+    return _environment().get_template(template).render(context).encode(errors="replace")
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def runbook_of(rule: str) -> Markup | None:
+    return _runbook(rule) if any(path.stem == rule for path in RUNBOOKS.glob("*.md")) else None
+
+
+@cache
+def _runbook(rule: str) -> Markup:
+    from markdown_it import MarkdownIt
+
+    markdown = MarkdownIt("commonmark", {"html": False}).enable("table")
+    tokens = markdown.parse((RUNBOOKS / f"{rule}.md").read_text(encoding="utf-8"))
+    if tokens and tokens[0].tag == "h1":  # the page already names the rule
+        tokens = tokens[3:]
+    for token in tokens:
+        if token.type.startswith("heading"):
+            token.tag = "h3"
+        for child in token.children or ():
+            if child.type == "link_open" and not _web_link(str(child.attrs["href"])):
+                child.attrs.clear()  # the other docs are not served
+    return Markup(markdown.renderer.render(tokens, markdown.options, {}))
+
+
+def _web_link(url: str) -> str:
+    return url if url.lower().startswith(("https://", "http://")) else ""
+
+
+def _time(time: Timestamp, precision: str = "minute") -> Markup:
+    """In UTC, until the page's script puts it in the viewer's zone."""
+    text = rfc3339(time).replace("T", " ")[: 19 if precision == "second" else 16]
+    element = Markup('<time datetime="{}" data-precision="{}">{} UTC</time>')
+    return element.format(rfc3339(time), precision, text)
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES / "pages"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.globals.update(
+        version=__version__, asset=assets.address, figure=format_value, MEASURES=MEASURES
+    )
+    environment.filters.update(
+        time=_time,
+        rfc3339=rfc3339,
+        duration=lambda seconds: format_duration(max(seconds, 0)),
+        number="{:,}".format,
+        plural=plural,
+        measure=title_of,
+        web_link=_web_link,
+    )
+    return environment

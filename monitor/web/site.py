@@ -1,0 +1,130 @@
+"""What every page shares: a visit, its reply, and what it shows when something fails."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+from urllib.parse import parse_qsl, urlencode
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from monitor.problems import InputError
+from monitor.runtime import Runtime
+from monitor.store.errors import StoreError
+from monitor.web.access import prefix_of
+from monitor.web.choices import Choices
+from monitor.web.live import LiveReads
+from monitor.web.rendering import render
+from monitor.web.standing import Standing, read_standing
+
+log = logging.getLogger(__name__)
+
+_LARGEST_FORM = 16_384
+_PAGES_AT_ONCE = 8  # which leaves threads and database connections for the probes and the checks
+
+
+class NotFoundError(Exception):
+    """Its text is shown."""
+
+
+class Visit:
+    """One request, with one setup and one time throughout."""
+
+    def __init__(self, runtime: Runtime, live: LiveReads, request: Request, given: Mapping[str, str]) -> None:
+        self.runtime = runtime
+        self.live = live
+        self.database = runtime.database
+        self.setup = runtime.setup
+        self.settings = self.setup.settings
+        self.now = runtime.clock()
+        self.choices = Choices(given)
+        self._request = request
+
+    @property
+    def record_id(self) -> int:
+        """0, which no record has, if the path holds anything but a number."""
+        text = self._request.path_params["id"]
+        return int(text) if text.isdecimal() and len(text) < 11 else 0
+
+    @cached_property
+    def standing(self) -> Standing:
+        with self.database.reading() as connection:
+            return read_standing(connection, self.settings, self.runtime.vitals, self.now)
+
+    def url(self, path: str, **params: object) -> str:
+        query = urlencode(
+            {name: value for name, value in params.items() if value}, safe=":", errors="replace"
+        )
+        return f"{prefix_of(self.settings)}{path}{'?' if query else ''}{query}"
+
+    def page(self, template: str, status: int = 200, /, **context: Any) -> Response:
+        return self._reply(template, status, standing=self.standing, **context)
+
+    def error(self, status: int, title: str, *lines: str) -> Response:
+        """It needs nothing of the store."""
+        return self._reply("error.html", status, standing=None, title=title, lines=lines)
+
+    def go_to(self, path: str) -> Response:
+        return RedirectResponse(self.url(path), status_code=303)
+
+    def _reply(self, template: str, status: int, **context: Any) -> Response:
+        return HTMLResponse(
+            render(template, url=self.url, now=self.now, settings=self.settings, **context), status
+        )
+
+
+class Site:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._live = LiveReads(runtime, time.monotonic)
+        self._places = asyncio.Semaphore(_PAGES_AT_ONCE)
+
+    def route(self, path: str, page: Callable[[Visit], Response], method: str = "GET") -> Route:
+        async def endpoint(request: Request) -> Response:
+            given = await _form(request) if method == "POST" else request.query_params
+            visit = Visit(self._runtime, self._live, request, given or {})
+            if given is None:
+                return visit.error(413, "That form is too large", f"The limit is {_LARGEST_FORM:,} bytes.")
+            async with self._places:
+                return await run_in_threadpool(_answer, page, visit)
+
+        return Route(path, endpoint, methods=[method])
+
+
+def not_found(_: Visit) -> Response:
+    raise NotFoundError("There is no page at this address.")
+
+
+async def _form(request: Request) -> dict[str, str] | None:
+    """None if it is too large, or never arrives whole."""
+    body = b""
+    try:
+        async for part in request.stream():
+            if len(body := body + part) > _LARGEST_FORM:
+                return None
+    except ClientDisconnect:
+        return None
+    return dict(parse_qsl(body.decode(errors="replace")))
+
+
+def _answer(page: Callable[[Visit], Response], visit: Visit) -> Response:
+    try:
+        return page(visit)
+    except NotFoundError as error:
+        return visit.error(404, "Not found", str(error))
+    except InputError as error:
+        lines = (line for problem in error.problems for line in (problem.cause, problem.mend) if line)
+        return visit.error(400, "That cannot be used", *lines)
+    except StoreError as error:
+        meaning = "Nothing is known of the instances until it does, and new alerts may go unrecorded."
+        return visit.error(503, "The monitor's database does not answer", meaning, f"It said: {error}.")
+    except Exception as error:
+        log.exception("A page failed")
+        return visit.error(
+            500, "This page failed", f"The monitor's log has the cause ({type(error).__name__})."
+        )

@@ -1,0 +1,81 @@
+"""Makes the README's images from the demo: `python -m scripts.screenshots`.
+
+With a folder as its argument it shoots every page there instead, light, dark and narrow, for review.
+"""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from playwright.sync_api import Browser
+
+from monitor.demo.stage import INSTANCE, SLOT, Stage, stage
+from monitor.simulator import incidents
+from monitor.store import alerts, checks, outbox
+from tests.support.browser import chromium, tab, wait_for_charts
+from tests.support.daemon import eventually
+
+IMAGES = Path(__file__).parents[1] / "docs" / "images"
+HEIGHTS = {"overview": 1130, "alert": 860, "timeline": 760}
+LOOKS = {"light": {}, "dark": {"color_scheme": "dark"}, "narrow": {"width": 390, "height": 844}}
+
+
+@contextmanager
+def during_an_incident() -> Iterator[tuple[str, int]]:
+    """The pages' address, and the alert of a queue that a slow handler holds up."""
+    with stage() as staged:
+        now = staged.clock()
+        staged.platform.start(incidents.slow_handler(), at=now + 240, lasting=4 * SLOT)
+        staged.platform.start(
+            incidents.failing_event("cmdb.ci.sync", "default", 0.5, 0.008), at=now, lasting=SLOT * 3
+        )
+        for _ in range(3):
+            _next_check(staged)
+        with staged.daemon.runtime.database.reading() as connection:
+            found = alerts.open_alerts(connection)
+        yield staged.daemon.url, next(alert.id for alert in found if alert.rule == "queue_delayed")
+
+
+def _next_check(staged: Stage) -> None:
+    def is_done() -> bool:
+        with staged.daemon.runtime.database.reading() as connection:
+            return checks.progress(connection)[INSTANCE].slot == staged.clock() and not outbox.backlogs(
+                connection
+            )
+
+    staged.clock.set(staged.clock() + SLOT, speed=0)
+    eventually(is_done, timeout=120)
+
+
+def addresses(browser: Browser, url: str, alert_id: int) -> dict[str, str]:
+    with tab(browser) as page:
+        page.goto(f"{url}/alerts/{alert_id}")
+        timeline = page.get_by_role("link", name="Open the timeline").get_attribute("href")
+    others = {name: f"/{name}" for name in ("alerts", "rules", "silences", "totals", "missing")}
+    paths = {"overview": "/", "alert": f"/alerts/{alert_id}", "timeline": timeline, **others}
+    return {name: f"{url}{path}" for name, path in paths.items()}
+
+
+def shoot(browser: Browser, address: str, path: Path, *, whole: bool, **look: object) -> None:
+    with tab(browser, **look) as page:
+        expected = page.goto(address).ok
+        wait_for_charts(page)
+        page.screenshot(path=path, full_page=whole)
+        if expected and page.faults:
+            sys.exit(f"{address}: {page.faults}")
+    print(path)
+
+
+def main() -> None:
+    with during_an_incident() as (url, alert_id), chromium() as browser:
+        for name, address in addresses(browser, url, alert_id).items():
+            if len(sys.argv) > 1:
+                for look, options in LOOKS.items():
+                    shoot(browser, address, Path(sys.argv[1], f"{name}-{look}.png"), whole=True, **options)
+            elif name in HEIGHTS:
+                shoot(browser, address, IMAGES / f"{name}.png", whole=False, height=HEIGHTS[name])
+
+
+if __name__ == "__main__":
+    main()

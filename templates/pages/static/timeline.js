@@ -1,0 +1,192 @@
+// The processor timeline. All bars of one colour are a single SVG path, drawn afresh at each zoom: that is
+// quick with tens of thousands of them, and needs no WebGL.
+"use strict";
+
+(() => {
+  const plot = document.getElementById("timeline");
+  if (!plot) return;
+  const data = JSON.parse(document.getElementById("timeline-data").textContent);
+  const colouring = document.getElementById("colouring");
+  const COLOURS = 6, MOST_ROWS = 4, DELAY_HEIGHT = 170, GAP = 44, LABEL = 22;
+  const MARGIN = { l: 56, r: 18, t: 4, b: 28 };
+
+  const events = data.events.map(([id, name, lane, start, duration, delay, state]) => {
+    const open = state === "claimed";
+    const end = open ? Math.max(start, Math.min(data.readAt, data.range[1])) : start + Math.max(duration ?? 0, 0);
+    return { id, name, lane, start, end, duration, delay, open, failed: state === "error" };
+  });
+  const { lanes, height: lanesHeight } = arrange();
+  const plotHeight = lanesHeight + GAP + DELAY_HEIGHT;
+  let range = data.range, width, delayAxis, visible;
+
+  // Places are in pixels from the top. Events that truly overlap get rows of their own, and claims a thin one.
+  function arrange() {
+    const found = data.lanes.map(() => ({ ends: [], events: [] }));
+    for (const event of events) {
+      const { ends, events: own } = found[event.lane];
+      own.push(event);
+      if (event.open) continue;
+      const free = ends.findIndex((end) => end <= event.start + 1); // starts are known only to the second
+      event.row = free >= 0 ? free : ends.length < MOST_ROWS ? ends.length : ends.indexOf(Math.min(...ends));
+      ends[event.row] = Math.max(ends[event.row] ?? 0, event.end);
+    }
+    const room = found.length > 8 ? 18 : found.length > 3 ? 30 : 46;
+    let top = 0;
+    for (const lane of found) {
+      const row = Math.max(room / Math.max(lane.ends.length, 1), 9);
+      const [first, claims] = [top + LABEL + 4, top + LABEL + 4 + row * lane.ends.length];
+      for (const event of lane.events) {
+        event.top = event.open ? claims + 2 : first + event.row * row;
+        event.bottom = event.open ? claims + 7 : event.top + row - 1;
+      }
+      lane.top = top;
+      top = claims + (lane.events.some((event) => event.open) ? 14 : 6);
+    }
+    return { lanes: found, height: top };
+  }
+
+  const perPixel = () => (range[1] - range[0]) / width;
+  const xOf = (time) => (time - range[0]) / perPixel();
+  const yOf = (delay) => plotHeight - (DELAY_HEIGHT * (delay - delayAxis.range[0])) / (delayAxis.range[1] - delayAxis.range[0]);
+  const seriesOf = (place) => `series-${place < COLOURS ? place : "rest"}`;
+  const toneOf = (event) => (event.failed ? "error" : seriesOf(event[colouring.value]));
+  // Errors are painted last, so that nothing hides one.
+  const TONES = [...Array(COLOURS + 1).keys()].map(seriesOf).concat("error");
+
+  function outline(event) {
+    const pixel = perPixel();
+    const [start, end] = [Math.max(event.start, range[0]), Math.min(event.end, range[1])];
+    const seam = end - start > 4 * pixel && !event.open ? pixel : 0;
+    const right = Math.max(end - seam, start + (event.failed ? 2 : 1) * pixel);
+    return `M${start.toFixed(4)},${event.top}H${right.toFixed(4)}V${event.bottom}H${start.toFixed(4)}Z`;
+  }
+
+  // One of those that would be drawn on the same spot.
+  function distinct(some, spotOf) {
+    return [...new Map(some.map((event) => [spotOf(event), event])).values()];
+  }
+
+  function marks(some, x, y, yaxis, marker) {
+    const apart = distinct(some, (event) => `${Math.round(xOf(x(event)) / 3)} ${Math.round((yaxis === "y" ? yOf(y(event)) : y(event)) / 3)}`);
+    return { x: apart.map(x), y: apart.map(y), yaxis, mode: "markers", marker, cliponaxis: false };
+  }
+
+  function draw() {
+    width = plot.clientWidth - MARGIN.l - MARGIN.r;
+    visible = events.filter((event) => event.end >= range[0] && event.start <= range[1]);
+    const started = visible.filter((event) => event.start >= range[0]);
+    const delayed = started.filter((event) => event.delay !== null);
+    delayAxis = valueAxis(delayed.map((event) => event.delay), "seconds");
+
+    const traces = [], shapes = [];
+    for (const tone of TONES) {
+      const ofTone = (event) => toneOf(event) === tone;
+      for (const open of [true, false]) {
+        const path = visible.filter((event) => event.open === open && ofTone(event)).map(outline).join("");
+        const look = { fillcolor: colour(tone), fillrule: "nonzero", opacity: open ? 0.55 : 1, line: { width: 0 } };
+        if (path) shapes.push({ type: "path", path, yref: "y2", layer: "between", ...look });
+      }
+      traces.push(marks(delayed.filter(ofTone), (event) => event.start, (event) => event.delay, "y", { color: colour(tone), size: 4.5 }));
+    }
+    const edge = { color: colour("card"), width: 1 };
+    traces.push(
+      marks(visible.filter((event) => event.open), (event) => Math.min(event.end, range[1]), (event) => event.top + 2.5, "y2", { symbol: "triangle-right", size: 11, color: colour("soft") }),
+      marks(started.filter((event) => event.failed), (event) => event.start, (event) => event.top - 1, "y2", { symbol: "triangle-down", size: 10, color: colour("error"), line: edge }),
+    );
+
+    const label = (text, y, more) => ({ text: asPlotlyText(text), x: 0, xref: "paper", xanchor: "left", y, yref: "y2", yanchor: "top", showarrow: false, borderpad: 0, ...more });
+    const fitted = (text) => (text.length > width / 6.5 ? `…${text.slice(-Math.floor(width / 6.5))}` : text);
+    const layout = {
+      ...baseLayout(plot.clientWidth, plotHeight + MARGIN.t + MARGIN.b, MARGIN),
+      dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // a finger must be able to scroll
+      xaxis: { ...timeAxis(range, width), showgrid: true, gridcolor: colour("inset") },
+      yaxis: { ...delayAxis, domain: [0, DELAY_HEIGHT / plotHeight] },
+      yaxis2: { type: "linear", range: [lanesHeight, 0], domain: [1 - lanesHeight / plotHeight, 1], visible: false, fixedrange: true },
+      shapes,
+      annotations: [
+        ...lanes.map((lane, place) => label(fitted(data.lanes[place]), lane.top + 6)),
+        label("Delay, from due to start", DELAY_HEIGHT / plotHeight, { yref: "paper", yanchor: "bottom", yshift: 4 }),
+      ],
+    };
+    return Plotly.react(plot, traces, layout, CHART_CONFIG);
+  }
+
+  function describeColours() {
+    const names = colouring.value === "name" ? data.names : data.lanes;
+    const entries = names.slice(0, COLOURS).map((name, place) => [name || "(no name)", seriesOf(place)]);
+    if (names.length > COLOURS) entries.push(["Others", "series-rest"]);
+    if (events.some((event) => event.failed)) entries.push(["Error", "series-error"]);
+    if (events.some((event) => event.open)) entries.push(["Claimed, not finished", "series-rest open"]);
+    document.getElementById("timeline-legend").replaceChildren(...entries.map(([name, look]) => {
+      const item = element("li", "");
+      item.append(element("i", "", `swatch ${look}`), element("bdi", name));
+      return item;
+    }));
+    document.body.classList.toggle("by-lane", colouring.value === "lane");
+  }
+
+  function show(since, until) {
+    const length = Math.min(Math.max(until - since, 2), data.range[1] - data.range[0]);
+    const start = Math.min(Math.max(since, data.range[0]), data.range[1] - length);
+    range = [start, start + length];
+    draw();
+  }
+
+  function eventAt(pointer) {
+    const box = plot.getBoundingClientRect();
+    const [x, y] = [pointer.clientX - box.left - MARGIN.l, pointer.clientY - box.top - MARGIN.t];
+    const outside = (at, from, to) => Math.max(from - at, at - to, 0);
+    let found, nearest = 6;
+    for (const event of x < -4 || x > width + 4 ? [] : visible) {
+      const toBar = Math.hypot(outside(x, xOf(event.start), xOf(event.end)), outside(y, event.top, event.bottom));
+      const toDot = event.delay === null ? Infinity : Math.hypot(x - xOf(event.start), y - yOf(event.delay));
+      const distance = Math.min(toBar, toDot) - (event.failed ? 1.5 : 0);
+      if (distance < nearest) [found, nearest] = [event, distance];
+    }
+    return found;
+  }
+
+  function describe(event) {
+    const ran = event.duration === null ? "No duration was recorded" : `Ran for ${formatDuration(event.duration)}`;
+    return [
+      data.names[event.name],
+      event.open ? "Claimed, and not finished" : event.failed ? `${ran}, and ended in error` : ran,
+      `${event.open ? "Since" : "Started"} ${formatTime(event.start, "second")}`,
+      ...(event.delay === null ? [] : [`Waited ${formatDuration(event.delay)}`]),
+      data.lanes[event.lane],
+    ];
+  }
+
+  let pressed, tapped;
+  plot.addEventListener("pointermove", (pointer) => {
+    const event = !pointer.buttons && eventAt(pointer);
+    plot.classList.toggle("pointing", Boolean(event && data.link));
+    showTip(pointer, event && describe(event));
+  });
+  plot.addEventListener("pointerleave", ({ pointerType }) => pointerType === "touch" || showTip());
+  plot.addEventListener("pointerdown", (pointer) => (pressed = pointer.button === 0 && pointer));
+  // On the window, since Plotly covers the page while a button is down.
+  addEventListener("pointerup", (pointer) => {
+    const still = pressed && Math.hypot(pointer.clientX - pressed.clientX, pointer.clientY - pressed.clientY) < 5;
+    const event = still && eventAt(pointer);
+    pressed = null;
+    if (!event) return;
+    if (pointer.pointerType === "touch" && tapped !== event) showTip(pointer, [...describe((tapped = event)), "Tap again to open it"]);
+    else if (data.link) open(data.link + encodeURIComponent(event.id), "_blank", "noreferrer");
+  });
+
+  const tools = document.getElementById("timeline-tools");
+  tools.hidden = false;
+  tools.addEventListener("click", ({ target: { dataset: { move, zoom } } }) => {
+    const [middle, half] = [(range[0] + range[1]) / 2, (range[1] - range[0]) / 2];
+    if (move) show(range[0] + move * half, range[1] + move * half);
+    else if (zoom) show(...(Number(zoom) ? [middle - zoom * half, middle + zoom * half] : data.range));
+  });
+  colouring.addEventListener("change", () => (describeColours(), draw()));
+  whenLooksChange(draw);
+  describeColours();
+  draw().then(() => {
+    plot.on("plotly_relayout", (change) => "xaxis.range[0]" in change && show(change["xaxis.range[0]"], change["xaxis.range[1]"]));
+    plot.classList.add("drawn");
+  });
+})();
