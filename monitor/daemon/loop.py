@@ -9,16 +9,17 @@ from functools import partial
 
 import schedule
 
-from monitor.clock import Timestamp, slot_of
+from monitor.clock import Timestamp
 from monitor.daemon import systemd
 from monitor.daemon.checking import Checker
 from monitor.daemon.dispatch import Dispatcher
-from monitor.daemon.recording import declare_newest, is_newest, lease_of, retire_instance
+from monitor.daemon.recording import lease_of
 from monitor.daemon.reloading import Reloader
 from monitor.daemon.self_watch import FaultAlarm, Heartbeat
 from monitor.daemon.tasks import Tasks
+from monitor.daemon.upkeep import Upkeep
 from monitor.runtime import Runtime, Setup
-from monitor.store import alerts, checks, retention
+from monitor.store import checks
 from monitor.store.checks import Progress
 from monitor.store.errors import StoreError
 from monitor.store.leases import RENEW_EVERY, Leases
@@ -42,14 +43,13 @@ class Loop:
         self._tasks = Tasks(runtime.vitals, self.stopping)
         self._checker = Checker(runtime, self._leases)
         self._dispatcher = Dispatcher(runtime, self._leases, self._tasks, self.stopping)
+        self._upkeep = Upkeep(runtime, self._leases, self._tasks)
         self._reloader = Reloader(runtime, load, loaded_at)
         self._heartbeat = Heartbeat(runtime)
         self._alarm = FaultAlarm(runtime, self._dispatcher.send_unrecorded)
         self._progress: dict[str, Progress] = {}  # as last read, which spares most ticks a query
         self._mended = set(runtime.setup.settings.instances)
-        self._declared: Setup | None = None
         self._reload_asked = self._stop_asked = False
-        self._pruned_slot = 0.0
 
     def run(self) -> None:
         """Until `stopping` is set."""
@@ -59,7 +59,7 @@ class Loop:
             "outbox": (1, self._dispatcher.dispatch),
             "leases": (RENEW_EVERY, self._leases.renew),
             "files": (1, self._watch_files),
-            "upkeep": (RENEW_EVERY, self._keep_house),
+            "upkeep": (RENEW_EVERY, self._upkeep.tidy),
         }
         for name, (period, work) in chores.items():
             scheduler.every(period).seconds.do(self._tasks.start, name, work, _CHORE_PATIENCE)  # type: ignore[arg-type]
@@ -76,10 +76,10 @@ class Loop:
         finished = threading.Event()
         threading.Thread(target=self._renew_until, args=(finished,), daemon=True).start()
         try:
-            self._declare()
+            self._upkeep.declare()
             for instance in self._runtime.setup.settings.instances:
                 self._tasks.start(lease_of(instance), partial(self._check_now, instance))
-            for step in (self._keep_house, partial(self._dispatcher.dispatch, until_done=True)):
+            for step in (self._upkeep.tidy, partial(self._dispatcher.dispatch, until_done=True)):
                 self._finish_tasks()
                 step()
             self._finish_tasks()
@@ -109,17 +109,8 @@ class Loop:
         if systemd.watchdog_period():
             systemd.notify("WATCHDOG=1")
 
-    def _declare(self) -> None:
-        setup = self._runtime.setup
-        if self._declared is None:
-            self._leases.take_back()
-        if self._declared is not setup:
-            with self._runtime.database.writing() as connection:
-                declare_newest(connection, setup)
-            self._declared = setup
-
     def _start_due_checks(self) -> None:
-        self._declare()
+        self._upkeep.declare()
         if self._due():
             with self._runtime.database.reading() as connection:
                 self._progress = checks.progress(connection)
@@ -162,21 +153,6 @@ class Loop:
                 self._runtime.client(name).allow_login()
             if asked or instance != before.get(name):  # a change to anything else mends no read
                 self._mended.add(name)
-
-    def _keep_house(self) -> None:
-        runtime, setup = self._runtime, self._runtime.setup
-        with runtime.database.reading() as connection:
-            removed = alerts.instances_with_open_alerts(connection) - setup.settings.instances.keys()
-            may_retire = is_newest(connection, setup)
-        for instance in removed if may_retire else ():
-            self._tasks.start(
-                lease_of(instance), partial(retire_instance, runtime, self._leases, setup, instance)
-            )
-        slot = slot_of(runtime.clock(), setup.settings.interval)
-        if slot != self._pruned_slot:
-            with runtime.database.writing() as connection:
-                retention.prune(connection, setup.settings.retention, runtime.clock())
-            self._pruned_slot = slot
 
     def _renew_until(self, finished: threading.Event) -> None:
         while not finished.wait(RENEW_EVERY):

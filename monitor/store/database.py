@@ -2,7 +2,9 @@
 
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import cache, partial
+from importlib import import_module
 from typing import Any
 
 from sqlalchemy import URL, ColumnElement, Connection, Engine, Table, create_engine, event
@@ -10,40 +12,38 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from monitor.store.errors import StoreError
 
-_LOCK_WAIT = 5  # seconds
+_LOCK_WAIT = 5  # seconds, for another process
+_POOL_WAIT = 120  # for our own threads, of which hundreds may be in line at the start of a slot
 
 
 class Database:
     def __init__(self, url: URL) -> None:
         self.is_sqlite = url.get_backend_name() == "sqlite"
-        self._engine = _sqlite_engine(url) if self.is_sqlite else _postgresql_engine(url)
-        # SQLite's own wait for its one writer polls, and starves some of many threads.
-        self._writer = threading.Lock()
+        self._readers = _sqlite_engine(url) if self.is_sqlite else _postgresql_engine(url)
+        # SQLite has one writer, which must not hold up the others while it waits behind the readers.
+        self._writers = _sqlite_engine(url) if self.is_sqlite else self._readers
+        # Its own wait for that place polls, and starves some of many threads.
+        self._turn = threading.Lock() if self.is_sqlite else nullcontext()
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        with self._transaction("BEGIN") as connection:
+        with self._transaction(self._readers, "BEGIN") as connection:
             yield connection
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         """Commits if the block ends normally, and otherwise leaves no trace."""
-        if self.is_sqlite and not self._writer.acquire(timeout=4 * _LOCK_WAIT):
-            raise StoreError("database is locked")
-        try:
-            with self._transaction("BEGIN IMMEDIATE") as connection:
-                yield connection
-        finally:
-            if self.is_sqlite:
-                self._writer.release()
+        with self._turn, self._transaction(self._writers, "BEGIN IMMEDIATE") as connection:
+            yield connection
 
     def close(self) -> None:
-        self._engine.dispose()
+        self._readers.dispose()
+        self._writers.dispose()
 
     @contextmanager
-    def _transaction(self, sqlite_begin: str) -> Iterator[Connection]:
+    def _transaction(self, engine: Engine, sqlite_begin: str) -> Iterator[Connection]:
         try:
-            with self._engine.begin() as connection:
+            with engine.begin() as connection:
                 if self.is_sqlite:
                     connection.exec_driver_sql(sqlite_begin)
                 yield connection
@@ -57,23 +57,28 @@ def upsert(
     connection: Connection, table: Table, values: Mapping[str, Any], where: ColumnElement[bool] | None = None
 ) -> bool:
     """Insert a row, or replace the one with its key if that meets `where`. Says whether it wrote."""
-    statement: Any
-    if connection.dialect.name == "sqlite":
-        from sqlalchemy.dialects import sqlite
+    build = _plain_upsert if where is None else partial(_upsert, where=where)
+    return (
+        connection.execute(build(connection.dialect.name, table, tuple(values)), values).first() is not None
+    )
 
-        statement = sqlite.insert(table)
-    else:
-        from sqlalchemy.dialects import postgresql
 
-        statement = postgresql.insert(table)
+def _upsert(
+    dialect: str, table: Table, names: tuple[str, ...], where: ColumnElement[bool] | None = None
+) -> Any:
+    statement = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
     keys = list(table.primary_key)
-    changes = {name: statement.excluded[name] for name in values}
-    statement = statement.values(values).on_conflict_do_update(index_elements=keys, set_=changes, where=where)
-    return connection.execute(statement.returning(*keys)).first() is not None
+    changes = {name: statement.excluded[name] for name in names}
+    return statement.on_conflict_do_update(index_elements=keys, set_=changes, where=where).returning(*keys)
+
+
+_plain_upsert = cache(_upsert)  # building one costs more than running it
 
 
 def _sqlite_engine(url: URL) -> Engine:
-    engine = create_engine(url, connect_args={"timeout": _LOCK_WAIT, "isolation_level": None})
+    engine = create_engine(
+        url, connect_args={"timeout": _LOCK_WAIT, "isolation_level": None}, pool_timeout=_POOL_WAIT
+    )
 
     @event.listens_for(engine, "connect")
     def prepare(connection: Any, _: object) -> None:
@@ -98,7 +103,9 @@ def _postgresql_engine(url: URL) -> Engine:
         "tcp_user_timeout": "15000",
     }
     engine = create_engine(
-        url.set(drivername="postgresql+psycopg", query={**patience, **url.query}), pool_pre_ping=True
+        url.set(drivername="postgresql+psycopg", query={**patience, **url.query}),
+        pool_pre_ping=True,
+        pool_timeout=_POOL_WAIT,
     )
 
     @event.listens_for(engine, "connect")

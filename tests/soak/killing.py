@@ -26,7 +26,8 @@ class Outcome:
             "Kills": f"{self.kills.total()}: " + ", ".join(f"{self.kills[aim]} {aim}" for aim in _AIMS),
             "Incidents": len(self.world.incidents),
             "Notices, by recipient": len({(each.destination, each.id) for each in arrivals}),
-            "Attempts spoilt": f"{dealt['fail']} failed, {dealt['hang']} hung, {dealt['throttle']} throttled, "
+            "Attempts spoilt": f"{dealt['fail']} failed, {dealt['hang']} hung, "
+            f"{dealt['throttle']} throttled, "
             f"{dealt['drop']} taken without an answer, {dealt['defer']} recipients put off",
             "Notices taken again": oracle.repeats(arrivals),
             "Broken promises": len(self.faults),

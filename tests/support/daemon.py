@@ -1,16 +1,24 @@
-"""The installed command as a process, and what a test needs to watch it from outside."""
+"""The daemon for tests: as a process to watch from outside, or as parts that the test turns by hand."""
 
 import json
 import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
+from monitor.daemon.checking import Checker
+from monitor.daemon.dispatch import Dispatcher
+from monitor.daemon.tasks import Tasks
+from monitor.daemon.upkeep import Upkeep
+from monitor.runtime import Runtime, load_setup
+from monitor.store.leases import Leases
+from monitor.store.opening import open_database
 from tests.support.programs import free_port
 from tests.support.simulator import PASSWORD, USERNAME
 
@@ -102,3 +110,33 @@ class Daemon:
             return self.get("/healthz").is_success
         except httpx.TransportError:
             return False
+
+
+class Crank:
+    """What the loop does, one turn at a time and on the caller's clock."""
+
+    def __init__(self, config, clock, owner="us"):
+        self.config, setup, never = config, load_setup(config), threading.Event()
+        self.runtime = Runtime(setup, open_database(setup.settings.database.get_secret_value()), clock)
+        self.leases = Leases(self.runtime.database, clock, owner)
+        self.tasks = Tasks(self.runtime.vitals, never)
+        self.checker = Checker(self.runtime, self.leases)
+        self.dispatcher = Dispatcher(self.runtime, self.leases, self.tasks, never)
+        self.upkeep = Upkeep(self.runtime, self.leases, self.tasks)
+        self.upkeep.declare()
+
+    def turn(self, *, mended=False):
+        for instance in self.runtime.setup.settings.instances:
+            self.checker.check(instance, mended=mended)
+        for step in (self.upkeep.tidy, self.dispatcher.dispatch):
+            step()
+            self.tasks.wait()
+        assert not self.runtime.vitals.fault
+
+    def reload(self):
+        self.runtime.replace_setup(load_setup(self.config))
+        self.upkeep.declare()
+
+    def close(self):
+        self.dispatcher.close()
+        self.runtime.close()
