@@ -5,6 +5,11 @@ import pytest
 from tests.support.deploy import DEPLOY, flooded_instance
 
 
+def pytest_configure(config):
+    # Grafana's SDK urges its newer schema, which older Grafanas cannot load.
+    config.addinivalue_line("filterwarnings", "ignore:Prefer using dashboardv2")
+
+
 @pytest.fixture
 def deploy(tmp_path):
     """A copy of deploy/ that a test may break."""

@@ -80,8 +80,6 @@ def check_replicas(text, query, targets):
             assert both == one == other, expression
 
 
-# The newer schema that the SDK urges cannot be loaded by Grafana before version 12.
-@pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")
 def test_the_file_is_what_the_script_builds():
     assert dashboard.build() == SHIPPED, "run: python -m scripts.dashboard"
 

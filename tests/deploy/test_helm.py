@@ -8,10 +8,11 @@ from pathlib import Path
 import pytest
 
 from monitor import __version__
+from monitor.runtime import load_setup
 from tests.support.daemon import Daemon, eventually
 from tests.support.deploy import documents, run, spoil
 from tests.support.kubernetes import Pod, helm, render
-from tests.support.programs import require
+from tests.support.programs import ROOT, require
 from tests.support.receivers import Mailbox
 from tests.support.simulator import PASSWORD, USERNAME
 
@@ -181,3 +182,10 @@ def test_it_does_not_on_a_broken_deployment(chart, tmp_path, instance_url, old, 
     pod = Pod(tmp_path / "pod", render(chart, watching(instance_url)), {"logins": {"prod": PASSWORD}})
     with pytest.raises(AssertionError, match=re.escape(complaint)), running(pod):
         pass
+
+
+def test_the_values_in_the_docs_give_files_that_load(chart, tmp_path):
+    [example] = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/deploy.md").read_text())
+    pod = Pod(tmp_path / "pod", render(chart, *documents(example)), {NAME: {"prod": "one", "web": "two"}})
+    setup = load_setup(Path(pod.env["SYSEVENT_CONFIG"]))
+    assert "big_backlog" in [rule.name for rule in setup.rules.rules]

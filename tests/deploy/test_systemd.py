@@ -46,7 +46,7 @@ def watch_as_the_unit_would(unit, url, root):
     assert (folders["STATE_DIRECTORY"] / "monitor.db").exists()
 
 
-def give_commands_the_service_s_setting(unit):
+def check_ctl(unit):
     """Runs sysevent-monitorctl with a systemd-run that only prints its arguments."""
     stand_in = unit.with_name("systemd-run")
     stand_in.write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
@@ -91,10 +91,10 @@ def test_it_does_not_if_the_credential_has_another_name(unit, instance_url, tmp_
 
 
 def test_commands_run_as_the_service_does(unit):
-    give_commands_the_service_s_setting(unit)
+    check_ctl(unit)
 
 
 def test_a_change_to_the_unit_alone_is_noticed(unit):
     spoil(unit, "User=sysevent-monitor", "User=monitor")
     with pytest.raises(AssertionError, match="User=monitor"):
-        give_commands_the_service_s_setting(unit)
+        check_ctl(unit)
