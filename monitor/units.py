@@ -7,14 +7,14 @@ from monitor.clock import Seconds
 
 _SPELLINGS = {
     0.001: "ms millisecond milliseconds",
-    1: "s sec secs second seconds",
-    60: "m min mins minute minutes",
-    3600: "h hr hrs hour hours",
-    86400: "d day days",
-    604800: "w week weeks",
+    1: "s sec secs second seconds 秒",
+    60: "m min mins minute minutes 分",
+    3600: "h hr hrs hour hours 時間",
+    86400: "d day days 日 日間",
+    604800: "w week weeks 週 週間",
 }
 DURATION_UNITS = {word: size for size, words in _SPELLINGS.items() for word in words.split()}
-_PART = r"([0-9]+(?:\.[0-9]+)?)\s*([a-z]+)\s*"
+_PART = r"([0-9]+(?:\.[0-9]+)?)\s*([^\W\d_]+)\s*"
 
 
 def parse_duration(text: str) -> Seconds:

@@ -1,9 +1,11 @@
 """`notify preview` and `notify test`."""
 
 import time
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from enum import StrEnum
+from functools import cache
 from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 import typer
@@ -15,7 +17,8 @@ if TYPE_CHECKING:
     from monitor.alerts.notice import Notice
     from monitor.config.settings import Settings
     from monitor.notify.channel import Channel
-    from monitor.servicenow.client import Client
+    from monitor.notify.channels import PreviewableChannel
+    from monitor.notify.templates import Templates
 
 app = typer.Typer(help="Show or send a sample notice.", no_args_is_help=True)
 
@@ -46,7 +49,6 @@ def preview(
     Example: sysevent-monitor notify preview --sample resolved --html > mail.html
     """
     from monitor.config.load import load_settings
-    from monitor.notify.channels import open_channel
     from monitor.notify.templates import load_templates
 
     if html and channels:
@@ -60,9 +62,8 @@ def preview(
     for name in _known(channels, settings):
         if len(channels) > 1:
             console().print(plain(f"\n{name}", "bold"))
-        with ExitStack() as stack:
-            channel = open_channel(name, settings, templates, time.time, _Clients(settings, stack))
-            typer.echo(stack.enter_context(closing(channel)).preview(_sample(sample, settings, name)))
+        with _opened(name, settings, templates) as channel:
+            typer.echo(channel.preview(_sample(sample, settings, name)))
 
 
 @app.command("test")
@@ -81,39 +82,51 @@ def send_test(
     Example: sysevent-monitor notify test ops
     """
     from monitor.config.load import load_settings
-    from monitor.notify.channels import open_channel
     from monitor.notify.templates import load_templates
 
     settings = load_settings(config, need_instances=False)
     templates = load_templates(settings)
     if not settings.channels:
         raise InputError(Problem("There is no channel to test.", "Add one under `channels`."))
+    names = _known(channels or list(settings.channels), settings)
+    if lacking := [problem for name in names for problem in _unread(name, settings)]:
+        raise InputError(*dict.fromkeys(lacking))
     passed = []
-    with ExitStack() as stack:
-        clients = _Clients(settings, stack)
-        for name in _known(channels or list(settings.channels), settings):
-            with closing(open_channel(name, settings, templates, time.time, clients)) as channel:
-                # The end goes even after a failure, since a lost reply may hide an open page.
-                passed += [_send(channel, notice) for notice in _test_notices(sample, settings, name)]
+    for name in names:
+        with _opened(name, settings, templates) as channel:
+            # The end goes even after a failure, since a lost reply may hide an open page.
+            passed += [_send(channel, notice) for notice in _test_notices(sample, settings, name)]
     if not all(passed):
         raise typer.Exit(Status.MATCH)
 
 
-class _Clients:
-    """Opens an instance's client when a channel asks for it."""
+@contextmanager
+def _opened(name: str, settings: "Settings", templates: "Templates") -> Iterator["PreviewableChannel"]:
+    from monitor.notify.channels import open_channel
+    from monitor.servicenow.client import Client
+    from monitor.servicenow.memory import Forgetful
 
-    def __init__(self, settings: "Settings", stack: ExitStack) -> None:
-        self._settings, self._stack = settings, stack
-        self._opened: dict[str, Client] = {}
+    with ExitStack() as stack:
 
-    def __call__(self, name: str) -> "Client":
-        from monitor.servicenow.client import Client
-        from monitor.servicenow.memory import Forgetful
+        @cache
+        def client_for(instance: str) -> Client:
+            return stack.enter_context(closing(Client(settings.instances[instance], time.time, Forgetful())))
 
-        if name not in self._opened:
-            client = Client(self._settings.instances[name], time.time, Forgetful())
-            self._opened[name] = self._stack.enter_context(closing(client))
-        return self._opened[name]
+        yield stack.enter_context(closing(open_channel(name, settings, templates, time.time, client_for)))
+
+
+def _unread(channel: str, settings: "Settings") -> list[Problem]:
+    """The secrets that it would send and that are not to be had here."""
+    own = settings.channels[channel]
+    used = [("channels", channel)]
+    if own.type == "servicenow":
+        used.append(("instances", own.instance or _sample_instance(settings, channel)))
+    return [problem for at, problem in settings.origin.unread.items() if at[:2] in used]
+
+
+def _sample_instance(settings: "Settings", channel: str) -> str:
+    own = settings.channels.get(channel)
+    return next(iter((own and own.instances) or settings.instances), "prod")
 
 
 def _known(names: list[str], settings: "Settings") -> list[str]:
@@ -130,7 +143,7 @@ def _sample(sample: Sample, settings: "Settings", channel: str = "") -> "Notice"
     from monitor.notify import samples
 
     own = settings.channels.get(channel)
-    instance = next(iter((own and own.instances) or settings.instances), "prod")
+    instance = _sample_instance(settings, channel)
     now = int(time.time())
     alert = samples.stalled(instance, now - samples.LASTED if sample is Sample.RESOLVED else now)
     if instance in settings.instances:

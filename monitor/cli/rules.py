@@ -61,6 +61,7 @@ def lint(
 
     Example: sysevent-monitor rules lint rules.d/mail.yaml
     """
+    from monitor.config.load import DEFAULT_FILES
     from monitor.notify.templates import load_templates
     from monitor.replay.unit_tests import load_tests
     from monitor.rules.entries import files_in, is_test
@@ -75,18 +76,24 @@ def lint(
             problems.extend(error.problems)
             return None
 
-    named = files or []
+    config = config or next((path for path in files or () if path.name in DEFAULT_FILES), None)
+    named = [path for path in files or () if path != config]
     settings = attempt(lambda: _settings(config))
-    rule_set = attempt(lambda: load_rules(settings, named) if settings else load_files(named))
+    if settings:
+        rule_set = attempt(lambda: load_rules(settings, named))
+    else:  # a broken configuration names no rules, so look where they usually are
+        usual = (config or Path()).parent / "rules.d"
+        rule_set = attempt(lambda: load_files(named or ([usual] if usual.is_dir() else [])))
     if settings and rule_set:
         attempt(lambda: load_tests(filter(is_test, files_in(named or settings.rules)), lambda: rule_set))
     if settings and not named:
         attempt(lambda: load_templates(settings))
-    if problems or rule_set is None:
+    if problems or settings is None or rule_set is None:
         raise InputError(*dict.fromkeys(problems))
-    for caution in rule_set.cautions:
-        console(stderr=True).print(plain(f"Warning: {caution}", "yellow"))
-    warnings = f", {_count(len(rule_set.cautions), 'warning')}" if rule_set.cautions else ""
+    doubts = [*settings.warnings, *rule_set.cautions]
+    for doubt in doubts:
+        console(stderr=True).print(plain(f"Warning: {doubt}", "yellow"))
+    warnings = f", {_count(len(doubts), 'warning')}" if doubts else ""
     console().print(f"{_count(len(rule_set.rules), 'rule')}, no errors{warnings}.")
 
 

@@ -1,7 +1,6 @@
 """Where notices go."""
 
 import base64
-import ipaddress
 import re
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self, TypeAlias
@@ -13,23 +12,19 @@ from monitor.config.fields import (
     Address,
     HeaderSecret,
     Keyword,
+    Line,
     Listed,
     Secret,
     Section,
     SeverityName,
     WholeNumber,
+    narrow,
 )
+from monitor.config.urls import is_loopback
 from monitor.problems import FieldError
 
 _SMTP_PORTS = {"starttls": 587, "implicit": 465, "none": 25}
 _OWN_HEADERS = ("content-length", "transfer-encoding", "webhook-id", "webhook-timestamp", "webhook-signature")
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 def _web_address(url: SecretStr) -> SecretStr:
@@ -62,7 +57,12 @@ def _platform_name(name: str) -> str:
 
 
 WebAddress: TypeAlias = Annotated[Secret, AfterValidator(_web_address)]
-Headers: TypeAlias = Annotated[dict[str, HeaderSecret], AfterValidator(_sendable)]
+Headers: TypeAlias = Annotated[
+    dict[str, HeaderSecret],
+    AfterValidator(_sendable),
+    Field(description="Sent with each request. NAME_file takes a value from a file."),
+]
+CaFile: TypeAlias = Annotated[Path | None, Field(description="A private certificate authority, in PEM.")]
 PlatformName: TypeAlias = Annotated[Keyword[str], AfterValidator(_platform_name)]
 
 
@@ -72,38 +72,45 @@ class ChannelSettings(Section):
     # Whether the receiver forgets a firing alert unless it is sent again and again.
     needs_resending: ClassVar[bool] = False
 
-    instances: Listed[str] = ()  # none named: all
-    min_severity: SeverityName = "info"
+    instances: Listed[str] = Field(default=(), description="Only these instances. Default: all.")
+    min_severity: SeverityName = Field(default="info", description="Only alerts of this severity or above.")
 
 
 class MailOAuth(Section):
     """The client credentials with which to get tokens for XOAUTH2."""
 
-    token_url: WebAddress
-    client_id: str
-    client_secret: Secret
-    scope: str = "https://outlook.office365.com/.default"
+    token_url: WebAddress = Field(description="The identity provider's token endpoint.")
+    client_id: Line = Field(description="The application's ID.")
+    client_secret: Secret = Field(description="The application's secret.")
+    scope: Line = Field(default="https://outlook.office365.com/.default", description="What to ask for.")
 
     @field_validator("token_url")
     @classmethod
     def _encrypted(cls, url: SecretStr) -> SecretStr:
         parts = urlsplit(url.get_secret_value())
-        if parts.scheme != "https" and not _is_loopback(parts.hostname or ""):
+        if parts.scheme != "https" and not is_loopback(parts.hostname or ""):
             raise FieldError("must start with https://", "Plain http would expose the client secret.")
         return url
 
 
 class EmailSettings(ChannelSettings):
+    """Mail, through an SMTP server."""
+
     type: Literal["email"] = "email"
-    host: str
-    port: Annotated[WholeNumber, Field(ge=1, le=65535)] | None = None
-    tls: Keyword[Literal["starttls", "implicit", "none"]] = "starttls"
-    ca_file: Path | None = None
-    sender: Address = Field(alias="from")
-    to: Listed[Address] = ()
-    username: str | None = None
-    password: Secret | None = None
-    oauth: MailOAuth | None = None
+    host: str = Field(description="The server's name or address, without a port.")
+    port: Annotated[WholeNumber, Field(ge=1, le=65535)] | None = Field(
+        default=None, description="Default: 587 for starttls, 465 for implicit and 25 for none."
+    )
+    tls: Keyword[Literal["starttls", "implicit", "none"]] = Field(
+        default_factory=lambda given: "implicit" if given.get("port") == 465 else "starttls",
+        description="How the connection is encrypted. Default: starttls, or implicit on port 465.",
+    )
+    ca_file: CaFile = None
+    sender: Address = Field(alias="from", description="The sender's address.")
+    to: Listed[Address] = Field(default=(), description="Who gets every notice, beside a rule's watch list.")
+    username: Line | None = Field(default=None, description="For the login. With `oauth`, default: `from`.")
+    password: Secret | None = Field(default=None, description="For the login.")
+    oauth: MailOAuth | None = Field(default=None, description="XOAUTH2, in place of a password.")
 
     @property
     def address(self) -> tuple[str, int]:
@@ -112,7 +119,7 @@ class EmailSettings(ChannelSettings):
     @field_validator("host")
     @classmethod
     def _host_alone(cls, host: str) -> str:
-        host = host.strip().strip("[]")
+        host = narrow(host).strip("[]")
         if not re.fullmatch(r"[\w.-]+|[0-9a-fA-F.]*(:[0-9a-fA-F.]*){2,7}", host):
             raise FieldError("is not a host name", "Write it like smtp.example.com; the port goes in `port`.")
         return host
@@ -127,23 +134,25 @@ class EmailSettings(ChannelSettings):
             raise FieldError(
                 "has a username but no way to log in", "Add `password`, `password_file` or `oauth`."
             )
-        if (self.password or self.oauth) and self.tls == "none" and not _is_loopback(self.host):
+        if (self.password or self.oauth) and self.tls == "none" and not is_loopback(self.host):
             raise FieldError("cannot be none with a login", "Use starttls or implicit.", at=("tls",))
         return self
 
 
 class HttpChannelSettings(ChannelSettings):
-    ca_file: Path | None = None
+    ca_file: CaFile = None
 
 
 class WebhookSettings(HttpChannelSettings):
+    """A POST of JSON to any address."""
+
     alerts_per_notice = 50  # about 50 kB, where many web frameworks stop at 100
 
     type: Literal["webhook"] = "webhook"
-    url: WebAddress
-    secret: Secret | None = None
+    url: WebAddress = Field(description="Where to post.")
+    secret: Secret | None = Field(default=None, description="Signs each request: whsec_ and base64.")
     headers: Headers = Field(default_factory=dict)
-    body: str | None = None  # a template of JSON
+    body: str | None = Field(default=None, description="A template of JSON. Default: Alertmanager's.")
 
     @field_validator("secret")
     @classmethod
@@ -166,40 +175,54 @@ def signing_key(secret: SecretStr) -> bytes:
 
 
 class SlackSettings(HttpChannelSettings):
+    """A message in a Slack channel."""
+
     type: Literal["slack"] = "slack"
-    url: WebAddress
+    url: WebAddress = Field(description="An incoming webhook's address.")
 
 
 class TeamsSettings(HttpChannelSettings):
+    """A card in a Microsoft Teams channel."""
+
     type: Literal["teams"] = "teams"
-    url: WebAddress
+    url: WebAddress = Field(description="The address of a workflow that posts the card it is sent.")
 
 
 class PagerDutySettings(HttpChannelSettings):
+    """An event for each alert, through Events API v2."""
+
     alerts_per_notice = 1
 
     type: Literal["pagerduty"] = "pagerduty"
-    routing_key: Secret
-    url: WebAddress = SecretStr("https://events.pagerduty.com/v2/enqueue")
+    routing_key: Secret = Field(description="The service's integration key.")
+    url: WebAddress = Field(
+        default=SecretStr("https://events.pagerduty.com/v2/enqueue"), description="For another region."
+    )
 
 
 class AlertmanagerSettings(HttpChannelSettings):
+    """Alerts for Prometheus's Alertmanager to route."""
+
     alerts_per_notice = 256  # as many as Prometheus sends at once
     needs_resending = True
 
     type: Literal["alertmanager"] = "alertmanager"
-    url: Listed[WebAddress] = Field(min_length=1)  # every replica
+    url: Listed[WebAddress] = Field(min_length=1, description="Every replica, not a load balancer.")
     headers: Headers = Field(default_factory=dict)
 
 
 class ServiceNowSettings(ChannelSettings):
+    """A record on an instance for each alert."""
+
     alerts_per_notice = 1
 
     type: Literal["servicenow"] = "servicenow"
-    instance: str | None = None  # None: the one that the alert is about
-    table: PlatformName = "incident"
-    fields: dict[PlatformName, str] = Field(default_factory=dict)  # templates, for a new record
-    resolved_fields: dict[PlatformName, str] = Field(default_factory=dict)  # and for the recovery
+    instance: str | None = Field(default=None, description="Default: the one that the alert is about.")
+    table: PlatformName = Field(default="incident", description="A table that extends task.")
+    fields: dict[PlatformName, str] = Field(default_factory=dict, description="Templates, for a new record.")
+    resolved_fields: dict[PlatformName, str] = Field(
+        default_factory=dict, description="Templates, for the fields to set when the alert resolves."
+    )
 
     @field_validator("fields", "resolved_fields")
     @classmethod

@@ -90,7 +90,7 @@ def _header_secret(value: SecretStr) -> SecretStr:
 
 
 _WRITTEN_DURATION = WithJsonSchema(
-    {"anyOf": [{"type": "string", "pattern": r"^(0|([0-9]+(\.[0-9]+)? *[A-Za-z]+ *)+)$"}, {"const": 0}]}
+    {"anyOf": [{"type": "string", "pattern": r"^(0|([0-9]+(\.[0-9]+)? *[^0-9 .,:]+ *)+)$"}, {"const": 0}]}
 )
 _WRITTEN_NUMBER = WithJsonSchema({"type": ["integer", "string"], "pattern": "^[+-]?[0-9][0-9,_ ]*$"})
 _WRITTEN_FLAG = WithJsonSchema({"enum": [True, False, "yes", "no", "on", "off"]})

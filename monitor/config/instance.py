@@ -64,7 +64,7 @@ class MutualTls(Section):
     type: Literal["mtls"] = "mtls"
 
 
-def _with_type(auth: Any) -> Any:
+def with_type(auth: Any) -> Any:
     if not isinstance(auth, dict) or "type" in auth:
         return auth
     if auth.keys() & {"client_id", "client_secret", "refresh_token"}:
@@ -80,7 +80,7 @@ class Instance(Section):
         description="Its name (acme), its host, or the address of any of its pages."
     )
     auth: Annotated[
-        BasicAuth | OAuth | ApiKey | MutualTls, Field(discriminator="type"), BeforeValidator(_with_type)
+        BasicAuth | OAuth | ApiKey | MutualTls, Field(discriminator="type"), BeforeValidator(with_type)
     ] = Field(description="How to log in. Left out, `type` follows from the other keys.")
     ca_file: Path | None = Field(default=None, description="A private certificate authority, in PEM.")
     cert_file: Path | None = Field(default=None, description="A client certificate, in PEM.")

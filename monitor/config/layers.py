@@ -51,7 +51,7 @@ class Merged(Document):
         layer = setters[-1] if is_value else max(self.layers, key=lambda layer: layer.depth(path))
         depth = layer.depth(path)
         written = (*layer.written.get(path[:depth], ()), *path[depth:])
-        return layer.origin.problem(written, cause, mend, on_key=on_key)
+        return layer.origin.problem(written, cause, mend, offset=offset, on_key=on_key)
 
 
 def value_at(data: Any, path: KeyPath) -> Any:

@@ -8,23 +8,30 @@ from typing import Any
 
 from pydantic import SecretStr
 
-from monitor.config.environment import CONFIG, add_variables
-from monitor.config.layers import SETTINGS, Merged, SecretFile, Stack, merge
+from monitor.config import stand_ins
+from monitor.config.environment import CONFIG, add_variables, variable_for
+from monitor.config.layers import SETTINGS, Merged, Stack, merge
 from monitor.config.paths import Finder
-from monitor.config.settings import Settings
+from monitor.config.settings import Origin, Settings
 from monitor.config.urls import SQLITE
 from monitor.config.variables import Variable, from_dotenv, from_environment
 from monitor.files import read_yaml, validate
+from monitor.files.document import KeyPath
 from monitor.problems import FieldError, InputError, Place, Problem, nearest
 from monitor.units import format_duration
 
 DEFAULT_FILES = ("monitor.yaml", "monitor.yml")
 _DEFAULT_FOLDERS = {"rules": "rules.d", "templates": "templates.d"}
+_CERTIFICATES = ("ca_file", "cert_file", "key_file")
 _LABELS = ("alertname", "sn_instance", "severity", "queue", "event")
 
 
 def load_settings(path: Path | None = None, *, need_instances: bool = True) -> Settings:
-    """Raises InputError with every problem. A command that reads no instance needs none of their secrets."""
+    """Raises InputError with every problem.
+
+    Without `need_instances` there may be no instance, and a secret that cannot be had is made up. Whoever
+    sends one must first look in `origin.unread`.
+    """
     here = Path.cwd()
     environment = from_environment(os.environ)
     local = from_dotenv(here / ".env")
@@ -40,9 +47,7 @@ def load_settings(path: Path | None = None, *, need_instances: bool = True) -> S
     merged = merge(stack.layers)
     finder = Finder(merged, folder, os.environ)
     data = finder.resolve(merged.data, SETTINGS)
-    if not need_instances and _lacks_login(data.get("instances")):
-        del data["instances"]
-        finder.problems = {at: problem for at, problem in finder.problems.items() if at[0] != "instances"}
+    unread = {} if need_instances else _stand_in(data, finder)
     settings = _validated(replace(merged, data=_with_default_folders(data, finder)), stack, finder)
     if need_instances and not settings.instances:
         raise InputError(_no_instance(file))
@@ -50,7 +55,8 @@ def load_settings(path: Path | None = None, *, need_instances: bool = True) -> S
     sources = [here / name for name in ([named] if named else DEFAULT_FILES)]
     sources += [here / ".env", folder / ".env", *finder.sources]
     warnings += [*finder.warnings, *_warnings(settings)]
-    return _with_database_found(settings, merged, finder).loaded_from(sources, warnings)
+    origin = Origin(merged, tuple(dict.fromkeys(sources)), tuple(warnings), unread)
+    return _with_database_found(settings, merged, finder).loaded_from(origin)
 
 
 def _named_file(variables: list[Variable]) -> Path | None:
@@ -66,17 +72,18 @@ def _default_file() -> Path | None:
     return found[0] if found else None
 
 
-def _lacks_login(instances: Any) -> bool:
-    """Whether some instance's secret is kept elsewhere, as when rules are checked away from the server."""
-    for instance in instances.values() if isinstance(instances, dict) else ():
-        auth = instance.get("auth", {}) if isinstance(instance, dict) else None
-        if isinstance(auth, dict) and "cert_file" not in instance:
-            given = [
-                value for key, value in auth.items() if key not in ("type", "username", "client_id", "header")
-            ]
-            if not given or any(isinstance(value, SecretFile) for value in given):
-                return True
-    return False
+def _stand_in(data: dict[str, Any], finder: Finder) -> dict[KeyPath, Problem]:
+    """What is missing where a secret was made up. A file that is out of reach is only a warning then."""
+    unread = {at: finder.problems.pop(at) for at in list(finder.problems) if at[-1] in _CERTIFICATES}
+    absent = {}
+    for at in stand_ins.fill(data):
+        if at in finder.problems:
+            unread[at] = finder.problems.pop(at)
+        else:
+            cause = f"`{'.'.join(map(str, at))}` is missing or empty."
+            absent[at] = finder.document.problem(at, cause, f"Add it, or set {variable_for(at)}.")
+    finder.warnings += (f"{problem.place}: {problem.cause}" for problem in unread.values())
+    return unread | absent
 
 
 def _with_default_folders(data: dict[str, Any], finder: Finder) -> dict[str, Any]:

@@ -1,18 +1,29 @@
 """Every setting, with its default."""
 
+import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeAlias
 
-from pydantic import AfterValidator, Field, PrivateAttr, SecretStr, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+)
 
 from monitor.config import urls
 from monitor.config.channels import AnyChannel, ChannelSettings, ServiceNowSettings, WebAddress
-from monitor.config.fields import Duration, Listed, Secret, Section, WholeNumber
+from monitor.config.fields import Duration, Listed, Secret, Section, WholeNumber, as_list
 from monitor.config.instance import Instance
 from monitor.config.maintenance import MaintenanceWindow
-from monitor.problems import FieldError, choose
+from monitor.files.document import Document, KeyPath, Source
+from monitor.problems import FieldError, Problem, choose
 from monitor.units import format_duration
 
 MAX_NAME = 64
@@ -39,15 +50,33 @@ def _a_second_or_more(seconds: float) -> float:
     return seconds
 
 
+def _not_months(written: Any) -> Any:
+    """Read as minutes, 6M would erase the history."""
+    if isinstance(written, str) and re.fullmatch(r"[0-9.]+ *M", written):
+        raise FieldError("may mean months or minutes", "Write days, such as 180d.")
+    return written
+
+
 Name: TypeAlias = Annotated[str, AfterValidator(_name)]
 Period: TypeAlias = Annotated[Duration, AfterValidator(_a_second_or_more)]
+LongPeriod: TypeAlias = Annotated[Period, BeforeValidator(_not_months)]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What loading knows beside the values."""
+
+    document: Document = field(default=Document({}, Source("the configuration")), repr=False)
+    sources: tuple[Path, ...] = ()
+    warnings: tuple[str, ...] = ()
+    unread: Mapping[KeyPath, Problem] = field(default_factory=dict)  # the secrets that were made up
 
 
 class Retention(Section):
     """How long the history is kept."""
 
-    snapshots: Period = Field(default=30 * 86400, description="What each check measured.")
-    alerts: Period = Field(default=400 * 86400, description="Resolved alerts.")
+    snapshots: LongPeriod = Field(default=30 * 86400, description="What each check measured.")
+    alerts: LongPeriod = Field(default=400 * 86400, description="Resolved alerts.")
 
 
 class Settings(Section):
@@ -86,26 +115,29 @@ class Settings(Section):
     channels: dict[Name, AnyChannel] = Field(default_factory=dict, description="Where notices go, by name.")
     maintenance: Listed[MaintenanceWindow] = Field(default=(), description="Recurring quiet times.")
 
-    _sources: tuple[Path, ...] = PrivateAttr(default=())
-    _warnings: tuple[str, ...] = PrivateAttr(default=())
+    _origin: Origin = PrivateAttr(default_factory=Origin)
+
+    @property
+    def origin(self) -> Origin:
+        return self._origin
 
     @property
     def sources(self) -> tuple[Path, ...]:
         """Every file that was read or looked for. A change to any of them calls for a reload."""
-        return self._sources
+        return self._origin.sources
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        return self._warnings
+        return self._origin.warnings
 
     @property
     def address(self) -> tuple[str, int]:
         host, _, port = self.listen.rpartition(":")
         return host.strip("[]"), int(port)
 
-    def loaded_from(self, sources: Iterable[Path], warnings: Iterable[str]) -> Self:
+    def loaded_from(self, origin: Origin) -> Self:
         copy = self.model_copy()
-        copy._sources, copy._warnings = tuple(dict.fromkeys(sources)), tuple(warnings)
+        copy._origin = origin
         return copy
 
     @field_validator("window", "lookback")
@@ -116,6 +148,14 @@ class Settings(Section):
             cause = f"is shorter than `{other}`, so some events would go unseen"
             raise FieldError(cause, f"Make it at least {format_duration(info.data[other])}, or remove it.")
         return seconds
+
+    @field_validator("rules", mode="before")
+    @classmethod
+    def _not_inline(cls, rules: Any) -> Any:
+        if any(isinstance(each, dict) for each in as_list(rules)):
+            mend = "Move the rules, with their `rules:` line, to a file in rules.d."
+            raise FieldError("names files or folders here, and holds no rules itself", mend)
+        return rules
 
     @field_validator("database")
     @classmethod

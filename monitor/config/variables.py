@@ -17,6 +17,7 @@ PREFIX = "SYSEVENT_"
 _SERVICE_LINK = re.compile(
     r"SYSEVENT_(MONITOR_.*|(\w+_)?(SERVICE_(HOST|PORT(_\w+)?)|PORT_\d+_(TCP|UDP|SCTP)(_[A-Z]+)?))"
 )
+_SINGLE_QUOTED = re.compile(r"(?m)^[^=\n]*=[ \t]*'[^'\n]*'[ \t]*(#.*)?$")
 
 
 @dataclass(frozen=True)
@@ -41,19 +42,24 @@ def from_dotenv(path: Path) -> list[Variable]:
     if path.is_dir() or not path.exists():
         return []
     variables, problems = [], []
-    for binding in parse_stream(io.StringIO(read_text(path))):
+    for binding in parse_stream(io.StringIO(_SINGLE_QUOTED.sub(_as_typed, read_text(path)))):
         text = binding.original.string
         place = Place(str(path), binding.original.line + text[: -len(text.lstrip())].count("\n"))
         name = narrow(binding.key or "").upper()
         if binding.value is not None and re.fullmatch(rf"{PREFIX}[\w.-]+", name):
-            cut_short = bool(re.search(r"""=\s*[^\s'"].*\s#""", text))
+            cut_short = bool(re.match(r"""[^=]*=\s*[^\s'"].*\s#""", text))
             variables.append(Variable(name, binding.value, place, str(path), cut_short))
-        elif re.search(rf"""(?im)^\s*["']?(export\s+|setx?\s+|\$env:|- )?["']?{PREFIX}""", text):
+        elif re.search(rf"""(?im)^[ \t\u3000]*["']?(export\s+|setx?\s+|\$env:|- )?["']?{PREFIX}""", text):
             mend = "Write NAME=value, or NAME='value' with both quotes, one to a line."
             problems.append(Problem("This line cannot be read as a variable.", mend, place))
     if problems:
         raise InputError(*problems)
     return [variable for variable in variables if _is_ours(variable)]
+
+
+def _as_typed(line: re.Match[str]) -> str:
+    """The parser reads escapes even between single quotes, which would change a password."""
+    return line[0].replace("\\", "\\\\")
 
 
 def _is_ours(variable: Variable) -> bool:

@@ -16,13 +16,15 @@ from monitor.problems import FieldError, InputError, Problem, choose, nearest
 M = TypeVar("M", bound=BaseModel)
 
 MAX_PROBLEMS = 200
+_PREDICATE = r"(is|must|may|needs|has|holds|names|cannot|does) "
+_KEY_AND_VALUE = "Write `key: value`, with the space. Between { and }, quote a value that holds a comma."
 
 
 def validate(model: type[M], document: Document, path: KeyPath = ()) -> M:
     """The part of the document at `path`, as a model. Raises InputError with every problem at once."""
     respeller = Respeller()
     data = respeller.respell(_part(document.data, path), Shape.of(model))
-    problems = list(doubled_keys(respeller, document, path))
+    problems = list(_doubled_keys(respeller, document, path))
     try:
         result = model.model_validate(data)
     except ValidationError as error:
@@ -36,7 +38,7 @@ def validate(model: type[M], document: Document, path: KeyPath = ()) -> M:
     return result
 
 
-def doubled_keys(respeller: Respeller, document: Document, path: KeyPath = ()) -> Iterator[Problem]:
+def _doubled_keys(respeller: Respeller, document: Document, path: KeyPath) -> Iterator[Problem]:
     """Keys that differ only in spelling."""
     for second, first in respeller.doubled:
         place = document.problem((*path, *second[:-1], first), "", on_key=True).place
@@ -100,7 +102,7 @@ class _Report:
         cause, mend = f"Unknown key `{key}`{self._within(path[:-1])}.", choose(key, keys)
         plain = re.fullmatch(r"[\w .-]+", key)
         if not plain or (value is None and not nearest(key, keys)):
-            mend = "Write `key: value`, with the space. Between { and }, quote a value that holds a comma."
+            mend = _KEY_AND_VALUE
             if self.document.source.secret:  # it may be the rest of a password
                 cause = f"A word{self._within(path[:-1])} is neither a known key nor a value."
         return self.document.problem((*self.base, *path), cause, mend, on_key=True)
@@ -124,6 +126,9 @@ class _Report:
             path = (*path, *raised.at)
         elif error["type"] == "union_tag_invalid":
             path = (*path, "type")
+        if self.document.source.secret and error["input"] is None and path[:-1] not in self.sections:
+            cause = f"A word{self._within(path[:-1])} has no value."  # it may be the rest of a token
+            return self.document.problem((*self.base, *path), cause, _KEY_AND_VALUE, on_key=True)
         cause, mend = describe(error)
         if error["type"] == "union_tag_not_found":
             cause, mend = describe({**error, "type": "model_type"})
@@ -140,6 +145,3 @@ class _Report:
 
     def _within(self, path: KeyPath) -> str:
         return f" in `{name}`" if (name := self._name(path)) else ""
-
-
-_PREDICATE = r"(is|must|may|needs|has|holds|names|cannot|does) "

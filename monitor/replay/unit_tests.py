@@ -111,7 +111,11 @@ def _read(
     document: Document, folder: Path, in_force: Callable[[], RuleSet], problems: list[Problem]
 ) -> Iterator[UnitTest]:
     if isinstance(document.data, dict) and list(document.data) == ["rules"]:
-        mend = f"Write them in {Path(document.source.name).stem}_test.yaml."
+        source = Path(document.source.name)
+        if is_test(source):
+            cause = "These rules are not in force, since a name that ends in _test marks a file of tests."
+            raise InputError(document.problem((), cause, "Rename the file."))
+        mend = f"Write them in {source.stem}_test.yaml."
         raise InputError(document.problem((), "This is a rule file, and it has no tests.", mend))
     file = validate(UnitTestFile, document)
     if sum(check.times for case in file.tests for check in case.checks) > MAX_CHECKS:

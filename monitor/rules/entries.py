@@ -4,11 +4,13 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from monitor.files import Document, read_yaml, validate
 from monitor.files.document import KeyPath, fold
+from monitor.files.validation import MAX_PROBLEMS
 from monitor.problems import InputError, Place, Problem
 from monitor.rules.schema import RuleEntry, RuleFile
 
@@ -79,6 +81,10 @@ def read_entries(path: Path, problems: list[Problem]) -> Iterator[Entry]:
         problems += error.problems
         return
     for document in documents:
+        if isinstance(document.data, dict) and {"instances", "channels"} & set(map(fold, document.data)):
+            cause = "This is a configuration, not a rule file."  # and so no line of it may be quoted
+            problems.append(Problem(cause, "Keep rule files in a folder of their own.", Place(str(path))))
+            return
         if isinstance(document.data, list) or (isinstance(document.data, dict) and "name" in document.data):
             mend = "Put `rules:` on the first line, and below it each rule after a dash."
             problems.append(document.problem((), "The file does not begin with `rules:`.", mend))
@@ -87,7 +93,7 @@ def read_entries(path: Path, problems: list[Problem]) -> Iterator[Entry]:
             rules = validate(RuleFile, document).rules
         except InputError as error:
             problems += error.problems
-            yield from _salvage(document)
+            yield from islice(_salvage(document), MAX_PROBLEMS)
         else:
             yield from (Entry(keys, document, index) for index, keys in enumerate(rules))
 

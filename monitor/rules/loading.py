@@ -45,7 +45,8 @@ class _Loader:
     built_in: list[str] = field(default_factory=list)
 
     def load(self, *layers: Iterable[Path]) -> RuleSet:
-        self._lay([_BUILT_IN_FILE])
+        for entry in read_entries(_BUILT_IN_FILE, self.problems):
+            self.entries[entry.keys.name] = [entry]
         self.entries |= {name: [] for name in OWN_RULES}
         self.built_in = list(self.entries)
         for files in layers:
@@ -79,7 +80,7 @@ class _Loader:
                     continue
                 layer[key].append(entry)
                 self._add(key, entry)
-                if len(self.entries) > MAX_RULES:
+                if len(self.entries) - len(self.built_in) > MAX_RULES:
                     cause = f"There are more rules than the limit of {MAX_RULES:,}."
                     raise InputError(entry.problem(("name",), cause, "One rule can judge many queues."))
 

@@ -112,6 +112,8 @@ class _Parser:
         if right.kind == "amount":
             self._refuse_stray_unit(right)
             _check_amount(left.text, right)
+            if unit_of(left.text) == "ratio" and (sign.text, right.text) == (">", "1"):
+                raise ConditionError(f"{left.text} is never above 1 (100%)", "Did you mean 1%?", right.offset)
             return Comparison(left.text, sign.text, right.value)
         if unit_of(left.text) != unit_of(right.text):
             kinds = [_KINDS[unit_of(each.text)] for each in (left, right)]
@@ -121,6 +123,9 @@ class _Parser:
 
     def _refuse_stray_unit(self, amount: Token) -> None:
         after = self._tokens[-1]
+        if after.text == "for":
+            mend = "Write it on a line of its own, like `for: 10m`."
+            raise ConditionError("`for` is a key of the rule, not part of its condition", mend, after.offset)
         if amount.unit is None and after.kind == "name" and after.text not in measures_of(self._subject):
             raise not_a_unit(after.text, after.offset)
 
@@ -158,7 +163,7 @@ def _not_a_measure(name: str, subject: Subject) -> tuple[str, str]:
     if name in ("queue", "event", "sn_instance"):
         return f"{name} is a label, not a measure", f"Choose by name with match: {{{name}: ...}}."
     known = measures_of(subject)
-    if meant := nearest(name, known):
+    if meant := next((each for each in known if each.startswith(f"{name}_")), None) or nearest(name, known):
         mend = f"Did you mean `{meant}`?"
     elif subject == "table":
         mend = "A table rule has count, oldest, min(field), max(field), avg(field) and sum(field)."
@@ -179,6 +184,9 @@ def _check_amount(name: str, amount: Token) -> None:
     elif unit == "seconds" and amount.unit is None and amount.value != 0:
         cause = f"{name} is a duration, so {amount.text} needs a unit"
         mend = f"Write {amount.text}s, {amount.text}m or {amount.text}h."
+    elif unit == "count" and "(" not in name and re.fullmatch(r"[1-9][0-9]{0,2}\.[0-9]{3}", amount.text):
+        cause = f"{name} is a whole number, and a point does not mark thousands"
+        mend = f"Did you mean {amount.text.replace('.', '')}?"
     elif unit == "ratio" and amount.value > 1:
         cause = f"{name} is a ratio, and never above 1 (100%)"
         mend = f"Did you mean {amount.text}%?" if amount.unit is None and amount.value <= 100 else mend

@@ -4,16 +4,20 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from monitor.config.settings import Settings
+from monitor.files.document import KeyPath
 from monitor.globs import matches
 from monitor.problems import Problem, choose
 from monitor.rules.building import Draft
 from monitor.rules.rule import Rule
+from monitor.rules.selection import Selector
 from monitor.snapshot import Snapshot
 from monitor.units import format_duration
 
 
 def connect(rule: Rule, draft: Draft, settings: Settings) -> Rule:
     """The rule with its channels spelt as the configuration spells them."""
+    if not (settings.instances or settings.channels):  # rules on their own, as in their author's repository
+        return rule
     if rule.watch_list and not any(channel.type == "email" for channel in settings.channels.values()):
         cause = "`watch_list` needs an email channel, and the configuration has none."
         draft.refuse(("watch_list",), cause, "Add a channel with `type: email`.", on_key=True)
@@ -32,10 +36,16 @@ def connect(rule: Rule, draft: Draft, settings: Settings) -> Rule:
 
 def cautions(rule: Rule, draft: Draft, settings: Settings) -> Iterator[Problem]:
     match = rule.selection.match
-    for index, glob in enumerate(match.sn_instance if settings.instances else ()):
-        if not any(matches(glob, name) for name in settings.instances):
-            cause = f"`{glob}` matches no instance of the configuration."
-            yield draft.problem(("match", "sn_instance", index), cause, choose(glob, settings.instances))
+    selectors: dict[KeyPath, Selector] = {("match",): match}
+    selectors |= {("exclude", index): each for index, each in enumerate(rule.selection.exclude)}
+    for at, selector in selectors.items() if settings.instances else ():
+        for index, glob in enumerate(selector.sn_instance):
+            if not any(matches(glob, name) for name in settings.instances):
+                cause = f"`{glob}` matches no instance of the configuration."
+                yield draft.problem((*at, "sn_instance", index), cause, choose(glob, settings.instances))
+    for name in (name for name, value in rule.labels.items() if "{{" in value):
+        cause = "A label is sent as it is written: it is not a template."
+        yield draft.problem(("labels", name), cause, "Put what changes in `summary`.")
     if rule.kind != "measure":
         return
     nothing = Snapshot(time=0, window=settings.window).roll_up([], [])

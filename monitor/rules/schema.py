@@ -25,7 +25,14 @@ def _line(text: str) -> str:
 
 def _glob(text: str) -> str:
     # Names on the platform may be in any script, but a full-width star or letter is a slip of the keyboard.
-    return re.sub("[\uff01-\uff5e]+", lambda found: narrow(found[0]), _line(text))
+    glob = re.sub("[\uff01-\uff5e]+", lambda found: narrow(found[0]), _line(text))
+    # Each of these would make a rule that loads and never matches.
+    if re.search("[\u2018\u2019\u201c\u201d]", glob):
+        raise FieldError("holds a curly quote, which YAML reads as text", "Use straight quotes.")
+    if re.search(r"^[!^]|\$$|\[\^|[\\|%]", glob):
+        mend = "Write * for any text and ? for one character. List alternatives, and negate with `exclude`."
+        raise FieldError("is a glob, not a regular expression or a LIKE pattern", mend)
+    return glob
 
 
 def _column(text: str) -> str:
@@ -68,8 +75,8 @@ class RuleEntry(Section):
     """A new rule, or changes to a built-in one."""
 
     name: Line = Field(description="With a built-in rule's name, only the keys that are given change.")
-    enabled: Flag = True
-    severity: SeverityName = "warning"
+    enabled: Flag = Field(True, description="False turns the rule off.")
+    severity: SeverityName = Field("warning", description="Channels can be limited by it.")
 
     by: Listed[Column] | None = Field(None, description="[queue], [queue, event], [event], [], or fields.")
     match: SelectorEntry = SelectorEntry()
@@ -82,7 +89,7 @@ class RuleEntry(Section):
     table: Column | None = Field(None, description="Makes it a table rule, which counts rows of this table.")
     query: str = Field("", description="An encoded query, as copied from a list's filter.")
     within: Period | None = Field(None, description="Counts only rows whose time_field is this recent.")
-    time_field: Column = "sys_created_on"
+    time_field: Column = Field("sys_created_on", description="The time that `within` and `oldest` go by.")
 
     notify: Listed[Line] | None = Field(None, description="Channels. Default: all of them.")
     watch_list: Listed[Address] = Field((), description="Who else is mailed.")
@@ -91,7 +98,7 @@ class RuleEntry(Section):
     )
     labels: dict[LabelName, Line] = Field({}, description="Added to each alert, for receivers and silences.")
     summary: str | None = Field(None, description="One line of Jinja2.")
-    runbook_url: WebAddress | None = None
+    runbook_url: WebAddress | None = Field(None, description="A link in each notice.")
 
 
 class RuleFile(Section):

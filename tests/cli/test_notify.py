@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 from monitor.cli.notify import app
 from monitor.problems import InputError
 from monitor.simulator import Instance, serve
+from tests.support.cli import cli
 from tests.support.receivers import Mailbox, Receiver
 from tests.support.simulator import PASSWORD, USERNAME, ManualClock
 
@@ -63,6 +64,25 @@ def test_a_failing_channel_gives_status_1_and_stops_no_other(run):
     assert (result.exit_code, len(mailbox.mails)) == (1, 1)
     assert "chat: firing notice failed" in result.stdout
     assert "no_service" in result.stdout
+
+
+def test_a_secret_that_is_out_of_reach_stops_only_the_test_that_needs_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    instance = Instance(ManualClock())
+    with Receiver() as hook, serve(instance) as server:
+        channels = {
+            "chat": {"type": "slack", "url": hook.url},
+            "hook": {"type": "webhook", "url": hook.url, "secret_file": "gone"},
+            "desk": {"type": "servicenow"},
+        }
+        config = {"instances": {"prod": server.url}, "channels": channels}
+        (tmp_path / "monitor.yaml").write_text(json.dumps(config))
+        assert cli("notify", "preview", *channels).status == 0
+        results = [cli("notify", "test", name) for name in channels]
+    assert [result.status for result in results] == [0, 2, 2]
+    assert "gone. The file does not exist" in results[1].err
+    assert "`instances.prod.auth.password` is missing" in results[2].err
+    assert (len(hook.attempts), instance.request_count) == (1, 0)
 
 
 def test_a_headers_value_can_come_from_a_file(run, tmp_path):

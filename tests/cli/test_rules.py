@@ -51,10 +51,28 @@ def test_lint_passes(files):
 
 def test_lint_needs_no_configuration_and_warns():
     Path("monitor.yaml").unlink()
-    Path("new.yaml").write_text("rules: {name: new, when: idle_for > 1h}")
+    Path("new.yaml").write_text("rules: {name: new, when: idle_for > 1h, notify: ops, watch_list: a@x.jp}")
     result = run("lint", "new.yaml")
     assert (result.exit_code, result.stdout) == (0, "8 rules, no errors, 1 warning.\n")
     assert result.stderr.startswith("Warning: new.yaml:1:")
+
+
+def test_lint_takes_the_configuration_as_a_file_and_shows_its_warnings():
+    Path("monitor.yaml").write_text("interval: 5s\n")
+    result = run("lint", "monitor.yaml")
+    assert result.stdout == "7 rules, no errors, 1 warning.\n"
+    assert "`interval` is 5s" in result.stderr
+
+
+def test_lint_goes_on_to_the_rules_when_the_configuration_is_broken():
+    Path("monitor.yaml").write_text("intervl: 5m\n")
+    Path("rules.d/new.yaml").write_text("rules: {name: new}")
+    assert "has no `when`" in refusal("lint")
+
+
+def test_lint_says_that_rules_in_a_test_file_are_not_in_force():
+    Path("rules.d/smoke_test.yaml").write_text(MINE)
+    assert "not in force" in refusal("lint")
 
 
 def test_lint_shows_the_line_a_caret_and_the_mend():

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from monitor.config.load import load_settings
+from monitor.problems import InputError
 
 PROD = "instances:\n  EU-prod:\n    url: acme\n    auth: {username: u, password: p}\n"
 FROM_FILE = PROD.replace("password: p", "password_file: pw")
@@ -34,7 +35,45 @@ def test_no_instance_points_the_way(refusal, tmp_path):
 
 def test_commands_that_read_no_instance_need_no_secret(refusal):
     assert "pw. The file does not exist" in refusal(FROM_FILE + MAIL)
-    assert list(load_settings(None, need_instances=False).channels) == ["ops"]
+    settings = load_settings(None, need_instances=False)
+    assert (list(settings.instances), list(settings.channels)) == (["EU-prod"], ["ops"])
+    assert "pw. The file does not exist" in settings.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "instance", ["acme", "{url: acme, auth: {client_id: c, username: u}}", "{url: a, auth: {type: API key}}"]
+)
+def test_a_login_that_is_kept_elsewhere_leaves_the_instance_known(instance):
+    Path("monitor.yaml").write_text(f"instances: {{prod: {instance}, blank: {{auth: }}}}")
+    settings = load_settings(None, need_instances=False)
+    assert (list(settings.instances), settings.warnings) == (["prod"], ())
+    assert {at[:3] for at in settings.origin.unread} == {("instances", "prod", "auth")}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (FROM_FILE.replace("acme", "http://acme.example"), "plain http"),
+        (FROM_FILE.replace("url", "urll"), "Did you mean `url`"),
+        ("instances: {prod: {url: acme, username: u}}", "Unknown key `username`"),
+        (FROM_FILE + MAIL.replace("eu_prod", "dev"), "not an instance"),
+        (PROD + "database_file: gone", "does not exist"),
+    ],
+)
+def test_an_absent_secret_hides_no_mistake(text, message):
+    Path("monitor.yaml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        load_settings(None, need_instances=False)
+
+
+@pytest.mark.parametrize("typed", [r"a\\b", "ends\\", r"a\tb #c"])
+def test_single_quotes_in_dotenv_keep_backslashes(load, typed):
+    Path(".env").write_text(f"SYSEVENT_PASSWORD='{typed}' # ours\nSYSEVENT_INTERVAL='5m'\n")
+    assert password(load(PROD)) == typed
+
+
+def test_port_465_means_implicit_tls(load):
+    assert load(PROD + MAIL.replace("host: h", "host: h, port: 465")).channels["ops"].tls == "implicit"
 
 
 def test_layers_and_paths(load, tmp_path):
@@ -135,6 +174,8 @@ def test_a_broken_dotenv_line_is_placed(refusal, line):
         ("intervl: 5m", "monitor.yaml:5: Unknown key `intervl`.\n  Did you mean `interval`?"),
         ("interval: 500ms", "at least 1s"),
         ("interval: 1h\nwindow: 5m", ":6: `window` is shorter than `interval`"),
+        ("retention: {alerts: 6M}", "months or minutes"),
+        ("rules: [{name: a, when: late > 1}]", "to a file in rules.d"),
         ("rules: [gone]", "does not exist"),
         ("templates: monitor.yaml", "not a folder"),
         ("sources: [x]", "Unknown key"),
@@ -158,6 +199,8 @@ def test_a_wrong_file_is_explained(refusal, more, message):
         PROD.replace("password: p", "password_file: hunter2"),
         PROD.replace("password: p", "pasword: hunter2"),
         PROD.replace("acme", "https://u:hunter2@acme.service-now.com"),
+        PROD + "channels: {a: {type: webhook, url: 'http://x', headers: {Authorization: a,hunter2}}}",
+        PROD + "channels: {a: {type: webhook, url: 'http://x', headers: {Authorization:Bearer hunter2}}}",
         PROD + "database: mysql://u:hunter2@db/x",
     ],
 )

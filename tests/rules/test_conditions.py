@@ -59,7 +59,7 @@ def test_not_binds_before_and_before_or():
         ("backlog > ^1.000,5", "not a clear number"),
         ("backlog > ^" + "9" * 400, "not a clear number"),
         ("backlog > 5^k", "not a unit"),
-        ("oldest_wait > 5^分", "not a unit"),
+        ("oldest_wait > 5^年", "not a unit"),
         ("oldest_wait > 5 ^minuts", "not a unit"),
         ("oldest_wait > 1h^30", "lacks a unit"),
         ("oldest_wait > 1h ^-5m", "not a clear number"),

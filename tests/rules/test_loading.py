@@ -83,6 +83,14 @@ def test_a_built_in_summary_is_dropped_once_it_would_mislead(tmp_path, change, k
         ("name: r, when: late > 1, summary: 'the event {{ ^event }}'", "Add `event` to `by`"),
         ("name: r, when: late > 1, summary: '{{ late | ^nmber }}'", "No filter named"),
         ("name: r, when: late > 1, summary: '^{{ queue * 5000 }}'", "longer than 1,000"),
+        ("name: r, when: late > 1, match: {event: ^\u201ca.*\u201d}", "curly quote"),
+        ("name: r, when: late > 1, match: {event: ^a|b}", "not a regular expression"),
+        ("name: r, when: late > 1, match: {event: [a, ^incident.%]}", "not a regular expression"),
+        ("name: r, when: late > 1, exclude: {queue: ^a\\..*}", "not a regular expression"),
+        ("name: r, when: backlog > ^1.000", "Did you mean 1000?"),
+        ("name: r, when: error_ratio > ^1", "Did you mean 1%?"),
+        ("name: r, when: late > 1 ^for 5m", "a key of the rule"),
+        ("name: r, when: ^oldest wait > 5m", "Did you mean `oldest_wait`?"),
         ("name: r, when: late > 1, ^within: 1h", "belongs to a table rule"),
         ("name: r, table: ^ECC Queue, when: count > 1", "not a table's"),
         ("name: r, table: t, when: count > 1, by: [^severity]", "sets itself"),
@@ -186,6 +194,8 @@ def test_the_digest_follows_content_and_not_path_or_process(tmp_path):
     [
         ("match: {event: a}, when: created == 0", "use `by: []`"),
         ("when: idle_for > 15m", "never true"),
+        ("when: late > 1, exclude: {sn_instance: prd}", "Did you mean `prod`?"),
+        ("when: late > 1, labels: {team: '{{ queue }}'}", "not a template"),
         ("when: late > 1, match: {sn_instance: prd}", "Did you mean `prod`?"),
     ],
 )
@@ -196,8 +206,9 @@ def test_what_is_probably_not_meant_is_a_caution(tmp_path, keys, said):
 
 
 def test_too_many_rules_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(loading, "MAX_RULES", 8)
-    with pytest.raises(InputError, match="more rules than the limit of 8"):
+    monkeypatch.setattr(loading, "MAX_RULES", 1)
+    assert rules_from(tmp_path, "name: a, when: late > 1").get("a")
+    with pytest.raises(InputError, match="more rules than the limit of 1"):
         rules_from(tmp_path, "name: a, when: late > 1", "name: b, when: late > 1")
 
 
@@ -222,3 +233,15 @@ def test_pasted_text_loses_its_invisible_spaces_but_keeps_its_emoji(tmp_path):
     entry = f"name: r, when: late > 1, match: {{queue: mail\u200b}}, labels: {{team: {team}}}"
     rule = rules_from(tmp_path, entry).get("r")
     assert (rule.selection.match.queue, rule.labels) == (("mail",), {"team": team})
+
+
+def test_durations_may_be_written_in_japanese(tmp_path):
+    rule = rules_from(tmp_path, "name: r, when: oldest_wait > 1時間30分, for: ５分").get("r")
+    assert (rule.when.root.other, rule.pending_for) == (5400, 300)
+
+
+def test_a_configuration_among_the_rules_is_not_quoted(tmp_path):
+    (tmp_path / "monitor.yaml").write_text("instances: {prod: {auth: {password: hunter2}}}")
+    with pytest.raises(InputError, match="This is a configuration") as caught:
+        load_rules(Settings(rules=[tmp_path]))
+    assert "hunter2" not in str(caught.value)
