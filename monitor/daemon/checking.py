@@ -14,7 +14,7 @@ from monitor.store import checks
 from monitor.store.checks import Check, Progress
 from monitor.store.errors import StoreError
 from monitor.store.leases import CLOCK_SKEW, Leases
-from monitor.store.memory import InstanceMemory
+from monitor.store.memory import DraftMemory
 
 log = logging.getLogger(__name__)
 
@@ -76,9 +76,10 @@ class Checker:
 
     def _read(self, setup: Setup, client: Client, instance: str, slot: Timestamp) -> Reading:
         runtime, settings = self._runtime, setup.settings
+        with runtime.database.reading() as connection:
+            memory = DraftMemory(connection, instance)
         began = time.monotonic()
         try:
-            memory = InstanceMemory(runtime.database, instance)
             snapshot = read_snapshot(client, memory, settings, runtime.clock, setup.rules.questions(instance))
         except StoreError as error:
             failure = Failure("bad_reply", f"The monitor's database failed during the check: {error}.")
@@ -92,7 +93,7 @@ class Checker:
             snapshot = failed_snapshot(runtime.clock(), settings.window, failure)
         runtime.vitals.count("checks", instance)
         runtime.vitals.count("requests", instance, snapshot.requests)
-        return Reading(instance, slot, setup, snapshot, runtime.clock(), time.monotonic() - began)
+        return Reading(instance, slot, setup, snapshot, memory, runtime.clock(), time.monotonic() - began)
 
 
 def _is_mendable(last: Check | None) -> bool:

@@ -18,6 +18,7 @@ from monitor.snapshot import FailureKind, Snapshot
 from monitor.store import alerts, checks, memory, outbox, silences
 from monitor.store.checks import Check, RuleState
 from monitor.store.leases import Leases
+from monitor.store.memory import DraftMemory
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,7 @@ class Reading:
     slot: Timestamp
     setup: Setup  # whose questions were asked, and whose rules can therefore be judged
     snapshot: Snapshot
+    learned: DraftMemory
     ended_at: Timestamp
     duration: Seconds
 
@@ -78,6 +80,7 @@ def record(
     with runtime.database.writing() as connection:
         leases.verify(connection, lease_of(instance))
         checks.save(connection, check, states, reading.snapshot)
+        reading.learned.save(connection)
         after = _save_alerts(connection, setup, before, judgement.alerts, slot, now)
 
     runtime.vitals.count("rule_errors", instance, len(check.broken_rules))
