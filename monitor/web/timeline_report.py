@@ -20,7 +20,6 @@ class Rank(NamedTuple):
     name: str
     events: int
     errors: int
-    unfinished: int
     busy_time: Seconds
     share: float
     longest: Seconds
@@ -63,7 +62,6 @@ class Report:
                 name=name,
                 events=len(events),
                 errors=sum(event.state == "error" for event in events),
-                unfinished=sum(not event.finished for event in events),
                 busy_time=(busy := sum(map(_duration, events))),
                 share=busy / whole if whole else 0,
                 longest=max(map(_duration, events)),

@@ -15,6 +15,7 @@
     const end = open ? Math.max(start, Math.min(data.readAt, data.range[1])) : start + Math.max(duration ?? 0, 0);
     return { id, name, lane, start, end, duration, delay, open, failed: state === "error" };
   });
+  events.sort((a, b) => a.start - b.start || a.end - b.end);
   const { lanes, height: lanesHeight } = arrange();
   const plotHeight = lanesHeight + GAP + DELAY_HEIGHT;
   let range = data.range, width, delayAxis, visible;
@@ -36,8 +37,8 @@
       const row = Math.max(room / Math.max(lane.ends.length, 1), 9);
       const [first, claims] = [top + LABEL + 4, top + LABEL + 4 + row * lane.ends.length];
       for (const event of lane.events) {
-        event.top = event.open ? claims + 2 : first + event.row * row;
-        event.bottom = event.open ? claims + 7 : event.top + row - 1;
+        event.top = event.open ? claims + 4 : first + event.row * row;
+        event.bottom = event.open ? claims + 8 : event.top + row - 1;
       }
       lane.top = top;
       top = claims + (lane.events.some((event) => event.open) ? 14 : 6);
@@ -50,8 +51,8 @@
   const yOf = (delay) => plotHeight - (DELAY_HEIGHT * (delay - delayAxis.range[0])) / (delayAxis.range[1] - delayAxis.range[0]);
   const seriesOf = (place) => `series-${place < COLOURS ? place : "rest"}`;
   const toneOf = (event) => (event.failed ? "error" : seriesOf(event[colouring.value]));
-  // Errors are painted last, so that nothing hides one.
-  const TONES = [...Array(COLOURS + 1).keys()].map(seriesOf).concat("error");
+  // In the order of painting, so that nothing hides the heaviest event or an error.
+  const TONES = [...Array(COLOURS + 1).keys()].map(seriesOf).reverse().concat("error");
 
   function outline(event) {
     const pixel = perPixel();
@@ -61,13 +62,11 @@
     return `M${start.toFixed(4)},${event.top}H${right.toFixed(4)}V${event.bottom}H${start.toFixed(4)}Z`;
   }
 
-  // One of those that would be drawn on the same spot.
-  function distinct(some, spotOf) {
-    return [...new Map(some.map((event) => [spotOf(event), event])).values()];
-  }
-
+  // Of those that would fall on the same spot, one is drawn.
   function marks(some, x, y, yaxis, marker) {
-    const apart = distinct(some, (event) => `${Math.round(xOf(x(event)) / 3)} ${Math.round((yaxis === "y" ? yOf(y(event)) : y(event)) / 3)}`);
+    const down = (event) => (yaxis === "y" ? yOf(y(event)) : y(event));
+    const spotOf = (event) => `${Math.round(xOf(x(event)) / 3)} ${Math.round(down(event) / 3)}`;
+    const apart = [...new Map(some.map((event) => [spotOf(event), event])).values()];
     return { x: apart.map(x), y: apart.map(y), yaxis, mode: "markers", marker, cliponaxis: false };
   }
 
@@ -81,16 +80,14 @@
     const traces = [], shapes = [];
     for (const tone of TONES) {
       const ofTone = (event) => toneOf(event) === tone;
-      for (const open of [true, false]) {
-        const path = visible.filter((event) => event.open === open && ofTone(event)).map(outline).join("");
-        const look = { fillcolor: colour(tone), fillrule: "nonzero", opacity: open ? 0.55 : 1, line: { width: 0 } };
-        if (path) shapes.push({ type: "path", path, yref: "y2", layer: "between", ...look });
-      }
-      traces.push(marks(delayed.filter(ofTone), (event) => event.start, (event) => event.delay, "y", { color: colour(tone), size: 4.5 }));
+      const path = visible.filter(ofTone).map(outline).join("");
+      const look = { fillcolor: colour(tone), fillrule: "nonzero", line: { width: 0 } };
+      if (path) shapes.push({ type: "path", path, yref: "y2", layer: "between", ...look });
+      traces.push(marks(delayed.filter(ofTone), (event) => event.start, (event) => event.delay, "y", { color: colour(tone), size: events.length > 2000 ? 4 : 5.5 }));
     }
     const edge = { color: colour("card"), width: 1 };
     traces.push(
-      marks(visible.filter((event) => event.open), (event) => Math.min(event.end, range[1]), (event) => event.top + 2.5, "y2", { symbol: "triangle-right", size: 11, color: colour("soft") }),
+      marks(visible.filter((event) => event.open), (event) => Math.min(event.end, range[1]), (event) => event.top + 2, "y2", { symbol: "triangle-right", size: 11, color: colour("soft") }),
       marks(started.filter((event) => event.failed), (event) => event.start, (event) => event.top - 1, "y2", { symbol: "triangle-down", size: 10, color: colour("error"), line: edge }),
     );
 

@@ -1,0 +1,125 @@
+"""The records, an alert's page, silences and the rules."""
+
+import re
+
+import pytest
+
+from monitor.alerts.silences import covers
+from monitor.resources import RUNBOOKS
+from monitor.store import alerts, silences
+from monitor.web.rendering import runbook_of
+from tests.support import records
+from tests.support.simulator import NOW, event
+from tests.web.test_overview import charts
+from tests.web.watched import SLOW
+
+
+def store(watched, *made):
+    with watched.runtime.database.writing() as connection:
+        return [alerts.save(connection, alert) for alert in made]
+
+
+def in_force(watched):
+    with watched.runtime.database.reading() as connection:
+        return silences.ending_after(connection, watched.clock())
+
+
+def test_records_are_filtered_and_paged_with_the_open_ones_first(watched):
+    assert "No alert is on record" in watched.text("/alerts")
+    store(watched, records.alert("old", severity="critical"))
+    store(watched, *(records.alert(f"q{number}", state="resolved") for number in range(60)))
+
+    def listed(query):
+        return list(map(int, re.findall(r'href="/alerts/(\d+)"', watched.http.get(f"/alerts?{query}").text)))
+
+    assert listed("") + listed("page=2") == [1, *range(61, 1, -1)]
+    assert listed("page=99") == listed("page=2")
+    assert listed("severity=critical") == listed("state=open") == listed("queue=OLD") == [1]
+    assert 'href="/alerts?page=2&amp;state=resolved"' in watched.http.get("/alerts?state=resolved").text
+    assert "No alert matches" in watched.text("/alerts?rule=other")
+    assert "whole number" in watched.text("/alerts?page=-1", 400)
+
+
+def test_an_alert_shows_its_cause_measures_runbook_and_deliveries(watched):
+    watched.reload(channels={"hook": {"type": "webhook", "url": f"{watched.url}/secret-path"}})
+    watched.hold_up_the_queue()
+    watched.check()
+    path = f"/alerts/{watched.alert('queue_delayed').id}"
+    text = watched.text(path)
+    for shown in ("Cause: slow handler", "Oldest wait 6m 40s", "Read the outlook", "Waiting Firing, to hook"):
+        assert shown in text
+    assert "secret-path" not in text
+    assert charts(watched, path)["Backlog"][NOW] == 6
+
+
+def test_an_alerts_charts_are_of_its_own_group(watched):
+    watched.reload(
+        "name: some, match: {event: 'vendor.*'}, when: finished > 0",
+        "name: rows, table: sysevent, query: state=ready, by: [queue], when: count > 1",
+    )
+    watched.hold_up_the_queue()
+    watched.instance.insert("sysevent", [event(queue="other"), event(queue="other")])
+    watched.check()
+    assert charts(watched, f"/alerts/{watched.alert('some').id}")["Finished"][NOW] == 8
+    rows = watched.alert("rows")
+    assert charts(watched, f"/alerts/{rows.id}")["Count"][NOW] == rows.values["count"]
+    assert watched.alert("event_slow").labels["event"] == SLOW
+    assert charts(watched, f"/alerts/{watched.alert('event_slow').id}")["Longest processing time"][NOW] == 99
+
+    watched.reload("name: unrelated, when: backlog > 99999")
+    assert "there is no chart" in watched.text(f"/alerts/{rows.id}")
+
+
+def test_an_alert_with_no_measures_or_with_a_bad_link_has_a_page(watched):
+    [bare] = store(watched, records.alert(rule="../pages", labels={}, runbook_url="javascript:alert(1)"))
+    page = watched.http.get(f"/alerts/{bare.id}")
+    assert page.status_code == 200
+    assert 'href="javascript' not in page.text
+    assert runbook_of("../pages") is None
+    for missing in ("99", "0", "x", "9" * 5000):
+        assert "no such alert" in watched.text(f"/alerts/{missing}", 404)
+        assert watched.http.post(f"/alerts/{missing}/silence").status_code == 404
+
+
+@pytest.mark.parametrize("path", sorted(RUNBOOKS.glob("*.md")), ids=lambda path: path.stem)
+def test_runbooks_render_without_dead_links(path):
+    html = runbook_of(path.stem)
+    assert "<h3>" in html
+    assert all(link.startswith("http") for link in re.findall('href="([^"]*)"', html))
+
+
+def test_silencing_an_alert_covers_no_other(watched):
+    odd, other = store(watched, records.alert("flow*[0-9]?"), records.alert("flow_12"))
+    watched.http.post(f"/alerts/{odd.id}/silence", data={"duration": "8h", "comment": "<known>"})
+    [silence] = in_force(watched)
+    assert (covers(silence.matchers, odd), covers(silence.matchers, other)) == (True, False)
+    assert "Silenced until 2026-11-01 20:00 UTC . <known>" in watched.text(f"/alerts/{odd.id}")
+    for _ in range(2):
+        ended = watched.http.post(f"/silences/{silence.id}/end", data={"alert": odd.id})
+        assert ended.headers["Location"] == f"/alerts/{odd.id}"
+    assert in_force(watched) == []
+
+
+def test_silences_and_maintenance_windows_are_listed(held_up):
+    held_up.reload(maintenance=[{"name": "patching", "start": "11:00", "end": "13:00", "timezone": "UTC"}])
+    assert held_up.http.post("/silences", data={"queue": " def* ", "duration": "30m"}).status_code == 303
+    text = held_up.text("/silences")
+    assert "In force queue def* Silence 1 2026-11-01 12:00 UTC 2026-11-01 12:30 UTC 2 End" in text
+    assert "In force patching" in text
+
+
+@pytest.mark.parametrize(
+    ("form", "status"),
+    [({}, 400), ({"rule": "*", "duration": "ever"}, 400), ({"rule": "*", "comment": "x" * 20_000}, 413)],
+)
+def test_a_bad_silence_is_refused(watched, form, status):
+    assert watched.http.post("/silences", data=form).status_code == status
+    assert in_force(watched) == []
+
+
+def test_rules_show_their_last_value_and_health(held_up):
+    held_up.reload("name: fresh, when: backlog > 5", "name: event_errors, enabled: false")
+    text = held_up.text("/rules")
+    assert "1 firing prod Oldest wait 6m 40s" in text
+    assert "Not judged yet prod" in text
+    assert "Turned off: event_errors" in text

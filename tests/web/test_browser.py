@@ -1,0 +1,130 @@
+"""The pages in a real browser."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import chromium, tab, wait_for_charts
+from tests.support.simulator import NODES
+from tests.web.watched import FORMULA, MARKUP, SCRIPT, SLOW
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+def point_on_lane(page, lane, across):
+    """On the lane's bars, a share of the way across the plot."""
+    label = page.locator(".annotation-text", has_text=lane).bounding_box()
+    area = page.locator(".nsewdrag").first.bounding_box()
+    return area["x"] + across * area["width"], label["y"] + label["height"] + 15
+
+
+def test_from_an_alert_to_its_slow_handler_then_silence_and_reset(browser, held_up):
+    with tab(browser, timezone_id="Asia/Tokyo") as page:
+        page.goto(held_up.url)
+        wait_for_charts(page)
+        page.get_by_role("link", name="queue_delayed").click()
+        expect(page.locator("#record time").first).to_contain_text("21:00")
+        wait_for_charts(page)
+        page.get_by_role("link", name="Open the timeline").click()
+        page.wait_for_selector("#timeline.drawn")
+
+        expect(page.locator("#ranking bdi")).to_contain_text([SLOW, SCRIPT, FORMULA])
+        expect(page.locator(".annotation-text").first).to_have_text(MARKUP)
+        expect(page.locator(".xtick").first).to_contain_text("20:4")
+        page.mouse.move(*point_on_lane(page, MARKUP, 90 / 960))
+        expect(page.locator(".tip")).to_contain_text(SCRIPT)
+        page.mouse.move(*(on_bar := point_on_lane(page, NODES[0], 70 / 960)))
+        expect(page.locator(".tip")).to_contain_text(f"{SLOW}Ran for 1m 39s")
+        with page.context.expect_event("request") as opened:
+            page.mouse.click(*on_bar)
+        [first] = [
+            row for row in held_up.instance.rows("sysevent", name=SLOW) if row["sys_id"] in opened.value.url
+        ]
+        assert opened.value.url == f"{held_up.instance_url}/sysevent.do?sys_id={first['sys_id']}"
+
+        page.bring_to_front()
+        page.mouse.move(*on_bar)
+        page.mouse.down()
+        page.mouse.move(on_bar[0] + 60, on_bar[1], steps=4)
+        page.mouse.up()
+        expect(page.locator(".xtick").first).to_have_text(re.compile(r"20:4\d:\d\d"))
+        page.get_by_role("button", name="All").press("Enter")
+        expect(page.locator(".xtick").first).to_have_text("20:46")
+        page.get_by_label("Colour by").select_option("lane")
+        expect(page.locator("#timeline-legend bdi")).to_contain_text([MARKUP, *NODES, "Error", "Claimed"])
+
+        page.get_by_role("link", name="queue_delayed").click()
+        page.get_by_label("Why").fill("Vendor is down")
+        page.get_by_role("button", name="Silence", exact=True).click()
+        expect(page.locator("#quiet")).to_contain_text(re.compile("Silenced.*23:00.*Vendor is down"))
+        page.get_by_role("button", name="Reset").press("Enter")
+        expect(page.locator("#quiet")).to_contain_text("no more reminders")
+        page.get_by_role("link", name="Silences").click()
+        page.get_by_role("button", name="End").click()
+        expect(page.locator("#silences")).to_contain_text("No silence is in force")
+        assert page.faults == []
+    assert held_up.alert("queue_delayed").reset_at == held_up.clock()
+
+
+def test_a_period_is_typed_in_local_time_and_shared_in_utc(browser, held_up):
+    with tab(browser, timezone_id="America/New_York") as page:
+        page.goto(f"{held_up.url}/totals")
+        page.get_by_label("Period").select_option("")
+        page.locator("[name=since]").fill("2026-11-01T00:30")  # before the clocks go back
+        page.locator("[name=until]").fill("2026-11-01T07:00")
+        page.get_by_role("button", name="Count").click()
+        page.wait_for_url("**/totals?since=2026-11-01T04%3A30%3A00Z&until=2026-11-01T12%3A00%3A00Z")
+        expect(page.locator("[name=since]")).to_have_value("2026-11-01T00:30")
+        assert page.faults == []
+
+
+def test_an_open_tab_follows_the_state_and_says_when_it_cannot(browser, watched):
+    watched.check()
+    with tab(browser) as page:
+        page.goto(watched.url)
+        expect(page.locator("h1")).to_have_text("All clear")
+        page.get_by_label("Event").fill("half typed")
+        watched.clock.advance(3600)
+        page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+        expect(page.locator("h1")).to_have_text("The figures of prod are stale")
+        expect(page.get_by_label("Event")).to_have_value("half typed")
+        wait_for_charts(page)
+        assert page.faults == []
+        page.context.set_offline(True)
+        page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+        expect(page.get_by_role("alert")).to_contain_text("out of date")
+
+
+def test_no_page_is_wider_than_a_phone(browser, held_up):
+    held_up.http.post("/alerts/1/silence")
+    with tab(browser, width=360) as page:
+        for path in (
+            "/",
+            "/alerts",
+            "/alerts/1",
+            "/rules",
+            "/silences",
+            "/totals",
+            "/timeline?queue=default",
+        ):
+            page.goto(held_up.url + path)
+            wait_for_charts(page)
+            assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+        assert page.faults == []
+
+
+def test_without_javascript_an_alert_can_be_read_and_reset(browser, held_up):
+    with tab(browser, java_script_enabled=False) as page:
+        page.goto(f"{held_up.url}/alerts/{held_up.alert('queue_delayed').id}")
+        page.get_by_role("button", name="Reset").click()
+        expect(page.locator("#record")).to_contain_text("Reset2026-11-01 12:00 UTC")
+        page.get_by_role("link", name="Open the timeline").click()
+        page.get_by_role("button", name="Read events").click()
+        expect(page.locator("#ranking bdi").first).to_have_text(SLOW)

@@ -1,0 +1,164 @@
+"""The overview says that all is well only when it can see that."""
+
+import json
+import re
+from dataclasses import replace
+
+import pytest
+from sqlalchemy import update
+
+from monitor.store import outbox, tables
+from monitor.store.history import Sample
+from monitor.web.choices import Period
+from monitor.web.pages import overview
+from monitor.web.trends import MOST_POINTS, thin
+from tests.support.daemon import instance_at
+from tests.support.records import alert, notice
+from tests.support.simulator import NOW, event
+from tests.web.watched import SLOW, watching
+
+
+def verdict(watched):
+    return re.search(r'class="card verdict (\w+)"', watched.http.get("/").text)[1]
+
+
+def charts(watched, path="/"):
+    """By title, each series' values by time."""
+    found = map(json.loads, re.findall(r"data-trend='([^']*)'", watched.http.get(path).text))
+    return {s["title"]: dict(zip(c["times"], s["values"], strict=True)) for c in found for s in c["series"]}
+
+
+def assert_not_green(watched, why):
+    assert verdict(watched) == "unknown"
+    assert "badge ok" not in watched.http.get("/").text
+    for path in ("/", "/alerts", "/rules"):
+        assert why in watched.text(path)
+
+
+def test_green_needs_a_fresh_check(watched):
+    assert_not_green(watched, "prod has not been checked yet")
+    watched.check()
+    assert (verdict(watched), "All clear" in watched.text("/")) == ("ok", True)
+    watched.clock.advance(1801)
+    assert_not_green(watched, "The figures of prod are stale")
+    assert "badge ok" not in watched.http.get("/rules").text
+
+
+def test_a_failed_check_is_unknown_and_not_zero(watched):
+    watched.check()
+    watched.instance.faults.inject("bad_gateway", times=None)
+    watched.check(after=900)
+    assert_not_green(watched, "prod cannot be read")
+    assert "default Unknown unknown unknown unknown" in watched.text("/")
+
+
+def test_a_broken_rule_is_not_green(watched):
+    watched.reload("name: lost, table: no_such_table, when: count > 1", "name: rule_broken, severity: info")
+    watched.check()
+    assert_not_green(watched, "1 rule cannot be judged on prod")
+    assert "Broken prod" in watched.text("/rules")
+
+
+def test_one_unread_instance_spoils_the_verdict_and_is_the_one_charted(watched):
+    watched.check()
+    watched.reload(instances=dict.fromkeys(["prod", "test"], instance_at(watched.instance_url)))
+    assert verdict(watched) == "unknown"
+    assert "Trends test" in watched.text("/")
+    assert "Trends prod" in watched.text("/?instance=PROD")
+
+
+def test_the_monitors_own_troubles_are_shown(watched):
+    watched.check()
+    watched.runtime.vitals.reload_error = "rules.yaml:3: <wrong>"
+    assert verdict(watched) == "warning"
+    watched.runtime.vitals.note_fault("outbox", "The database failed: disk full")
+    with watched.runtime.database.writing() as connection:
+        outbox.enqueue(connection, [notice(alert(), created_at=NOW - 600), notice(alert(), channel="ops")])
+        outbox.record(connection, outbox.waiting(connection, "ops")[0], "refused", "550", NOW)
+    assert verdict(watched) == "critical"
+    for shown in ("rules.yaml:3: <wrong>", "disk full", "hook are not getting through", "not deliver to ops"):
+        assert shown in watched.text("/")
+        assert shown in watched.text("/rules")
+
+
+def test_a_store_failure_is_a_clear_page(held_up):
+    with held_up.runtime.database.writing() as connection:
+        connection.execute(update(tables.checks).values(record=b"\x01junk"))
+    for path in ("/", "/alerts", "/alerts/1", "/rules", "/silences", "/timeline", "/totals"):
+        assert "database does not answer" in held_up.text(path, 503)
+
+
+def test_what_is_wrong_comes_first_and_costs_the_instance_nothing(tmp_path, database_url):
+    with watching(tmp_path, database=database_url) as watched:
+        watched.hold_up_the_queue()
+        watched.check()
+        asked = watched.instance.request_count
+        text = watched.text("/")
+        assert (
+            text.index("2 alerts are firing")
+            < text.index(f"Cause: slow handler. {SLOW}")
+            < text.index("Trends")
+        )
+        assert "default Warning 5 1 6m 40s 30 1 2 2 Timeline" in text
+        assert f"By processing time per 15m {SLOW} 13m 12s" in text
+        assert "2 alerts" in watched.text("/alerts?queue=DEFAULT&state=open&period=5h")
+        assert watched.instance.request_count == asked
+        watched.instance.delete("sysevent", name=SLOW)
+        watched.instance.delete("sysevent", name="incident.updated")
+        assert "kept when an alert fired" in watched.text("/timeline?queue=default")
+
+
+def test_trends_have_gaps_where_a_check_failed_or_never_ran(watched):
+    watched.instance.insert("sysevent", [event("a"), event("b"), event("b", queue="other")])
+    watched.check()
+    watched.instance.faults.inject("bad_gateway", times=None)
+    watched.check(after=900)
+    watched.instance.faults.clear()
+    watched.check(after=1800)
+    for path, backlog in {"/": 3, "/?queue=other": 1, "/?event=B": 2, "/?event=b&queue=default": 1}.items():
+        values = charts(watched, path)["Backlog"]
+        assert [values[NOW + 900 * slot] for slot in range(4)] == [backlog, None, None, backlog]
+
+
+def test_thinning_keeps_the_worst_of_each_step():
+    period = Period(NOW - 30 * 86400, NOW)
+    samples = [Sample(NOW - 900 * slot, {"backlog": 5, "jobs": 2}) for slot in range(2880)]
+    samples[1234] = Sample(samples[1234].slot, {"backlog": 9000, "jobs": 0})
+    samples[99] = Sample(samples[99].slot, {"backlog": None, "jobs": None})
+    trend = thin(samples, ["backlog", "jobs"], period, 900, falling={"jobs"})
+    assert len(trend.times) <= MOST_POINTS + 1
+    assert (trend.peak("backlog"), 0 in trend.series["jobs"], len(trend.unread)) == (9000, True, 1)
+    assert thin([], ["backlog"], replace(period, since=NOW - 1), 900).peak("backlog") is None
+
+
+def test_a_history_too_large_to_unpack_says_what_it_covers_and_keeps_the_peak(watched, monkeypatch):
+    monkeypatch.setattr(overview, "_TOP_EVENTS_BUDGET", 1)
+    monkeypatch.setattr(overview, "_ONE_EVENT_BUDGET", 1)
+    for name, count in (("before", 1), ("flood", 50), ("after", 2)):
+        watched.instance.delete("sysevent", state="ready")
+        watched.instance.insert(
+            "sysevent", [event(name, created=watched.clock() + 899) for _ in range(count)]
+        )
+        watched.check(after=900)
+    assert "By backlog flood 50" in watched.text("/")
+    assert "Ranked on the 1 busiest of the period's 3 checks" in watched.text("/")
+    assert "reach back only to 2026-11-01 12:45 UTC" in watched.text("/?event=flood")
+
+
+@pytest.mark.parametrize(
+    ("query", "why"),
+    [
+        ("period=soon", "is not a duration"),
+        ("period=0", "from a second to ten years"),
+        ("since=yesterday", "is not a time"),
+        ("since=0001-01-01", "ten years away"),
+        ("since=1h&until=2h", "ends before it begins"),
+        ("instance=nope", "Choose from: prod"),
+        (f"event={'x' * 501}", "longer than 500"),
+        ("queue=%00", "is not text"),
+    ],
+)
+def test_a_bad_filter_is_explained(watched, query, why):
+    for path in ("/", "/timeline", "/totals"):
+        assert why in watched.text(f"{path}?{query}", 400)
+    assert watched.instance.request_count == 0
