@@ -23,7 +23,7 @@ def remember(connection: Connection, scope: str, key: str, value: Mapping[str, A
 
 
 class InstanceMemory:
-    """What is known of one instance, read and written at once: a login must be on record before it is tried."""
+    """What is known of one instance, written at once: a login must be on record before it is tried."""
 
     def __init__(self, database: Database, instance: str) -> None:
         self._database = database

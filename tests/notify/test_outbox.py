@@ -144,6 +144,32 @@ def test_a_dead_receiver_is_not_tried_with_every_notice_at_once(office):
     assert len(office.heard()) == 20
 
 
+def test_notices_that_keep_failing_do_not_hold_up_a_new_one(office):
+    for number in range(3):
+        office.owe(office.save(alert(f"queue{number}")))
+    office.hook.fail(500, times=6)
+    office.deliver()
+    office.owe(office.save(alert("new")))
+    office.deliver(after=1)
+    assert office.heard() == [("new", "firing")]
+
+
+def test_a_full_mailbox_does_not_end_the_round_for_the_others(office):
+    office.mailbox.refused = {"full@example.com": "452 4.2.2 Mailbox full"}
+    for number, name in enumerate(["full"] * 4 + ["good"]):
+        office.owe(office.save(alert(f"queue{number}")), channel="mail", recipients=(f"{name}@example.com",))
+    office.deliver("mail")
+    assert [mail.recipients for mail in office.mailbox.mails] == [["good@example.com"]]
+
+
+def test_a_clock_set_back_prolongs_no_wait(office):
+    office.owe(office.save(alert()))
+    office.hook.throttle(120)
+    office.deliver()
+    office.deliver(after=-86400)
+    assert office.heard() == [("default", "firing")]
+
+
 def test_after_an_outage_the_receiver_gets_the_end_and_no_stale_reminder(office):
     record = office.save(alert())
     office.owe(record, reason="reminder")

@@ -58,3 +58,21 @@ def test_a_restarted_daemon_takes_its_own_back_at_once(database, clock):
         assert not gets(other)
         restarted.take_back()
         assert gets(restarted)
+
+
+def test_taking_back_leaves_what_was_claimed_since_the_start(database, clock):
+    ours, other = Leases(database, clock, "first"), Leases(database, clock, "second")
+    with ours.claim("work"):
+        ours.take_back()
+        assert not gets(other)
+        ours.give_up()
+        assert gets(other)
+
+
+def test_a_dead_replicas_lease_does_not_last_longer_when_the_clock_is_set_back(database, clock):
+    other = Leases(database, clock, "second")
+    with Leases(database, clock, "first").claim("work"):
+        clock.advance(-30)
+        assert not gets(other)
+        clock.advance(-3600)
+        assert gets(other)

@@ -1,0 +1,195 @@
+"""Alerts from check to check: outages, quiet, reminders, reloads, evidence and retention."""
+
+from dataclasses import replace
+
+import pytest
+
+from monitor.alerts.silences import Silence
+from monitor.servicenow.reader import MOST_REQUESTS
+from monitor.store import alerts, evidence, outbox, silences
+from tests.support.daemon import instance_at
+from tests.support.simulator import NOW, event
+from tests.support.watch import PILED_UP, SLOT
+
+FIRING, RESOLVED = ("piled_up", "firing"), ("piled_up", "resolved")
+HOUR, DAY = 3600, 86400
+
+
+def write(watch, change, *arguments):
+    with watch.runtime.database.writing() as connection:
+        return change(connection, *arguments)
+
+
+def silence(watch, seconds):
+    quiet = Silence(matchers={"queue": ["def*"]}, starts_at=NOW, ends_at=NOW + seconds, comment="Upgrade")
+    write(watch, silences.add, quiet)
+
+
+def asks_for_evidence(request):
+    return "ORDERBYDESCprocessing_duration" in request.query
+
+
+@pytest.mark.parametrize("reply", ["bad_gateway", "hibernating"])
+def test_an_outage_is_one_alert_and_leaves_the_others_as_they_were(watch, reply):
+    watch.pile_up()
+    watch.turn()
+    [before] = watch.alerts()
+    watch.drain()
+    watch.break_down(reply)
+    for wait in (SLOT, 100, 100):
+        watch.turn(wait)
+    assert watch.heard() == [FIRING], "retries within one slot are not two slots"
+    for _ in range(4):
+        watch.turn(SLOT)
+    assert watch.heard() == [FIRING, ("instance_unreadable", "firing")]
+    assert watch.alerts()[0] == before
+
+    watch.instance.faults.clear()
+    watch.turn(SLOT)
+    assert sorted(watch.heard()[2:]) == [("instance_unreadable", "resolved"), RESOLVED]
+    assert [each.state for each in watch.alerts()] == ["resolved"] * 2
+
+
+def test_a_bug_in_the_read_raises_the_same_alert_as_an_outage(watch, monkeypatch):
+    monkeypatch.setattr("monitor.daemon.checking.read_snapshot", lambda *_: 1 / 0)
+    watch.turn()
+    watch.turn(SLOT)
+    assert watch.heard() == [("instance_unreadable", "firing")]
+
+
+def test_an_alert_that_outlasts_its_silence_is_then_announced_and_the_suppression_is_on_record(watch):
+    silence(watch, 2 * SLOT)
+    watch.pile_up()
+    watch.turn()
+    watch.turn(SLOT)
+    [alert] = watch.alerts()
+    assert (alert.state, watch.heard()) == ("firing", [])
+    watch.turn(SLOT)
+    assert watch.heard() == [FIRING]
+    assert watch.read(alerts.suppressions_of, alert.id) == [(NOW, "silence 1 (Upgrade)")]
+
+
+@pytest.mark.parametrize("told", [True, False])
+def test_under_a_silence_the_end_goes_to_those_who_heard_the_start(watch, told):
+    watch.pile_up()
+    if told:
+        watch.turn()
+    silence(watch, DAY)
+    watch.turn(SLOT)
+    watch.drain()
+    watch.turn(SLOT)
+    assert watch.heard() == [FIRING, RESOLVED] * told
+
+
+def test_a_maintenance_window_holds_notices_until_it_closes(watch):
+    watch.configure(
+        maintenance=[{"name": "patch", "start": "20:00", "end": "21:15", "timezone": "Asia/Tokyo"}]
+    )
+    watch.pile_up()
+    watch.turn()
+    assert (watch.alerts()[0].held, watch.heard()) == ("maintenance window (patch)", [])
+    watch.turn(SLOT)
+    assert watch.heard() == [FIRING]
+
+
+def test_reminders_come_until_a_reset_and_the_end_comes_all_the_same(watch):
+    watch.configure([PILED_UP | {"repeat": "1h", "by": []}])
+    watch.pile_up()
+    counts = []
+    for wait in (0, HOUR - SLOT, SLOT, SLOT):
+        watch.turn(wait)
+        counts.append(len(watch.heard()))
+    assert counts == [1, 1, 2, 2]
+    write(watch, alerts.reset, watch.alerts()[0].id, watch.clock())
+    watch.turn(2 * HOUR)
+    watch.drain()
+    watch.turn(SLOT)
+    assert watch.heard() == [FIRING, FIRING, RESOLVED]
+
+
+def test_a_long_outage_of_the_receiver_piles_up_no_reminders(watch):
+    watch.configure([PILED_UP | {"repeat": "1h", "by": []}])
+    watch.hook.stop()
+    watch.pile_up()
+    for _ in range(4):
+        watch.turn(HOUR)
+    watch.drain()
+    watch.turn(HOUR)
+    watch.hook.start()
+    watch.turn(SLOT)
+    assert watch.heard() == [FIRING, RESOLVED]
+
+
+def test_what_is_past_retention_is_forgotten_but_an_open_alert_is_not(watch):
+    watch.configure([PILED_UP | {"repeat": "30d"}], retention={"snapshots": "30m", "alerts": "1h"})
+    watch.pile_up("short")
+    watch.pile_up("long")
+    watch.turn()
+    [short] = [each for each in watch.alerts() if each.labels["queue"] == "short"]
+    watch.instance.delete("sysevent", queue="short")
+    for _ in range(5):
+        watch.turn(SLOT)
+    assert len(watch.alerts()) == 2
+    watch.turn(SLOT)
+    assert [each.labels["queue"] for each in watch.alerts()] == ["long"]
+    assert list(watch.slots()) == [4 * SLOT, 5 * SLOT, 6 * SLOT]
+    assert watch.read(evidence.kept_for, short.id) is None
+
+
+def test_the_alerts_of_a_removed_instance_end_with_that_reason(watch):
+    watch.pile_up()
+    watch.turn()
+    watch.drain()
+    watch.configure(instances={"other": instance_at(watch.url)})
+    watch.turn()
+    assert watch.heard() == [FIRING, RESOLVED]
+    assert watch.alerts()[0].resolution == "the instance was removed"
+
+
+@pytest.mark.parametrize("lacking", ["rule", "instance"])
+def test_a_replica_with_older_files_retires_nothing(watch, lacking):
+    watch.write(**{"rules": []} if lacking == "rule" else {"instances": {"other": instance_at(watch.url)}})
+    older = watch.replica("older")
+    watch.configure()
+    watch.pile_up()
+    watch.turn()
+    watch.turn(SLOT, crank=older)
+    assert watch.alerts()[0].state == "firing"
+    older.runtime.replace_setup(replace(older.runtime.setup))
+    older.upkeep.declare()  # now its files are the last loaded
+    watch.turn(SLOT, crank=older)
+    assert watch.alerts()[0].resolution == f"the {lacking} was removed"
+
+
+def test_a_replica_with_older_files_leaves_a_new_channels_notices_alone(watch):
+    watch.write(channels={})
+    older = watch.replica("older")
+    watch.configure()
+    watch.pile_up()
+    watch.crank.checker.check("prod")
+    watch.turn(crank=older)
+    assert [each.outcome for each in watch.read(outbox.attempts_of, 1)] == ["waiting"]
+
+
+def test_evidence_is_kept_once_for_each_alert_and_within_the_budget_of_a_check(watch):
+    queues = [f"queue{number}" for number in range(6)]
+    watch.turn()
+    watch.clock.advance(SLOT)
+    for queue in queues:
+        watch.pile_up(queue)
+        ran = event(f"{queue}.slow", state="processed", queue=queue, created=watch.clock() - 100, duration=9)
+        watch.instance.insert("sysevent", [ran])
+    assert max(watch.turn(wait) for wait in (0, SLOT, SLOT, SLOT)) == MOST_REQUESTS
+    kept = {each.labels["queue"]: watch.read(evidence.kept_for, each.id) for each in watch.alerts()}
+    assert {queue: [row.name for row in kept[queue]] for queue in kept} == {q: [f"{q}.slow"] for q in queues}
+    assert sum(map(asks_for_evidence, watch.instance.requests)) == len(queues)
+
+
+@pytest.mark.parametrize(("reply", "tries"), [("cancelled_500", 1), ("bad_gateway", 3)])
+def test_evidence_is_asked_for_again_only_after_a_passing_fault(watch, reply, tries):
+    watch.turn()
+    spoilt = watch.break_down(reply, when=asks_for_evidence)
+    watch.pile_up()
+    for _ in range(3):
+        watch.turn(SLOT)
+    assert (spoilt.hits, watch.heard()[0]) == (tries, FIRING)

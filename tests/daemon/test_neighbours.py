@@ -1,0 +1,99 @@
+"""The daemon beside real servers that are not always there."""
+
+import json
+import signal
+import subprocess
+import time
+from contextlib import contextmanager
+
+import httpx
+import pytest
+
+from monitor.simulator import Instance, serve
+from tests.support.daemon import Daemon, eventually, write_config
+from tests.support.postgres import Postgres
+from tests.support.programs import free_port, require
+from tests.support.receivers import Receiver
+from tests.support.simulator import add_healthy_jobs, event
+from tests.support.watch import SLOT
+
+
+@contextmanager
+def alertmanager(folder, port, hook):
+    """Gives a function that lists its firing alerts, or None while it does not answer."""
+    route = {"receiver": "hook", "group_wait": "0s", "group_interval": "200ms"}
+    receivers = [{"name": "hook", "webhook_configs": [{"url": hook.url}]}]
+    config = {"global": {"resolve_timeout": "1s"}, "route": route, "receivers": receivers}
+    (folder / "am.yml").write_text(json.dumps(config))
+    command = [require("prometheus-alertmanager"), "--config.file=am.yml", "--storage.path=data"]
+    command += [f"--web.listen-address=127.0.0.1:{port}", "--cluster.listen-address="]
+
+    def firing():
+        try:
+            return api.get("/api/v2/alerts").json()
+        except httpx.TransportError:
+            return None
+
+    with (
+        subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) as process,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as api,
+    ):
+        try:
+            eventually(lambda: firing() is not None)
+            yield firing
+        finally:
+            process.kill()
+
+
+def test_alertmanager_is_kept_firing_between_checks_and_across_its_restart_and_then_resolves(watch):
+    """The real loop. Its clock comes up to Alertmanager's from behind: an end in the future is no end."""
+    port, vitals = free_port(), watch.runtime.vitals
+    watch.clock.now = (time.time() // SLOT - 1) * SLOT
+    watch.configure(channels={"am": {"type": "alertmanager", "url": f"http://127.0.0.1:{port}"}})
+    watch.pile_up()
+    with Receiver() as paged, watch.running():
+        with alertmanager(watch.folder, port, paged) as firing:
+            [first] = eventually(firing)
+            paged.wait_for(1)
+            eventually(lambda: watch.clock.advance(1) and firing()[0]["endsAt"] > first["endsAt"])
+        with alertmanager(watch.folder, port, paged) as firing:
+            watch.clock.advance(60)
+            [again] = eventually(firing)
+            assert (again["labels"], again["startsAt"]) == (first["labels"], first["startsAt"])
+            assert vitals.total("checks", "prod") == 1
+            assert {post.json["status"] for post in paged.posts} == {"firing"}
+
+            eventually(lambda: len(paged.posts) > 1)
+            watch.drain()
+            watch.clock.now = time.time()
+            eventually(lambda: paged.posts[-1].json["status"] == "resolved")
+            assert firing() == []
+
+
+@pytest.fixture
+def url():
+    instance = Instance(time.time)
+    add_healthy_jobs(instance)
+    instance.insert("sysevent", [event(state="processed", created=time.time() - 5)])
+    with serve(instance) as server:
+        yield server.url
+
+
+def test_it_waits_for_postgresql_and_meanwhile_minds_its_signals(tmp_path, url):
+    with Postgres() as server:
+        config = write_config(tmp_path, url, database=server.new_database())
+        server.stop()
+        stopped, patient = Daemon(config).start(wait=False), Daemon(config).start(wait=False)
+        try:
+            eventually(lambda: all("Waiting for the database" in each.log for each in (stopped, patient)), 60)
+            patient.process.send_signal(signal.SIGHUP)
+            status = stopped.stop()
+        finally:
+            server.start()
+            stopped.kill()
+        try:
+            patient.wait_until_up()
+            eventually(lambda: patient.metrics()["sysevent_up", "prod"] and "Reloaded" in patient.log)
+        finally:
+            patient.kill()
+    assert (status, "Traceback" in stopped.log) == (0, False)

@@ -1,0 +1,215 @@
+"""The daemon's own trouble: a full disk, tasks that fail or hang, the alarm and the heartbeat."""
+
+import logging
+import threading
+
+import pytest
+from sqlalchemy import event as sqlalchemy_event
+from sqlalchemy.pool import Pool
+
+from monitor.daemon.self_watch import FaultAlarm, Heartbeat
+from monitor.daemon.tasks import Tasks
+from monitor.store.errors import StoreError
+from monitor.vitals import Vitals
+from tests.support.daemon import eventually, instance_at
+from tests.support.receivers import Receiver
+from tests.support.simulator import event
+from tests.support.watch import SLOT
+
+ALARM, ALL_CLEAR = ("monitor_failing", "firing"), ("monitor_failing", "resolved")
+
+
+def checks_made(watch):
+    return watch.runtime.vitals.total("checks", "prod")
+
+
+@pytest.fixture
+def disk():
+    """While `full` is set, SQLite may add no page, and fails as it does when the file system has no room."""
+    full = threading.Event()
+
+    def limit(connection, *_):
+        connection.execute(f"PRAGMA max_page_count = {1 if full.is_set() else 10**9}")
+
+    sqlalchemy_event.listen(Pool, "checkout", limit)
+    yield full
+    sqlalchemy_event.remove(Pool, "checkout", limit)
+
+
+def test_a_full_disk_is_reported_and_the_check_is_recorded_later_without_being_repeated(watch, disk, caplog):
+    watch.turn()
+    names = [f"{number**7:x}" for number in range(1000)]  # a snapshot that needs new pages
+    watch.instance.insert("sysevent", [event(name, created=watch.clock()) for name in names])
+    with watch.running():
+        disk.set()
+        watch.clock.advance(SLOT)
+        eventually(lambda: "database or disk is full" in watch.runtime.vitals.fault)
+        asked = watch.instance.request_count
+        eventually(lambda: watch.clock.advance(0.5) and watch.heard())
+        assert watch.heard() == [ALARM]
+        assert "disk is full" in watch.hook.posts[0].json["alerts"][0]["annotations"]["summary"]
+        assert (watch.instance.request_count, checks_made(watch)) == (asked, 2)
+
+        disk.clear()
+        eventually(lambda: len(watch.heard()) == 3)
+    assert sorted(watch.heard()[1:]) == [ALL_CLEAR, ("piled_up", "firing")]
+    assert (watch.slots(), checks_made(watch)) == ({0: True, SLOT: True}, 2)
+    assert caplog.text.count("disk is full") == 1
+
+
+def test_a_reload_retries_a_failed_check_only_if_it_could_have_mended_it(watch):
+    watch.break_down("api_acl")
+    with watch.running() as loop:
+        eventually(lambda: watch.slots())
+        for change, made in [({"rules": []}, 1), ({"instances": {"prod": instance_at(watch.url, "new")}}, 2)]:
+            watch.write(**change)
+            eventually(lambda old=watch.runtime.setup: watch.runtime.setup is not old)
+            loop.stopping.wait(0.5)
+            eventually(lambda made=made: checks_made(watch) == made)
+
+
+def test_files_that_changed_during_the_start_are_reloaded(watch):
+    with watch.running(lambda: 1 / 0, loaded_at=watch.config.stat().st_ctime - 1):
+        assert (
+            eventually(lambda: watch.runtime.vitals.reload_error) == "An internal error (ZeroDivisionError)"
+        )
+
+
+class TestTasks:
+    @pytest.fixture
+    def tasks(self, monkeypatch):
+        monkeypatch.setattr("monitor.daemon.tasks._REST_AFTER_STORE_FAULT", 0)
+        self.vitals = Vitals()
+        return Tasks(self.vitals, threading.Event())
+
+    def test_a_fault_stands_until_the_work_has_really_been_done(self, tasks):
+        def fail():
+            raise StoreError("no room")
+
+        faults = []
+        for work in (fail, lambda: False, lambda: None):
+            tasks.start("work", work)
+            tasks.wait()
+            faults.append(self.vitals.fault)
+        assert faults == ["The database failed: no room"] * 2 + [""]
+
+    def test_a_bug_is_a_fault_and_does_not_spin(self, tasks):
+        tasks.start("work", lambda: 1 / 0)
+        assert "ZeroDivisionError" in eventually(lambda: self.vitals.fault)
+        assert not tasks.start("work", lambda: None)
+
+    def test_work_that_does_not_end_is_trouble(self, tasks):
+        release = threading.Event()
+        tasks.start("patient", release.wait)
+        assert tasks.trouble() == ""
+        tasks.start("slots", release.wait, patience=0)
+        assert eventually(tasks.trouble) == "A task does not end (slots)"
+        release.set()
+        tasks.wait()
+        assert tasks.trouble() == ""
+
+
+def test_without_threads_the_loop_lives_on_but_is_not_healthy(watch, monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr("monitor.vitals.LOOP_PATIENCE", 1.5)
+    monkeypatch.setattr("monitor.daemon.tasks._REFUSAL_MEMORY", 0.5)
+    with watch.running():
+        eventually(lambda: watch.slots())
+        with monkeypatch.context() as limited:
+            limited.setattr(threading.Thread, "start", refuse)
+            eventually(lambda: not watch.runtime.vitals.is_alive)
+            assert "no more threads" in watch.runtime.vitals.fault
+        eventually(lambda: watch.runtime.vitals.is_alive and not watch.runtime.vitals.fault)
+
+
+class TestAlarm:
+    @pytest.fixture
+    def review(self, watch):
+        alarm = FaultAlarm(watch.runtime, watch.crank.dispatcher.send_unrecorded)
+
+        def review(after, *, failing=True):
+            watch.clock.advance(after)
+            vitals = watch.runtime.vitals
+            vitals.note_fault("work", "No room") if failing else vitals.clear_fault("work")
+            alarm.review()
+            return len(watch.hook.posts)
+
+        return review
+
+    def test_it_waits_two_minutes_and_then_reminds_every_four_hours(self, watch, review):
+        assert [review(0), review(119), review(1, failing=False)] == [0, 0, 0]
+        assert [review(wait) for wait in (1, 119, 1, 4 * 3600 - 1, 1)] == [0, 0, 1, 1, 2]
+        assert [review(1, failing=False), review(100, failing=False)] == [3, 3]
+        assert watch.heard() == [ALARM, ALARM, ALL_CLEAR]
+
+    def test_it_is_retried_in_order_under_the_same_id(self, watch, review):
+        watch.hook.fail(503, times=2)
+        assert [review(0), review(120), review(59), review(1, failing=False)] == [0, 0, 0, 0]
+        review(60, failing=False)
+        assert watch.heard() == [ALARM, ALL_CLEAR]
+        assert len({post.headers["webhook-id"] for post in watch.hook.attempts[:3]}) == 1
+
+    def test_its_end_closes_the_incident_that_it_opened(self, watch, review):
+        watch.configure(
+            channels={"pd": {"type": "pagerduty", "url": watch.hook.url, "routing_key": "k" * 32}}
+        )
+        assert [review(0), review(120), review(1, failing=False)] == [0, 1, 2]
+        trigger, resolve = (post.json for post in watch.hook.posts)
+        assert (resolve["event_action"], resolve["dedup_key"]) == ("resolve", trigger["dedup_key"])
+
+    def test_alertmanager_is_not_left_to_forget_it(self, watch, review):
+        watch.configure(channels={"am": {"type": "alertmanager", "url": watch.hook.url}})
+        assert [review(wait) for wait in (0, 120, 59, 1)] == [0, 1, 1, 2]
+
+
+class TestHeartbeat:
+    @pytest.fixture
+    def beat(self, watch):
+        heartbeat = Heartbeat(watch.runtime)
+
+        def beat(*instances, after=0):
+            watch.clock.advance(after)
+            for instance in instances:
+                watch.crank.checker.check(instance)
+                heartbeat.note_check()
+            heartbeat.beat()
+            return len(self.service.posts)
+
+        with Receiver() as self.service:
+            instances = dict.fromkeys(("one", "two"), instance_at(watch.url))
+            watch.configure(instances=instances, heartbeat_url=self.service.url)
+            yield beat
+
+    def test_one_ping_for_each_slot_that_every_instance_has_committed(self, beat):
+        assert [beat("one"), beat("two"), beat("two"), beat("one", after=SLOT), beat("two")] == [
+            0,
+            1,
+            1,
+            1,
+            2,
+        ]
+
+    def test_a_ping_that_failed_is_tried_again_in_a_minute(self, beat):
+        self.service.fail()
+        assert [beat("one", "two"), beat(after=59), beat(after=1)] == [0, 0, 1]
+
+    def test_no_ping_while_notices_cannot_go(self, watch, beat):
+        watch.runtime.vitals.note_fault("outbox", "An internal error")
+        assert beat("one", "two") == 0
+        watch.runtime.vitals.clear_fault("outbox")
+        assert beat() == 1
+
+
+def test_an_outage_of_alertmanager_is_logged_once_and_resending_goes_on(watch, caplog):
+    watch.configure(channels={"am": {"type": "alertmanager", "url": watch.hook.url}})
+    watch.pile_up()
+    watch.turn()
+    sent = len(watch.hook.posts)
+    watch.hook.fail(503, times=3)
+    with caplog.at_level(logging.WARNING):
+        for wait in (60, 30, 30, 60, 60):
+            watch.turn(wait)
+    assert (len(watch.hook.attempts), len(watch.hook.posts)) == (sent + 4, sent + 1)
+    assert caplog.text.count("Could not resend") == 1
