@@ -19,6 +19,7 @@ from jinja2.exceptions import SecurityError
 from jinja2.meta import find_undeclared_variables
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.utils import missing
 
 from monitor.clock import rfc3339
 from monitor.measures import format_value
@@ -70,7 +71,7 @@ def environment(
     made = _Sandbox(
         loader=loader,
         autoescape=html,
-        undefined=jinja2.StrictUndefined,
+        undefined=_Undefined,
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,  # what was checked at load is what runs
@@ -150,9 +151,10 @@ def _cause_of(error: Exception, known: Iterable[str]) -> tuple[str, str]:
         case TemplateError():
             return error.cause, error.mend
         case jinja2.UndefinedError():
-            missing = re.fullmatch(r"'(\w+)' is undefined", str(error))
-            meant = nearest(missing[1], known) if missing else None
-            return str(error), f"Did you mean `{meant}`?" if meant else ""
+            cause, _, mend = str(error).partition("\n")
+            variable = re.fullmatch(r"'(\w+)' is undefined", cause)
+            meant = nearest(variable[1], known) if variable else None
+            return cause, f"Did you mean `{meant}`?" if meant else mend
         case jinja2.TemplateNotFound():
             return f"there is no template '{error.name}'", ""
         case SecurityError():
@@ -200,6 +202,24 @@ def _formatted(function: Callable[..., Any]) -> Callable[..., Any]:
         return function(pattern, *args, **kwargs)
 
     return checked
+
+
+class _Undefined(jinja2.StrictUndefined):
+    """Jinja's own message for a missing field names a Python class. This one has a mend on a second line."""
+
+    __slots__ = ()
+
+    @property
+    def _undefined_message(self) -> str:
+        owner, name = self._undefined_obj, self._undefined_name
+        if self._undefined_hint or owner is missing or not isinstance(name, str):
+            return super()._undefined_message
+        if owner is None:
+            return f"{name!r} is asked of a value that is none\nTest that value first, with {{% if %}}."
+        fields = owner if isinstance(owner, Mapping) else [each for each in dir(owner) if each[0] != "_"]
+        if meant := nearest(name, map(str, fields)):
+            return f"there is no {name!r} here\nDid you mean `{meant}`?"
+        return f"there is no {name!r} here\nIf only some alerts have it, add `| default('')`."
 
 
 class _Generator(CodeGenerator):

@@ -1,5 +1,6 @@
 """What every channel offers the outbox."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -31,4 +32,9 @@ class Channel(Protocol):
         Raises `DeliveryError`, and nothing else, when it reached nobody.
         """
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        return  # by default nothing stays open between attempts
+
+
+def as_preview(data: object) -> str:
+    return json.dumps(data, indent=2, ensure_ascii=False)

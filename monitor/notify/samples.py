@@ -85,7 +85,8 @@ def table_rule(instance: str, now: Timestamp) -> Alert:
 
 def unreadable(instance: str, now: Timestamp) -> Alert:
     summary = f"{instance} cannot be read: the login was refused. Check the account's password."
-    return replace(_firing(instance, now, "instance_unreadable", summary), severity="critical")
+    alert = _firing(instance, now, "instance_unreadable", summary)
+    return replace(alert, severity="critical", condition="the check fails")
 
 
 def storm(first: Alert, size: int = 500) -> list[Alert]:

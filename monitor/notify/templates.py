@@ -1,8 +1,8 @@
 """The templates in force, and the texts that they make of one notice."""
 
 import dataclasses
+import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,16 +14,37 @@ from monitor import resources, sandbox
 from monitor.alerts.notice import Notice
 from monitor.config.channels import ServiceNowSettings, WebhookSettings
 from monitor.config.settings import Settings
-from monitor.files import read_text, read_yaml
+from monitor.files import read_text
+from monitor.files.document import Document
 from monitor.notify import json_template, samples
 from monitor.notify.view import AlertView, one_line, view_of
 from monitor.problems import InputError, Place, Problem, choose
 from monitor.sandbox import TemplateError
 
 _SUBJECT_LENGTH = 200
-_LEFTOVERS = ("~", ".bak", ".orig", ".swp", ".md")
+_LEFTOVERS = ("~", ".bak", ".orig", ".swp", ".md", "thumbs.db", "desktop.ini")
 
 Key: TypeAlias = tuple[str, ...]  # where a template stands in the configuration, below `channels`
+
+
+@dataclass(frozen=True)
+class Inline:
+    """A template that stands in the configuration."""
+
+    key: Key
+    source: str
+    configuration: Document
+
+    @cached_property
+    def template(self) -> jinja2.Template:
+        return (json_template.compile_json if self.key[1] == "body" else sandbox.compile_text)(self.source)
+
+    def problem(self, error: TemplateError) -> Problem:
+        path = ("channels", *self.key)
+        offset = sum(map(len, self.source.splitlines(keepends=True)[: (error.line or 1) - 1]))
+        return self.configuration.problem(
+            path, f"`{'.'.join(path)}`: {error.cause}", error.mend, offset=offset
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +52,7 @@ class Templates:
     built_in: jinja2.Environment
     custom: jinja2.Environment  # the built-ins, with the user's files in place of their namesakes
     paths: Mapping[str, Path]  # of those files, by name
-    inline: Mapping[Key, jinja2.Template]
+    inline: Mapping[Key, Inline]
     external_url: str | None
 
     def draft(self, notice: Notice) -> "Draft":
@@ -102,21 +123,14 @@ class Draft:
         if inline is None:
             return None
         try:
-            return render(inline, self._headed() | {"text": self.text})
+            return render(inline.template, self._headed() | {"text": self.text})
         except TemplateError as error:
-            self.problems.append(_in_setting(error, key))
+            self.problems.append(inline.problem(error))
             return None
 
 
 def load_templates(settings: Settings) -> Templates:
     """Read every template once and try it on samples, so that a mistake shows now and not in an incident."""
-    try:
-        return _load(settings)
-    except InputError as error:
-        raise InputError(*(_in_configuration(problem, settings) for problem in error.problems)) from None
-
-
-def _load(settings: Settings) -> Templates:
     built_in = {path.name: path.read_text("utf-8") for path in (resources.TEMPLATES / "notify").glob("*.j2")}
     paths = _find_overrides(settings.templates, sorted(built_in)) if settings.templates else {}
     overrides = {name: read_text(path) for name, path in paths.items()}
@@ -125,7 +139,7 @@ def _load(settings: Settings) -> Templates:
         built_in=shipped,
         custom=_environment(built_in | overrides) if overrides else shipped,
         paths=paths,
-        inline=dict(_inline_templates(settings)),
+        inline={key: Inline(key, source, settings.origin.document) for key, source in _inline(settings)},
         external_url=settings.external_url,
     )
     _try_on_samples(templates, settings)
@@ -165,27 +179,17 @@ def _find_overrides(folder: Path, names: list[str]) -> dict[str, Path]:
     return found
 
 
-def _inline_templates(settings: Settings) -> Iterator[tuple[Key, jinja2.Template]]:
+def _inline(settings: Settings) -> Iterator[tuple[Key, str]]:
     for name, channel in settings.channels.items():
         if isinstance(channel, WebhookSettings) and channel.body is not None:
-            yield _compiled((name, "body"), channel.body, json_template.compile_json)
+            yield (name, "body"), channel.body
         if isinstance(channel, ServiceNowSettings):
             for section, fields in (("fields", channel.fields), ("resolved_fields", channel.resolved_fields)):
-                for field, source in fields.items():
-                    yield _compiled((name, section, field), source, sandbox.compile_text)
-
-
-def _compiled(
-    key: Key, source: str, compiler: Callable[[str], jinja2.Template]
-) -> tuple[Key, jinja2.Template]:
-    try:
-        return key, compiler(source)
-    except TemplateError as error:
-        raise InputError(_in_setting(error, key)) from None
+                yield from (((name, section, field), source) for field, source in fields.items())
 
 
 def _try_on_samples(templates: Templates, settings: Settings) -> None:
-    found: dict[Place | None, Problem] = {}
+    found: dict[tuple[Place | None, str], Problem] = {}
     for number, (kind, notice) in enumerate(samples.every_kind().items()):
         draft = templates.draft(notice)
         _ = draft.text, draft.html, draft.about(draft.view.alerts[0])
@@ -193,7 +197,7 @@ def _try_on_samples(templates: Templates, settings: Settings) -> None:
             _ = draft.body(name), draft.fields(name, "resolved_fields" if draft.view.resolved else "fields")
         for problem in draft.problems:
             cause = f"{problem.cause} (in the notice of {kind})" if number else problem.cause
-            found.setdefault(problem.place, dataclasses.replace(problem, cause=cause))
+            found.setdefault((problem.place, problem.cause), dataclasses.replace(problem, cause=cause))
     if found:
         raise InputError(*found.values())
 
@@ -203,25 +207,6 @@ def _in_file(error: TemplateError, rendered: str, paths: Mapping[str, Path]) -> 
     return Problem(error.cause, error.mend, Place(str(paths.get(name, name)), error.line))
 
 
-def _in_setting(error: TemplateError, key: Key) -> Problem:
-    return Problem(error.cause, error.mend, Place(".".join(("channels", *key)), error.line))
-
-
-def _in_configuration(problem: Problem, settings: Settings) -> Problem:
-    """The settings do not know their lines, so the file is searched for the key of a faulty template."""
-    file = next((source for source in settings.sources if source.is_file()), None)
-    if not (file and problem.place and problem.place.source.startswith("channels.")):
-        return problem
-    cause = f"`{problem.place.source}`: {problem.cause}"
-    with suppress(InputError):  # the settings came from .env alone
-        for document in read_yaml(file, secret=True):
-            if isinstance(document.data, dict) and "channels" in document.data:
-                return document.problem(tuple(problem.place.source.split(".")), cause, problem.mend)
-    return problem
-
-
 def _tidy(text: str) -> str:
     """Without the runs of blank lines that skipped sections leave."""
-    while "\n\n\n" in text:
-        text = text.replace("\n\n\n", "\n\n")
-    return text
+    return re.sub(r"\n{3,}", "\n\n", text)

@@ -111,12 +111,16 @@ def view_of(notice: Notice, external_url: str | None) -> NoticeView:
         alerts=alerts,
         detailed=detailed,
         groups=_groups(rest),
-        alerts_url=_web_link(f"{external_url.rstrip('/')}/alerts") if external_url else "",
+        alerts_url=_web_link(f"{external_url}/alerts") if external_url else "",
     )
 
 
+def started_at(alert: Alert) -> Timestamp:
+    return alert.active_at if alert.fired_at is None else alert.fired_at
+
+
 def page_url(alert: Alert, external_url: str | None) -> str:
-    return f"{external_url.rstrip('/')}/alerts/{alert.id}" if external_url and alert.id else ""
+    return f"{external_url}/alerts/{alert.id}" if external_url and alert.id else ""
 
 
 def clip(text: str, limit: int) -> str:
@@ -141,7 +145,7 @@ def _web_link(url: str) -> str:
 
 def _alert_view(alert: Alert, now: Timestamp, external_url: str | None) -> AlertView:
     labels = {name: one_line(value) for name, value in alert.labels.items()}
-    started = alert.active_at if alert.fired_at is None else alert.fired_at
+    started = started_at(alert)
     cause = alert.diagnosis.cause
     link, runbook, page = map(_web_link, (alert.link, alert.runbook_url, page_url(alert, external_url)))
     links = {"Open in ServiceNow": link, "Runbook": runbook, f"Alert {alert.id}": page}
@@ -239,7 +243,18 @@ def _by_rule(alerts: Sequence[AlertView]) -> list[list[AlertView]]:
 def _pick_detailed(alerts: tuple[AlertView, ...]) -> tuple[AlertView, ...]:
     if len(alerts) <= _ALL_IN_FULL:
         return alerts
-    return tuple(group[0] for group in _by_rule(alerts)[:_IN_FULL_IN_A_STORM])
+    return tuple(_highest_first(group)[0] for group in _by_rule(alerts)[:_IN_FULL_IN_A_STORM])
+
+
+def _highest_first(members: list[AlertView]) -> list[AlertView]:
+    """By the figure that the first one fired on: its peak once they have resolved."""
+    lead = [row.name for row in members[0].figures[:1]]
+
+    def height(alert: AlertView) -> float:
+        figures = (row.peak if alert.resolved else row.value for row in alert.figures if row.name in lead)
+        return next(filter(None, figures), 0)  # an unknown one is false
+
+    return sorted(members, key=height, reverse=True)
 
 
 def _headline(alerts: Sequence[AlertView]) -> str:
@@ -264,7 +279,7 @@ def _groups(alerts: Sequence[AlertView]) -> tuple[Group, ...]:
         shared = {k: v for k, v in first.labels.items() if all(a.labels.get(k) == v for a in members)}
         lead = first.figures[0] if first.figures else None
         names = []
-        for alert in members:
+        for alert in _highest_first(members):
             own = (
                 " / ".join(_named({k: v for k, v in alert.labels.items() if k not in shared})) or alert.title
             )

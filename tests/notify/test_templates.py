@@ -1,5 +1,6 @@
 import pytest
 
+from monitor.config.load import load_settings
 from monitor.config.settings import Settings
 from monitor.notify import samples
 from monitor.notify.templates import load_templates
@@ -45,7 +46,9 @@ def test_an_unknown_name_gets_the_nearest(tmp_path):
         ("{% if resolved %}{{ nope }}{% endif %}", "a resolved alert"),
         ("{{ alert.labels.queue }}", "a table rule's alert"),
         ("{{ alert.cause.text }}", "an alert with no cause"),
-        ("{{ alert.values.backlogg }}", "backlogg"),
+        ("{{ alert.values.backlogg }}", "Did you mean `backlog`?"),
+        ("{{ alert.sumary }}", "there is no 'sumary' here\n  Did you mean `summary`?"),
+        ("{{ alert.labels.team }}", "default('')"),
         ("{{ alert.__class__.__name__ }}", "unsafe"),
     ],
 )
@@ -56,6 +59,21 @@ def test_a_mistake_shows_at_load_once_with_its_file_and_line(tmp_path, line, wor
     (problem,) = raised.value.problems
     assert str(problem.place) == f"{tmp_path / 'alert.txt.j2'}:2"
     assert words in str(problem)
+
+
+def test_every_mistake_in_the_configuration_s_templates_has_its_own_line(tmp_path):
+    (tmp_path / "monitor.yaml").write_text(
+        "channels:\n  a.b:\n    type: webhook\n    url: http://127.0.0.1:1\n"
+        '    body: |\n      {"a": 1,\n       "b": "{{ subjct }}"}\n'
+        "  desk:\n    type: servicenow\n    fields:\n      a: '{{ x'\n      b: '{% if'\n"
+    )
+    with pytest.raises(InputError) as raised:
+        load_templates(load_settings(tmp_path / "monitor.yaml", need_instances=False))
+    assert [problem.place.line for problem in raised.value.problems] == [7, 11, 12]
+
+
+def test_the_outlook_does_not_run_on_from_the_summary():
+    assert "delayed</p>" in load().draft(notice("firing", stalled(summary="delayed"))).html
 
 
 def test_an_empty_subject_is_refused(tmp_path):

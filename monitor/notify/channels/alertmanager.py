@@ -12,15 +12,16 @@ from monitor.alerts.alert import Alert
 from monitor.alerts.notice import Notice
 from monitor.clock import Clock, Seconds, Timestamp, rfc3339
 from monitor.config.channels import AlertmanagerSettings
-from monitor.notify.channel import DeliveryError, Receipt
+from monitor.notify.channel import Channel, DeliveryError, Receipt, as_preview
 from monitor.notify.channels import attempt
 from monitor.notify.channels.endpoint import Endpoint
 from monitor.notify.channels.prometheus_alert import annotations, ended_at, generator_url
+from monitor.notify.view import started_at
 
 _PATH = "/api/v2/alerts"
 
 
-class Alertmanager:
+class Alertmanager(Channel):
     def __init__(
         self, settings: AlertmanagerSettings, interval: Seconds, external_url: str | None, clock: Clock
     ) -> None:
@@ -52,13 +53,10 @@ class Alertmanager:
         return Receipt("; ".join([f"taken by {taken} of {len(self._replicas)}", *map(str, failures)]))
 
     def preview(self, notice: Notice) -> str:
-        return json.dumps([self._alert(alert, notice, self._clock()) for alert in notice.alerts], indent=2)
-
-    def close(self) -> None:
-        """Nothing stays open between attempts."""
+        return as_preview([self._alert(alert, notice, self._clock()) for alert in notice.alerts])
 
     def _alert(self, alert: Alert, notice: Notice, now: Timestamp) -> dict[str, Any]:
-        start = attempt.started_at(alert)
+        start = started_at(alert)
         end = ended_at(alert, now) if alert.state == "resolved" else max(start, now) + self._valid_for
         return {
             "labels": {_label_name(name): value for name, value in alert.all_labels.items()},

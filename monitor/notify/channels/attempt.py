@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.notice import Notice
-from monitor.clock import Seconds, Timestamp
-from monitor.notify.view import one_line
+from monitor.clock import Seconds
+from monitor.notify.view import one_line, started_at
 
 DEADLINE: Seconds = 20
 # A login, at the receiver or at a proxy, can be mended, and the rest ask for patience.
@@ -14,10 +14,6 @@ _WORTH_RETRYING = (401, 407, 408, 425, 429)
 
 def is_permanent(status: int) -> bool:
     return 400 <= status < 500 and status not in _WORTH_RETRYING
-
-
-def started_at(alert: Alert) -> Timestamp:
-    return alert.active_at if alert.fired_at is None else alert.fired_at
 
 
 def record_key(alert: Alert, notice: Notice) -> str:

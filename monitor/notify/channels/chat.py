@@ -31,5 +31,8 @@ def passages(draft: Draft) -> Iterator[Passage]:
 
 
 def _line(group: Group) -> str:
-    names = ", ".join(group.names[:_NAMES]) + (", …" if group.count > _NAMES else "")
-    return clip(f"{group.count:,} of {group.title}, {group.severity}: {names}", 350)
+    names = ", ".join(clip(name, 80) for name in group.names[:_NAMES]) + (
+        ", …" if group.count > _NAMES else ""
+    )
+    figure = f"; {group.figure.lower()} in brackets" if group.figure else ""
+    return clip(f"{group.count:,} of {group.title}, {group.severity}{figure}: {names}", 350)

@@ -10,13 +10,14 @@ from email.utils import format_datetime
 from monitor.alerts.notice import Notice
 from monitor.clock import Clock
 from monitor.config.channels import EmailSettings
-from monitor.notify.channel import DeliveryError, Receipt
-from monitor.notify.channels.attempt import record_key, started_at
+from monitor.notify.channel import Channel, DeliveryError, Receipt
+from monitor.notify.channels.attempt import record_key
 from monitor.notify.channels.smtp import MailServer
 from monitor.notify.templates import Draft, Templates
+from monitor.notify.view import started_at
 
 
-class Email:
+class Email(Channel):
     def __init__(self, settings: EmailSettings, templates: Templates, clock: Clock) -> None:
         self._settings = settings
         self._templates = templates
@@ -36,9 +37,6 @@ class Email:
     def preview(self, notice: Notice) -> str:
         draft = self._templates.draft(notice)
         return f"Subject: {draft.subject}\n\n{draft.text}"
-
-    def close(self) -> None:
-        """Nothing stays open between attempts."""
 
     def _compose(self, notice: Notice, draft: Draft, recipients: Sequence[str]) -> EmailMessage:
         domain = self._settings.sender.rpartition("@")[2]

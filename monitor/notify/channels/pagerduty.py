@@ -7,17 +7,17 @@ from typing import Any
 from monitor.alerts.notice import Notice
 from monitor.clock import rfc3339
 from monitor.config.channels import PagerDutySettings
-from monitor.notify.channel import Receipt
-from monitor.notify.channels.attempt import record_key, started_at
+from monitor.notify.channel import Channel, Receipt, as_preview
+from monitor.notify.channels.attempt import record_key
 from monitor.notify.channels.endpoint import Endpoint
 from monitor.notify.templates import Draft, Templates
-from monitor.notify.view import clip
+from monitor.notify.view import clip, started_at
 
 _SUMMARY_LENGTH = 1024
 _DETAILS_LENGTH = 20_000  # an event may have 512 kB, and JSON can spend twelve bytes on a character
 
 
-class PagerDuty:
+class PagerDuty(Channel):
     def __init__(self, settings: PagerDutySettings, templates: Templates) -> None:
         self._routing_key = settings.routing_key
         self._templates = templates
@@ -32,10 +32,7 @@ class PagerDuty:
         return Receipt(f"{event['event_action']} {event['dedup_key']}", template_error=draft.error)
 
     def preview(self, notice: Notice) -> str:
-        return json.dumps(_event(notice, self._templates.draft(notice)), indent=2)
-
-    def close(self) -> None:
-        """Nothing stays open between attempts."""
+        return as_preview(_event(notice, self._templates.draft(notice)))
 
 
 def _event(notice: Notice, draft: Draft) -> dict[str, Any]:

@@ -4,8 +4,7 @@ from monitor.alerts.alert import Alert
 from monitor.alerts.notice import Notice
 from monitor.clock import Timestamp
 from monitor.measures import format_value, title_of
-from monitor.notify.channels.attempt import started_at
-from monitor.notify.view import page_url
+from monitor.notify.view import page_url, started_at
 from monitor.units import format_duration
 
 

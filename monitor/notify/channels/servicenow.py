@@ -1,12 +1,11 @@
 """A record on an instance, with notes as the alert goes on. The only writing that the monitor does."""
 
-import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 
 from monitor.alerts.notice import Notice
 from monitor.config.channels import ServiceNowSettings
-from monitor.notify.channel import DeliveryError, Receipt
+from monitor.notify.channel import Channel, DeliveryError, Receipt, as_preview
 from monitor.notify.channels.attempt import is_permanent, record_key
 from monitor.notify.templates import Draft, Templates
 from monitor.notify.view import clip, one_line
@@ -23,7 +22,7 @@ _SHORT_DESCRIPTION_LENGTH = 160
 _DESCRIPTION_LENGTH = 4000
 
 
-class ServiceNow:
+class ServiceNow(Channel):
     def __init__(
         self,
         name: str,
@@ -52,12 +51,7 @@ class ServiceNow:
 
     def preview(self, notice: Notice) -> str:
         draft = self._templates.draft(notice)
-        return json.dumps(
-            self._record(notice, draft) if _opens(notice) else self._note(notice, draft), indent=2
-        )
-
-    def close(self) -> None:
-        """The clients belong to the caller."""
+        return as_preview(self._record(notice, draft) if _opens(notice) else self._note(notice, draft))
 
     def _write(self, client: Client, notice: Notice, draft: Draft) -> str:
         found = self._find(client, notice)

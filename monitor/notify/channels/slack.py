@@ -7,7 +7,7 @@ from typing import Any
 
 from monitor.alerts.notice import Notice
 from monitor.config.channels import SlackSettings
-from monitor.notify.channel import Receipt
+from monitor.notify.channel import Channel, Receipt, as_preview
 from monitor.notify.channels.chat import Passage, passages
 from monitor.notify.channels.endpoint import Endpoint
 from monitor.notify.templates import Draft, Templates
@@ -15,7 +15,7 @@ from monitor.notify.templates import Draft, Templates
 _TEXT_LENGTH = 3000  # of one block; the few passages stay far below the 50 blocks of a message
 
 
-class Slack:
+class Slack(Channel):
     def __init__(self, settings: SlackSettings, templates: Templates) -> None:
         self._templates = templates
         self._endpoint = Endpoint(settings.url, settings.ca_file)
@@ -26,10 +26,7 @@ class Slack:
         return Receipt(f"HTTP {reply.status}", template_error=draft.error)
 
     def preview(self, notice: Notice) -> str:
-        return json.dumps(_message(self._templates.draft(notice)), indent=2)
-
-    def close(self) -> None:
-        """Nothing stays open between attempts."""
+        return as_preview(_message(self._templates.draft(notice)))
 
 
 def _message(draft: Draft) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from monitor.alerts.notice import Notice
 from monitor.config.channels import TeamsSettings
-from monitor.notify.channel import Receipt
+from monitor.notify.channel import Channel, Receipt, as_preview
 from monitor.notify.channels.chat import Passage, passages
 from monitor.notify.channels.endpoint import Endpoint
 from monitor.notify.templates import Draft, Templates
@@ -15,12 +15,9 @@ from monitor.notify.view import clip
 
 _MAX_BYTES = 24_000  # Teams takes about 28 kB, and drops a larger card after it has answered 202
 _COLOURS = {"critical": "Attention", "warning": "Warning", "info": "Accent"}
-# What Markdown would act on. An underscore within a word, as in text_index, is safe as it is.
-_MARKUP = re.compile(r"[\\`*~\[\]]|<(?=\S)|(?<![^\W_])_|_(?![^\W_])|(?<=\{)\{|^[-+#>]")
-_LIST_NUMBER = re.compile(r"^[0-9]+(?=[.)] )")
 
 
-class Teams:
+class Teams(Channel):
     def __init__(self, settings: TeamsSettings, templates: Templates) -> None:
         self._templates = templates
         self._endpoint = Endpoint(settings.url, settings.ca_file)
@@ -32,10 +29,7 @@ class Teams:
         return Receipt(detail, template_error=draft.error)
 
     def preview(self, notice: Notice) -> str:
-        return json.dumps(_fitting_message(self._templates.draft(notice)), indent=2)
-
-    def close(self) -> None:
-        """Nothing stays open between attempts."""
+        return as_preview(_fitting_message(self._templates.draft(notice)))
 
 
 def _fitting_message(draft: Draft) -> dict[str, Any]:
@@ -69,11 +63,13 @@ def _message(draft: Draft, told: Sequence[Passage], room: int) -> dict[str, Any]
 
 
 def _elements(passage: Passage, room: int) -> list[dict[str, Any]]:
-    elements = [_text(clip(passage.title, room), weight="Bolder", separator=True)] if passage.title else []
+    elements = (
+        [_text(clip(passage.title, room), weight="Bolder") | {"separator": True}] if passage.title else []
+    )
     for paragraph in clip(passage.text, room).split("\n\n"):
         # A block for each line, since Teams' clients disagree on what a line break is.
         lines = [line.strip() for line in paragraph.splitlines() if line.strip()]
-        elements += [_text(line, spacing="None" if index else "Default") for index, line in enumerate(lines)]
+        elements += [_text(line) | ({"spacing": "None"} if index else {}) for index, line in enumerate(lines)]
     links = [link for link in passage.links if len(link.url) <= room]
     if links:
         actions = [{"type": "Action.OpenUrl", "title": link.title, "url": link.url} for link in links]
@@ -82,5 +78,6 @@ def _elements(passage: Passage, room: int) -> list[dict[str, Any]]:
 
 
 def _text(text: str, **style: object) -> dict[str, Any]:
-    escaped = _LIST_NUMBER.sub(r"\g<0>\\", _MARKUP.sub(r"\\\g<0>", text))
-    return {"type": "TextBlock", "text": escaped, "wrap": True, **style}
+    """Not a TextBlock: that reads Markdown, and phones show the backslashes that would escape it."""
+    inert = re.sub(r"\{(?=\{(DATE|TIME)\()", "{ ", text)  # the one markup that a run still has
+    return {"type": "RichTextBlock", "inlines": [{"type": "TextRun", "text": inert, **style}]}

@@ -10,16 +10,16 @@ from typing import Any
 from monitor.alerts.notice import Notice
 from monitor.clock import rfc3339
 from monitor.config.channels import WebhookSettings, signing_key
-from monitor.notify.channel import Receipt
-from monitor.notify.channels.attempt import started_at
+from monitor.notify.channel import Channel, Receipt, as_preview
 from monitor.notify.channels.endpoint import Endpoint
 from monitor.notify.channels.prometheus_alert import annotations, ended_at, generator_url
 from monitor.notify.templates import Templates
+from monitor.notify.view import started_at
 
 _NEVER = "0001-01-01T00:00:00Z"
 
 
-class Webhook:
+class Webhook(Channel):
     def __init__(self, name: str, settings: WebhookSettings, templates: Templates) -> None:
         self._name = name
         self._templates = templates
@@ -41,10 +41,7 @@ class Webhook:
         return Receipt(f"HTTP {reply.status}", template_error=draft.error if draft else "")
 
     def preview(self, notice: Notice) -> str:
-        return self._templates.draft(notice).body(self._name) or json.dumps(self._payload(notice), indent=2)
-
-    def close(self) -> None:
-        """Nothing stays open between attempts."""
+        return self._templates.draft(notice).body(self._name) or as_preview(self._payload(notice))
 
     def _payload(self, notice: Notice) -> dict[str, Any]:
         external_url = self._templates.external_url

@@ -1,5 +1,4 @@
 import pytest
-from markdown_it import MarkdownIt
 
 from monitor.notify import samples
 from tests.support.notices import channel, notice, stalled, texts_in
@@ -36,16 +35,33 @@ def test_teams_gets_an_adaptive_card_in_the_workflow_envelope(receiver):
     (attachment,) = sent["attachments"]
     assert (sent["type"], attachment["contentType"]) == ("message", "application/vnd.microsoft.card.adaptive")
     card = attachment["content"]
-    assert (card["type"], card["version"], card["body"][0]["color"]) == ("AdaptiveCard", "1.2", "Attention")
+    (title,) = card["body"][0]["inlines"]
+    assert (card["type"], card["version"], title["color"]) == ("AdaptiveCard", "1.2", "Attention")
+    assert title["text"].startswith("[CRITICAL] prod: ")
     actions = [action for element in card["body"] for action in element.get("actions", ())]
     assert actions[0] == {"type": "Action.OpenUrl", "title": "Open in ServiceNow", "url": stalled().link}
 
 
 @pytest.mark.parametrize(
-    "odd",
-    ["[a](https://example.org)", "**a** _b_ `c` ~~d~~", "<at>all</at>", "- a", "# a", "\\[a\\](b)", "1. a"],
+    ("odd", "shown"),
+    [
+        ("[a](https://example.org) **b** <at>all</at>", "[a](https://example.org) **b** <at>all</at>"),
+        ("{{DATE(2020-01-01T00:00:00Z)}}", "{ {DATE(2020-01-01T00:00:00Z)}}"),
+    ],
 )
-def test_teams_markdown_shows_outside_text_as_it_is(receiver, odd):
+def test_teams_gets_outside_text_only_where_it_reads_no_markup(receiver, odd, shown):
     body = message(receiver, "teams", stalled(summary=odd))["attachments"][0]["content"]["body"]
-    opening, inline, _ = MarkdownIt().parse(body[1]["text"])
-    assert (opening.tag, [(part.type, part.content) for part in inline.children]) == ("p", [("text", odd)])
+    assert {element["type"] for element in body} == {"RichTextBlock", "ActionSet"}
+    assert body[1]["inlines"] == [{"type": "TextRun", "text": shown}]
+
+
+def test_a_storm_names_the_worst_and_says_what_the_figures_are(receiver):
+    sent = message(receiver, "slack", *(samples.failing("prod", NOW, number) for number in range(1, 13)))
+    words = "\n".join(texts_in(sent))
+    assert "*event_errors in default (integration.sync.012)*" in words
+    assert "errors in brackets: integration.sync.011 (87), integration.sync.010 (80)" in words
+
+
+def test_a_preview_shows_japanese_as_it_is():
+    out = channel({"type": "slack", "url": "http://127.0.0.1:1"})
+    assert "遅延" in out.preview(notice("firing", stalled(summary="遅延")))
