@@ -14,6 +14,8 @@ _FLOOD_BACKLOG = 200
 _FLOOD_ARRIVALS = 500
 _SLOW_MEAN = 1  # seconds; a flood of quick events holds the processors too
 _VERY_SLOW_MEAN = 10  # at this pace the handler is to blame even for a backlog of its own events
+_BUSY = 1 / 4  # of the window, spent on one name
+_BUSY_FAILING_ALL_ELSE = 1 / 15
 _IDLE = 300
 _STUCK = 900
 _TOP = 5
@@ -40,7 +42,12 @@ class _Queue:
         if not self.events or not self[measure]:
             return None
         name, tally = max(self.events.items(), key=lambda item: figure(item[1]))
-        return (name, tally) if figure(tally) >= max(least, _DOMINANT * self[measure]) else None
+        total = sum(map(figure, self.events.values()))
+        return (name, tally) if figure(tally) >= max(least, _DOMINANT * total) else None
+
+    def orphans(self, tally: Tally) -> int:
+        """Claims from long before the wait began. They hold nothing up, and show no processor at work."""
+        return tally.claimed if tally.oldest_claim > self["oldest_wait"] + _STUCK else 0
 
 
 def diagnose(alert: Alert, snapshot: Snapshot, previous: Snapshot | None) -> Diagnosis:
@@ -66,12 +73,12 @@ def _cause(queue: _Queue, grounds: frozenset[str]) -> Cause | None:
     if grounds and grounds <= {"oldest_claim", "claimed"}:
         return _slow_handler(queue) or _stuck_claims(queue)
     if idle:
-        # A claim from long before the wait began is an orphan, and no sign of a processor at work.
-        horizon = queue["oldest_wait"] + _STUCK
-        if any(tally.claimed and tally.oldest_claim <= horizon for tally in queue.events.values()):
+        if any(tally.claimed > queue.orphans(tally) for tally in queue.events.values()):
             return _slow_handler(queue) or _stuck_claims(queue) or _flood(queue)
         return (jobs_at_work and (_slow_handler(queue) or _flood(queue))) or _no_processor(queue)
-    return _slow_handler(queue) or _flood(queue) or (_no_processor(queue) if jobs_down else None)
+    if found := _slow_handler(queue) or _flood(queue):
+        return found
+    return _no_processor(queue) if jobs_down else _slow_handler(queue, _BUSY_FAILING_ALL_ELSE)
 
 
 def _upgrade() -> Cause:
@@ -111,8 +118,8 @@ def _stuck_claims(queue: _Queue) -> Cause | None:
     )
 
 
-def _slow_handler(queue: _Queue) -> Cause | None:
-    leader = queue.leader(lambda tally: tally.busy_time, "busy_time", min(queue.window / 4, _IDLE))
+def _slow_handler(queue: _Queue, share: float = _BUSY) -> Cause | None:
+    leader = queue.leader(lambda tally: tally.busy_time, "busy_time", min(queue.window * share, _IDLE))
     if leader is None:
         return None
     name, tally = leader
@@ -131,7 +138,7 @@ def _slow_handler(queue: _Queue) -> Cause | None:
 
 
 def _flood(queue: _Queue) -> Cause | None:
-    in_backlog = queue.leader(lambda tally: tally.backlog, "backlog", _FLOOD_BACKLOG)
+    in_backlog = queue.leader(lambda tally: tally.backlog - queue.orphans(tally), "backlog", _FLOOD_BACKLOG)
     leader = in_backlog or queue.leader(lambda tally: tally.created, "created", _FLOOD_ARRIVALS)
     if leader is None:
         return None

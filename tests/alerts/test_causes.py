@@ -18,6 +18,8 @@ FLOOD = flowing(
 )
 SLOW = flowing(created=18, finished=18, timed=18, busy_time=18 * 99, max_duration=99)
 ORPHAN = Tally(backlog=1, claimed=1, oldest_claim=86400)
+MANY_ORPHANS = Tally(backlog=50_000, claimed=50_000, oldest_claim=86400)
+RARE_AND_SLOW = flowing(created=2, finished=2, timed=2, busy_time=2 * 99, max_duration=99)
 
 
 def snapshot(events, facts=None, time=900, **more):
@@ -51,6 +53,11 @@ def cause(events, facts=None, grounds=("oldest_wait",), **more):
         (STILL | {"x": ORPHAN}, ("no_processor", None)),
         (STILL | {"x": Tally(backlog=9, claimed=9, oldest_claim=1250)}, ("stuck_claims", None)),
         (ORDINARY | {"x": FLOOD, "y": ORPHAN}, ("flood", "x")),
+        (ORDINARY | {"x": MANY_ORPHANS}, None),
+        (ORDINARY | {"x": FLOOD, "y": MANY_ORPHANS}, ("flood", "x")),
+        (ORDINARY | {"x": RARE_AND_SLOW}, ("slow_handler", "x")),
+        ({"x": RARE_AND_SLOW, "y": flowing(backlog=5000, oldest_wait=400)}, ("flood", "y")),
+        ({"x": flowing(backlog=20, oldest_wait=400, finished=9, timed=9, busy_time=30)}, None),
     ],
 )
 def test_the_cause_follows_the_evidence(events, expected):
