@@ -15,7 +15,7 @@ from monitor.servicenow.auth import Login
 from monitor.servicenow.backoff import Backoff
 from monitor.servicenow.errors import ReadError
 from monitor.servicenow.memory import Memory
-from monitor.servicenow.query import secret_columns
+from monitor.servicenow.query import fields_of, secret_columns
 from monitor.servicenow.replies import Target
 from monitor.servicenow.results import Aggregate, Function, Group, Page, Row
 
@@ -68,7 +68,8 @@ class Client:
         lists = {"group_by": group_by} | {f"{function}_fields": names for function, names in asked.items()}
         params = {"sysparm_query": query, "sysparm_count": "true", "sysparm_display_value": "false"}
         params |= {f"sysparm_{key}": ",".join(names) for key, names in lists.items() if names}
-        result, _ = self._ask("GET", Target("Aggregate", table), params)
+        used = dict.fromkeys([*fields_of(query), *group_by, *(name for _, name in wanted)])
+        result, _ = self._ask("GET", Target("Aggregate", table, fields=tuple(used)), params)
         groups = results.read_groups(result, table, group_by, wanted)
         if groups:
             self._confirm_empty(
@@ -101,7 +102,7 @@ class Client:
             "sysparm_no_count": str(not count).lower(),
             "sysparm_suppress_pagination_header": "true",
         }
-        result, headers = self._ask("GET", Target("Table", table), params)
+        result, headers = self._ask("GET", Target("Table", table, fields=fields_of(query)), params)
         total = results.count_in(headers.get("x-total-count")) if count else None
         return Page(results.read_rows(result, table, limit), total)
 

@@ -10,7 +10,7 @@ from monitor.clock import Clock, Seconds
 from monitor.config.settings import Settings
 from monitor.servicenow import lateness, optional, proofs, questions, waits
 from monitor.servicenow.client import Client
-from monitor.servicenow.errors import ReadError
+from monitor.servicenow.errors import UNREACHABLE, ReadError
 from monitor.servicenow.groups import TABLE, TIMES, EventGroup, range_mend
 from monitor.servicenow.tallies import Answers
 from monitor.snapshot import Failure
@@ -21,7 +21,6 @@ Outcome: TypeAlias = Literal["ok", "warning", "failed", "skipped"]
 NATIVE_ALERTS = "sysevent_alert_configuration"
 
 _SLOW: Seconds = 30  # half of what the platform allows a query
-_HALTING = ("network", "login", "throttled")
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +75,7 @@ class _Doctor:
             detail = act()
         except ReadError as error:
             failure, seconds = error.failure, time.monotonic() - began
-            self.halted = failure.kind in _HALTING
+            self.halted = failure.kind in UNREACHABLE
             if without and not self.halted:
                 detail = f"{failure.text} Without it, {without}."
                 return Step(section, name, "warning", detail, failure.mend, seconds)

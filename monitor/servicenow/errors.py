@@ -3,6 +3,8 @@
 from monitor.clock import Seconds
 from monitor.snapshot import Failure, FailureKind
 
+UNREACHABLE = ("network", "login", "throttled")  # the next request would fare no better
+
 
 class ReadError(Exception):
     """`status` is the reply's, if one came; `retry_after` is how long until it is worth asking again."""

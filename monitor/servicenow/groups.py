@@ -9,7 +9,7 @@ from typing import TypeAlias
 from monitor.clock import Seconds, Timestamp
 from monitor.servicenow.client import Client
 from monitor.servicenow.errors import ReadError
-from monitor.servicenow.query import literal
+from monitor.servicenow.query import CLAIMED_PREFIXES, literal
 from monitor.servicenow.results import Function, Group, time_in
 from monitor.snapshot import DEFAULT_QUEUE
 
@@ -53,7 +53,7 @@ class EventGroup:
 
     @property
     def claimed(self) -> bool:
-        return self.state.startswith(("queued", "resumed", "ready."))
+        return self.state.startswith(CLAIMED_PREFIXES)
 
     @property
     def waiting(self) -> bool:
@@ -102,9 +102,6 @@ def _read(group: Group, least: Sequence[str], greatest: Sequence[str]) -> EventG
     def times(function: Function, names: Sequence[str]) -> dict[str, Timestamp]:
         return {name: time for name in names if (time := group.time(function, name)) is not None}
 
-    first, last = times("min", least), times("max", greatest)
-    if any((name in first) != (name in last) for name in least if name in greatest):
-        raise ReadError.of("bad_reply", f"The reply about {TABLE} has only one of a minimum and a maximum.")
     by = {name: time_in(text, name) for name, text in group.by.items() if name in TIMES}
     queue, name = group.by.get("queue", "").strip(), group.by.get("name", "").strip()
     total, mean, worst = (group.number(function, DURATION) for function in ("sum", "avg", "max"))
@@ -114,8 +111,8 @@ def _read(group: Group, least: Sequence[str], greatest: Sequence[str]) -> EventG
         state=group.by.get("state", "").strip().lower(),
         count=group.count,
         by={name: time for name, time in by.items() if time is not None},
-        least=first,
-        greatest=last,
+        least=times("min", least),
+        greatest=times("max", greatest),
         timed=0 if worst is None else _divisor(total or 0, mean or 0, group.count),
         busy_time=max(total or 0, 0) / 1000,
         max_duration=max(worst or 0, 0) / 1000,

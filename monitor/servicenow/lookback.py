@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from monitor.clock import Timestamp
-from monitor.servicenow.groups import CREATED, EventGroup, least_of
+from monitor.servicenow.groups import CREATED, DAY, EventGroup, least_of
 
 _MOST_COUNTS = 100
 
@@ -50,7 +50,10 @@ class OldBacklog:
         moved = self.mark != last.mark or list(self.counts) != list(last.counts)
         if not moved and last.draining_since is None:
             return usual
-        bounds = (usual, last.draining_since, self.first_created, last.first_created)
+        earlier = last.first_created
+        if earlier is None and self.first_created is not None:
+            earlier = self.first_created - DAY  # the oldest go first, so what has finished is older still
+        bounds = (usual, last.draining_since, self.first_created, earlier)
         return min(bound for bound in bounds if bound is not None)
 
     def after(self, ended: list[EventGroup], before: Timestamp) -> "OldBacklog":

@@ -4,6 +4,7 @@ A condition and its opposite can never both hold for that row, and one of them m
 is dropping the condition; if neither does, it is answering with nothing.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from monitor.servicenow.query import LONGEST_QUERY, encoded_length, equals, esca
 _RECENT: Seconds = 3600
 _TRIED = 20  # an ACL may remove some rows from the page
 _ANY_TIME = "2001-01-01 00:00:00"
+_LAST_TIME = "9999-01-01 00:00:00"
 _PAIRS = (("=", "!="), ("<", ">="), (">", "<="), ("LIKE", "NOT LIKE"))
 _FIELD_PAIRS = (("LT_FIELD", "GT_OR_EQUALS_FIELD"), ("GT_FIELD", "LT_OR_EQUALS_FIELD"))
 
@@ -25,6 +27,7 @@ class _Probe:
     condition: str
     opposite: str
     unless_empty: tuple[str, ...] = ()  # the fields that make both false when they are empty
+    exhaustive: bool = True  # whether one of the two must hold
 
     @property
     def never(self) -> str:
@@ -32,6 +35,8 @@ class _Probe:
 
     @property
     def always(self) -> str:
+        if not self.exhaustive:
+            return f"{self.field}ISEMPTY^OR{self.field}ISNOTEMPTY"
         return "^OR".join([self.condition, self.opposite, *(f"{name}ISEMPTY" for name in self.unless_empty)])
 
 
@@ -61,6 +66,10 @@ def _probes_of(term: Term) -> Iterator[_Probe]:
     if both := next((both for both in _PAIRS if operator in both), None):
         if value not in ("", "NULL"):
             yield pair(both[0], both[1], value)
+        if "<" in both[0] + both[1] and re.match("[A-Za-z]", value) and not is_script(value):
+            # Compared with a word, every date is greater. No text is both after a letter and before a digit.
+            before = f"{name}<{_LAST_TIME}^OR{name}ISEMPTY"
+            yield _Probe(name, f"{name}>{value}", before, (name,), exhaustive=False)
     elif both := next((both for both in _FIELD_PAIRS if operator in both), None):
         yield pair(both[0], both[1], value, *term.fields[1:])
     elif operator in ("IN", "NOT IN") and is_script(value):
@@ -137,6 +146,9 @@ def _unproven(table: str, probe: _Probe, does: str) -> ReadError:
     if not probe.unless_empty:
         text = f"The instance {does} any condition on {probe.field}: {table} seems to have no such field."
         return ReadError.of("missing", text, "Check its spelling: use the column's name, not its label.")
+    if not probe.exhaustive:
+        text = f"The instance cannot read the value that {table}.{probe.field} is compared with."
+        return ReadError.of("unproven", text, "Write a time as YYYY-MM-DD HH:MM:SS in UTC, or use within.")
     mend = (
         f"Grant the account's role query_range on {table}.{probe.field}, and check that the value suits it."
     )

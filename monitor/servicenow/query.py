@@ -41,12 +41,14 @@ FINISHED = "stateINprocessed,error"
 CLAIMED_PREFIXES = ("queued", "resumed", "ready.")
 CLAIMED = "^OR".join(f"stateSTARTSWITH{prefix}" for prefix in CLAIMED_PREFIXES)
 UNFINISHED = "stateNOT INprocessed,error,transferred^ORstateISEMPTY"  # NOT IN leaves empty values out
+_YEAR_1, _YEAR_9999 = parse_time("0001-01-02 00:00:00"), parse_time("9999-12-31 23:59:59")
 _SECRET_COLUMNS = ("parm1", "parm2", "uri", "user_id", "user_name", "sys_created_by", "sys_updated_by")
 
 
 def literal(time: Timestamp) -> str:
     """A date-time as queries take it: UTC, in whole seconds."""
-    return datetime.fromtimestamp(time // 1, UTC).strftime("%Y-%m-%d %H:%M:%S")
+    writable = min(max(time // 1, _YEAR_1), _YEAR_9999)  # bounds are worked out from times in replies
+    return datetime.fromtimestamp(writable, UTC).replace(tzinfo=None).isoformat(" ")
 
 
 def escape(value: str) -> str:

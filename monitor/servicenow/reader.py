@@ -10,7 +10,7 @@ from monitor.clock import Clock, Timestamp
 from monitor.config.settings import Settings
 from monitor.servicenow import lateness, optional, proofs, questions, rotation, tables, waits
 from monitor.servicenow.client import Client
-from monitor.servicenow.errors import ReadError
+from monitor.servicenow.errors import UNREACHABLE, ReadError
 from monitor.servicenow.groups import PROCESS_ON, STARTED, EventGroup
 from monitor.servicenow.jobs import count_jobs
 from monitor.servicenow.lookback import OldBacklog
@@ -30,9 +30,10 @@ from monitor.snapshot import (
 T = TypeVar("T")
 
 MOST_REQUESTS = 12
+MOST_REQUESTS_AT_FIRST = 30
 
 _STRAIN = ("throttled", "cancelled")
-_HALTING = (*_STRAIN, "network", "login")
+_HALTING = (*UNREACHABLE, "cancelled")
 _LACKING = ("missing", "forbidden", "unproven")
 _JOB_MEASURES = ("jobs", "jobs_failing", "jobs_missing")
 _LIGHTENED = (
@@ -55,6 +56,7 @@ class _Check:
         self._settings = settings
         self._clock = clock
         self._first_request = client.requests
+        self._budget = MOST_REQUESTS if memory.recall("proof") else MOST_REQUESTS_AT_FIRST
         self._pace = Pace.recall(memory)
         self._light = self._pace.light
         self._now: Timestamp = 0
@@ -177,7 +179,7 @@ class _Check:
         facts, nodes = self._read_jobs(set(events), behind)
         troubled = behind or any(each.jobs_failing or each.jobs_missing for each in facts.values())
         upgrading = False
-        if troubled and self._requests < MOST_REQUESTS:
+        if troubled and self._requests < self._budget:
             read = partial(optional.is_upgrading, self._client, self._now)
             upgrading = bool(self._optional(optional.UPGRADES, read))
         for queue, delay in lateness.worst_delays(self._answers.starts or []).items():

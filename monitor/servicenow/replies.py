@@ -21,6 +21,7 @@ class Target:
     api: str  # "Table", "Aggregate" or "OAuth"
     table: str = ""
     writing: bool = False
+    fields: tuple[str, ...] = ()  # those that the request filters or groups by
 
     def __str__(self) -> str:
         return f"the {self.api} API request" + (f" for {self.table}" if self.table else "")
@@ -58,7 +59,8 @@ def explain(reply: Reply, body: dict[str, Any], target: Target, secrets: Iterabl
     if reply.status == 403:
         return Failure("forbidden", f"The instance refused {target} ({status}).", _to_open(target, said))
     if reply.status in (400, 404) and (missing := _missing(reply.status, said, target)):
-        return Failure("missing", f"The instance has nothing to answer {target} with ({status}).", missing)
+        what, mend = missing
+        return Failure("missing", f"The instance has no {what} ({status}).", mend)
     if reply.status >= 500 or reply.status in (407, 408):
         return Failure("network", f"The instance or a gateway failed on {target} ({status}).")
     if reply.status == 200 and not said:
@@ -80,20 +82,22 @@ def _was_cancelled(reply: Reply, body: dict[str, Any]) -> bool:
     return partial or reply.elapsed >= _QUOTA or any(words in reply.body for words in _CANCELLED)
 
 
-def _missing(status: int, said: str, target: Target) -> str | None:
-    """The mend, if the reply means that a table, field or record does not exist."""
+def _missing(status: int, said: str, target: Target) -> tuple[str, str] | None:
+    """What does not exist and the mend, if that is what the reply means."""
     words = said.lower()
     if not said or not target.table:
         return None  # not the platform's own refusal
     if "invalid field" in words:
-        return "Check the spelling of the field."
+        return f"such field in {target.table}", "Check the spelling of the field."
     if "does not represent any resource" in words:
-        return (
-            f"Check url, and that the property glide.rest.apis.disabled does not list the {target.api} API."
-        )
+        mend = "Check url, and that the property glide.rest.apis.disabled does not list that API."
+        return f"{target.api} API at this address", mend
     if "invalid table" in words or target.table in words.split():
-        return "Check the table's name: it is not the label, and the table may belong to a later release."
-    return "The record does not exist, or an ACL hides it." if status == 404 else None
+        mend = "Not every release has every table. In a rule, give the table's name, not its label."
+        return f"table {target.table}", mend
+    if status == 404:
+        return f"such record in {target.table}", "The record does not exist, or an ACL hides it."
+    return None
 
 
 def _to_open(target: Target, said: str) -> str:
@@ -103,7 +107,8 @@ def _to_open(target: Target, said: str) -> str:
     if "scope" in words:
         return f"Give the OAuth application an auth scope that covers the {target.api} API."
     if "field(s)" in words or "insufficient rights" in words:
-        return f"Grant the account's role a read ACL on {table}.*, and query_range on the fields compared."
+        fields = ", ".join(f"{table}.{name}" for name in target.fields) or f"the fields of {table} in use"
+        return f"Grant the account's role a read ACL on {fields}, and query_range on those compared."
     if "web service" in words:
         return f"Turn on 'Allow access to this table via web services' for {table}."
     acl = "create and write ACLs" if target.writing else "a read ACL with no condition or script"

@@ -1,6 +1,7 @@
 """The results of the Aggregate and Table APIs, checked for shape."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
@@ -64,16 +65,19 @@ def count_in(text: object) -> int | None:
 
 
 def read_groups(result: Any, table: str, by: Sequence[str], wanted: Sequence[Aggregate]) -> list[Group]:
-    if by and isinstance(result, dict) and "stats" in result:  # the platform ignored every group field
-        if _read_group(result, table, (), ()):
-            raise no_such_field(table, by[0])
-        return []
+    if by and isinstance(result, dict) and _read_group(result, table, (), ()):
+        raise no_such_field(table, by[0])  # the platform ignored every group field
     if not isinstance(result, list if by else dict):
         raise _misshapen(table, "its result is of the wrong type")
     entries = result if by else [result]
     if len(entries) >= _MOST_GROUPS:
         raise _misshapen(table, "it has so many groups that some may be missing")
-    return [group for entry in entries if (group := _read_group(entry, table, by, wanted))]
+    groups = [group for entry in entries if (group := _read_group(entry, table, by, wanted))]
+    for values, times in Counter(tuple(group.by.values()) for group in groups).items():
+        # An empty value stands for both NULL and "", and a question mark for any character that was lost.
+        if times > 2 ** values.count("") and "?" not in "".join(values):
+            raise _misshapen(table, "it holds the same group twice")
+    return groups
 
 
 def _read_group(entry: Any, table: str, by: Sequence[str], wanted: Sequence[Aggregate]) -> Group | None:
@@ -87,13 +91,22 @@ def _read_group(entry: Any, table: str, by: Sequence[str], wanted: Sequence[Aggr
     if count is None:
         raise _misshapen(table, "a count is not a whole number")
     if count == 0:
+        if any(values.values()):
+            raise _misshapen(table, "it names a group that has no rows")
         return None
     if lacking := [name for name in by if name not in values]:
         raise no_such_field(table, lacking[0])
     for function, name in wanted:
-        if (function, name) not in found and (found.get(("min", name)) or found.get(("max", name))):
+        if _is_lost(found, function, name):
             raise _misshapen(table, f"{function}({name}) is missing")
     return Group({name: values[name] for name in by}, count, found)
+
+
+def _is_lost(found: Mapping[Aggregate, str], function: Function, name: str) -> bool:
+    """Whether an aggregate has no value although another shows that some row has one."""
+    if found.get(("min", name)) or found.get(("max", name)):
+        return (function, name) not in found or (function in ("min", "max") and not found[function, name])
+    return function in ("min", "max") and bool(found.get(("sum", name), "").strip("0."))
 
 
 def read_rows(result: Any, table: str, limit: int) -> list[Row]:
@@ -121,7 +134,7 @@ def _text(value: Any) -> str:
 
 
 def no_such_field(table: str, name: str) -> ReadError:
-    mend = f"Check its spelling, and that the account's role has a read ACL on {table}.{name}."
+    mend = f"Grant the account's role a read ACL on {table}.{name}. In a rule, check its spelling too."
     return ReadError.of("missing", f"The instance ignores the field {name} of {table}.", mend)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from monitor.clock import Seconds, Timestamp
 from monitor.servicenow.client import Client, Group, ReadError
+from monitor.servicenow.errors import UNREACHABLE
 from monitor.servicenow.memory import Memory
 from monitor.servicenow.native_alerts import INTERVAL_END, STATISTICS
 from monitor.servicenow.probes import prove
@@ -20,7 +21,6 @@ _STATISTICS_LAST: Seconds = 3600  # for a rule that sets no period on them itsel
 _RESTS = (0, 1, 3, 7)  # the checks that a question sits out after each cancellation in a row
 _KEY = "tables"
 _FUNCTIONS: tuple[Function, ...] = ("min", "max", "avg", "sum")
-_ENDS_THE_ROUND = ("network", "throttled", "login")
 
 
 def answer(
@@ -85,7 +85,7 @@ class _Asker:
                 checks = _RESTS[min(rest["times"], len(_RESTS) - 1)]
                 self.rests[key] = {"times": rest["times"] + 1, "checks": checks, "failure": asdict(failure)}
             # One cancellation may be that rule's fault. A second points to the instance.
-            if failure.kind in _ENDS_THE_ROUND or self._cancellations > 1:
+            if failure.kind in UNREACHABLE or self._cancellations > 1:
                 self._trouble = error.failure
             raise ReadError(failure) from None
 

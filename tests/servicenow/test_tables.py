@@ -205,3 +205,21 @@ def test_secret_columns_can_be_filtered_on_but_are_never_fetched(sn):
     assert one(sn, table="sysevent", query="", by=("parm2",)).failure.kind == "forbidden"
     lists = [value for r in sn.instance.requests for key, value in r.params.items() if key != "sysparm_query"]
     assert "parm2" not in "".join(lists)
+
+
+@pytest.mark.parametrize("query", ["seen>yesterday", "processed>yesterday", "processed<=today"])
+def test_a_date_compared_with_a_word_is_a_failure(sn, query):
+    sn.instance.add_table("ecc_queue", {"seen": "datetime"})
+    sn.instance.update("ecc_queue", {"seen": NOW})
+    assert "YYYY-MM-DD" in one(sn, query=query).failure.mend
+
+
+def test_text_may_be_compared_with_a_word(sn):
+    assert count(sn, query="agent>a^agent<=B^topic<z^ORtopicISEMPTY") == 2
+
+
+def test_a_refused_comparison_asks_for_its_own_fields_and_no_others(sn):
+    sn.instance.switches.query_range["ecc_queue.size"] = "403"
+    mend = one(sn, query="size>20").failure.mend
+    assert "ecc_queue.size" in mend
+    assert "*" not in mend

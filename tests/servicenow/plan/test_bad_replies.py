@@ -1,5 +1,6 @@
 """Every bad reply on every request of a check: a measure is either right or not a number."""
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -8,7 +9,7 @@ from monitor.alerts.judging import judge
 from monitor.measures import MEASURES
 from monitor.rules.loading import load_files
 from monitor.servicenow.memory import Forgetful
-from monitor.simulator.faults import BAD_REPLIES
+from monitor.simulator.faults import BAD_REPLIES, Reply
 from monitor.snapshot import TableQuestion
 from tests.support.reading import DAY, HOUR
 from tests.support.simulator import NOW, event
@@ -145,3 +146,51 @@ def test_a_backlog_too_heavy_for_one_query_is_read_a_day_at_a_time(rig, form):
     rig.clock.advance(DAY)
     assert rig.check().complete
     assert any(map(asks_whole_backlog, rig.asked))
+
+
+def rewrite(rig, when, change):
+    """Replaces the result of each matching request with what `change` makes of it."""
+
+    def answer(_request, run):
+        return Reply(200, json.dumps({"result": change(json.loads(run().body)["result"])}).encode())
+
+    rig.instance.faults.inject(answer, when=when, times=None)
+
+
+def with_stats(**changes):
+    return lambda groups: [group | {"stats": group["stats"] | changes} for group in groups]
+
+
+@pytest.mark.parametrize("fields", ["queue,name,state", "queue,processed", "queue,name"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        pytest.param(lambda _: {"stats": {"count": "0"}}, id="an ungrouped zero"),
+        pytest.param(lambda groups: groups * 3, id="repeated groups"),
+        *(pytest.param(with_stats(count=count), id=count) for count in ("0", "-3", "1.5", "NaN")),
+    ],
+)
+def test_a_well_formed_reply_that_cannot_be_true_is_unknown(rig, fields, change):
+    rig.add_trouble()
+    truth = rig.values()
+    rewrite(rig, grouped_by(fields), change)
+    snapshot = rig.check()
+    assert snapshot.failure.kind == "bad_reply"
+    assert all(value in (None, truth[name]) for name, value in snapshot.queue_values("default").items())
+
+
+def test_a_total_duration_with_no_longest_one_is_unknown(rig):
+    def lose_the_longest(groups):
+        for group in groups:
+            group["stats"]["max"]["processing_duration"] = ""
+        return groups
+
+    rig.add_trouble()
+    rewrite(rig, lambda request: "sysparm_sum_fields" in request.params, lose_the_longest)
+    assert "max_duration" in rig.check().unknown
+
+
+def test_a_start_at_the_end_of_time_does_not_crash_the_check(rig):
+    rig.add_trouble()
+    rig.instance.update("sysevent", {"processed": "9999-12-31 23:59:59"}, name="broken")
+    assert rig.check().queue_values("default")["errors"] == 1

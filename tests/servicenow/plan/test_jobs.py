@@ -225,3 +225,12 @@ def test_an_upgrade_runs_if_it_lately_started_and_has_not_finished(healthy, star
     healthy.add(event(created=NOW - HOUR))
     healthy.instance.add("sys_upgrade_history", upgrade_started=started, upgrade_finished=finished)
     assert healthy.check().upgrading is upgrading
+
+
+def test_the_first_check_asks_about_an_upgrade_however_much_else_it_asked(rig):
+    rig.add_trouble()
+    rig.add(*(event(state="processed", created=NOW - ago - 400, delay=400) for ago in range(1, 3600, 30)))
+    rig.instance.add("sys_upgrade_history", upgrade_started=NOW - HOUR)
+    first = rig.check(window="1h")
+    assert first.upgrading
+    assert 12 < first.requests <= 30

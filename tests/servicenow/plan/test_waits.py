@@ -145,6 +145,13 @@ def test_an_old_backlog_that_drains_does_not_look_stalled(rig):
     assert rig.values(interval="1m")["finished"] == 3
 
 
+def test_the_first_check_sees_an_old_backlog_drain(rig):
+    rig.add(*(event(created=NOW - 3 * DAY + n * HOUR, sys_id=f"old{n}") for n in range(3)))
+    finish(rig, "old0")
+    values = rig.values()
+    assert (values["finished"], values["idle_for"], values["late"]) == (1, 10, 1)
+
+
 def test_old_events_of_one_second_are_seen_to_drain(rig):
     rig.add(*(event(created=NOW - 3 * DAY, sys_id=f"old{n}") for n in range(3)))
     assert [rig.values()["finished"] for _ in range(2)] == [0, 0]
@@ -155,7 +162,7 @@ def test_old_events_of_one_second_are_seen_to_drain(rig):
 def test_a_stranded_row_does_not_get_every_check_cancelled(rig):
     rig.add(event(state="queued.gone", created=NOW - 4 * DAY))
     rig.add_history()
-    far_back = f"sys_created_on>={literal(NOW - 4 * DAY)}"
+    far_back = f"sys_created_on>={literal(NOW - 5 * DAY)}"
     rig.instance.faults.inject("cancelled_500", when=lambda request: far_back in request.query, times=None)
     assert [rig.check().failure is None for _ in range(3)] == [False, True, True]
 
@@ -174,7 +181,7 @@ def test_a_stranded_row_widens_the_lookback_only_once(rig, state):
     rig.add(event(state=state, created=NOW - 4 * DAY))
     rig.add_history()
     rig.check()
-    assert looks_back_to(rig) == literal(NOW - 4 * DAY)
+    assert looks_back_to(rig) == literal(NOW - 5 * DAY)
     for _ in range(2):
         now = rig.clock.advance(15 * MINUTE)
         rig.add(event(created=now - 1), event(state="processed", created=now - 9))
