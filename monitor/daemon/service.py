@@ -1,5 +1,6 @@
 """The daemon as a process: its port, its database, its signals and its supervisor."""
 
+import gc
 import logging
 import os
 import signal
@@ -58,6 +59,9 @@ def run(load: Callable[[], Setup], clock: Clock) -> None:
             every,
             extra={"url": daemon.url, "version": __version__},
         )
+        # A full collection would walk all that was imported, and stall a scrape for longer than it takes.
+        gc.collect()
+        gc.freeze()
         systemd.notify("READY=1", "STATUS=Watching")
         daemon.loop.run()
     log.info("Stopped")
