@@ -27,6 +27,18 @@ def build_wheel(source):
     return wheel
 
 
+def repository_of_head(folder):
+    """Not the checkout itself: on a shallow one, pip's partial clone makes git 2.39 fork without end."""
+    git, archive = require("git"), folder.with_suffix(".tar")
+    run(git, "archive", f"--output={archive}", "HEAD", cwd=ROOT)
+    folder.mkdir()
+    run("tar", "-xf", archive, cwd=folder)
+    env = {"PATH": os.environ["PATH"], "EMAIL": "test@example.com"}  # without the developer's hooks or keys
+    for step in (["init"], ["add", "."], ["-c", "user.name=test", "commit", "--message=HEAD"]):
+        run(git, *step, cwd=folder, env=env)
+    return folder
+
+
 def use(venv, url):
     """Needs the rules, the templates, the runbooks and the migrations."""
     folder = Path(tempfile.mkdtemp(dir=venv.parent))
@@ -61,7 +73,7 @@ def test_a_wheel_and_a_git_install_work_and_one_without_its_rules_does_not(tmp_p
     install(venv, build_wheel(source))
     use(venv, instance_url)
 
-    install(venv, "--force-reinstall", "--no-deps", f"git+{ROOT.as_uri()}")
+    install(venv, "--force-reinstall", "--no-deps", f"git+{repository_of_head(tmp_path / 'head').as_uri()}")
     use(venv, instance_url)
 
     spoil(source / "pyproject.toml", '"rules" = "monitor/bundled/rules"\n', "")
