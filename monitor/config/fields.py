@@ -71,7 +71,7 @@ def _address(text: str) -> str:
     return address
 
 
-def _line(text: str) -> str:
+def clean_line(text: str) -> str:
     if not text.strip():
         raise FieldError("is empty", "Give it a value, or remove it.")
     if any(unicodedata.category(character) in ("Cc", "Cs") for character in text.strip()):
@@ -80,7 +80,7 @@ def _line(text: str) -> str:
 
 
 def _secret(value: SecretStr) -> SecretStr:
-    return SecretStr(_line(value.get_secret_value()))
+    return SecretStr(clean_line(value.get_secret_value()))
 
 
 def _header_secret(value: SecretStr) -> SecretStr:
@@ -96,7 +96,7 @@ _WRITTEN_NUMBER = WithJsonSchema({"type": ["integer", "string"], "pattern": "^[+
 _WRITTEN_FLAG = WithJsonSchema({"enum": [True, False, "yes", "no", "on", "off"]})
 
 Duration: TypeAlias = Annotated[float, BeforeValidator(_duration), _WRITTEN_DURATION]  # in seconds
-Line: TypeAlias = Annotated[str, AfterValidator(_line)]  # not empty, and with no blanks around it
+Line: TypeAlias = Annotated[str, AfterValidator(clean_line)]  # not empty, and with no blanks around it
 WholeNumber: TypeAlias = Annotated[int, BeforeValidator(_whole_number), _WRITTEN_NUMBER]
 Flag: TypeAlias = Annotated[bool, BeforeValidator(_keyword), _WRITTEN_FLAG]
 Listed: TypeAlias = Annotated[tuple[T, ...], BeforeValidator(as_list)]

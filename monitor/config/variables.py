@@ -13,6 +13,7 @@ from monitor.files import read_text
 from monitor.problems import InputError, Place, Problem
 
 PREFIX = "SYSEVENT_"
+MAX_DOTENV_BYTES = 64 * 1024  # the parser's time grows with the square of a line's length
 # Kubernetes makes these for every Service in the namespace whose name starts with "sysevent".
 _SERVICE_LINK = re.compile(
     r"SYSEVENT_(MONITOR_.*|(\w+_)?(SERVICE_(HOST|PORT(_\w+)?)|PORT_\d+_(TCP|UDP|SCTP)(_[A-Z]+)?))"
@@ -42,7 +43,8 @@ def from_dotenv(path: Path) -> list[Variable]:
     if path.is_dir() or not path.exists():
         return []
     variables, problems = [], []
-    for binding in parse_stream(io.StringIO(_SINGLE_QUOTED.sub(_as_typed, read_text(path)))):
+    written = read_text(path, limit=MAX_DOTENV_BYTES)
+    for binding in parse_stream(io.StringIO(_SINGLE_QUOTED.sub(_as_typed, written))):
         text = binding.original.string
         place = Place(str(path), binding.original.line + text[: -len(text.lstrip())].count("\n"))
         name = narrow(binding.key or "").upper()

@@ -247,14 +247,17 @@ def _pick_detailed(alerts: tuple[AlertView, ...]) -> tuple[AlertView, ...]:
 
 
 def _highest_first(members: list[AlertView]) -> list[AlertView]:
-    """By the figure that the first one fired on: its peak once they have resolved."""
-    lead = [row.name for row in members[0].figures[:1]]
+    """By the figure that the first one fired on. One that is unknown is false, and so comes last."""
+    if not members[0].figures:
+        return members
+    lead = members[0].figures[0].name
+    return sorted(members, key=lambda alert: _telling(alert, lead) or 0, reverse=True)
 
-    def height(alert: AlertView) -> float:
-        figures = (row.peak if alert.resolved else row.value for row in alert.figures if row.name in lead)
-        return next(filter(None, figures), 0)  # an unknown one is false
 
-    return sorted(members, key=height, reverse=True)
+def _telling(alert: AlertView, name: str) -> Figure:
+    """Once an alert has resolved, its peak says more than its present value."""
+    peaks = (row.peak for row in alert.figures if alert.resolved and row.name == name)
+    return next(peaks, alert.values[name])
 
 
 def _headline(alerts: Sequence[AlertView]) -> str:
@@ -283,7 +286,7 @@ def _groups(alerts: Sequence[AlertView]) -> tuple[Group, ...]:
             own = (
                 " / ".join(_named({k: v for k, v in alert.labels.items() if k not in shared})) or alert.title
             )
-            name = f"{own} ({alert.values[lead.name]})" if lead else own
+            name = f"{own} ({_telling(alert, lead.name)})" if lead else own
             room -= len(name)
             if room >= 0:
                 names.append(name)
@@ -293,7 +296,7 @@ def _groups(alerts: Sequence[AlertView]) -> tuple[Group, ...]:
                 severity=first.severity,
                 count=len(members),
                 title=_title(first.rule, shared),
-                figure=lead.title if lead else "",
+                figure=lead.title + (" at the peak" if first.resolved else "") if lead else "",
                 names=tuple(names),
             )
         )

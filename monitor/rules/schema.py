@@ -1,12 +1,21 @@
 """The shape of a rule file."""
 
 import re
-import unicodedata
 from typing import Annotated, TypeAlias
 
 from pydantic import AfterValidator, Field
 
-from monitor.config.fields import Address, Duration, Flag, Keyword, Listed, Section, SeverityName, narrow
+from monitor.config.fields import (
+    Address,
+    Duration,
+    Flag,
+    Keyword,
+    Listed,
+    Section,
+    SeverityName,
+    clean_line,
+    narrow,
+)
 from monitor.problems import FieldError
 from monitor.rules.parser import FIELD
 from monitor.rules.tokens import INVISIBLE
@@ -15,12 +24,7 @@ RESERVED_LABELS = ("alertname", "severity", "sn_instance")
 
 
 def _line(text: str) -> str:
-    text = " ".join(re.sub(f"[{INVISIBLE}]", "", text).split())
-    if not text:
-        raise FieldError("is empty", "Give it a value, or remove it.")
-    if any(unicodedata.category(character) in ("Cc", "Cs") for character in text):
-        raise FieldError("holds a control character", "Type it again as plain text.")
-    return text
+    return clean_line(" ".join(re.sub(f"[{INVISIBLE}]", "", text).split()))
 
 
 def _glob(text: str) -> str:

@@ -72,6 +72,11 @@ def test_single_quotes_in_dotenv_keep_backslashes(load, typed):
     assert password(load(PROD)) == typed
 
 
+def test_a_huge_dotenv_is_refused(refusal):
+    Path(".env").write_text("SYSEVENT_PASSWORD=a" + " " * 100_000 + "b")
+    assert "larger than the limit of 64 KiB" in refusal(PROD)
+
+
 def test_port_465_means_implicit_tls(load):
     assert load(PROD + MAIL.replace("host: h", "host: h, port: 465")).channels["ops"].tls == "implicit"
 

@@ -96,6 +96,11 @@ def test_a_table_rule_and_an_alert_without_figures_read_well():
     assert "Threshold" not in draft.text + draft.html
 
 
+def test_a_storm_s_end_lists_the_peaks():
+    text = load().draft(notice("resolved", *(samples.failing("prod", NOW, n) for n in range(1, 8)))).text
+    assert "errors at the peak in brackets\n  integration.sync.006 (52)\n" in text
+
+
 def test_a_storm_too_large_to_name_is_still_counted():
     alerts = [stalled(labels={"queue": f"{n}" + '"' * 190}) for n in range(3000)]
     draft = load().draft(notice("firing", *alerts))
