@@ -17,7 +17,7 @@ from tests.support.browser import chromium, tab, wait_for_charts
 from tests.support.daemon import eventually
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
-HEIGHTS = {"overview": 1130, "alert": 860, "timeline": 760}
+HEIGHTS = {"overview": 1162, "alert": 885, "timeline": 785}
 LOOKS = {"light": {}, "dark": {"color_scheme": "dark"}, "narrow": {"width": 390, "height": 844}}
 
 
@@ -27,9 +27,6 @@ def during_an_incident() -> Iterator[tuple[str, int]]:
     with stage() as staged:
         now = staged.clock()
         staged.platform.start(incidents.slow_handler(), at=now + 240, lasting=4 * SLOT)
-        staged.platform.start(
-            incidents.failing_event("cmdb.ci.sync", "default", 0.5, 0.008), at=now, lasting=SLOT * 3
-        )
         for _ in range(3):
             _next_check(staged)
         with staged.daemon.runtime.database.reading() as connection:

@@ -30,6 +30,7 @@ def tab(browser, width=1280, height=900, **options):
         viewport={"width": width, "height": height}, **{"locale": "en-GB"} | options
     )
     page = context.new_page()
+    page.set_default_timeout(120_000)  # a busy machine is slow to compile plotly
     page.faults = []
 
     def note_request(request):

@@ -37,7 +37,7 @@ def test_from_an_alert_to_its_slow_handler_then_silence_and_reset(browser, held_
 
         expect(page.locator("#ranking bdi")).to_contain_text([SLOW, SCRIPT, FORMULA])
         expect(page.locator(".annotation-text").first).to_have_text(MARKUP)
-        expect(page.locator(".xtick").first).to_contain_text("20:4")
+        expect(page.locator(".xtick text").first).to_contain_text("20:4")
         page.mouse.move(*point_on_lane(page, MARKUP, 90 / 960))
         expect(page.locator(".tip")).to_contain_text(SCRIPT)
         page.mouse.move(*(on_bar := point_on_lane(page, NODES[0], 70 / 960)))
@@ -54,9 +54,9 @@ def test_from_an_alert_to_its_slow_handler_then_silence_and_reset(browser, held_
         page.mouse.down()
         page.mouse.move(on_bar[0] + 60, on_bar[1], steps=4)
         page.mouse.up()
-        expect(page.locator(".xtick").first).to_have_text(re.compile(r"20:4\d:\d\d"))
+        expect(page.locator(".xtick text").first).to_have_text(re.compile(r"20:4\d:\d\d"))
         page.get_by_role("button", name="All").press("Enter")
-        expect(page.locator(".xtick").first).to_have_text("20:46")
+        expect(page.locator(".xtick text").first).to_have_text("20:46")
         page.get_by_label("Colour by").select_option("lane")
         expect(page.locator("#timeline-legend bdi")).to_contain_text([MARKUP, *NODES, "Error", "Claimed"])
 
