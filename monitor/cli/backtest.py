@@ -58,7 +58,7 @@ def backtest(
     from monitor.rules.loading import load_rules
     from monitor.store import checks, silences
 
-    settings = load_settings(config)
+    settings = load_settings(config, need_instances=False)
     if instance and instance not in settings.instances:
         raise InputError(
             Problem(f"There is no instance {instance}.", choose(instance, list(settings.instances)))

@@ -21,7 +21,7 @@ _KNOWN_TIMES = (
 _NAME = r"[a-z0-9_]+(?:\.[a-z0-9_]+)*"
 _BOOLEANS = ("true", "false", "1", "0", "", "null")
 _CONDITION = rf"[a-z][a-z0-9_.]{{0,80}}(?:{'|'.join(map(re.escape, OPERATORS))})"
-_WORDED = re.compile(rf"(?: (?:AND|OR|and|or) | ?&& ?){_CONDITION}")
+_WORDED = re.compile(rf"(?: (?:AND|OR|and|or) | ?&& ?){_CONDITION}|^\w+&[a-z][a-z0-9_.]*=")
 _MISTAKEN_OPERATORS = {
     "NOTLIKE": "NOT LIKE",
     "NOTIN": "NOT IN",

@@ -85,6 +85,7 @@ def test_times():
         ("due>javascript:gs.secondsAgo(5)", "minutesAgo"),
         ("active=yes", "true or false"),
         ("state=ready AND queue=input", "Join"),
+        ("state=ready&queue=input", "Join"),
         ("RLQUERYtask_sla.task,>=1^Odd^ENDRLQUERY", "related-list"),
         ("123TEXTQUERY321=mail", "keyword"),
     ],
