@@ -19,7 +19,6 @@ T = TypeVar("T")
 READS_A_MINUTE = 10
 REUSED_FOR: Seconds = 30
 REST: Seconds = 60  # after the instance throttled or cancelled one of these reads
-_ANSWERS_KEPT = 3  # a full timeline takes about 3 MB
 _STRAIN = ("throttled", "cancelled")
 
 
@@ -37,6 +36,7 @@ class NotReadError(Exception):
 
 
 class _Answer(NamedTuple):
+    question: Hashable
     at: float
     value: object
     failure: str = ""
@@ -52,32 +52,30 @@ class LiveReads:
         self._reading: set[str] = set()
         self._begun: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=READS_A_MINUTE))
         self._resting_until: dict[str, float] = {}
-        self._answers: dict[Hashable, _Answer] = {}
+        self._latest: _Answer | None = None  # only one, since a full timeline takes megabytes
 
     def read(self, instance: str, question: Hashable, ask: Callable[[Client], T]) -> T:
-        """The same question gets the same answer, or failure, for a while."""
+        """The latest question, asked again, gets the same answer or failure for a while."""
         client = self._runtime.client(instance)
         key = (client, question)  # a reload makes new clients
-        answer = self._answers.get(key)
-        if answer is None or self._clock() - answer.at > REUSED_FOR:
+        answer = self._latest
+        if answer is None or answer.question != key or self._clock() - answer.at > REUSED_FOR:
             self._spare_if_strained(instance)
             with self._turn(instance):
-                answer = self._ask(instance, lambda: ask(client))
-                with self._lock:
-                    others = [each for each in self._answers.items() if each[0] != key]
-                    self._answers = dict([*others, (key, answer)][-_ANSWERS_KEPT:])
+                answer = self._latest = None  # frees it before the next is built
+                answer = self._latest = self._ask(instance, key, lambda: ask(client))
         if answer.failure:
             raise NotReadError(answer.failure, held=False)
         return cast(T, answer.value)
 
-    def _ask(self, instance: str, ask: Callable[[], object]) -> _Answer:
+    def _ask(self, instance: str, question: Hashable, ask: Callable[[], object]) -> _Answer:
         try:
             value = ask()
         except ReadError as error:
             if error.failure.kind in _STRAIN:
                 self._resting_until[instance] = self._clock() + REST
-            return _Answer(self._clock(), None, str(error))
-        return _Answer(self._clock(), value)
+            return _Answer(question, self._clock(), None, str(error))
+        return _Answer(question, self._clock(), value)
 
     def _spare_if_strained(self, instance: str) -> None:
         database = self._runtime.database

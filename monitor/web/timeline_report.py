@@ -111,7 +111,7 @@ class Report:
             "names": list(names),
             "lanes": list(lanes),
             "events": [
-                [
+                (
                     event.sys_id,
                     names[event.name],
                     lanes[event.claimed_by or _NO_PROCESSOR],
@@ -119,7 +119,7 @@ class Report:
                     event.duration,
                     delay_of(event),
                     event.state if event.finished else "claimed",
-                ]
+                )
                 for event in self.events
             ],
         }

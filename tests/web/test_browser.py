@@ -22,7 +22,7 @@ def point_on_lane(page, lane, across):
     """On the lane's bars, a share of the way across the plot."""
     label = page.locator(".annotation-text", has_text=lane).bounding_box()
     area = page.locator(".nsewdrag").first.bounding_box()
-    return area["x"] + across * area["width"], label["y"] + label["height"] + 15
+    return area["x"] + across * area["width"], label["y"] + label["height"] + 20
 
 
 def test_from_an_alert_to_its_slow_handler_then_silence_and_reset(browser, held_up):

@@ -1,5 +1,5 @@
-// The processor timeline. All bars of one colour are a single SVG path, drawn afresh at each zoom: that is
-// quick with tens of thousands of them, and needs no WebGL.
+// The processor timeline. Plotly draws the axes and takes the zooming. The events are painted on a canvas over
+// it, since ten thousand SVG elements are slow and WebGL is not everywhere.
 "use strict";
 
 (() => {
@@ -7,7 +7,8 @@
   if (!plot) return;
   const data = JSON.parse(document.getElementById("timeline-data").textContent);
   const colouring = document.getElementById("colouring");
-  const COLOURS = 6, MOST_ROWS = 4, DELAY_HEIGHT = 170, GAP = 44, LABEL = 22;
+  const COLOURS = 6, MOST_ROWS = 4, DELAY_HEIGHT = 170, GAP = 44, LABEL = 26, LARGEST_CANVAS = 16_000;
+  const canvas = document.createElement("canvas");
   const MARGIN = { l: 56, r: 18, t: 4, b: 28 };
 
   const events = data.events.map(([id, name, lane, start, duration, delay, state]) => {
@@ -54,42 +55,40 @@
   // In the order of painting, so that nothing hides the heaviest event or an error.
   const TONES = [...Array(COLOURS + 1).keys()].map(seriesOf).reverse().concat("error");
 
-  function outline(event) {
-    const pixel = perPixel();
-    const [start, end] = [Math.max(event.start, range[0]), Math.min(event.end, range[1])];
-    const seam = end - start > 4 * pixel && !event.open ? pixel : 0;
-    const right = Math.max(end - seam, start + (event.failed ? 2 : 1) * pixel);
-    return `M${start.toFixed(4)},${event.top}H${right.toFixed(4)}V${event.bottom}H${start.toFixed(4)}Z`;
+  function paint() {
+    const [across, down] = [plot.clientWidth, plotHeight + MARGIN.t + MARGIN.b];
+    const scale = Math.min(devicePixelRatio, LARGEST_CANVAS / down);
+    Object.assign(canvas, { width: across * scale, height: down * scale });
+    Object.assign(canvas.style, { width: `${across}px`, height: `${down}px` });
+    const pen = canvas.getContext("2d");
+    pen.setTransform(scale, 0, 0, scale, MARGIN.l * scale, MARGIN.t * scale);
+    const triangle = (...corners) => {
+      pen.beginPath();
+      for (const corner of corners) pen.lineTo(...corner);
+      pen.fill();
+    };
+    for (const tone of TONES) {
+      pen.fillStyle = colour(tone);
+      for (const event of visible.filter((event) => toneOf(event) === tone)) {
+        const { top, bottom, open, failed, delay } = event;
+        const [left, right] = [Math.max(xOf(event.start), 0), Math.min(xOf(event.end), width)];
+        const seam = right - left > 4 && !open ? 1 : 0;
+        pen.fillRect(left, top, Math.max(right - left - seam, failed ? 2 : 1), bottom - top);
+        if (open) triangle([right, top - 3], [right, bottom + 3], [right + 8, (top + bottom) / 2]);
+        if (failed) triangle([left - 3, top - 7], [left + 5, top - 7], [left + 1, top - 1]);
+        if (delay === null || event.start < range[0]) continue;
+        pen.beginPath();
+        pen.arc(left, yOf(delay), visible.length > 2000 ? 1.5 : 2.75, 0, 2 * Math.PI);
+        pen.fill();
+      }
+    }
   }
 
-  // Of those that would fall on the same spot, one is drawn.
-  function marks(some, x, y, yaxis, marker) {
-    const down = (event) => (yaxis === "y" ? yOf(y(event)) : y(event));
-    const spotOf = (event) => `${Math.round(xOf(x(event)) / 3)} ${Math.round(down(event) / 3)}`;
-    const apart = [...new Map(some.map((event) => [spotOf(event), event])).values()];
-    return { x: apart.map(x), y: apart.map(y), yaxis, mode: "markers", marker, cliponaxis: false };
-  }
-
-  function draw() {
+  async function draw() {
     width = plot.clientWidth - MARGIN.l - MARGIN.r;
     visible = events.filter((event) => event.end >= range[0] && event.start <= range[1]);
     const started = visible.filter((event) => event.start >= range[0]);
-    const delayed = started.filter((event) => event.delay !== null);
-    delayAxis = valueAxis(delayed.map((event) => event.delay), "seconds");
-
-    const traces = [], shapes = [];
-    for (const tone of TONES) {
-      const ofTone = (event) => toneOf(event) === tone;
-      const path = visible.filter(ofTone).map(outline).join("");
-      const look = { fillcolor: colour(tone), fillrule: "nonzero", line: { width: 0 } };
-      if (path) shapes.push({ type: "path", path, yref: "y2", layer: "between", ...look });
-      traces.push(marks(delayed.filter(ofTone), (event) => event.start, (event) => event.delay, "y", { color: colour(tone), size: events.length > 2000 ? 4 : 5.5 }));
-    }
-    const edge = { color: colour("card"), width: 1 };
-    traces.push(
-      marks(visible.filter((event) => event.open), (event) => Math.min(event.end, range[1]), (event) => event.top + 2, "y2", { symbol: "triangle-right", size: 11, color: colour("soft") }),
-      marks(started.filter((event) => event.failed), (event) => event.start, (event) => event.top - 1, "y2", { symbol: "triangle-down", size: 10, color: colour("error"), line: edge }),
-    );
+    delayAxis = valueAxis(started.map((event) => event.delay), "seconds");
 
     const label = (text, y, more) => ({ text: asPlotlyText(text), x: 0, xref: "paper", xanchor: "left", y, yref: "y2", yanchor: "top", showarrow: false, borderpad: 0, ...more });
     const fitted = (text) => (text.length > width / 6.5 ? `…${text.slice(-Math.floor(width / 6.5))}` : text);
@@ -99,13 +98,15 @@
       xaxis: { ...timeAxis(range, width), showgrid: true, gridcolor: colour("inset") },
       yaxis: { ...delayAxis, domain: [0, DELAY_HEIGHT / plotHeight] },
       yaxis2: { type: "linear", range: [lanesHeight, 0], domain: [1 - lanesHeight / plotHeight, 1], visible: false, fixedrange: true },
-      shapes,
       annotations: [
         ...lanes.map((lane, place) => label(fitted(data.lanes[place]), lane.top + 6)),
         label("Delay, from due to start", DELAY_HEIGHT / plotHeight, { yref: "paper", yanchor: "bottom", yshift: 4 }),
       ],
     };
-    return Plotly.react(plot, traces, layout, CHART_CONFIG);
+    const placeholders = ["y", "y2"].map((yaxis) => ({ x: [null], y: [null], yaxis })); // or it draws no axes
+    await Plotly.react(plot, placeholders, layout, CHART_CONFIG);
+    plot.append(canvas);
+    paint();
   }
 
   function describeColours() {
