@@ -3,11 +3,12 @@
 import platform
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from monitor import __version__
-from monitor.measures import MEASURES
+from monitor.measures import MEASURES, Values
 from monitor.runtime import Runtime, Setup
 from monitor.snapshot import DEFAULT_QUEUE
 from monitor.store import alerts, checks, outbox
@@ -29,11 +30,14 @@ _BY_CHANNEL: Mapping[Count, str] = {
 }
 
 
-class MonitorCollector(Collector):
+class Exporter:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
+        self._headings = [_text([family]) for family in _measures({})]
+        # Most lines are measures, and formatting them is most of a scrape. They change only with a check.
+        self._lines: dict[str, tuple[Mapping[str, Values], list[bytes]]] = {}
 
-    def collect(self) -> Iterator[Metric]:
+    def scrape(self) -> bytes:
         setup, now = self._runtime.setup, self._runtime.clock()
         settings = setup.settings
         try:
@@ -42,22 +46,32 @@ class MonitorCollector(Collector):
                 firing = alerts.count_firing(connection)
                 backlogs = outbox.backlogs(connection)
         except StoreError:
-            latest, store_answers = {}, False
+            latest, store_answers, families = {}, False, []
         else:
             store_answers = True
-            yield _firing(setup, firing)
-            yield from _outbox(settings.channels, backlogs)
+            families = [_firing(setup, firing), *_outbox(settings.channels, backlogs)]
 
         fresh = {name: check for name, check in latest.items() if check.is_fresh(now, settings.interval)}
-        yield _gauge(
+        up = _gauge(
             "sysevent_up",
             "1 if the latest check of the instance is complete and fresh.",
             ["sn_instance"],
             (([name], name in fresh and fresh[name].complete) for name in settings.instances),
         )
-        yield from _measures(fresh)
-        yield from _checks(latest)
-        yield from self._process(setup, store_answers)
+        families += [up, *_checks(latest), *self._process(setup, store_answers)]
+        return self._measure_text(fresh) + _text(families)
+
+    def _measure_text(self, fresh: Mapping[str, Check]) -> bytes:
+        known, current = self._lines, {}
+        for name, check in fresh.items():
+            if name in known and known[name][0] == check.queues:
+                current[name] = known[name]
+            else:
+                own = zip(self._headings, _measures({name: check}), strict=True)
+                current[name] = check.queues, [_text([each]).removeprefix(heading) for heading, each in own]
+        self._lines = current
+        by_family = zip(self._headings, *(lines for _, lines in current.values()), strict=True)
+        return b"".join(map(b"".join, by_family))
 
     def _process(self, setup: Setup, store_answers: bool) -> Iterator[Metric]:
         vitals, settings = self._runtime.vitals, setup.settings
@@ -85,6 +99,18 @@ class MonitorCollector(Collector):
             ["version", "python_version"],
             [([__version__, platform.python_version()], 1)],
         )
+
+
+class _Families(Collector):
+    def __init__(self, families: Iterable[Metric]) -> None:
+        self._families = families
+
+    def collect(self) -> Iterable[Metric]:
+        return self._families
+
+
+def _text(families: Iterable[Metric]) -> bytes:
+    return generate_latest(_Families(families))
 
 
 def _gauge(

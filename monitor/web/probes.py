@@ -9,16 +9,15 @@ from starlette.routing import Route
 from monitor.runtime import Runtime
 from monitor.store import checks
 from monitor.store.errors import StoreError
-from monitor.web.metrics import MonitorCollector
+from monitor.web.metrics import Exporter
 
 
 def probe_routes(runtime: Runtime) -> list[Route]:
-    registry = CollectorRegistry()
-    registry.register(MonitorCollector(runtime))
-    ProcessCollector(registry=registry)
+    exporter, process = Exporter(runtime), CollectorRegistry()
+    ProcessCollector(registry=process)
 
     def metrics(_: Request) -> Response:
-        return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(exporter.scrape() + generate_latest(process), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     # Not in the thread pool, which slow pages may fill.
     async def healthz(_: Request) -> Response:

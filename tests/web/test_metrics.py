@@ -6,7 +6,7 @@ from sqlalchemy import text
 
 from monitor.measures import MEASURES
 from monitor.web.server import listen, serving
-from tests.support.daemon import samples
+from tests.support.daemon import instance_at, samples
 from tests.support.simulator import NOW
 from tests.support.watch import SLOT, watching
 
@@ -53,6 +53,21 @@ def test_a_queue_that_has_emptied_reads_zero(watch, queue):
     watch.turn(SLOT)
     assert [scrape(watch)[key] for key in (UP, backlog, FIRING)] == [1, 0, 0]
     assert shown(watch) == set(MEASURES)
+
+
+def test_each_instance_has_its_own_figures_under_one_heading(watch):
+    watch.configure(instances=dict.fromkeys(("one", "two"), instance_at(watch.url)))
+    watch.turn()
+    scrape(watch)
+    watch.clock.advance(SLOT)
+    watch.pile_up()
+    watch.crank.checker.check("two")
+    assert [scrape(watch)["sysevent_queue_backlog_events", "default", name] for name in ("one", "two")] == [
+        0,
+        1,
+    ]
+    headings = [line for line in watch.get("/metrics").text.splitlines() if line.startswith("#")]
+    assert len(headings) == len(set(headings))
 
 
 def test_after_a_failed_check_the_measures_vanish_and_the_alerts_stay(watch):
