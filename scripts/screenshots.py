@@ -17,7 +17,7 @@ from tests.support.browser import chromium, tab, wait_for_charts
 from tests.support.daemon import eventually
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
-HEIGHTS = {"overview": 1162, "alert": 885, "timeline": 785}
+HEIGHTS = {"overview": 1084, "alert": 885, "timeline": 800}
 LOOKS = {"light": {}, "dark": {"color_scheme": "dark"}, "narrow": {"width": 390, "height": 844}}
 
 
