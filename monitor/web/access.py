@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import hmac
-import ipaddress
 from collections.abc import Collection
 from urllib.parse import unquote, urlsplit
 
@@ -58,7 +57,7 @@ class Guard:
         password = settings.web_password
         if password is None and not self._on_loopback:
             return _refuse(403, "The pages are off, since this address is not loopback. Set `web_password`.")
-        if not self._is_our_name(headers.get("host", ""), settings):
+        if self._on_loopback and not _is_our_name(headers.get("host", ""), settings):
             return _refuse(403, "The pages are not served under this host name. Set `external_url` to it.")
         if _is_cross_site(method, headers, settings):
             return _refuse(403, "Another site made this request, so it was refused.")
@@ -68,16 +67,14 @@ class Guard:
             return refusal
         return None
 
-    def _is_our_name(self, host: str, settings: Settings) -> bool:
-        """Anyone can point a name of theirs at this address, and their scripts could then read the pages."""
-        name, _ = _address(f"//{host}")
-        if is_loopback(name) or (settings.external_url and name == _address(settings.external_url)[0]):
-            return True
-        try:
-            ipaddress.ip_address(name)
-        except ValueError:
-            return False
-        return not self._on_loopback
+
+def _is_our_name(host: str, settings: Settings) -> bool:
+    """Anyone can point a name of theirs at loopback, and their scripts could then read the pages.
+
+    On any other address there is a password, which a browser keeps for one name alone.
+    """
+    name, _ = _address(f"//{host}")
+    return is_loopback(name) or bool(settings.external_url and name == _address(settings.external_url)[0])
 
 
 def _within(path: str, prefix: str) -> str:
@@ -105,7 +102,7 @@ def _is_cross_site(method: str, headers: Headers, settings: Settings) -> bool:
     if foreign or headers.get("sec-fetch-site") == "same-origin":
         return foreign
     source = headers.get("origin", headers.get("referer"))  # all that is sent over plain http
-    ours = [f"//{headers['host']}", *filter(None, [settings.external_url])]
+    ours = [f"//{headers.get('host')}", *filter(None, [settings.external_url])]
     return source is not None and _address(source) not in map(_address, ours)
 
 

@@ -47,7 +47,8 @@ def test_off_loopback_only_the_probes_answer_until_there_is_a_password(watched):
     watched.reload(web_password="sesame")
     assert as_if_on_every_interface(watched, "/") == 401
     assert as_if_on_every_interface(watched, "/", "192.0.2.1:9863", auth=("me", "sesame")) == 200
-    assert as_if_on_every_interface(watched, "/", "other.example.com", auth=("me", "sesame")) == 403
+    assert as_if_on_every_interface(watched, "/", "monitor.example.com", auth=("me", "sesame")) == 200
+    assert as_if_on_every_interface(watched, "/", "monitor.example.com") == 401
 
 
 def test_a_password_holds_on_loopback_too_and_follows_a_reload(watched):
