@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli import times
+from monitor import times
 from monitor.cli.common import (
     ConfigOption,
     JsonOption,

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli import times
+from monitor import times
 from monitor.cli.common import ConfigOption, JsonOption, Status, console, plain, table
 from monitor.cli.stored import database_of
 from monitor.clock import rfc3339

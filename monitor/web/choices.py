@@ -2,14 +2,13 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
+from monitor import times
 from monitor.clock import Seconds, Timestamp, rfc3339
 from monitor.problems import InputError, Problem
 from monitor.units import format_duration, parse_duration
 
 LONGEST_TEXT = 500
-_LONGEST_TIME = 3650 * 86400
 
 
 @dataclass(frozen=True)
@@ -56,37 +55,22 @@ class Choices:
         return int(text)
 
     def duration(self, name: str, default: Seconds) -> Seconds:
-        try:
-            seconds = parse_duration(self.text(name)) if self.text(name) else default
-        except ValueError as error:
-            raise _bad(f"{error}.") from None
-        if not 1 <= seconds <= _LONGEST_TIME:
-            raise _bad(f"The {name} must be from a second to ten years.")
+        seconds = times.duration(self.text(name), name) if self.text(name) else default
+        if seconds < 1:
+            raise _bad(f"The {name} must be at least a second.")
         return seconds
 
     def period(self, now: Timestamp, default: Seconds) -> Period:
         """From `since`, or else `period` long; up to `until`, or else now."""
         now //= 1
-        until = self._moment("until", now) if self.text("until") else now
-        since = self._moment("since", now) if self.text("since") else until - self.duration("period", default)
+        until = times.moment(self.text("until") or "now", "until", now)
+        if self.text("since"):
+            since = times.moment(self.text("since"), "since", now)
+        else:
+            since = until - self.duration("period", default)
         if since >= until:
             raise _bad("The period ends before it begins.", "Times are UTC unless they name an offset.")
         return Period(since, until, rolling=not self.text("until") and ":" not in self.text("since"))
-
-    def _moment(self, name: str, now: Timestamp) -> Timestamp:
-        text = self.text(name).upper()
-        try:
-            parsed = datetime.fromisoformat(text)
-            time = (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).timestamp()
-        except ValueError:
-            try:
-                time = now if text == "NOW" else now - parse_duration(text)
-            except ValueError:
-                mend = "Write a duration (2h) or a time (2026-11-01T05:30Z)."
-                raise _bad(f"“{self.text(name)}” is not a time.", mend) from None
-        if abs(time - now) > _LONGEST_TIME:
-            raise _bad(f"“{self.text(name)}” is more than ten years away.")
-        return time
 
 
 def spelt_as(text: str, names: Collection[str]) -> str:

@@ -149,7 +149,7 @@ def test_a_history_too_large_to_unpack_says_what_it_covers_and_keeps_the_peak(wa
     ("query", "why"),
     [
         ("period=soon", "is not a duration"),
-        ("period=0", "from a second to ten years"),
+        ("period=0", "at least a second"),
         ("since=yesterday", "is not a time"),
         ("since=0001-01-01", "ten years away"),
         ("since=1h&until=2h", "ends before it begins"),

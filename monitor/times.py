@@ -1,4 +1,4 @@
-"""Durations and moments as they are typed on a command line."""
+"""Durations and moments as they are typed, on a command line or in a page's address."""
 
 from datetime import UTC, datetime
 
