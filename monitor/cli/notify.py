@@ -112,7 +112,7 @@ def _opened(name: str, settings: "Settings", templates: "Templates") -> Iterator
         def client_for(instance: str) -> Client:
             return stack.enter_context(closing(Client(settings.instances[instance], time.time, Forgetful())))
 
-        yield stack.enter_context(closing(open_channel(name, settings, templates, time.time, client_for)))
+        yield open_channel(name, settings, templates, time.time, client_for)
 
 
 def _unread(channel: str, settings: "Settings") -> list[Problem]:

@@ -1,5 +1,6 @@
 """`run`: the daemon."""
 
+import signal
 import time
 from enum import StrEnum
 from functools import partial
@@ -45,6 +46,8 @@ def run(
 
     Example: sysevent-monitor run --config monitor.yaml --log-format json
     """
+    if hasattr(signal, "SIGHUP"):  # the imports take a while, and nothing is loaded yet that it could reload
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
     from monitor.daemon import logs, service
     from monitor.runtime import load_setup
 

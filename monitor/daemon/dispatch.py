@@ -2,7 +2,6 @@
 
 import logging
 import threading
-from contextlib import closing
 from functools import partial
 
 from monitor.alerts.notice import Notice
@@ -47,8 +46,7 @@ class Dispatcher:
         if notice.channel not in setup.settings.channels:
             return True
         try:
-            with closing(self._open_channel(setup, notice.channel)) as channel:
-                channel.send(notice, notice.recipients)
+            self._open_channel(setup, notice.channel).send(notice, notice.recipients)
         except Exception as error:
             cause = error if isinstance(error, DeliveryError) else type(error).__name__
             log.error(
@@ -56,10 +54,6 @@ class Dispatcher:
             )
             return isinstance(error, DeliveryError) and error.permanent
         return True
-
-    def close(self) -> None:
-        for _, channel in self._open.values():
-            channel.close()
 
     def _work(self, setup: Setup, name: str, until_done: bool) -> None:
         runtime = self._runtime
@@ -95,11 +89,9 @@ class Dispatcher:
         )
 
     def _channel(self, setup: Setup, name: str) -> Channel | None:
-        if name in self._open and self._open[name][0] is not setup:
-            self._open.pop(name)[1].close()
         if name not in setup.settings.channels:
             return None
-        if name not in self._open:
+        if name not in self._open or self._open[name][0] is not setup:
             self._open[name] = (setup, self._open_channel(setup, name))
         return self._open[name][1]
 

@@ -167,7 +167,6 @@ class Loop:
     def _wind_down(self) -> None:
         self.stopping.set()
         if self._tasks.wait(_GRACE):
-            self._dispatcher.close()
             self._runtime.close()
             return
         log.warning("Stopping with work in hand; it will be done again")

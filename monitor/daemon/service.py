@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import socket
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -62,6 +63,8 @@ def run(load: Callable[[], Setup], clock: Clock) -> None:
         # A full collection would walk all that was imported, and stall a scrape for longer than it takes.
         gc.collect()
         gc.freeze()
+        # A scrape needs the interpreter many times over, and would wait 5 ms for a busy check each time.
+        sys.setswitchinterval(0.001)
         systemd.notify("READY=1", "STATUS=Watching")
         daemon.loop.run()
     log.info("Stopped")

@@ -118,4 +118,3 @@ def _live_through(runtime: Runtime, clock: DemoClock, until: Timestamp) -> None:
         checker.check(INSTANCE)
         dispatcher.dispatch()
         tasks.wait()
-    dispatcher.close()

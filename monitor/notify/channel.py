@@ -32,9 +32,6 @@ class Channel(Protocol):
         Raises `DeliveryError`, and nothing else, when it reached nobody.
         """
 
-    def close(self) -> None:
-        return  # by default nothing stays open between attempts
-
 
 def as_preview(data: object) -> str:
     return json.dumps(data, indent=2, ensure_ascii=False)

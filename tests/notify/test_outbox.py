@@ -51,12 +51,7 @@ class Office:
 
     def deliver(self, name="hook", *, after=0):
         self.clock.advance(after)
-        courier = self.courier(name)
-        try:
-            return courier.deliver()
-        finally:
-            if courier.channel:
-                courier.channel.close()
+        return self.courier(name).deliver()
 
     def outcomes(self, record):
         with self.database.reading() as connection:
@@ -257,5 +252,4 @@ def test_resending_repeats_only_what_the_channel_has_been_told(office):
     office.owe(office.save(alert("on its way", told=told)))
     courier = office.courier()
     courier.resend()
-    courier.channel.close()
     assert office.heard() == [("told", "firing")]

@@ -138,5 +138,4 @@ class Crank:
         self.upkeep.declare()
 
     def close(self):
-        self.dispatcher.close()
         self.runtime.close()

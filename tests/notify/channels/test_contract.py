@@ -156,8 +156,7 @@ def test_the_firing_and_its_end_arrive(end):
 
 
 def test_opening_and_previewing_send_nothing_and_show_no_secret(end):
-    with closing(end.open()) as out:
-        shown = out.preview(notice())
+    shown = end.open().preview(notice())
     assert "queue_stalled" in shown
     assert SECRET not in shown
     assert end.received() == []
