@@ -66,7 +66,6 @@ def stage(port: int = 0) -> Iterator[Stage]:
     clock = DemoClock(now - _DAY)
     instance = Instance(clock)
     platform = Platform(instance, seed=1, start=now - _DAY - SLOT, rate=0.15)
-    platform.follow_clock()
     for incident, ago, lasting in _PAST:
         platform.start(incident, at=now - ago, lasting=lasting)
 
@@ -79,7 +78,8 @@ def stage(port: int = 0) -> Iterator[Stage]:
         daemon.runtime.replace_setup(_setup(keys))
         YAML().dump(keys, folder / "monitor.yaml")
 
-        _live_through(daemon.runtime, clock, now)
+        _live_through(daemon.runtime, platform, clock, now)
+        platform.follow_clock()
         loop = threading.Thread(target=daemon.loop.run, name="loop")
         loop.start()
         stack.callback(loop.join)
@@ -108,13 +108,14 @@ def _setup(keys: dict[str, Any]) -> Setup:
     return Setup(settings, load_rules(settings), load_templates(settings))
 
 
-def _live_through(runtime: Runtime, clock: DemoClock, until: Timestamp) -> None:
+def _live_through(runtime: Runtime, platform: Platform, clock: DemoClock, until: Timestamp) -> None:
     """The daemon's own checks and deliveries, one slot after another with no waiting between."""
     leases, never = Leases(runtime.database, clock, "the past day"), threading.Event()
     tasks = Tasks(runtime.vitals, never)
     checker, dispatcher = Checker(runtime, leases), Dispatcher(runtime, leases, tasks, never)
     for slot in range(int(clock()), int(until) + 1, SLOT):
         clock.set(slot, speed=0)
+        platform.advance(slot)
         checker.check(INSTANCE)
         dispatcher.dispatch()
         tasks.wait()
