@@ -35,6 +35,7 @@ class Watch:
         self.queues |= self.snapshot.queues
         state = {"open_alerts": self.open, "known_queues": self.queues, "previous": previous}
         alerts = judge(self.rules, self.snapshot, instance="prod", url="", slot=self.clock(), **state).alerts
+        self.ended = [alert for alert in alerts if alert.state == "resolved"]
         self.open = [alert for alert in alerts if alert.state != "resolved"]
         causes = {f"{alert.rule} {alert.labels['queue']}": alert.diagnosis.cause for alert in self.open}
         return {key: cause and f"{cause.kind} {cause.event or ''}".strip() for key, cause in causes.items()}
@@ -115,6 +116,15 @@ def test_without_the_job_tables_vanished_processors_are_still_caught_and_named(w
     )
     assert watching.check(after=0) == stopped("no_processor", "default", rules=BEHIND)
     assert "sys_trigger" in watching.snapshot.problems[0]
+
+
+def test_a_record_ends_with_its_cause_though_the_evidence_faded_first(watch):
+    watching = watch("job_in_error")
+    watching.check(after=0)
+    watching.platform.stop()
+    assert watching.check()["queue_delayed default"] is None
+    assert watching.check() == {}
+    assert [alert.diagnosis.cause.kind for alert in watching.ended] == ["no_processor"]
 
 
 def test_rotation_does_not_clear_an_alert(watch):

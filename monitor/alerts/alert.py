@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
-from monitor.alerts.diagnosis import Diagnosis
+from monitor.alerts.diagnosis import Cause, Diagnosis
 from monitor.clock import Timestamp
 from monitor.measures import Values
 from monitor.severity import Severity
@@ -48,6 +48,7 @@ class Alert:
     at_firing: Values = field(default_factory=dict)
     at_peak: Values = field(default_factory=dict)  # the worst of each measure
     diagnosis: Diagnosis = field(default_factory=Diagnosis)
+    last_cause: Cause | None = None  # the evidence may fade before the alert ends
     link: str = ""  # the filtered list on the instance
     runbook_url: str = ""
 

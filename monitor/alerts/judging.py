@@ -46,7 +46,10 @@ def judge(
     alerts = []
     for alert in advance(open_alerts, verdicts, instance=instance, slot=slot, may_retire=may_retire):
         rule = matching.get((alert.rule, tuple(sorted(alert.labels.items()))))
-        alerts.append(_explained(alert, rule, url, snapshot, previous) if rule else alert)
+        if alert.state == "resolved":
+            alerts.append(replace(alert, diagnosis=replace(alert.diagnosis, cause=alert.last_cause)))
+        else:
+            alerts.append(_explained(alert, rule, url, snapshot, previous) if rule else alert)
     return Judgement(verdicts, alerts)
 
 
@@ -71,4 +74,4 @@ def _explained(alert: Alert, rule: Rule, url: str, snapshot: Snapshot, previous:
         since=snapshot.time - snapshot.window,
     )
     diagnosis = diagnose(alert, snapshot, previous) if is_about_a_queue(alert) else alert.diagnosis
-    return replace(alert, link=link, diagnosis=diagnosis)
+    return replace(alert, link=link, diagnosis=diagnosis, last_cause=diagnosis.cause or alert.last_cause)

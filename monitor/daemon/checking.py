@@ -72,7 +72,7 @@ class Checker:
         del self._unrecorded[instance]
         self._own[instance] = check.progress
         if reading.snapshot.complete:
-            self._evidence.keep(client, reading, alerts)
+            self._evidence.keep(client, reading, alerts, first=last is None)
 
     def _read(self, setup: Setup, client: Client, instance: str, slot: Timestamp) -> Reading:
         runtime, settings = self._runtime, setup.settings

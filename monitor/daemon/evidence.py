@@ -15,6 +15,7 @@ from monitor.store import evidence
 
 log = logging.getLogger(__name__)
 
+_MOST_AT_FIRST = 30  # an instance's first check also makes its proofs
 _PASSING = ("network", "throttled")
 
 
@@ -24,7 +25,7 @@ class EvidenceKeeper:
         # By instance. A query that was cancelled or refused would only burden it again at every check.
         self._given_up: dict[str, set[int]] = defaultdict(set)
 
-    def keep(self, client: Client, reading: Reading, alerts: Iterable[Alert]) -> None:
+    def keep(self, client: Client, reading: Reading, alerts: Iterable[Alert], *, first: bool) -> None:
         """One request for each queue. What does not fit in this check's budget waits for the next."""
         runtime, instance, snapshot = self._runtime, reading.instance, reading.snapshot
         firing = {alert.id: alert for alert in alerts if alert.state == "firing" and is_about_a_queue(alert)}
@@ -39,7 +40,8 @@ class EvidenceKeeper:
             if alert.id not in settled:
                 wanted[alert.labels["queue"], alert.fired_at or 0].append(alert.id)
 
-        spare = max(0, MOST_REQUESTS + len(snapshot.tables) - snapshot.requests)
+        budget = (_MOST_AT_FIRST if first else MOST_REQUESTS) + len(snapshot.tables)
+        spare = max(0, budget - snapshot.requests)
         for (queue, fired_at), ids in list(wanted.items())[:spare]:
             until = snapshot.time - (reading.slot - fired_at)  # on the instance's clock
             runtime.vitals.count("requests", instance)

@@ -185,6 +185,13 @@ def test_evidence_is_kept_once_for_each_alert_and_within_the_budget_of_a_check(w
     assert sum(map(asks_for_evidence, watch.instance.requests)) == len(queues)
 
 
+def test_the_very_first_check_has_room_for_the_evidence_of_many_queues(watch):
+    for number in range(6):
+        watch.pile_up(f"queue{number}")
+    assert MOST_REQUESTS < watch.turn() <= 30
+    assert None not in [watch.read(evidence.kept_for, each.id) for each in watch.alerts()]
+
+
 @pytest.mark.parametrize(("reply", "tries"), [("cancelled_500", 1), ("bad_gateway", 3)])
 def test_evidence_is_asked_for_again_only_after_a_passing_fault(watch, reply, tries):
     watch.turn()
