@@ -1,4 +1,4 @@
-"""Durations as people write and read them."""
+"""Durations and counts as people write and read them."""
 
 import re
 import unicodedata
@@ -40,3 +40,7 @@ def format_duration(seconds: Seconds) -> str:
     parts = [(days, "d"), (hours, "h"), (minutes, "m"), (rest, "s")]
     first = next(index for index, (amount, _) in enumerate(parts) if amount)
     return " ".join(f"{amount}{unit}" for amount, unit in parts[first : first + 2] if amount)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -22,7 +22,7 @@ from monitor.cli.common import (
 from monitor.cli.stored import database_of, has_database
 from monitor.clock import Seconds, Timestamp, rfc3339
 from monitor.problems import InputError, Problem, choose
-from monitor.units import format_duration
+from monitor.units import format_duration, plural
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -153,7 +153,7 @@ def _in_words(outcome: Mapping[str, Any] | None, rule: "Rule | None") -> str:
         return "no history: its query was never asked" if rule.question else "no history of its measures"
     alerts, notices = len(outcome["alerts"]), outcome["notices"]
     lasted = format_duration(outcome["firing_for"])
-    return f"{alerts:,} alert{'s' * (alerts != 1)}, {lasted}, {notices:,} notice{'s' * (notices != 1)}"
+    return f"{plural(alerts, 'alert')}, {lasted}, {plural(notices, 'notice')}"
 
 
 def _show(slots: Sequence[Timestamp], trial: "Replay", in_force: "Replay") -> None:
@@ -163,7 +163,7 @@ def _show(slots: Sequence[Timestamp], trial: "Replay", in_force: "Replay") -> No
         return
     end = slots[-1]
     out.print(
-        f"{trial.instance}: {len(slots):,} checks, {short_time(slots[0])} to {short_time(end)} UTC\n",
+        f"{trial.instance}: {plural(len(slots), 'check')}, {short_time(slots[0])} to {short_time(end)} UTC\n",
         style="bold",
     )
     sides = {"In force": in_force} if trial is in_force else {"On trial": trial, "In force": in_force}

@@ -19,6 +19,7 @@ from monitor.cli.common import (
 )
 from monitor.clock import rfc3339
 from monitor.measures import format_value
+from monitor.units import plural
 
 if TYPE_CHECKING:
     from monitor.alerts.alert import Alert
@@ -95,7 +96,7 @@ def _show(out: Console, inspection: "Inspection") -> None:
         verdict = Text(f"{count} match{'es' if count > 1 else ''}", "bold red")
     else:
         verdict = Text("all clear", "bold green") if inspection.is_known else Text("unknown", "bold yellow")
-    about = f"  {rfc3339(snapshot.time)}, {snapshot.requests} request{'s' if snapshot.requests != 1 else ''}"
+    about = f"  {rfc3339(snapshot.time)}, {plural(snapshot.requests, 'request')}"
     out.print(Text.assemble((inspection.instance, "bold"), ": ", verdict, (about, "dim")))
 
     if "backlog" not in snapshot.unknown:

@@ -9,6 +9,7 @@ import typer
 
 from monitor.cli.common import ConfigOption, Status, console, plain
 from monitor.problems import InputError, Problem, choose
+from monitor.units import plural
 
 
 def import_rules(
@@ -55,7 +56,7 @@ def import_rules(
         _write(output, made.text)
     else:
         typer.echo(made.text, nl=False)
-    count = f"{len(made.names)} rule{'' if len(made.names) == 1 else 's'}"
+    count = plural(len(made.names), "rule")
     messages.print(plain(f"Imported {count} into {output}." if output else f"Imported {count}."))
     if made.notes:
         messages.print(plain("\n  ".join(["Not carried over:", *made.notes]), "yellow"))

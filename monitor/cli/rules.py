@@ -10,7 +10,7 @@ import typer
 
 from monitor.cli.common import ConfigOption, JsonOption, Status, console, plain, print_json, table
 from monitor.problems import InputError, Problem
-from monitor.units import format_duration
+from monitor.units import format_duration, plural
 
 if TYPE_CHECKING:
     from monitor.config.settings import Settings
@@ -93,8 +93,8 @@ def lint(
     doubts = [*settings.warnings, *rule_set.cautions]
     for doubt in doubts:
         console(stderr=True).print(plain(f"Warning: {doubt}", "yellow"))
-    warnings = f", {_count(len(doubts), 'warning')}" if doubts else ""
-    console().print(f"{_count(len(rule_set.rules), 'rule')}, no errors{warnings}.")
+    warnings = f", {plural(len(doubts), 'warning')}" if doubts else ""
+    console().print(f"{plural(len(rule_set.rules), 'rule')}, no errors{warnings}.")
 
 
 @app.command("test")
@@ -137,10 +137,6 @@ def _settings(config: Path | None) -> "Settings":
     return load_settings(config, need_instances=False)
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _globs(selector: "Selector") -> dict[str, tuple[str, ...]]:
     return {label: globs for label, globs in asdict(selector).items() if globs}
 
@@ -155,9 +151,12 @@ def _in_words(rule: "Rule") -> str:
             parts.append(f"{word} " + " with ".join(f"{label} {', '.join(globs[label])}" for label in globs))
     if rule.clear_when:
         parts.append(f"until {rule.clear_when.text}")
-    for word, seconds in (("for", rule.pending_for), ("keep firing", rule.keep_firing_for)):
-        if seconds:
-            parts.append(f"{word} {format_duration(seconds)}")
+    if rule.pending_for:
+        parts.append(
+            "two checks running" if rule.pending_for <= 1 else f"for {format_duration(rule.pending_for)}"
+        )
+    if rule.keep_firing_for:
+        parts.append(f"keep firing {format_duration(rule.keep_firing_for)}")
     return "; ".join(parts)
 
 

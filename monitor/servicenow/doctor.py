@@ -14,7 +14,7 @@ from monitor.servicenow.errors import UNREACHABLE, ReadError
 from monitor.servicenow.groups import TABLE, TIMES, EventGroup, range_mend
 from monitor.servicenow.tallies import Answers
 from monitor.snapshot import Failure
-from monitor.units import format_duration
+from monitor.units import format_duration, plural
 
 Outcome: TypeAlias = Literal["ok", "warning", "failed", "skipped"]
 
@@ -198,14 +198,14 @@ class _Doctor:
             return "Not asked, since no event started late."
         query = questions.finished_query(self._window, self._answers.finished)
         late = lateness.count_late(self._client, query, starts, late_after).total()
-        return f"{_some(late, 'event')} started over {format_duration(late_after)} late."
+        return f"{plural(late, 'event')} started over {format_duration(late_after)} late."
 
     def _see_optional_tables(self) -> Iterator[Step]:
         client = self._client
         acts: dict[str, Callable[[], str]] = {
             optional.JOBS: self._jobs,
-            optional.NODES: lambda: f"{_some(optional.count_nodes(client), 'active node')}.",
-            optional.REGISTRY: lambda: f"{_some(len(optional.read_registry(client)), 'framework queue')}.",
+            optional.NODES: lambda: f"{plural(optional.count_nodes(client), 'active node')}.",
+            optional.REGISTRY: lambda: f"{plural(len(optional.read_registry(client)), 'framework queue')}.",
             optional.UPGRADES: self._upgrade,
             NATIVE_ALERTS: self._native_alerts,
         }
@@ -217,7 +217,7 @@ class _Doctor:
 
     def _jobs(self) -> str:
         jobs = [job for job in optional.read_jobs(self._client) if not job.template]
-        return f"{_some(len(jobs), 'event job')}."
+        return f"{plural(len(jobs), 'event job')}."
 
     def _upgrade(self) -> str:
         running = optional.is_upgrading(self._client, self._client.instance_time or self._clock())
@@ -228,12 +228,8 @@ class _Doctor:
         if not rows:
             mend = f"If it has some, grant the account's role a read ACL on {NATIVE_ALERTS}."
             raise ReadError.of("unproven", f"The account sees no rows in {NATIVE_ALERTS}.", mend)
-        return f"{_some(len(rows), 'alert configuration')}."
+        return f"{plural(len(rows), 'alert configuration')}."
 
 
 def _events(groups: list[EventGroup]) -> str:
-    return _some(sum(group.count for group in groups), "event")
-
-
-def _some(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return plural(sum(group.count for group in groups), "event")

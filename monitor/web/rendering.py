@@ -10,16 +10,12 @@ from monitor import __version__
 from monitor.clock import Timestamp, rfc3339
 from monitor.measures import MEASURES, format_value, title_of
 from monitor.resources import RUNBOOKS, TEMPLATES
-from monitor.units import format_duration
+from monitor.units import format_duration, plural
 from monitor.web import assets
 
 
 def render(template: str, **context: Any) -> bytes:
     return _environment().get_template(template).render(context).encode(errors="replace")
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def runbook_of(rule: str) -> Markup | None:

@@ -11,9 +11,8 @@ from monitor.config.settings import Settings
 from monitor.store import checks, history, outbox
 from monitor.store.checks import Check
 from monitor.store.history import AlertCount
-from monitor.units import format_duration
+from monitor.units import format_duration, plural
 from monitor.vitals import Vitals
-from monitor.web.rendering import plural
 
 Level: TypeAlias = Literal["critical", "unknown", "warning", "info", "pending", "ok"]
 LEVELS: tuple[Level, ...] = ("critical", "unknown", "warning", "info", "pending", "ok")  # the worst first
