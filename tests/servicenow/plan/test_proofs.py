@@ -59,7 +59,7 @@ def flip(rig, switches):
 
 
 @pytest.mark.parametrize("mid_run", [False, True])
-@pytest.mark.parametrize(("switches", "words"), TRAPS, ids=str)
+@pytest.mark.parametrize(("switches", "words"), TRAPS, ids=lambda switches: "+".join(switches))
 def test_a_trap_fails_the_very_check_on_which_it_starts(rig, switches, words, mid_run):
     rig.add_trouble()
     if mid_run:
@@ -76,7 +76,9 @@ def test_a_trap_fails_the_very_check_on_which_it_starts(rig, switches, words, mi
 @pytest.mark.parametrize("rows", [1, 2])
 @pytest.mark.parametrize("state", ["processed", "ready"])
 @pytest.mark.parametrize(
-    "switches", [{"blind_tables": {"sysevent"}}, *(trap for trap, _ in TRAPS[:16:2])], ids=str
+    "switches",
+    [{"blind_tables": {"sysevent"}}, *(trap for trap, _ in TRAPS[:16:2])],
+    ids=lambda switches: "+".join(switches),
 )
 def test_a_trap_is_found_on_an_idle_instance_too(rig, switches, state, rows):
     rig.add(*(event(state=state, created=NOW - 70 * HOUR) for _ in range(rows)))
@@ -94,7 +96,7 @@ def test_a_trap_is_found_on_an_idle_instance_too(rig, switches, state, rows):
         {"literal_zone": "America/Denver"},
         *({"query_range": {f"sysevent.{field}": way}} for field, way in product(TIMES, ("dropped", "empty"))),
     ],
-    ids=str,
+    ids=lambda switches: "+".join(switches),
 )
 def test_a_trap_that_starts_between_two_requests_gives_no_wrong_number(rig, switches):
     rig.add_trouble()
@@ -110,7 +112,7 @@ def test_a_trap_that_starts_between_two_requests_gives_no_wrong_number(rig, swit
         assert {name: value for name, value in values.items() if value not in (None, truth[name])} == {}
 
 
-@pytest.mark.parametrize("switches", HARMLESS, ids=str)
+@pytest.mark.parametrize("switches", HARMLESS, ids=lambda switches: "+".join(switches))
 def test_a_harmless_difference_changes_nothing(rig, switches):
     rig.add_trouble()
     truth = rig.values()
