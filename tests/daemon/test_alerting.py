@@ -7,6 +7,7 @@ import pytest
 from monitor.alerts.silences import Silence
 from monitor.servicenow.reader import MOST_REQUESTS
 from monitor.store import alerts, evidence, outbox, silences
+from monitor.store.errors import StoreError
 from tests.support.daemon import instance_at
 from tests.support.simulator import NOW, event
 from tests.support.watch import PILED_UP, SLOT
@@ -183,6 +184,19 @@ def test_evidence_is_kept_once_for_each_alert_and_within_the_budget_of_a_check(w
     kept = {each.labels["queue"]: watch.read(evidence.kept_for, each.id) for each in watch.alerts()}
     assert {queue: [row.name for row in kept[queue]] for queue in kept} == {q: [f"{q}.slow"] for q in queues}
     assert sum(map(asks_for_evidence, watch.instance.requests)) == len(queues)
+
+
+def test_a_snapshot_its_alert_and_its_notice_are_recorded_together_or_not_at_all(watch):
+    refuse = "CREATE TRIGGER refuse BEFORE INSERT ON deliveries BEGIN SELECT RAISE(ABORT, 'no room'); END"
+    write(watch, lambda connection: connection.exec_driver_sql(refuse))
+    watch.pile_up()
+    with pytest.raises(StoreError, match="no room"):
+        watch.turn()
+    assert (watch.slots(), watch.alerts()) == ({}, [])
+
+    write(watch, lambda connection: connection.exec_driver_sql("DROP TRIGGER refuse"))
+    watch.turn()
+    assert (watch.slots(), len(watch.alerts()), watch.heard()) == ({0: True}, 1, [FIRING])
 
 
 def test_the_very_first_check_has_room_for_the_evidence_of_many_queues(watch):
