@@ -189,7 +189,9 @@ def growth(folder: Path) -> bool:
                 if cycle in (SETTLED, CYCLES):
                     with crank.runtime.database.reading() as connection:
                         size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-                        sizes[cycle] = memory_of("self", "VmRSS"), connection.exec_driver_sql(size).scalar()
+                        stored = connection.exec_driver_sql(size).scalar()
+                    # Not the libraries' pages, which the kernel may drop and so hide a leak.
+                    sizes[cycle] = memory_of("self", "RssAnon"), stored
             sent = sum(crank.runtime.vitals.total("notices_sent", name) for name in world.channels)
     if sent < 4 * (CYCLES // 10):
         sys.exit(f"Only {sent} notices went, so incidents were missed.")
@@ -197,7 +199,7 @@ def growth(folder: Path) -> bool:
     (memory_before, stored_before), (memory, stored) = sizes.values()
     steady = [
         row(
-            f"Resident memory, within {MEMORY_NOISE} MiB",
+            f"Resident heap, within {MEMORY_NOISE} MiB",
             f"{memory_before:.1f} MiB",
             f"{memory:.1f} MiB",
             met=memory < memory_before + MEMORY_NOISE,
