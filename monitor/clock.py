@@ -16,3 +16,7 @@ def slot_of(time: Timestamp, interval: Seconds) -> Timestamp:
 
 def rfc3339(time: Timestamp) -> str:
     return datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def rfc3339_or_none(time: Timestamp | None) -> str | None:
+    return None if time is None else rfc3339(time)

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from monitor.alerts.alert import Alert
-from monitor.clock import Timestamp, rfc3339
+from monitor.clock import rfc3339_or_none
 
 
 def alert_as_json(alert: Alert) -> dict[str, Any]:
@@ -17,10 +17,10 @@ def alert_as_json(alert: Alert) -> dict[str, Any]:
         "state": alert.state,
         "summary": alert.summary,
         "condition": alert.condition or None,
-        "active_at": _time(alert.active_at),
-        "fired_at": _time(alert.fired_at),
-        "resolved_at": _time(alert.resolved_at),
-        "reset_at": _time(alert.reset_at),
+        "active_at": rfc3339_or_none(alert.active_at),
+        "fired_at": rfc3339_or_none(alert.fired_at),
+        "resolved_at": rfc3339_or_none(alert.resolved_at),
+        "reset_at": rfc3339_or_none(alert.reset_at),
         "resolution": alert.resolution or None,
         "held": alert.held or None,
         "cause": cause_as_json(alert),
@@ -36,7 +36,3 @@ def alert_as_json(alert: Alert) -> dict[str, Any]:
 
 def cause_as_json(alert: Alert) -> dict[str, Any] | None:
     return asdict(alert.diagnosis.cause) if alert.diagnosis.cause else None
-
-
-def _time(time: Timestamp | None) -> str | None:
-    return None if time is None else rfc3339(time)

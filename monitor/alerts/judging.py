@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.causes import diagnose
-from monitor.alerts.lifecycle import advance, to_judge
+from monitor.alerts.lifecycle import advance, labels_of, to_judge
 from monitor.clock import Timestamp
 from monitor.measures import MEASURES
 from monitor.rules.evaluation import evaluate
@@ -45,7 +45,7 @@ def judge(
     }
     alerts = []
     for alert in advance(open_alerts, verdicts, instance=instance, slot=slot, may_retire=may_retire):
-        rule = matching.get((alert.rule, tuple(sorted(alert.labels.items()))))
+        rule = matching.get((alert.rule, labels_of(alert)))
         if alert.state == "resolved":
             alerts.append(replace(alert, diagnosis=replace(alert.diagnosis, cause=alert.last_cause)))
         else:

@@ -26,7 +26,7 @@ def advance(
     A pending alert that stopped matching is left out. Without `may_retire`, an alert whose rule is gone or
     changed stays as it is, since a replica with newer rules may know better.
     """
-    unjudged = {(alert.rule, _labels(alert)): alert for alert in open_alerts}
+    unjudged = {(alert.rule, labels_of(alert)): alert for alert in open_alerts}
     health = {}
     after: list[Alert | None] = []
     for verdict in verdicts:
@@ -62,11 +62,12 @@ def to_judge(open_alerts: Iterable[Alert]) -> OpenAlerts:
     """The open alerts, in the form that evaluation takes."""
     by_rule: dict[str, dict[Labels, frozenset[str]]] = {}
     for alert in open_alerts:
-        by_rule.setdefault(alert.rule, {})[_labels(alert)] = alert.grounds
+        by_rule.setdefault(alert.rule, {})[labels_of(alert)] = alert.grounds
     return by_rule
 
 
-def _labels(alert: Alert) -> Labels:
+def labels_of(alert: Alert) -> Labels:
+    """In the form that a finding has them."""
     return tuple(sorted(alert.labels.items()))
 
 

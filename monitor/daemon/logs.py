@@ -3,7 +3,9 @@
 import json
 import logging
 import sys
-import time
+
+from monitor.clock import rfc3339
+from monitor.text import printable
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "color_message"}
 _COLOURS = {"WARNING": "33", "ERROR": "31", "CRITICAL": "31"}
@@ -22,13 +24,13 @@ def _fields(record: logging.LogRecord) -> dict[str, object]:
     return {key: value for key, value in vars(record).items() if key not in _STANDARD and value != ""}
 
 
-def _time(record: logging.LogRecord) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
-
-
 class _Json(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        line = {"time": _time(record), "level": record.levelname.lower(), "message": record.getMessage()}
+        line = {
+            "time": rfc3339(record.created),
+            "level": record.levelname.lower(),
+            "message": record.getMessage(),
+        }
         if record.exc_info:
             line["exception"] = self.formatException(record.exc_info)
         return json.dumps(line | _fields(record), default=str)
@@ -42,7 +44,7 @@ class _Text(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         fields = " ".join(f"{key}={_quoted(str(value))}" for key, value in _fields(record).items())
         level = self._paint(f"{record.levelname:<7}", _COLOURS.get(record.levelname, "2"))
-        line = f"{self._paint(_time(record), '2')} {level} {_inert(record.getMessage())}"
+        line = f"{self._paint(rfc3339(record.created), '2')} {level} {_inert(record.getMessage())}"
         if fields:
             line += f"  {self._paint(_inert(fields), '2')}"
         if record.exc_info:
@@ -59,5 +61,5 @@ def _quoted(value: str) -> str:
 
 def _inert(text: str) -> str:
     """Text from an instance can neither drive the terminal nor pass for a line of its own."""
-    lines = ("".join(c if c.isprintable() else " " for c in line) for line in text.split("\n"))
+    lines = (printable(line) for line in text.split("\n"))
     return "\n    ".join(lines)

@@ -158,7 +158,7 @@ def _save_alerts(
     announcements = []
     for each in announce(
         after,
-        rules={rule.name: rule for rule in setup.rules.rules},
+        rules=setup.rules.by_name,
         channels=settings.channels,
         slot=slot,
         why_quiet=lambda alert: why_quiet(alert, in_force, settings.maintenance, now),

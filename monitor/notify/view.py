@@ -10,6 +10,7 @@ from monitor.alerts.notice import Notice
 from monitor.clock import Timestamp
 from monitor.measures import MEASURES, Values, title_of
 from monitor.sandbox import Figure
+from monitor.text import printable
 from monitor.units import format_duration
 
 _ALL_IN_FULL = 5  # with more alerts than this, a notice is a storm
@@ -130,7 +131,7 @@ def clip(text: str, limit: int) -> str:
 def one_line(text: str, limit: int = 200) -> str:
     """Outside text that can start no line or header of its own, and drives no terminal."""
     if not text.isprintable():
-        text = "".join(c if c.isprintable() else " " for c in text[: limit * 4])
+        text = printable(text[: limit * 4])
     return clip(" ".join(text.split()), limit)
 
 

@@ -55,7 +55,7 @@ class Replay:
         channels = self.settings.channels or _STAND_IN
         announcements = announce(
             [alert if alert.id else replace(alert, id=next(self._ids)) for alert in judgement.alerts],
-            rules={rule.name: rule for rule in self.rules.rules},
+            rules=self.rules.by_name,
             channels=channels,
             slot=slot,
             why_quiet=lambda alert: why_quiet(alert, self.silences, self.settings.maintenance, slot),

@@ -12,6 +12,7 @@ from ruamel.yaml import YAML
 from monitor.config.fields import Address
 from monitor.servicenow.native_alerts import CONFIGURATIONS, INTERVAL_END, STATISTICS, NativeAlert
 from monitor.servicenow.query import flaws
+from monitor.text import printable
 
 _WITHIN = "30m"  # two of the platform's own checks, so that no interval falls between two of ours
 _TABLE_OF_CATEGORY = {table.split("_")[1]: table for table in STATISTICS}
@@ -33,7 +34,7 @@ class Import:
         for alert in alerts:
             title = " / ".join(filter(None, (alert.category, alert.subcategory))) or alert.sys_id
             losses = self._add(instance, alert, title)
-            self.notes += [_one_line(f"{instance}: {title}: {loss}") for loss in losses]
+            self.notes += [printable(f"{instance}: {title}: {loss}") for loss in losses]
 
     @property
     def text(self) -> str:
@@ -62,7 +63,7 @@ class Import:
         addresses = _addresses(alert.watch_list, losses)
         if addresses and self.can_mail:
             entry["watch_list"] = addresses
-        lines = [f"# {_one_line(title)}", *_dump(entry).splitlines()]
+        lines = [f"# {printable(title)}", *_dump(entry).splitlines()]
         if addresses and not self.can_mail:
             lines.append(f"  # watch_list: {json.dumps(addresses)}")
             losses.append("its watch list: add an email channel, then take the # off the rule's watch_list")
@@ -108,8 +109,3 @@ def _dump(entry: dict[str, object]) -> str:
     text = io.StringIO()
     yaml.dump([entry], text)
     return text.getvalue()
-
-
-def _one_line(text: str) -> str:
-    """Text from the instance must not end a comment, or drive a terminal."""
-    return "".join(character if character.isprintable() else " " for character in text)

@@ -25,7 +25,7 @@ class RuleSet:
         return hashlib.sha256("\n".join(contents).encode()).hexdigest()[:16]
 
     def get(self, name: str) -> Rule | None:
-        return self._by_name.get(name)
+        return self.by_name.get(name)
 
     def questions(self, instance: str) -> tuple[TableQuestion, ...]:
         """What the table rules ask of one instance, each question once."""
@@ -33,7 +33,7 @@ class RuleSet:
         return tuple(dict.fromkeys(asked))
 
     @cached_property
-    def _by_name(self) -> dict[str, Rule]:
+    def by_name(self) -> dict[str, Rule]:
         return {rule.name: rule for rule in self.rules}
 
 

@@ -9,6 +9,7 @@ from monitor.clock import Seconds
 from monitor.http import Reply
 from monitor.servicenow.errors import ReadError
 from monitor.snapshot import Failure
+from monitor.text import printable
 
 _QUOTA: Seconds = 58  # the platform cancels at 60 s, and does not always say so
 _CANCELLED = (b"Transaction cancelled", b"maximum execution time exceeded")
@@ -135,4 +136,4 @@ def _said(body: dict[str, Any], secrets: Iterable[str]) -> str:
     text = texts[-1] if len(texts) == 2 and texts[0] in texts[1] else "; ".join(texts)
     for secret in filter(None, secrets):
         text = text.replace(secret, "***")
-    return "".join(c if c.isprintable() else " " for c in text[:200]).strip(" .")
+    return printable(text[:200]).strip(" .")

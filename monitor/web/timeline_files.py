@@ -10,7 +10,8 @@ from typing import Any
 
 from markupsafe import Markup
 
-from monitor.clock import Timestamp, rfc3339
+from monitor.clock import rfc3339, rfc3339_or_none
+from monitor.text import printable
 from monitor.timeline import EventRow
 from monitor.web import assets
 from monitor.web.rendering import render
@@ -58,20 +59,16 @@ def as_html(report: Report) -> bytes:
 
 
 def _fields(event: EventRow) -> dict[str, Any]:
-    times = map(_time, (event.created, event.process_on, event.processed, event.updated))
+    times = map(rfc3339_or_none, (event.created, event.process_on, event.processed, event.updated))
     texts = (event.sys_id, event.name, event.state, event.queue, event.claimed_by)
     return dict(zip(_COLUMNS, (*texts, *times, event.duration, delay_of(event)), strict=True))
-
-
-def _time(time: Timestamp | None) -> str | None:
-    return None if time is None else rfc3339(time)
 
 
 def _cell(value: object) -> object:
     """Text that neither a spreadsheet nor a terminal will act on."""
     if not isinstance(value, str):
         return value
-    text = "".join(c if c.isprintable() else " " for c in value)
+    text = printable(value)
     # Where the list separator is a semicolon, a spreadsheet starts a new cell after one.
     return ";".join(f"'{part}" if _is_formula(part) else part for part in text.split(";"))
 
