@@ -84,6 +84,7 @@ class TableAnswer:
     question: TableQuestion
     groups: tuple[TableGroup, ...] = ()  # those that have rows
     failure: Failure | None = None
+    table_empty: bool = False  # or else a data filter hides every row, which looks the same
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from monitor.servicenow.doctor import Step
 
 _STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": "dim"}
+_LONG_NAMED = ("Optional tables", "Table rules")
 
 _InstanceOption = Annotated[
     str | None, typer.Option("--instance", metavar="NAME", help="Examine only this instance. Default: all.")
@@ -26,7 +27,7 @@ _InstanceOption = Annotated[
 def doctor(
     config: ConfigOption = None, instance: _InstanceOption = None, as_json: JsonOption = False
 ) -> None:
-    """Test the connection, the login, each table, the filters, the clock and the speed of each query.
+    """Test the connection, the login, each table, the filters, the clock, each query and each table rule.
 
     Exits with 3 when something required fails. The JSON holds no secrets, so it can go in a bug report.
 
@@ -36,16 +37,18 @@ def doctor(
     from contextlib import closing
 
     from monitor.config.load import load_settings
+    from monitor.rules.loading import load_rules
     from monitor.servicenow.client import Client
     from monitor.servicenow.doctor import examine
     from monitor.servicenow.memory import Forgetful
 
     settings = load_settings(config)
+    rules = load_rules(settings)
     reports: list[dict[str, Any]] = []
     for name in _chosen(list(settings.instances), instance):
         target = settings.instances[name]
         with closing(Client(target, time.time, Forgetful())) as client:
-            taken = examine(client, settings, time.time)
+            taken = examine(client, settings, time.time, rules.table_rules(name))
             if as_json:
                 steps = list(taken)
             else:
@@ -105,7 +108,7 @@ def _show(out: Console, taken: Iterable["Step"]) -> list["Step"]:
             said.append("\n").append(plain(step.mend, "bold"))
         row = Table.grid(padding=(0, 1))
         row.add_column(width=9)
-        row.add_column(min_width=28 if step.section == "Optional tables" else 14, no_wrap=True)
+        row.add_column(min_width=28 if step.section in _LONG_NAMED else 14, no_wrap=True)
         row.add_column(overflow="fold")
         row.add_row(Text(f"  {step.outcome}", _STYLES[step.outcome]), step.name, said)
         out.print(row, soft_wrap=False)

@@ -27,10 +27,13 @@ class RuleSet:
     def get(self, name: str) -> Rule | None:
         return self.by_name.get(name)
 
+    def table_rules(self, instance: str) -> dict[str, TableQuestion]:
+        """What each asks of one instance, by name."""
+        return {r.name: r.question for r in self.rules if r.question and r.selection.on(instance)}
+
     def questions(self, instance: str) -> tuple[TableQuestion, ...]:
         """What the table rules ask of one instance, each question once."""
-        asked = (rule.question for rule in self.rules if rule.question and rule.selection.on(instance))
-        return tuple(dict.fromkeys(asked))
+        return tuple(dict.fromkeys(self.table_rules(instance).values()))
 
     @cached_property
     def by_name(self) -> dict[str, Rule]:

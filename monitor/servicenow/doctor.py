@@ -1,19 +1,21 @@
 """Walks through all that a check relies on, one step at a time, and says how to mend what fails."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal, TypeAlias
 
 from monitor.clock import Clock, Seconds
 from monitor.config.settings import Settings
-from monitor.servicenow import lateness, optional, proofs, questions, waits
+from monitor.servicenow import lateness, optional, proofs, questions, tables, waits
 from monitor.servicenow.client import Client
 from monitor.servicenow.errors import UNREACHABLE, ReadError
-from monitor.servicenow.groups import TABLE, TIMES, EventGroup, range_mend
+from monitor.servicenow.groups import CREATED, TABLE, TIMES, EventGroup, range_mend
+from monitor.servicenow.memory import Forgetful
+from monitor.servicenow.probes import prove_none_hidden
 from monitor.servicenow.tallies import Answers
-from monitor.snapshot import Failure
+from monitor.snapshot import Failure, TableQuestion
 from monitor.units import format_duration, plural
 
 Outcome: TypeAlias = Literal["ok", "warning", "failed", "skipped"]
@@ -21,6 +23,8 @@ Outcome: TypeAlias = Literal["ok", "warning", "failed", "skipped"]
 NATIVE_ALERTS = "sysevent_alert_configuration"
 
 _SLOW: Seconds = 30  # half of what the platform allows a query
+_COMPARED: Seconds = 3600
+_SETTLED: Seconds = 60  # by this age an event's row is surely committed
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,10 +39,12 @@ class Step:
     seconds: Seconds | None = None
 
 
-def examine(client: Client, settings: Settings, clock: Clock) -> Iterator[Step]:
+def examine(
+    client: Client, settings: Settings, clock: Clock, table_rules: Mapping[str, TableQuestion]
+) -> Iterator[Step]:
     """Each step as it is taken. Nothing is asked after a refused login, so it is tried once."""
     doctor = _Doctor(client, settings, clock)
-    for step in doctor.steps():
+    for step in doctor.steps(table_rules):
         yield step
         if doctor.halted:
             return
@@ -55,7 +61,7 @@ class _Doctor:
         self._failed = False
         self.halted = False
 
-    def steps(self) -> Iterator[Step]:
+    def steps(self, table_rules: Mapping[str, TableQuestion]) -> Iterator[Step]:
         yield from self._get_in()
         for section, steps in (
             ("Events", self._see_events),
@@ -67,6 +73,10 @@ class _Doctor:
             else:
                 yield from steps()
         yield from self._see_optional_tables()
+        if table_rules and self._failed:
+            yield Step("Table rules", "All", "skipped", "Mend the failure above first.")
+        elif table_rules:
+            yield from self._ask_table_rules(table_rules)
 
     def _take(self, section: str, name: str, act: Callable[[], str], *, without: str = "") -> Step:
         """`without` is what the monitor loses if an optional step fails."""
@@ -130,6 +140,8 @@ class _Doctor:
         yield self._take("Proofs", "Other columns", self._prove_other_fields)
         if not self._failed:
             yield self._take("Proofs", "Clock", self._prove_clock)
+        if not self._failed:
+            yield self._take("Proofs", "Hidden rows", self._prove_none_hidden)
 
     def _prove_field(self, field: str) -> str:
         try:
@@ -154,6 +166,11 @@ class _Doctor:
             return "The Date header, the instance and this machine agree."
         off = f"{format_duration(abs(skew))} {'ahead' if skew > 0 else 'behind'}"
         return f"The Date header is the instance's time. This machine is {off}, which changes no measure."
+
+    def _prove_none_hidden(self) -> str:
+        query = questions.Window.ending(self._now - _SETTLED, _COMPARED).on(CREATED)
+        prove_none_hidden(self._client, TABLE, query, self._client.count(TABLE, query))
+        return f"No ACL keeps an event of the last {format_duration(_COMPARED)} out of the counts."
 
     def _time_queries(self) -> Iterator[Step]:
         for name, act in (
@@ -229,6 +246,21 @@ class _Doctor:
             mend = f"If it has some, grant the account's role a read ACL on {NATIVE_ALERTS}."
             raise ReadError.of("unproven", f"The account sees no rows in {NATIVE_ALERTS}.", mend)
         return f"{plural(len(rows), 'alert configuration')}."
+
+    def _ask_table_rules(self, rules: Mapping[str, TableQuestion]) -> Iterator[Step]:
+        """All at once, as a check does, so that equal queries are asked once and trouble ends the asking."""
+        answers = tables.answer(self._client, Forgetful(), rules.values(), self._now)
+        by_question = {answer.question: answer for answer in answers}
+        for name, question in rules.items():
+            answer, step = by_question[question], partial(Step, "Table rules", name)
+            if answer.failure:
+                yield step("failed", answer.failure.text, answer.failure.mend)
+            elif answer.table_empty:
+                doubt = tables.looks_empty(question.table)
+                yield step("warning", doubt.text, doubt.mend)
+            else:
+                found = "Some rows match" if answer.groups else "No row matches"
+                yield step("ok", f"{question.table} honours its filter. {found} now.")
 
 
 def _events(groups: list[EventGroup]) -> str:

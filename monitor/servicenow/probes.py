@@ -46,14 +46,36 @@ def prove(client: Client, table: str, query: str, fields: Iterable[str], now: Ti
     names = dict.fromkeys([*(name for term in terms for name in term.fields), *fields])
     probes = [_Probe(name, f"{name}ISEMPTY", f"{name}ISNOTEMPTY") for name in names]
     probes += dict.fromkeys(probe for term in terms for probe in _probes_of(term))
-    if not probes:
-        return True
     witness = _witness(client, table, now)
     if witness is None:
         return False
     for batch in _batches(probes, witness):
         _try(client, table, witness, batch)
     return True
+
+
+def prove_none_hidden(client: Client, table: str, query: str, counted: int) -> None:
+    """Raises if the Aggregate API's count, just taken, left out rows that an ACL hides.
+
+    The Table API counts before ACLs. Its count is taken between two of the other's, since rows come and go.
+    """
+    try:
+        page = client.rows(table, query, fields=["sys_id"], limit=1)
+    except ReadError as error:
+        if error.failure.kind == "forbidden":  # the account may count rows that it may not list
+            return
+        raise
+    if page.total is None or page.total <= counted or (page.rows and not counted):
+        return
+    if page.total > (counted := client.count(table, query)):
+        text = f"An ACL hides rows of {table}: of {page.total:,} that match, the account counts {counted:,}."
+        raise ReadError.of("unproven", text, open_mend(table))
+
+
+def open_mend(table: str) -> str:
+    return (
+        f"Grant its role a read ACL on {table} with no condition or script, and exempt it from data filters."
+    )
 
 
 def _probes_of(term: Term) -> Iterator[_Probe]:
@@ -109,7 +131,8 @@ def _batches(probes: list[_Probe], witness: str) -> Iterator[list[_Probe]]:
             yield batch
             batch = []
         batch.append(probe)
-    yield batch
+    if batch:
+        yield batch
 
 
 def _queries(witness: str, probes: list[_Probe]) -> tuple[str, str]:

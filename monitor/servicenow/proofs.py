@@ -24,6 +24,7 @@ from monitor.servicenow.groups import (
     term,
 )
 from monitor.servicenow.memory import Memory
+from monitor.servicenow.probes import open_mend
 from monitor.servicenow.query import equals
 from monitor.servicenow.results import Row, time_in
 from monitor.units import format_duration
@@ -217,7 +218,4 @@ def _ago(minutes: int) -> str:
 
 def _blind(api: str) -> ReadError:
     text = f"The account sees no rows in {TABLE} through the {api} API, where even an idle instance has some."
-    mend = (
-        f"Grant its role a read ACL on {TABLE} with no condition or script, and exempt it from data filters."
-    )
-    return ReadError.of("unproven", text, mend)
+    return ReadError.of("unproven", text, open_mend(TABLE))

@@ -187,6 +187,7 @@ class _Check:
         spelt = self._learned["spellings"] = spell_queues(
             self._answers.groups, self._memory.recall("spellings")
         )
+        table_answers = self._read_tables(table_questions)
         return Snapshot(
             time=self._now,
             window=self._settings.window,
@@ -194,7 +195,7 @@ class _Check:
             facts={spelt.get(queue, queue): each for queue, each in facts.items()},
             nodes=nodes,
             upgrading=upgrading,
-            tables=self._read_tables(table_questions),
+            tables=table_answers,
             unknown=frozenset(self._answers.unknown | self._unknown),
             absent=frozenset(self._absent - self._unknown),
             failure=self._failure,
@@ -258,6 +259,8 @@ class _Check:
         answers = tables.answer(self._client, self._memory, table_questions, self._now)
         # A rule's own query being cancelled is that rule's trouble; throttling is everyone's.
         self._halt = next((a.failure for a in answers if a.failure and a.failure.kind == "throttled"), None)
+        empty = {each.question.table for each in answers if each.table_empty}
+        self._problems += [str(tables.looks_empty(table)) for table in sorted(empty)]
         return answers
 
     def _set_pace(self) -> None:

@@ -10,7 +10,7 @@ from monitor.servicenow.client import Client, Group, ReadError
 from monitor.servicenow.errors import UNREACHABLE
 from monitor.servicenow.memory import Memory
 from monitor.servicenow.native_alerts import INTERVAL_END, STATISTICS
-from monitor.servicenow.probes import prove
+from monitor.servicenow.probes import open_mend, prove, prove_none_hidden
 from monitor.servicenow.query import bounded, flaws, literal, parse_time
 from monitor.servicenow.results import Function, number_in
 from monitor.snapshot import Failure, TableAnswer, TableGroup, TableQuestion
@@ -43,6 +43,11 @@ def answer(
     return tuple(answers)
 
 
+def looks_empty(table: str) -> Failure:
+    text = f"The account sees no rows at all in {table}, so rules on it count 0: it is empty, or hidden."
+    return Failure("unproven", text, open_mend(table))
+
+
 class _Asker:
     def __init__(self, client: Client, recalled: dict[str, Any], now: Timestamp) -> None:
         self._client = client
@@ -59,15 +64,17 @@ class _Asker:
         """Questions that differ only in their figures share a request."""
         merged = replace(same[0], figures=tuple(sorted({figure for each in same for figure in each.figures})))
         try:
-            groups = self._ask_sparingly(merged)
+            groups, table_empty = self._ask_sparingly(merged)
         except ReadError as error:
             if len(same) > 1 and error.failure.kind in ("missing", "forbidden"):
                 # One rule's misspelt figure must not break the others.
                 return [each for question in same for each in self.answer([question])]
             return [TableAnswer(question, failure=error.failure) for question in same]
+        if table_empty:
+            return [TableAnswer(question, table_empty=True) for question in same]
         return [_worked_out(question, groups, self._now) for question in same]
 
-    def _ask_sparingly(self, question: TableQuestion) -> list[Group]:
+    def _ask_sparingly(self, question: TableQuestion) -> tuple[list[Group], bool]:
         key = hashlib.sha256(repr(question).encode()).hexdigest()[:16]
         rest = self._earlier_rests.get(key, {"times": 0, "checks": 0})
         if rest["times"] and (rest["checks"] or self._trouble):
@@ -89,7 +96,8 @@ class _Asker:
                 self._trouble = error.failure
             raise ReadError(failure) from None
 
-    def _ask(self, question: TableQuestion, key: str) -> list[Group]:
+    def _ask(self, question: TableQuestion, key: str) -> tuple[list[Group], bool]:
+        """Also says whether the whole table looks empty."""
         if found := flaws(question.query):
             raise ReadError.of("unproven", f"The query cannot be used: {found[0].cause}.", found[0].mend)
         if question.table in STATISTICS:
@@ -116,9 +124,11 @@ class _Asker:
             proven, at = prove(self._client, question.table, query, used, self._now), self._now
         if since is not None:
             _require_within(question, groups, since)
+        if not groups and (earlier is None or earlier["rows"]):
+            prove_none_hidden(self._client, question.table, query, 0)
         if proven:
             self.proofs[key] = {"at": at, "rows": bool(groups)}
-        return groups
+        return groups, not (groups or proven)
 
     def _require_fresh(self, question: TableQuestion) -> None:
         """No matching statistics mean health only while the platform is still writing statistics."""

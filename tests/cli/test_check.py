@@ -135,6 +135,13 @@ def test_a_misspelt_field_is_a_broken_rule_and_no_count_of_the_table(instance, t
     assert "staet" in prod["problems"][0]
 
 
+def test_a_table_that_may_be_hidden_is_not_passed_over_in_silence(instance, tmp_path):
+    instance.switches.blind_tables.add("ecc_queue")
+    write_rules(tmp_path, "rules: [{name: ecc, table: ecc_queue, query: state=ready, when: count > 0}]")
+    [problem] = cli("check", "--json").json["instances"][0]["problems"]
+    assert "no rows at all in ecc_queue" in problem
+
+
 def test_a_single_run_keeps_what_it_could_not_deliver_for_the_next(instance, tmp_path):
     flood(instance)
     with Receiver() as hook:

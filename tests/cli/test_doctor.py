@@ -93,6 +93,29 @@ def test_a_failure_names_its_step_and_its_mend(rig, switch, value, step, words):
     assert words in f"{failed[step]['detail']} {failed[step]['mend']}"
 
 
+@pytest.mark.parametrize(("stats", "failed"), [("counted", []), ("filtered", ["Hidden rows"])])
+def test_an_acl_that_hides_some_events_matters_only_if_the_counts_lack_them(rig, stats, failed):
+    rig.switches.hidden_rows["sysevent"], rig.switches.stats_on_hidden_rows = "name=stuck", stats
+    assert list(steps(run("--json"), "failed")) == failed
+
+
+def test_each_table_rule_of_the_instance_is_tried(rig, tmp_path):
+    rig.instance.add("ecc_queue", state="ready")
+    rules = [
+        {"name": "sound", "table": "ecc_queue", "query": "state=ready"},
+        {"name": "misspelt", "table": "ecc_queue", "query": "stat=ready"},
+        {"name": "unseen", "table": "sys_email"},
+        {"name": "elsewhere", "table": "nothing", "exclude": {"sn_instance": "prod"}},
+    ]
+    (tmp_path / "mine.yaml").write_text(json.dumps({"rules": [r | {"when": "count > 9"} for r in rules]}))
+    with (tmp_path / "monitor.yaml").open("a") as config:
+        config.write("rules: mine.yaml\n")
+    result = run("--json")
+    assert (result.exit_code, list(steps(result, "failed"))) == (3, ["misspelt"])
+    assert "no rows at all in sys_email" in steps(result, "warning")["unseen"]["detail"]
+    assert "Some rows match" in steps(result, "ok")["sound"]["detail"]
+
+
 def test_optional_tables_only_warn(rig):
     rig.switches.refused_tables |= {"sys_trigger", "sysevent_alert_configuration"}
     result = run()

@@ -161,6 +161,46 @@ def test_an_empty_table_is_zero_but_proves_nothing(sn):
     assert one(sn, table="sys_email", query="oops=1").failure.kind == "missing"
 
 
+@pytest.mark.parametrize("query", ["", "state=ready"])
+def test_a_table_that_shows_no_rows_at_all_is_marked(sn, query):
+    assert not one(sn, query=query).table_empty
+    assert not one(sn, query="state=none").table_empty
+    sn.instance.switches.blind_tables.add("ecc_queue")
+    assert one(sn, query=query).table_empty
+
+
+@pytest.mark.parametrize("hidden", ["state=ready", "queue=input"])
+@pytest.mark.parametrize("seen_before", [False, True])
+def test_rows_that_an_acl_keeps_out_of_the_count_are_a_failure(sn, hidden, seen_before):
+    switches = sn.instance.switches
+    if seen_before:
+        assert count(sn) == 3
+    switches.hidden_rows["ecc_queue"], switches.stats_on_hidden_rows = hidden, "filtered"
+    assert ["of 3 that match" in one(sn).failure.text for _ in range(2)] == [True, True]
+    switches.hidden_rows.clear()
+    assert count(sn) == 3
+
+
+def test_a_row_that_comes_and_goes_between_two_counts_is_not_taken_for_hidden(sn):
+    def pass_through(request):
+        sn.instance.delete("ecc_queue", state="brief")
+        if request.api == "table" and request.query == "state=brief":
+            sn.instance.add("ecc_queue", state="brief")
+
+    sn.instance.before_request.append(pass_through)
+    assert count(sn, query="state=brief") == 0
+
+
+def test_an_account_that_may_only_count_is_believed_that_nothing_matches(sn):
+    sn.instance.faults.inject("api_acl", when=lambda request: request.api == "table", times=None)
+    assert count(sn, query="state=none") == 0
+
+
+def test_no_match_is_questioned_once_an_hour(sn):
+    nothing = replace(INPUT, query="state=none")
+    assert [cost(sn, nothing) for _ in range(3)] == [5, 1, 1]
+
+
 def test_rows_that_can_be_counted_but_not_listed(sn):
     sn.instance.switches.hidden_rows["ecc_queue"] = "queue=input"
     assert count(sn) == 3
