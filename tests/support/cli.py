@@ -24,8 +24,8 @@ class Result:
 
 
 def cli(*arguments):
-    out, err = io.StringIO(), io.StringIO()
+    out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", newline="", write_through=True) for _ in range(2))
     argv = patch.object(sys, "argv", ["sysevent-monitor", *map(str, arguments)])
     with argv, redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as ended:
         main()
-    return Result(ended.value.code or 0, out.getvalue(), err.getvalue())
+    return Result(ended.value.code or 0, out.buffer.getvalue().decode(), err.buffer.getvalue().decode())

@@ -1,47 +1,16 @@
-"""The manual's links lead somewhere, its commands parse, and its YAML loads."""
+"""The manual's links lead somewhere, it names all that it should, and its YAML loads."""
 
 import re
-import shlex
-from pathlib import Path
 
 import pytest
-import typer
 
 from monitor import __version__
 from monitor.alerts.export import alert_as_json
-from monitor.cli.app import app
 from monitor.config.settings import Settings
 from monitor.rules.loading import load_rules
+from tests.manual.manual import COMMANDS, PAGES, ROOT, blocks, example_in_help
 from tests.support.cli import cli
 from tests.support.records import alert
-
-ROOT = Path(__file__).parent.parent
-PAGES = {
-    str(page.relative_to(ROOT)): page for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
-}
-
-
-def commands(command=None, words=()):
-    command = command or typer.main.get_command(app)
-    if not hasattr(command, "commands"):
-        return {words: command}
-    return {
-        k: v for name, each in command.commands.items() for k, v in commands(each, (*words, name)).items()
-    }
-
-
-COMMANDS = commands()
-
-
-def parse(line):
-    """As far as the command's own options and arguments, without running it."""
-    words = shlex.split(re.split(r" [>|&]", line)[0], comments=True)[1:]
-    [name] = [name for name in COMMANDS if tuple(words[: len(name)]) == name]
-    COMMANDS[name].make_context(" ".join(name), words[len(name) :])
-
-
-def blocks(page, *languages):
-    return re.findall(rf"(?ms)^ *```(?:{'|'.join(languages)})\n(.*?)^ *```", page.read_text("utf-8"))
 
 
 def anchors(page):
@@ -63,23 +32,10 @@ def test_every_page_is_reached_from_the_readme():
     assert [name for name in PAGES if name.count("/") == 1 and f"({name})" not in readme] == []
 
 
-def test_the_commands_in_the_manual_parse():
-    text = "\n".join(block for page in PAGES.values() for block in blocks(page, "sh", "console"))
-    lines = re.findall(r"(?m)^[$ ]*(sysevent-monitor \w.*)", text.replace("\\\n", ""))
-    assert len(lines) > 15
-    for line in lines:
-        parse(line)
-
-
-def test_a_command_with_a_wrong_option_does_not_parse():
-    with pytest.raises(Exception, match="--jsno"):
-        parse("sysevent-monitor check --jsno")
-
-
 @pytest.mark.parametrize("name", COMMANDS, ids=" ".join)
-def test_each_command_is_listed_and_has_a_working_example_in_its_help(name):
+def test_each_command_is_listed_and_has_an_example_in_its_help(name):
     assert f"`{' '.join(name)}`" in PAGES["docs/commands.md"].read_text("utf-8")
-    parse(re.search(r"sysevent-monitor .*", COMMANDS[name].help.partition("Example")[2])[0])
+    assert example_in_help(name).startswith(" ".join(["sysevent-monitor", *name]))
     assert cli(*name, "--help").status == 0
 
 

@@ -1,0 +1,93 @@
+"""Each command that the manual or a --help shows is run, in a folder like the reader's."""
+
+import re
+import shlex
+import subprocess
+import time
+
+import pytest
+
+from monitor.alerts.silences import Silence
+from monitor.store import silences
+from tests.manual.manual import COMMANDS, PAGES, blocks, example_in_help
+from tests.support.cli import cli
+from tests.support.daemon import COMMAND
+from tests.support.receivers import Mailbox
+from tests.support.simulator import event
+from tests.support.watch import SLOT, watching
+
+HISTORY = 42  # checks, which is enough for --suggest
+
+
+def shown():
+    text = "\n".join(block for page in PAGES.values() for block in blocks(page, "sh", "console"))
+    lines = re.findall(r"(?m)^[$ ]*(sysevent-monitor \w.*)", text.replace("\\\n", ""))
+    lines += map(example_in_help, COMMANDS)
+    return sorted({tuple(shlex.split(re.split(r" [>|&]", line)[0], comments=True)[1:]) for line in lines})
+
+
+def starting(*names):
+    return pytest.mark.parametrize("words", [each for each in shown() if each[0] in names], ids=" ".join)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Half a day of history, with the alert, silence, channel and files that the examples name."""
+    folder = tmp_path_factory.mktemp("reader")
+    rule, rule_test = blocks(PAGES["docs/testing-rules.md"], "yaml")[:2]
+    (folder / "rules.d").mkdir()
+    for name, text in {"rules.d/mail.yaml": rule, "rules.d/mail_test.yaml": rule_test}.items():
+        (folder / name).write_text(text)
+    (folder / "draft.yaml").write_text("rules: [{name: draft, when: backlog > 0}]")
+    with watching(folder) as watch, Mailbox() as mailbox:
+        watch.instance.add(
+            "sysevent_alert_configuration", table="sysevent", condition="state=error", active=True
+        )
+        watch.clock.now = time.time() // 1 - HISTORY * SLOT
+        for _ in range(HISTORY):
+            watch.turn(SLOT)
+        for number in range(12):
+            watch.pile_up(queue=f"queue_{number}")
+        watch.turn(SLOT)
+        watch.drain()
+        watch.instance.clock = time.time
+        watch.instance.insert("sysevent", [event(state="processed", created=time.time() - 60)])
+        with watch.runtime.database.writing() as connection:
+            for _ in range(3):
+                silences.add(connection, Silence(matchers={"queue": ["x"]}, starts_at=0, ends_at=4e9))
+        watch.write(rules=(), channels={"ops": mailbox.settings()}, listen="127.0.0.1:0")
+        watch.config.write_text(watch.config.read_text().replace("rules.yaml", "rules.d"))
+        yield folder
+
+
+def test_every_command_is_shown():
+    assert {words[0] for words in shown()} == {name[0] for name in COMMANDS}
+
+
+@starting("alerts", "check", "doctor", "notify", "rules", "silences", "timeline")
+def test_it_succeeds(words, folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    result = cli(*words)
+    assert result.status == 0, result.out + result.err
+
+
+@starting("init")
+def test_init_writes_a_configuration(words, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert cli(*(word.lstrip("/") for word in words)).status == 0
+    assert len(list(tmp_path.rglob("monitor.yaml"))) == 1
+
+
+@starting("run")
+def test_the_daemon_starts_and_stops(words, folder):
+    with subprocess.Popen([COMMAND, *words], cwd=folder, stderr=subprocess.PIPE, text=True) as daemon:
+        started = any("Watching prod" in line for line in daemon.stderr)
+        daemon.terminate()
+        daemon.communicate(timeout=30)
+    assert (started, daemon.returncode) == (True, 0)
+
+
+@starting("demo")
+def test_the_demo_takes_its_options(words):
+    """Its port may be in use here, and tests/demo runs it."""
+    assert COMMANDS["demo",].make_context("demo", list(words[1:])).params["port"] == int(words[-1])
