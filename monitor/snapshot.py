@@ -58,7 +58,7 @@ class QueueFacts:
     max_delay: Seconds = 0
     jobs: int = 0
     jobs_failing: int = 0
-    jobs_missing: int = 0
+    jobs_missing: int | None = 0  # None: absent, for want of the table that says how many to expect
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -109,6 +109,12 @@ class Snapshot:
         return self.failure is None and not self.unknown
 
     @property
+    def absent_somewhere(self) -> frozenset[str]:
+        """The measures that, where they have no value, are absent and not unknown."""
+        in_a_queue = {"jobs_missing" for each in self.facts.values() if each.jobs_missing is None}
+        return (self.absent | in_a_queue) - self.unknown
+
+    @property
     def queues(self) -> set[str]:
         return {DEFAULT_QUEUE, *self.events, *self.facts}
 
@@ -141,7 +147,8 @@ class Snapshot:
             values["max_delay"] = max((each.max_delay for each in facts), default=0)
             values["jobs"] = sum(each.jobs for each in facts)
             values["jobs_failing"] = sum(each.jobs_failing for each in facts)
-            values["jobs_missing"] = sum(each.jobs_missing for each in facts)
+            missing = [each.jobs_missing for each in facts]
+            values["jobs_missing"] = sum(filter(None, missing)) or (None if None in missing else 0)
             values["nodes"] = self.nodes
         for name in self.unknown | self.absent:
             if name in values:

@@ -72,7 +72,7 @@ def _facts(reading: Reading, so_far: QueueFacts) -> QueueFacts:
         max_delay=max(reading.max_delay, so_far.max_delay),
         jobs=max(reading.jobs, so_far.jobs),
         jobs_failing=max(reading.jobs_failing, so_far.jobs_failing),
-        jobs_missing=max(reading.jobs_missing, so_far.jobs_missing),
+        jobs_missing=max(reading.jobs_missing, so_far.jobs_missing or 0),
     )
 
 

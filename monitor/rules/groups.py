@@ -54,6 +54,7 @@ class EventGroups:
         self._queue_names = Names(queues)
         self._event_names = Names(self._homes)
         self._nothing = snapshot.roll_up([])
+        self._absent = snapshot.absent_somewhere
         self._cuts: dict[tuple[Selection, tuple[str, ...]], Groups] = {}
         self._roll_ups: dict[tuple[str, frozenset[str], bool], Values] = {}
 
@@ -63,8 +64,7 @@ class EventGroups:
             blank = self._snapshot.roll_up([], []) if whole_queues else self._nothing
             values = self._group(self._pick(selection), by, whole_queues)
             values.update(_expected(selection, by, values, blank))
-            absent = self._snapshot.absent - self._snapshot.unknown
-            self._cuts[selection, by] = Groups(by, values, blank, absent)
+            self._cuts[selection, by] = Groups(by, values, blank, self._absent)
         return self._cuts[selection, by]
 
     def _pick(self, selection: Selection) -> _Picked:

@@ -58,6 +58,7 @@ class _Doctor:
         self._witnesses: list[proofs.Witness] = []
         self._answers = Answers()
         self._now = 0.0
+        self._uses_framework = False
         self._failed = False
         self.halted = False
 
@@ -222,7 +223,7 @@ class _Doctor:
         acts: dict[str, Callable[[], str]] = {
             optional.JOBS: self._jobs,
             optional.NODES: lambda: f"{plural(optional.count_nodes(client), 'active node')}.",
-            optional.REGISTRY: lambda: f"{plural(len(optional.read_registry(client)), 'framework queue')}.",
+            optional.REGISTRY: self._registry,
             optional.UPGRADES: self._upgrade,
             NATIVE_ALERTS: self._native_alerts,
         }
@@ -234,7 +235,12 @@ class _Doctor:
 
     def _jobs(self) -> str:
         jobs = [job for job in optional.read_jobs(self._client) if not job.template]
+        self._uses_framework = any(job.of_framework for job in jobs)
         return f"{plural(len(jobs), 'event job')}."
+
+    def _registry(self) -> str:
+        provisions = optional.read_registry(self._client, in_use=self._uses_framework)
+        return f"{plural(len(provisions), 'framework queue')}."
 
     def _upgrade(self) -> str:
         running = optional.is_upgrading(self._client, self._client.instance_time or self._clock())

@@ -2,12 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 from monitor.clock import Timestamp
 from monitor.servicenow.groups import queue_key
 from monitor.snapshot import DEFAULT_QUEUE, QueueFacts
+
+# What says how many jobs a queue should have.
+Yardstick: TypeAlias = Literal["registry", "nodes", "at least one"]
 
 _OVERDUE = 15 * 60
 _SOUND_STATES = ("", "0", "1", "2")  # ready, running, queued; Permanent Error has no published code
@@ -38,6 +42,11 @@ class Job:
     @property
     def of_framework(self) -> bool:
         return self.job_id in _FRAMEWORK_JOB_IDS
+
+    @property
+    def known_by_script_alone(self) -> bool:
+        name = self.name.lower()
+        return "events process" not in name and bool(_NAMED_IN_SCRIPT.search(self.context))
 
     def failing(self, now: Timestamp) -> bool:
         overdue = self.next_action is not None and now - self.next_action > _OVERDUE
@@ -81,24 +90,30 @@ def registry_key(name: str) -> str:
 
 def count_jobs(
     jobs: Iterable[Job],
-    provisions: Iterable[Provision],
+    provisions: Iterable[Provision] | None,
     *,
     nodes: int | None,
     queues: Collection[str],
     behind: Collection[str],
+    last_short: Mapping[str, Yardstick],
     now: Timestamp,
-) -> dict[str, QueueFacts]:
-    """`queues` are those that hold events, and `behind` those among them where events are kept waiting."""
+) -> tuple[dict[str, QueueFacts], dict[str, Yardstick]]:
+    """The facts, and what the next check needs as `last_short`: by what each queue was last found short.
+
+    `queues` are those that hold events, and `behind` those among them where events are kept waiting.
+    """
     registry: dict[str, list[Provision]] = defaultdict(list)
-    for provision in provisions:
+    for provision in provisions or ():
         registry[provision.queue].append(provision)
-    serving: dict[str, list[Job]] = {DEFAULT_QUEUE: [], **{queue: [] for queue in registry}}
-    known = {*queues, *registry}
+    lacking = {name for name, answer in (("nodes", nodes), ("registry", provisions)) if answer is None}
+    unseen = (queue for queue, yardstick in last_short.items() if yardstick in lacking)
+    serving: dict[str, list[Job]] = {queue: [] for queue in (DEFAULT_QUEUE, *registry, *unseen)}
+    known = {*queues, *serving}
     for job in jobs:
         for queue in job.serves(known):
             serving.setdefault(queue, []).append(job)
 
-    facts = {}
+    facts, short = {}, {}
     for queue, found in serving.items():
         running = [job for job in found if not job.template]
         count = len(running)
@@ -106,14 +121,31 @@ def count_jobs(
             if not found and queue != DEFAULT_QUEUE and queue not in behind:
                 count = sum(entry.actual or 0 for entry in entries)  # other providers name their jobs freely
             missing = _short_of_request(entries, count)
+        elif not found and queue != DEFAULT_QUEUE:
+            missing = 0  # only the lost registry could tell
         else:
             missing = (nodes or 1 if queue == DEFAULT_QUEUE and _one_per_node(found) else 1) - count
+        missing = max(missing, int(queue == DEFAULT_QUEUE and not count), 0)
+        yardstick = _yardstick(queue, found, registered=bool(entries), registry_read=provisions is not None)
+        earlier = last_short.get(queue)
+        if earlier in lacking:  # losing the table that showed a shortfall does not end it
+            short[queue] = yardstick = earlier
+        elif yardstick in lacking and (missing or earlier == "at least one"):
+            short[queue] = yardstick = "at least one"  # what showed without the table can end without it
+        elif missing:
+            short[queue] = yardstick
         facts[queue] = QueueFacts(
             jobs=count,
             jobs_failing=sum(job.failing(now) for job in running),
-            jobs_missing=max(missing, int(queue == DEFAULT_QUEUE and not count), 0),
+            jobs_missing=None if yardstick in lacking and not missing else missing,
         )
-    return facts
+    return facts, short
+
+
+def _yardstick(queue: str, jobs: list[Job], *, registered: bool, registry_read: bool) -> Yardstick:
+    if registered or (not registry_read and any(job.of_framework for job in jobs)):
+        return "registry"
+    return "nodes" if queue == DEFAULT_QUEUE and _one_per_node(jobs) else "at least one"
 
 
 def _short_of_request(entries: list[Provision], count: int) -> int:

@@ -23,18 +23,18 @@ WITHOUT = {
 
 _MOST_ROWS = 2000
 _LONGEST_UPGRADE = 2 * DAY  # an older one with no end was abandoned
-_JOB_SIGNS = ("nameLIKEevents process", "nameLIKEEvent Handler", "job_contextLIKEGlideEventManager")
+_BY_NAME = ("nameLIKEevents process", "nameLIKEEvent Handler")
+_BY_SCRIPT = "job_contextLIKEGlideEventManager"
+_OTHER_NAMES = "nameNOT LIKEevents process"
 
 
-def read_jobs(client: Client) -> list[Job]:
-    # Written so that a dropped term lets in too many jobs, which does no harm, rather than too few.
-    query = "^NQ".join(f"nameISNOTEMPTY^{sign}" for sign in _JOB_SIGNS)
+def read_jobs(client: Client, known_by_script: int = 0) -> list[Job]:
+    """`known_by_script` is how many jobs the last check found by their script alone."""
+    # A dropped term lets in too many jobs, which does no harm. An emptied one on the name leaves none.
+    signs = (*_BY_NAME, f"{_OTHER_NAMES}^{_BY_SCRIPT}")
+    query = "^NQ".join(f"nameISNOTEMPTY^{sign}" for sign in signs)
     rows = _rows(client, JOBS, query, ("name", "state", "next_action", "system_id"), "job_id", "job_context")
-    if not rows:  # either the processors are gone, or the account cannot see or search any job
-        others = "^NQ".join(("nameNOT LIKEevents process", *_JOB_SIGNS))
-        if not client.rows(JOBS, others, fields=["name"], limit=10, count=False).rows:
-            raise _blind(JOBS)
-    return [
+    jobs = [
         Job(
             name=row["name"],
             state=row["state"].strip(),
@@ -45,20 +45,37 @@ def read_jobs(client: Client) -> list[Job]:
         )
         for row in rows
     ]
+    # Either jobs are gone, or the account can no longer see or search them.
+    if not jobs:
+        _require_some_job(client, "^NQ".join((_OTHER_NAMES, *signs)))
+    elif sum(job.known_by_script_alone for job in jobs) < known_by_script:
+        _require_some_job(client, f"{_BY_SCRIPT}^ORjob_contextNOT LIKEGlideEventManager")
+    return jobs
+
+
+def _require_some_job(client: Client, query: str) -> None:
+    if not client.rows(JOBS, query, fields=["name"], limit=10, count=False).rows:
+        raise _blind(JOBS)
 
 
 def count_nodes(client: Client) -> int:
     rows = _rows(client, NODES, "", ("status",), "schedulers", "node_type.schedulers")
     if not rows:
         raise _blind(NODES)
-    online = (row for row in rows if row["status"].lower() == "online")
+    online = [row for row in rows if row["status"].lower() == "online"]
+    for row in online:
+        if not row.get("schedulers") and "node_type.schedulers" not in row:
+            raise no_such_field("sys_node_type" if "schedulers" in row else NODES, "schedulers")
     return sum(
         (r.get("schedulers") or r.get("node_type.schedulers") or "any").lower() == "any" for r in online
     )
 
 
-def read_registry(client: Client) -> list[Provision]:
+def read_registry(client: Client, *, in_use: bool) -> list[Provision]:
+    """An instance that is known to use the framework has rows here."""
     rows = _rows(client, REGISTRY, "", ("status", "requested_jobs", "actual_jobs"), "queue_ref.queue")
+    if in_use and not rows:
+        raise _blind(REGISTRY)
     if any("queue_ref.queue" not in row for row in rows):
         raise no_such_field("sysevent_queue", "queue")
     provisions = []

@@ -89,6 +89,16 @@ def ended(client: Client, window: Window, created_since: Timestamp) -> list[Even
     return groups
 
 
+def transferred(client: Client, now: Timestamp, created_since: Timestamp) -> list[EventGroup]:
+    """The originals of due copies. Nothing says that rotation sets their update time, as `ended` needs."""
+    query = f"state=transferred^{term(PROCESS_ON, '<=', now)}^{term(CREATED, '>=', created_since)}"
+    groups = ask(client, query, _BY_STATE, least=(CREATED, PROCESS_ON), greatest=(PROCESS_ON,))
+    require_within(groups, CREATED, created_since, None)
+    if not all(group.transferred for group in groups):
+        raise not_honoured("state")
+    return groups
+
+
 def created(client: Client, window: Window) -> list[EventGroup]:
     times = (CREATED, PROCESS_ON)
     groups = ask(client, window.on(CREATED), _BY_STATE, least=times, greatest=times)

@@ -11,7 +11,7 @@ from monitor.config.settings import Settings
 from monitor.servicenow import lateness, optional, proofs, questions, rotation, tables, waits
 from monitor.servicenow.client import Client
 from monitor.servicenow.errors import UNREACHABLE, ReadError
-from monitor.servicenow.groups import PROCESS_ON, STARTED, EventGroup
+from monitor.servicenow.groups import PROCESS_ON, STARTED, EventGroup, Key
 from monitor.servicenow.jobs import count_jobs
 from monitor.servicenow.lookback import OldBacklog
 from monitor.servicenow.memory import Memory
@@ -36,6 +36,7 @@ _STRAIN = ("throttled", "cancelled")
 _HALTING = (*UNREACHABLE, "cancelled")
 _LACKING = ("missing", "forbidden", "unproven")
 _JOB_MEASURES = ("jobs", "jobs_failing", "jobs_missing")
+_UPGRADE_BELIEVED = 3600
 _LIGHTENED = (
     "The instance lately cancelled a query or throttled the account, so this check asked less: "
     "created, late, max_delay and table rules were left out."
@@ -98,15 +99,31 @@ class _Check:
             answers.since = self._required(partial(waits.waiting_since, client, answers.backlog, now))
         answers.ended = self._required(partial(self._read_ended, window))
         if answers.backlog is not None and answers.since is not None:
-            answers.since, self._learned["waits"] = rotation.carry_waits(
-                answers.since, answers.backlog, answers.ended, now, self._memory.recall("waits")
-            )
+            answers.since = self._carry_waits(answers.since, answers.backlog)
         if not self._light:
             answers.created = self._required(partial(questions.created, client, window))
             self._read_lateness(window)
         self._doubt_empty_answers()
         if any(STARTED in group.by and PROCESS_ON in group.least for group in answers.starts or []):
             proofs.want_witness_with(self._memory, (STARTED, PROCESS_ON))
+
+    def _carry_waits(
+        self, since: dict[Key, Timestamp], backlog: list[EventGroup]
+    ) -> dict[Key, Timestamp] | None:
+        originals: list[EventGroup] | None = []
+
+        def transferred_since(time: Timestamp) -> list[EventGroup]:
+            nonlocal originals
+            originals = self._required(partial(questions.transferred, self._client, self._now, time))
+            return originals or []
+
+        carried, to_remember = rotation.carry_waits(
+            since, backlog, self._answers.ended, self._now, self._memory.recall("waits"), transferred_since
+        )
+        if originals is None:
+            return None
+        self._learned["waits"] = to_remember
+        return carried
 
     def _read_backlog(self) -> list[EventGroup]:
         if self._pace.by_day(self._now):
@@ -178,14 +195,11 @@ class _Check:
         behind = {queue for queue, names in events.items() if any(map(_is_behind, names.values()))}
         facts, nodes = self._read_jobs(set(events), behind)
         troubled = behind or any(each.jobs_failing or each.jobs_missing for each in facts.values())
-        upgrading = False
-        if troubled and self._requests < self._budget:
-            read = partial(optional.is_upgrading, self._client, self._now)
-            upgrading = bool(self._optional(optional.UPGRADES, read))
+        upgrading = bool(troubled) and self._read_upgrading()
         for queue, delay in lateness.worst_delays(self._answers.starts or []).items():
             facts[queue] = replace(facts.get(queue, QueueFacts()), max_delay=delay)
         spelt = self._learned["spellings"] = spell_queues(
-            self._answers.groups, self._memory.recall("spellings")
+            self._answers.groups, facts, self._memory.recall("spellings")
         )
         table_answers = self._read_tables(table_questions)
         return Snapshot(
@@ -208,22 +222,36 @@ class _Check:
             self._unknown.update((*_JOB_MEASURES, "nodes"))
             self._problems.append("Jobs and nodes were left out too.")
             return {}, 0
-        jobs = self._optional(optional.JOBS, partial(optional.read_jobs, client), *_JOB_MEASURES)
+        last = self._memory.recall("jobs")
+        last_short = last.get("short", {})
+        read_jobs = partial(optional.read_jobs, client, last.get("known by script", 0))
+        jobs = self._optional(optional.JOBS, read_jobs, *_JOB_MEASURES)
         nodes = self._optional(optional.NODES, partial(optional.count_nodes, client), "nodes")
         if jobs is None:
             return {}, nodes or 0
-        registry = self._optional(optional.REGISTRY, partial(optional.read_registry, client), "jobs_missing")
-        facts = count_jobs(jobs, registry or [], nodes=nodes, queues=queues, behind=behind, now=self._now)
+        in_use = any(job.of_framework for job in jobs) or "registry" in last_short.values()
+        read_registry = partial(optional.read_registry, client, in_use=in_use)
+        registry = self._optional(optional.REGISTRY, read_registry, "jobs_missing")
+        self._absent.discard("jobs_missing")  # each queue's facts say so for themselves
         if "nodes" in self._unknown:
             self._unknown.add("jobs_missing")
-        # What is seen to be missing is missing. That none is, takes the table that says how many to expect.
-        framework = any(job.of_framework for job in jobs)
-        sure = registry is not None if framework else nodes is not None
-        if sure or any(each.jobs_missing for each in facts.values()):
-            self._absent.discard("jobs_missing")
-        else:
-            self._absent.add("jobs_missing")
+        facts, short = count_jobs(
+            jobs, registry, nodes=nodes, queues=queues, behind=behind, last_short=last_short, now=self._now
+        )
+        if "jobs_missing" not in self._unknown:
+            by_script = sum(job.known_by_script_alone for job in jobs)
+            self._learned["jobs"] = {"short": short, "known by script": by_script}
         return facts, nodes or 0
+
+    def _read_upgrading(self) -> bool:
+        """It only names a cause, so it is never the one request too many: the last answer then stands."""
+        if self._requests == self._budget:
+            last = self._memory.recall("upgrade")
+            return bool(last.get("running")) and self._now - last["at"] < _UPGRADE_BELIEVED
+        running = self._optional(optional.UPGRADES, partial(optional.is_upgrading, self._client, self._now))
+        if running is not None:
+            self._learned["upgrade"] = {"running": True, "at": self._now} if running else {}
+        return bool(running)
 
     def _optional(self, table: str, read: Callable[[], T], *measures: str) -> T | None:
         """A table that the account lacks makes its measures absent. Refused twice, it is asked less often."""

@@ -1,11 +1,12 @@
 """Sees through shard rotation, which copies each waiting event to a row with a new creation time."""
 
 from collections import Counter
+from collections.abc import Callable
 from math import inf
 from typing import Any
 
 from monitor.clock import Timestamp
-from monitor.servicenow.groups import CREATED, PROCESS_ON, UPDATED, EventGroup, Key, by_key, least_of
+from monitor.servicenow.groups import CREATED, DAY, PROCESS_ON, UPDATED, EventGroup, Key, by_key, least_of
 from monitor.servicenow.waits import NOTICEABLE
 
 _MOST_REMEMBERED = 100
@@ -18,12 +19,17 @@ def carry_waits(
     ended: list[EventGroup] | None,
     now: Timestamp,
     last: dict[str, Any],
+    transferred_since: Callable[[Timestamp], list[EventGroup]],
 ) -> tuple[dict[Key, Timestamp], dict[str, Any]]:
-    """Lets a wait that the last check saw go on counting. Also gives what the next check needs as `last`."""
+    """Lets a wait that the last check saw go on counting. Also gives what the next check needs as `last`.
+
+    `transferred_since` costs a request, so it is called only if a real wait is left in doubt.
+    """
     seen = {(queue, name): due for queue, name, due in last.get("waits", [])}
     ended_by_key = by_key(ended or [])
     carried = dict(since)
     copied = []
+    doubted: dict[Key, tuple[Timestamp, Timestamp]] = {}
     for key, groups in by_key(group for group in backlog if group.waiting).items():
         due, created = seen.get(key, last.get("others")), least_of(groups, CREATED, now)
         process_on = least_of(groups, PROCESS_ON, -inf)
@@ -35,10 +41,18 @@ def carry_waits(
         elif created >= last["at"] - _COPYING:
             origin = _origin(ended_by_key.get(key, []), due, created, process_on, last["at"])
         else:
-            continue
+            origin = None
         if origin is not None:
             carried[key] = min(since[key], max(origin, process_on))
             copied.append(created)
+        elif min(last["at"] - due, created - process_on) > NOTICEABLE and process_on <= last["at"]:
+            doubted[key] = due, process_on
+    if doubted:
+        # A row that waits is copied daily, so none was created over a day before it came due.
+        for group in transferred_since(min(due for due, _ in doubted.values()) - DAY):
+            if group.key in doubted and _holds_original(group, doubted[group.key][1]):
+                origin = max(*doubted[group.key], group.least[CREATED])
+                carried[group.key] = min(carried[group.key], origin)
     return carried, _to_remember(carried, copied, now)
 
 
@@ -56,6 +70,10 @@ def _origin(
 
 def _was_moved_at(group: EventGroup, time: Timestamp) -> bool:
     return group.transferred and group.least[UPDATED] - _COPYING <= time <= group.greatest[UPDATED] + _COPYING
+
+
+def _holds_original(group: EventGroup, process_on: Timestamp) -> bool:
+    return group.least.get(PROCESS_ON, inf) <= process_on <= group.greatest.get(PROCESS_ON, -inf)
 
 
 def _to_remember(since: dict[Key, Timestamp], copied: list[Timestamp], now: Timestamp) -> dict[str, Any]:

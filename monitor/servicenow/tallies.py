@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from monitor.clock import Seconds, Timestamp
-from monitor.servicenow.groups import UPDATED, EventGroup, Key, by_key
+from monitor.servicenow.groups import PROCESS_ON, UPDATED, EventGroup, Key, by_key
 from monitor.servicenow.lateness import any_late
 from monitor.servicenow.rotation import count_created
 from monitor.snapshot import DEFAULT_QUEUE, Tally
 
-_MOST_SPELLINGS = 200
+_MOST_SPELLINGS = 1000
 
 
 @dataclass(slots=True)
@@ -34,8 +34,10 @@ class Answers:
         return [group for group in every if not group.transferred]
 
     def empty(self, late_after: Seconds) -> list[str]:
-        """The names of the answers that were asked for and came back with no rows."""
-        names = [name for name in ("backlog", "ended", "created") if getattr(self, name) == []]
+        """The names of the answers that came back with no row to show that their range terms find any."""
+        names = [name for name in ("ended", "created") if getattr(self, name) == []]
+        if self.backlog is not None and not any(PROCESS_ON in group.least for group in self.backlog):
+            names.append("backlog")
         if self.finished and self.starts == []:
             names.append("starts")
         if self.late == Counter() and any_late(self.starts or [], late_after):
@@ -62,10 +64,13 @@ _MEASURES = {
 }
 
 
-def spell_queues(groups: Iterable[EventGroup], earlier: Mapping[str, str]) -> dict[str, str]:
-    """The queues that are not written in lower case. A spelling is kept, since it labels alerts."""
-    seen = {group.queue: group.spelling[0] for group in sorted(groups, key=lambda group: group.spelling)}
-    new = {key: spelt for key, spelt in seen.items() if key not in (spelt, DEFAULT_QUEUE, *earlier)}
+def spell_queues(
+    groups: Iterable[EventGroup], others: Iterable[str], earlier: Mapping[str, str]
+) -> dict[str, str]:
+    """How the events' queues and the `others` are written. The first spelling stays: it labels alerts."""
+    seen = {key: key for key in others}
+    seen |= {group.queue: group.spelling[0] for group in sorted(groups, key=lambda group: group.spelling)}
+    new = {key: spelt for key, spelt in seen.items() if key != DEFAULT_QUEUE and key not in earlier}
     return dict([*earlier.items(), *new.items()][-_MOST_SPELLINGS:])
 
 

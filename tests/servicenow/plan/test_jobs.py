@@ -3,6 +3,7 @@
 import pytest
 
 from monitor.simulator.scenarios import SCENARIOS
+from monitor.simulator.wire import json_reply
 from tests.support.reading import DAY, HOUR
 from tests.support.simulator import NODES, NOW, add_healthy_jobs, event
 
@@ -82,6 +83,7 @@ def test_each_model_of_the_platform(rig, scenario, default):
 def test_a_job_is_tied_to_its_queue(healthy, name, columns, queue):
     healthy.add(event(queue=LONG))
     add_job(healthy, name, **columns)
+    register(healthy, "text_index", 1, 1)
     add_job(healthy, "Some Other Event Handler", state=-1)
     assert jobs(healthy.check()) == {"default": (2, 0, 0), "text_index": (1, 0, 0), queue: (1, 0, 0)}
 
@@ -156,6 +158,11 @@ def test_a_framework_queue_is_held_to_its_request(healthy, seen, entry, waited, 
         ("query_range", {"sys_trigger.job_context": "empty"}, JOB_MEASURES),
         ("refused_tables", {"sys_cluster_state"}, {"nodes", "jobs_missing"}),
         ("blind_tables", {"sys_cluster_state"}, {"nodes", "jobs_missing"}),
+        (
+            "unreadable_fields",
+            {"sys_cluster_state.schedulers", "sys_cluster_state.node_type"},
+            {"nodes", "jobs_missing"},
+        ),
         ("missing_tables", {"sysevent_queue_config"}, set()),
     ],
 )
@@ -165,7 +172,8 @@ def test_a_table_that_the_account_lacks_is_absent_and_listed(healthy, switch, va
     setattr(healthy.switches, switch, value)
     snapshot = healthy.check()
     (problem,) = snapshot.problems
-    assert (snapshot.complete, snapshot.absent) == (True, absent)
+    assert (snapshot.complete, snapshot.absent_somewhere) == (True, absent)
+    assert {name for name, value in snapshot.queue_values("default").items() if value is None} == absent
     assert f"Without {next(iter(value)).partition('.')[0]}," in problem
 
 
@@ -182,6 +190,51 @@ def test_no_default_job_at_all_shows_even_without_the_nodes(healthy):
     healthy.instance.delete("sys_trigger")
     add_job(healthy, "Clean the cache")
     assert healthy.values()["jobs_missing"] == 1
+    add_job(healthy, "events process 0", system_id=NODES[0])
+    assert [healthy.values()["jobs_missing"] for _ in range(2)] == [0, 0]  # or its alert would never end
+
+
+@pytest.mark.parametrize("loss", ["refused_tables", "blind_tables"])
+@pytest.mark.parametrize(
+    ("table", "queue", "others"),
+    [("sys_cluster_state", "default", 2), ("sysevent_queue_config", "mail", 1)],
+)
+def test_losing_the_table_that_showed_a_shortfall_does_not_end_it(healthy, loss, table, queue, others):
+    healthy.instance.add("sys_cluster_state", system_id="third", status="online", schedulers="any")
+    register(healthy, "mail", 2, 0, "error")
+    missing = {"default": 1, "mail": 2}
+    assert healthy.values(queue)["jobs_missing"] == missing[queue]
+    setattr(healthy.switches, loss, {table})
+    for _ in range(2):
+        snapshot = healthy.check()
+        found = {name: snapshot.queue_values(name)["jobs_missing"] for name in missing}
+        assert (found.pop(queue), *found.values()) == (None, others)
+        assert "jobs_missing" in snapshot.absent_somewhere
+
+
+def test_an_empty_registry_is_not_believed_beside_the_frameworks_jobs(healthy):
+    add_job(healthy, "events process mail", job_id=FRAMEWORK)
+    snapshot = healthy.check()
+    assert jobs(snapshot) == {"default": (2, 0, 0), "text_index": (1, 0, 0), "mail": (1, 0, None)}
+    assert "sees no rows in sysevent_queue_config" in snapshot.problems[0]
+
+
+@pytest.mark.parametrize("hidden", [True, False])
+def test_a_job_known_by_its_script_is_gone_only_if_scripts_can_be_searched(healthy, hidden):
+    add_job(healthy, "Mail worker", state=-1, job_context="GlideEventManager('mail').process();")
+    assert healthy.values("mail")["jobs_failing"] == 1
+    healthy.instance.delete("sys_trigger", name="Mail worker")
+    if hidden:
+        nothing = json_reply(200, {"result": []})
+        healthy.instance.faults.inject(nothing, when=lambda r: "job_contextNOT LIKE" in r.query, times=None)
+    assert [healthy.values("mail")["jobs_failing"] for _ in range(2)] == [None if hidden else 0] * 2
+
+
+def test_a_queue_keeps_its_label_when_its_first_event_spells_it_otherwise(healthy):
+    add_job(healthy, "Orders", state=-1, job_context="GlideEventManager('Acme_Orders').process();")
+    before = healthy.check().queues
+    healthy.add(event(queue="Acme_Orders"))
+    assert healthy.check().queues == before
 
 
 def test_a_refused_table_is_left_alone_for_an_hour(healthy):
@@ -234,3 +287,18 @@ def test_the_first_check_asks_about_an_upgrade_however_much_else_it_asked(rig):
     first = rig.check(window="1h")
     assert first.upgrading
     assert 12 < first.requests <= 30
+
+
+def test_the_upgrade_question_is_never_the_thirteenth_request_and_its_answer_stands(rig):
+    rig.add_trouble()
+    rig.instance.add("sys_upgrade_history", upgrade_started=NOW - HOUR)
+    rig.check()
+    asked = []
+    for minutes in range(0, 80, 10):  # each stretch of late starts lengthens the staircase
+        starts = range(minutes * 60 + 1, minutes * 60 + 600, 30)
+        rig.add(*(event(state="processed", created=NOW - ago - 400, delay=400) for ago in starts))
+        snapshot = rig.check(window="2h")
+        assert snapshot.upgrading
+        asked.append((snapshot.requests, rig.asked[-1].table == "sys_upgrade_history"))
+    assert (12, False) in asked
+    assert (13, True) not in asked

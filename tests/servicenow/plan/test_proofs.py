@@ -152,3 +152,18 @@ def test_an_unfinished_witness_gives_way_to_one_with_every_time(rig):
     rig.add(event(state="processed", created=NOW - 5))
     assert [rig.check().complete for _ in range(2)] == [True, True]
     assert set(rig.memory.recall("proof")["witnesses"][0]["filled"]) == set(TIMES)
+
+
+def test_a_backlog_with_no_process_on_does_not_prove_that_its_range_finds_rows(rig):
+    rig.add_trouble()
+    rig.add(event("undated", process_on=None))
+    rig.check()
+
+    def empty_the_range_term(request):
+        if "stateNOT IN" in request.query:
+            rig.instance.delete("sysevent", name="stuck")  # as if only the rows that are ISEMPTY came through
+        elif rig.instance.count("sysevent", name="stuck") == 0 and "sys_id=" in request.query:
+            rig.switches.query_range["sysevent.process_on"] = "empty"
+
+    rig.instance.before_request.append(empty_the_range_term)
+    assert "backlog" in rig.check().unknown

@@ -48,12 +48,15 @@ def test_a_wait_that_can_be_neither_confirmed_nor_corrected_stands(rig):
     assert rig.values()["oldest_wait"] == HOUR
 
 
+def transfer(rig, stamped, **which):
+    updated = rig.clock.now if stamped else NOW - 3 * HOUR
+    rig.instance.update("sysevent", {"state": "transferred", "sys_updated_on": updated}, **which)
+
+
 def rotate(rig, *, stamped=True):
     now = rig.clock.now
     originals = rig.instance.rows("sysevent", state="ready")
-    rig.instance.update(
-        "sysevent", {"state": "transferred"} | ({"sys_updated_on": now} if stamped else {}), state="ready"
-    )
+    transfer(rig, stamped, state="ready")
     rig.add(*(event(row["name"], created=now, process_on=row["process_on"]) for row in originals))
 
 
@@ -70,6 +73,37 @@ def test_a_wait_goes_on_counting_through_rotation(rig, stamped, names):
         waits = {name: tally.oldest_wait for name, tally in rig.check().events["default"].items()}
         assert waits == {f"name.{n}": rig.clock.now - NOW + HOUR - n for n in range(names)}
     assert len(json.dumps(rig.memory.recall("waits"))) < 5000
+
+
+@pytest.mark.parametrize("stamped", [True, False])
+@pytest.mark.parametrize("began", [1, 8, 13])
+def test_a_draining_backlog_keeps_its_wait_through_a_slow_rotation(rig, stamped, began):
+    """One event is copied each minute, so a check can fall among the copies. One finishes every five."""
+    ids = [str(number) for number in range(12)]
+    rig.add(*(event(created=NOW - 2 * HOUR + int(each), sys_id=each) for each in ids))
+    rig.add_history()
+    rig.check()
+    for minute in range(1, 46):
+        now = rig.clock.advance(MINUTE)
+        if minute % 5 == 0:
+            finish(rig, ids[minute // 5 - 1])
+        if minute // 5 <= (place := minute - began + began // 5) < len(ids) and minute >= began:
+            transfer(rig, stamped, sys_id=ids[place])
+            ids[place] += " copied"
+            rig.add(event(created=now, process_on=NOW - 2 * HOUR + place, sys_id=ids[place]))
+        if minute % 15 == 0:
+            assert rig.values()["oldest_wait"] == pytest.approx(2 * HOUR + minute * MINUTE, abs=len(ids))
+
+
+def test_a_wait_is_unknown_while_its_originals_cannot_be_looked_for(rig):
+    rig.add(*(event(created=NOW - HOUR + number, sys_id=str(number)) for number in range(2)))
+    rig.check()
+    rig.clock.advance(MINUTE)
+    finish(rig, "0")
+    rotate(rig, stamped=False)
+    rig.instance.faults.inject("null_body", when=lambda request: "state=transferred" in request.query)
+    assert "oldest_wait" in rig.check().unknown
+    assert rig.values()["oldest_wait"] == HOUR + MINUTE - 1
 
 
 def test_a_stall_on_the_modelled_platform_lasts_through_midnight(rig):
