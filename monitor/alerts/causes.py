@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.diagnosis import Cause, Diagnosis, TopEvent
+from monitor.clock import Seconds
 from monitor.measures import Values
 from monitor.snapshot import Snapshot, Tally
 from monitor.units import format_duration
@@ -12,12 +13,15 @@ from monitor.units import format_duration
 _DOMINANT = 0.6  # of the backlog, the arrivals or the processing time
 _FLOOD_BACKLOG = 200
 _FLOOD_ARRIVALS = 500
+_UNMISTAKABLE_BACKLOG = 1000
+_UNMISTAKABLE_SHARE = 0.9
 _SLOW_MEAN = 1  # seconds; a flood of quick events holds the processors too
 _VERY_SLOW_MEAN = 10  # at this pace the handler is to blame even for a backlog of its own events
 _BUSY = 1 / 4  # of the window, spent on one name
 _BUSY_FAILING_ALL_ELSE = 1 / 15
 _IDLE = 300
 _STUCK = 900
+_BATCH = 500  # the most events that a processor is likely to claim at once
 _TOP = 5
 
 # An alert on these alone already names its trouble.
@@ -69,13 +73,13 @@ def _cause(queue: _Queue, grounds: frozenset[str]) -> Cause | None:
     if jobs_down and (idle or not jobs_at_work or grounds & {"jobs", "jobs_failing", "jobs_missing"}):
         # A job that is still working through a slow batch is overdue, but it is not down.
         in_long_batch = not queue["jobs_missing"] and queue["oldest_claim"] > _STUCK
-        return (in_long_batch and _slow_handler(queue)) or _no_processor(queue)
+        return (in_long_batch and _slow_batch(queue)) or _no_processor(queue)
     if grounds and grounds <= {"oldest_claim", "claimed"}:
-        return _slow_handler(queue) or _stuck_claims(queue)
+        return _slow_batch(queue) or _stuck_claims(queue, _STUCK)
     if idle:
         if any(tally.claimed > queue.orphans(tally) for tally in queue.events.values()):
-            return _slow_handler(queue) or _stuck_claims(queue) or _flood(queue)
-        return (jobs_at_work and (_slow_handler(queue) or _flood(queue))) or _no_processor(queue)
+            return _slow_handler(queue) or _stuck_claims(queue, _IDLE) or _unmistakable_flood(queue)
+        return (jobs_at_work and (_slow_handler(queue) or _unmistakable_flood(queue))) or _no_processor(queue)
     if found := _slow_handler(queue) or _flood(queue):
         return found
     return _no_processor(queue) if jobs_down else _slow_handler(queue, _BUSY_FAILING_ALL_ELSE)
@@ -107,14 +111,14 @@ def _no_processor(queue: _Queue) -> Cause:
     )
 
 
-def _stuck_claims(queue: _Queue) -> Cause | None:
-    if queue["oldest_claim"] <= _STUCK:
+def _stuck_claims(queue: _Queue, untouched_for: Seconds) -> Cause | None:
+    if queue["oldest_claim"] <= untouched_for:
         return None
     return Cause(
         kind="stuck_claims",
         text=f"Claimed events are not finishing: {queue['claimed']:,.0f} claimed, "
         f"the oldest untouched for {format_duration(queue['oldest_claim'])}.",
-        mend="See whether the node in claimed_by still runs. If it is gone, reprocess its events.",
+        mend="If the node in claimed_by is gone, reprocess its events. If it runs, look for a hung handler.",
     )
 
 
@@ -123,7 +127,7 @@ def _slow_handler(queue: _Queue, share: float = _BUSY) -> Cause | None:
     if leader is None:
         return None
     name, tally = leader
-    mean = tally.busy_time / max(tally.timed, 1)
+    mean = _mean(tally)
     flood = _flood(queue)
     if mean < (_VERY_SLOW_MEAN if flood and flood.event == name else _SLOW_MEAN):
         return None
@@ -137,18 +141,42 @@ def _slow_handler(queue: _Queue, share: float = _BUSY) -> Cause | None:
     )
 
 
+def _slow_batch(queue: _Queue) -> Cause | None:
+    """The slow handler, if it is slow enough to keep a batch claimed for as long as the oldest claim."""
+    cause = _slow_handler(queue)
+    if cause is None or cause.event is None:
+        return None
+    return cause if queue["oldest_claim"] <= _BATCH * _mean(queue.events[cause.event]) else None
+
+
+def _mean(tally: Tally) -> Seconds:
+    return tally.busy_time / max(tally.timed, 1)
+
+
+def _unmistakable_flood(queue: _Queue) -> Cause | None:
+    """In a queue that stands still, the commonest ordinary event soon makes up most of the backlog."""
+    cause = _flood(queue)
+    if cause is None or cause.event is None:
+        return None
+    backlog = queue.events[cause.event].backlog
+    return cause if backlog >= min(_UNMISTAKABLE_BACKLOG, _UNMISTAKABLE_SHARE * queue["backlog"]) else None
+
+
 def _flood(queue: _Queue) -> Cause | None:
-    in_backlog = queue.leader(lambda tally: tally.backlog - queue.orphans(tally), "backlog", _FLOOD_BACKLOG)
-    leader = in_backlog or queue.leader(lambda tally: tally.created, "created", _FLOOD_ARRIVALS)
+    waiting = queue.leader(lambda tally: tally.backlog - queue.orphans(tally), "backlog", _FLOOD_BACKLOG)
+    arriving = queue.leader(lambda tally: tally.created, "created", _FLOOD_ARRIVALS)
+    # A burst from before the window may have drained, and left only its own events and late ones.
+    drained = queue.leader(lambda tally: tally.finished, "finished", max(_FLOOD_ARRIVALS, queue["created"]))
+    leader = waiting or drained or arriving
     if leader is None:
         return None
     name, tally = leader
+    parts = [("backlog", "backlog", tally.backlog), ("arrivals", "created", tally.created)]
+    if leader is drained and tally.finished > tally.created:
+        parts.append(("finished events", "finished", tally.finished))
     shares = [
         f"{part / queue[measure]:.0%} of the {noun} ({part:,} of {queue[measure]:,.0f})"
-        for noun, measure, part in (
-            ("backlog", "backlog", tally.backlog),
-            ("arrivals", "created", tally.created),
-        )
+        for noun, measure, part in parts
         if part and queue[measure]
     ]
     return Cause(

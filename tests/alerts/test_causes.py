@@ -52,6 +52,11 @@ def cause(events, facts=None, grounds=("oldest_wait",), **more):
         (STILL, ("no_processor", None)),
         (STILL | {"x": ORPHAN}, ("no_processor", None)),
         (STILL | {"x": Tally(backlog=9, claimed=9, oldest_claim=1250)}, ("stuck_claims", None)),
+        (STILL | {"x": Tally(backlog=2, claimed=2, oldest_claim=720)}, ("stuck_claims", None)),
+        (STILL | {"common": Tally(backlog=900, created=600, oldest_wait=1200)}, ("no_processor", None)),
+        (STILL | {"x": Tally(backlog=5000, oldest_wait=1200)}, ("flood", "x")),
+        ({"x": Tally(backlog=300, oldest_wait=1200)}, ("flood", "x")),
+        ({"x": flowing(created=0, finished=6000), "y": flowing(created=900, finished=900)}, ("flood", "x")),
         (ORDINARY | {"x": FLOOD, "y": ORPHAN}, ("flood", "x")),
         (ORDINARY | {"x": MANY_ORPHANS}, None),
         (ORDINARY | {"x": FLOOD, "y": MANY_ORPHANS}, ("flood", "x")),
@@ -78,6 +83,21 @@ def test_one_missing_job_is_the_cause_only_when_nothing_else_stands_out():
 
 def test_an_alert_on_old_claims_names_them_though_other_events_flow():
     assert cause(ORDINARY | {"x": ORPHAN}, grounds=["oldest_claim"]) == ("stuck_claims", None)
+
+
+@pytest.mark.parametrize(
+    ("handler", "claimed_for", "expected"),
+    [
+        (SLOW, 3600, ("slow_handler", "y")),
+        (SLOW, 3 * 86400, ("stuck_claims", None)),
+        (flowing(finished=300, timed=300, busy_time=360), 3600, ("stuck_claims", None)),
+    ],
+)
+def test_a_handler_is_blamed_for_an_old_claim_only_if_its_batch_could_take_so_long(
+    handler, claimed_for, expected
+):
+    events = {"x": Tally(backlog=1, claimed=1, oldest_claim=claimed_for), "y": handler}
+    assert cause(events, grounds=["oldest_claim"]) == expected
 
 
 def test_an_upgrade_explains_everything_but_errors():
