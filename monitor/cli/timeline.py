@@ -4,6 +4,7 @@ import os
 import re
 import sys
 import time
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -14,12 +15,13 @@ import typer
 from monitor import times
 from monitor.cli.common import ConfigOption, JsonOption, Status, console, plain, table
 from monitor.cli.stored import database_of
-from monitor.clock import rfc3339
+from monitor.clock import Timestamp, rfc3339
 from monitor.problems import InputError, Problem, choose
 from monitor.units import format_duration
 
 if TYPE_CHECKING:
     from monitor.config.settings import Settings
+    from monitor.web.choices import Period
     from monitor.web.timeline_report import Report
 
 _FORMATS = {".html": "html", ".htm": "html", ".csv": "csv", ".json": "json"}
@@ -58,8 +60,11 @@ def timeline(
     from monitor.web.choices import Period
     from monitor.web.timeline_report import Report
 
+    def period_at(now: Timestamp) -> Period:
+        return Period(times.moment(since, "--since", now), times.moment(until, "--until", now))
+
     kind, now = _format(as_json, as_csv, output), time.time()
-    period = Period(times.moment(since, "--since", now), times.moment(until, "--until", now))
+    period = period_at(now)
     if period.length <= 0:
         raise InputError(
             Problem("--since must be before --until.", "Times are UTC unless they name an offset.")
@@ -80,7 +85,7 @@ def timeline(
     if output and (output.is_dir() or not os.access(output if output.exists() else output.parent, os.W_OK)):
         raise InputError(Problem(f"Cannot write {output}.", "Name a file in a folder that you can write to."))
 
-    report = _read(settings, asked, limit or settings.timeline_limit)
+    report = _read(settings, asked, period_at, limit or settings.timeline_limit)
     writers = {"html": timeline_files.as_html, "csv": timeline_files.as_csv, "json": timeline_files.as_json}
     _say_what_is_missing(report)
     if output:
@@ -114,18 +119,22 @@ def _instance(settings: "Settings", written: str | None) -> str:
     raise InputError(Problem(f"There is no instance {written}.", choose(written or "", names)))
 
 
-def _read(settings: "Settings", asked: "Report", limit: int) -> "Report":
+def _read(
+    settings: "Settings", asked: "Report", period_at: Callable[[Timestamp], "Period"], limit: int
+) -> "Report":
     from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
     from monitor.servicenow.client import Client, ReadError
     from monitor.servicenow.memory import Forgetful
-    from monitor.servicenow.rows import read_timeline
+    from monitor.servicenow.rows import proven_time, read_timeline
 
     columns = ("Reading events", BarColumn(), MofNCompleteColumn())
     bar = Progress(*columns, console=console(stderr=True), transient=True, disable=not sys.stderr.isatty())
     task = bar.add_task("", total=None)
     try:
         with bar, closing(Client(settings.instances[asked.instance], time.time, Forgetful())) as client:
+            now = proven_time(client, time.time)
+            asked = replace(asked, period=period_at(now), read_at=now)
             found = read_timeline(
                 client,
                 asked.queue,
@@ -137,6 +146,8 @@ def _read(settings: "Settings", asked: "Report", limit: int) -> "Report":
             )
     except ReadError as error:
         console(stderr=True).print(plain(f"{asked.instance}: {error}", "red"))
+        if error.failure.kind == "unproven" and (report := _kept(settings, asked, limit)).kept:
+            return report  # an instance that has forgotten everything looks like one that hides it
         raise typer.Exit(Status.UNKNOWN) from None
     return replace(asked, timeline=found) if found.events else _kept(settings, asked, limit)
 

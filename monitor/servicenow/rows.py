@@ -5,8 +5,10 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from monitor.clock import Seconds, Timestamp
+from monitor.clock import Clock, Seconds, Timestamp
+from monitor.servicenow import proofs
 from monitor.servicenow.client import Client, Group, ReadError, Row
+from monitor.servicenow.memory import Forgetful
 from monitor.servicenow.paging import Order, hidden_rows, pages, require_fields
 from monitor.servicenow.probes import prove
 from monitor.servicenow.query import CLAIMED, CLAIMED_PREFIXES, FINISHED, bounded, equals, in_queue, literal
@@ -65,6 +67,11 @@ class _Ran:
         )
 
 
+def proven_time(client: Client, clock: Clock) -> Timestamp:
+    """The instance's time, once the account is seen to find events and to get their times in UTC."""
+    return proofs.prove(client, Forgetful(), clock)
+
+
 def read_timeline(
     client: Client,
     queue: str,
@@ -74,7 +81,7 @@ def read_timeline(
     progress: Callable[[int, int], object] | None = None,
     event: str | None = None,
 ) -> Timeline:
-    """`progress` is told, after each page, how many events have been read and how many will be."""
+    """For after `proven_time`. `progress` is told, after each page, how many events are read and will be."""
     ran = _Ran(queue, event, math.floor(since), math.ceil(until))
     everything = ran.query(ran.since - _RETENTION)
     prove(client, _TABLE, everything, (), until)  # the rows cannot show that a term left others out

@@ -7,6 +7,7 @@ import os
 import pty
 import subprocess
 import time
+from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
@@ -45,6 +46,23 @@ def test_json_holds_every_event_once(watched):
     assert sorted(each["sys_id"] for each in data["events"]) == sorted(ran)
     assert (result.exit_code, result.stderr, data["total"], data["truncated"]) == (0, "", 31, False)
     assert [each["delay"] for each in data["events"] if each["name"] == SLOW] == list(range(0, 800, 100))
+
+
+@pytest.mark.parametrize("skew", [-3 * 3600, 3 * 3600])
+def test_a_duration_counts_back_from_the_instances_clock(watched, monkeypatch, skew):
+    monkeypatch.setattr("monitor.cli.timeline.time", SimpleNamespace(time=lambda: time.time() + skew))
+    assert json.loads(timeline("--since", "1h", "--json").stdout)["total"] == 31
+
+
+@pytest.mark.parametrize(
+    ("switch", "value", "words"),
+    [("blind_tables", {"sysevent"}, "sees no rows"), ("min_max_zone", "Asia/Tokyo", "9h from UTC")],
+)
+def test_what_would_hide_events_is_no_empty_timeline(watched, switch, value, words):
+    setattr(watched.instance.switches, switch, value)
+    result = timeline("--since", "1m", "--event", "unkept", "--json")
+    assert (result.exit_code, result.stdout) == (3, "")
+    assert words in result.stderr
 
 
 def test_past_the_limit_the_longest_are_kept(watched):

@@ -8,13 +8,14 @@ from starlette.responses import Response
 
 from monitor.clock import Seconds
 from monitor.servicenow.client import Client, ReadError
-from monitor.servicenow.rows import read_timeline
+from monitor.servicenow.rows import proven_time, read_timeline
 from monitor.store import alerts, history
 from monitor.units import format_duration
 from monitor.web.live import NotReadError
 from monitor.web.site import Visit
 from monitor.web.timeline_report import Report
 
+_USUAL: Seconds = 3600
 _PATIENCE: Seconds = 120  # for all the requests of one read
 
 
@@ -30,7 +31,7 @@ def show(visit: Visit) -> Response:
         url=instances[instance].url if instance in instances else "",
         queue=choices.text("queue"),
         event=choices.text("event"),
-        period=choices.period(visit.now, 3600),
+        period=choices.period(visit.now, _USUAL),
         read_at=visit.now,
     )
     report, unread = _find(visit, asked) if asked.queue else (None, None)
@@ -65,16 +66,18 @@ def _or_kept(visit: Visit, report: Report) -> Report:
 def _read(visit: Visit, asked: Report) -> Report:
     if not asked.url:
         raise NotReadError(f"{asked.instance} is no longer configured.")
-    period, limit = asked.period, visit.settings.timeline_limit
+    limit = visit.settings.timeline_limit
 
     def ask(client: Client) -> Report:
+        now = proven_time(client, lambda: visit.now)
+        period = visit.choices.period(now, _USUAL)
         found = read_timeline(
             client, asked.queue, period.since, period.until, limit, _deadline(), asked.event or None
         )
-        return replace(asked, timeline=found)
+        return replace(asked, period=period, read_at=now, timeline=found)
 
     return visit.live.read(
-        asked.instance, ("timeline", asked.queue, asked.event, *period.params.values()), ask
+        asked.instance, ("timeline", asked.queue, asked.event, *asked.period.params.values()), ask
     )
 
 
