@@ -55,7 +55,7 @@ def retire(alert: Alert, slot: Timestamp, reason: str) -> Alert | None:
     """End an alert that nothing judges any more."""
     if alert.state == "pending":
         return None
-    return replace(alert, state="resolved", resolved_at=slot, resolution=reason)
+    return replace(_resolved(alert, slot), resolution=reason)
 
 
 def to_judge(open_alerts: Iterable[Alert]) -> OpenAlerts:
@@ -95,7 +95,12 @@ def _step(alert: Alert, rule: Rule, finding: Finding, slot: Timestamp) -> Alert 
     since = slot if alert.clearing_since is None else alert.clearing_since
     if slot - since < rule.keep_firing_for:
         return replace(alert, clearing_since=since)
-    return replace(alert, state="resolved", resolved_at=slot)
+    return _resolved(alert, slot)
+
+
+def _resolved(alert: Alert, slot: Timestamp) -> Alert:
+    """A longer interval, or a clock set back, can give a slot from before the alert fired."""
+    return replace(alert, state="resolved", resolved_at=max(slot, alert.fired_at or slot))
 
 
 def _matched(alert: Alert, rule: Rule, finding: Finding, slot: Timestamp) -> Alert:
