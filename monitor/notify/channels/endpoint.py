@@ -1,12 +1,13 @@
 """A secret address to post to, and what its answers mean for a notice."""
 
 import base64
+import json
 import re
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, quote_plus, unquote, urlsplit
 
 from pydantic import SecretStr
 
@@ -73,4 +74,7 @@ def _spellings(url: str, secrets: list[str]) -> list[str]:
         whole += [parts.password or parts.username, base64.b64encode(login.encode()).decode()]
     pieces = re.split(r"[/&= ]", " ".join([parts.path, parts.query, *secrets]))
     found = whole + [piece for piece in [parts.path, *pieces] if len(piece) >= _SHORTEST_TOKEN]
-    return found + [unquote(each) for each in found]
+    found += [unquote(each) for each in found]
+    in_json = [json.dumps(each)[1:-1] for each in found]
+    encoded = [encode(each, errors="replace") for each in found for encode in (quote, quote_plus)]
+    return [*found, *encoded, *in_json, *(each.replace("/", r"\/") for each in in_json)]

@@ -195,3 +195,11 @@ def test_no_token_is_a_fault_to_mend_and_retry(mailbox, receiver, answer):
         mailbox.settings(oauth={"token_url": receiver.url, "client_id": "a", "client_secret": "s3cr3t"})
     )
     assert ("no token" in str(error), "s3cr3t" in str(error), error.permanent) == (True, False, False)
+
+
+@pytest.mark.parametrize("echo", ["s3cr3t%2Bx%2Fy%3D", "s3cr3t%2Bx/y%3D", r"s3cr3t+x\/y="])
+def test_a_client_secret_that_comes_back_encoded_is_masked(receiver, mailbox, echo):
+    receiver.usual = Answer(400, f"wrong secret {echo}".encode())
+    oauth = {"token_url": receiver.url, "client_id": "a", "client_secret": "s3cr3t+x/y="}
+    with pytest.raises(DeliveryError, match=r"wrong secret \*\*\*$"):
+        channel(mailbox.settings(oauth=oauth)).send(notice(), ["ops@example.com"])
