@@ -1,5 +1,6 @@
 """A record on an instance, with notes as the alert goes on. The only writing that the monitor does."""
 
+import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 
@@ -41,7 +42,11 @@ class ServiceNow(Channel):
         try:
             client = self._client_for(instance)
         except KeyError:
-            raise DeliveryError(f"no instance is named {instance}; set the channel's `instance`") from None
+            # A replica with older files may not know it yet. An end comes when it has been removed.
+            ended = notice.alerts[0].state == "resolved"
+            by_hand = f"close the record whose {_KEY} is {record_key(notice.alerts[0], notice)}"
+            mend = by_hand if ended else "set the channel's `instance`"
+            raise DeliveryError(f"no instance is named {instance}; {mend}", permanent=ended) from None
         draft = self._templates.draft(notice)
         try:
             return Receipt(self._write(client, notice, draft), template_error=draft.error)
@@ -58,8 +63,7 @@ class ServiceNow(Channel):
         if found is None:
             if not _opens(notice):
                 return f"no note: the {self._table} record was deleted or never opened"
-            fields = self._record(notice, draft)
-            return _outcome("opened", client.create(self._table, fields), fields)
+            return self._open(client, notice, self._record(notice, draft))
         if _opens(notice) or found.get(_MARK) == _mark(notice):
             return f"{_number(found)} already has it"
         fields = self._note(notice, draft)
@@ -68,6 +72,16 @@ class ServiceNow(Channel):
         except ReadError as error:
             if error.status == 404:
                 return f"no note: {_number(found)} was deleted"
+            raise
+
+    def _open(self, client: Client, notice: Notice, fields: Mapping[str, str]) -> str:
+        # An insert that timed out may commit after the search. Under one sys_id, the second cannot.
+        sys_id = hashlib.sha256(f"{self._table} {fields[_KEY]}".encode()).hexdigest()[:32]
+        try:
+            return _outcome("opened", client.create(self._table, {**fields, "sys_id": sys_id}), fields)
+        except ReadError as error:
+            if is_permanent(error.status or 0) and (found := self._find(client, notice)):
+                return f"{_number(found)} already has it"
             raise
 
     def _find(self, client: Client, notice: Notice) -> Row | None:

@@ -8,6 +8,7 @@ from monitor.problems import InputError
 from monitor.servicenow.client import Client
 from monitor.servicenow.memory import Forgetful
 from monitor.simulator import Instance, serve
+from monitor.simulator.wire import json_reply
 from tests.support.notices import channel, notice, stalled
 from tests.support.simulator import NOW, PASSWORD, USERNAME, ManualClock
 
@@ -67,6 +68,14 @@ def test_a_retry_after_a_lost_reply_writes_nothing_twice(desk, instance):
     assert len(instance.work_notes(record["sys_id"])) == 1
 
 
+def test_an_insert_that_commits_after_the_retrys_search_is_not_doubled(desk, instance):
+    sent = notice()
+    send(desk(), sent)
+    instance.faults.inject(json_reply(200, {"result": []}))
+    assert "already has it" in send(desk(), sent).detail
+    assert instance.count("incident") == 1
+
+
 @pytest.mark.parametrize("reason", ["reminder", "new_cause", "resolved"])
 def test_a_deleted_record_is_not_opened_again(desk, instance, reason):
     send(desk(), notice())
@@ -124,3 +133,9 @@ def test_field_templates_are_tried_at_load_and_fall_back_later(desk, instance):
 def test_an_instance_that_is_not_configured_is_named(desk):
     with pytest.raises(DeliveryError, match="no instance is named prod"):
         send(desk(instance=None), notice())
+
+
+def test_the_end_on_a_removed_instance_is_given_up_at_once_and_names_the_record(desk):
+    with pytest.raises(DeliveryError, match="close the record whose correlation_id is sysevent-") as raised:
+        send(desk(instance=None), notice("resolved"))
+    assert raised.value.permanent
