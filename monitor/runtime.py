@@ -55,16 +55,17 @@ class Runtime:
         self.clock = clock
         self.vitals = Vitals()
         self._lock = threading.RLock()
-        self._clients: dict[str, Client] = {}
+        self._clients: dict[tuple[str, bool], Client] = {}
         self._replaced: list[Client] = []
 
-    def client(self, instance: str) -> Client:
-        """One for each instance, so that checks, pages and channels take turns on one session."""
+    def client(self, instance: str, *, writing: bool = False) -> Client:
+        """Checks and pages take turns on one session. Writes have another, so that none holds up a check."""
+        key = instance, writing
         with self._lock:
-            if instance not in self._clients:
+            if key not in self._clients:
                 memory = InstanceMemory(self.database, instance)
-                self._clients[instance] = Client(self.setup.settings.instances[instance], self.clock, memory)
-            return self._clients[instance]
+                self._clients[key] = Client(self.setup.settings.instances[instance], self.clock, memory)
+            return self._clients[key]
 
     def setup_and_client(self, instance: str) -> tuple[Setup, Client | None]:
         """Both from the same side of a reload. There is no client if that removed the instance."""

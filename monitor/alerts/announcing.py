@@ -32,15 +32,18 @@ def announce(
     slot: Timestamp,
     why_quiet: Callable[[Alert], str],
     undelivered: Container[tuple[Destination, int]] = (),
+    unheard: Container[tuple[Destination, int]] = (),
 ) -> list[Announcement]:
-    """`undelivered` names, by alert id, who has a notice still waiting and so needs no reminder behind it."""
+    """By alert id, `undelivered` names who has a notice still waiting, and `unheard` who refused them all."""
+    targets = {name: channel.target for name, channel in channels.items()}
+    alerts = [_follow_renames(alert, targets, undelivered, unheard) for alert in alerts]
     routes = {
         alert.fingerprint: route(alert, rules[alert.rule], channels)
         for alert in alerts
         if alert.state == "firing" and alert.rule in rules
     }
     holders = {
-        (alert.rule, alert.labels.get("queue")): routes[alert.fingerprint]
+        (alert.rule, alert.labels.get("queue")): alert.told if why_quiet(alert) else routes[alert.fingerprint]
         for alert in alerts
         if alert.state == "firing" and alert.rule in HELD_BACK_BY.values() and alert.rule in rules
     }
@@ -58,18 +61,47 @@ def announce(
             covered = holders.get((holder, alert.labels.get("queue")), [])
             audience = [each for each in routes[alert.fingerprint] if each not in covered]
             held = f"{holder} is firing for this queue" if audience != routes[alert.fingerprint] else ""
+            leading_to = {each: targets[each.channel] for each in audience}
             announcements.append(
-                _tell(replace(alert, held=held), rules[alert.rule], audience, slot, undelivered)
+                _tell(replace(alert, held=held), rules[alert.rule], leading_to, slot, undelivered, unheard)
             )
     return announcements
+
+
+def _follow_renames(
+    alert: Alert, targets: Mapping[str, str], *still_owed: Container[tuple[Destination, int]]
+) -> Alert:
+    """What a receiver was told goes with it to its channel's new name."""
+    moved = {
+        name: other
+        for name, target in alert.told_targets.items()
+        if targets.get(name) != target
+        for other in targets
+        if targets[other] == target
+    }
+    if not moved:
+        return alert
+    told = (
+        each
+        if any((each, alert.id) in owed for owed in still_owed)
+        else each._replace(channel=moved.get(each.channel, each.channel))
+        for each in alert.told
+    )
+    kept = {name: target for name, target in alert.told_targets.items() if name not in moved}
+    return replace(
+        alert,
+        told=tuple(dict.fromkeys(told)),
+        told_targets=kept | {name: targets[name] for name in moved.values()},
+    )
 
 
 def _tell(
     alert: Alert,
     rule: Rule,
-    audience: Sequence[Destination],
+    audience: Mapping[Destination, str],  # each with its channel's target
     slot: Timestamp,
     undelivered: Container[tuple[Destination, int]],
+    unheard: Container[tuple[Destination, int]],
 ) -> Announcement:
     cause = alert.diagnosis.cause
     culprit = f"{cause.kind} {cause.event or ''}".strip() if cause else None
@@ -79,19 +111,25 @@ def _tell(
     )
 
     owed: dict[Destination, Reason] = {}
-    for destination in audience:
-        if destination not in alert.told:
+    for destination, target in audience.items():
+        if destination not in alert.told or alert.told_targets.get(destination.channel, target) != target:
             owed[destination] = "firing"
         elif new_causes:
             owed[destination] = "new_cause"
         elif reminder_due and (destination, alert.id) not in undelivered:
             owed[destination] = "reminder"
+        if destination in owed and (destination, alert.id) in unheard:
+            owed[destination] = "firing"  # a pager or a ticket system acts on nothing else
     if not audience or not (owed or reminder_due):
         return Announcement(alert)
-    told = tuple(dict.fromkeys([*alert.told, *owed]))
-    return Announcement(
-        replace(alert, told=told, told_causes=alert.told_causes + new_causes, notified_at=slot), owed
+    told = replace(
+        alert,
+        told=tuple(dict.fromkeys([*alert.told, *owed])),
+        told_targets={**alert.told_targets, **{each.channel: audience[each] for each in owed}},
+        told_causes=alert.told_causes + new_causes,
+        notified_at=slot,
     )
+    return Announcement(told, owed)
 
 
 def compose(

@@ -1,6 +1,7 @@
 """Where notices go."""
 
 import base64
+import hashlib
 import re
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self, TypeAlias
@@ -71,9 +72,23 @@ class ChannelSettings(Section):
     alerts_per_notice: ClassVar[int | None] = None
     # Whether the receiver forgets a firing alert unless it is sent again and again.
     needs_resending: ClassVar[bool] = False
+    notices_a_minute: ClassVar[int | None] = None
 
     instances: Listed[str] = Field(default=(), description="Only these instances. Default: all.")
     min_severity: SeverityName = Field(default="info", description="Only alerts of this severity or above.")
+
+    @property
+    def target(self) -> str:
+        """Where it leads, as a digest. It outlasts a new name, and changes with the receiver."""
+        return hashlib.sha256(repr((type(self).__name__, self._receiver())).encode()).hexdigest()[:12]
+
+    @property
+    def resends_ends(self) -> bool:
+        return False
+
+    def _receiver(self) -> object:
+        """Nothing for mail, whose recipients are its receivers."""
+        return None
 
 
 class MailOAuth(Section):
@@ -143,6 +158,11 @@ class HttpChannelSettings(ChannelSettings):
     ca_file: CaFile = None
 
 
+def _without_login(url: SecretStr) -> str:
+    parts = urlsplit(url.get_secret_value())
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+
+
 class WebhookSettings(HttpChannelSettings):
     """A POST of JSON to any address."""
 
@@ -160,6 +180,9 @@ class WebhookSettings(HttpChannelSettings):
         if secret is not None:
             signing_key(secret)
         return secret
+
+    def _receiver(self) -> object:
+        return _without_login(self.url)
 
 
 def signing_key(secret: SecretStr) -> bytes:
@@ -180,12 +203,18 @@ class SlackSettings(HttpChannelSettings):
     type: Literal["slack"] = "slack"
     url: WebAddress = Field(description="An incoming webhook's address.")
 
+    def _receiver(self) -> object:
+        return _without_login(self.url)
+
 
 class TeamsSettings(HttpChannelSettings):
     """A card in a Microsoft Teams channel."""
 
     type: Literal["teams"] = "teams"
     url: WebAddress = Field(description="The address of a workflow that posts the card it is sent.")
+
+    def _receiver(self) -> object:
+        return _without_login(self.url)
 
 
 class PagerDutySettings(HttpChannelSettings):
@@ -199,6 +228,9 @@ class PagerDutySettings(HttpChannelSettings):
         default=SecretStr("https://events.pagerduty.com/v2/enqueue"), description="For another region."
     )
 
+    def _receiver(self) -> object:
+        return _without_login(self.url), self.routing_key.get_secret_value()
+
 
 class AlertmanagerSettings(HttpChannelSettings):
     """Alerts for Prometheus's Alertmanager to route."""
@@ -210,11 +242,20 @@ class AlertmanagerSettings(HttpChannelSettings):
     url: Listed[WebAddress] = Field(min_length=1, description="Every replica, not a load balancer.")
     headers: Headers = Field(default_factory=dict)
 
+    @property
+    def resends_ends(self) -> bool:
+        """One replica is enough to take a notice, so another may have missed it."""
+        return len(self.url) > 1
+
+    def _receiver(self) -> object:
+        return sorted(map(_without_login, self.url))
+
 
 class ServiceNowSettings(ChannelSettings):
     """A record on an instance for each alert."""
 
     alerts_per_notice = 1
+    notices_a_minute = 60  # each is a search and a write on the instance
 
     type: Literal["servicenow"] = "servicenow"
     instance: str | None = Field(default=None, description="Default: the one that the alert is about.")
@@ -227,10 +268,13 @@ class ServiceNowSettings(ChannelSettings):
     @field_validator("fields", "resolved_fields")
     @classmethod
     def _not_ours(cls, fields: dict[str, str]) -> dict[str, str]:
-        for name in ("correlation_id", "correlation_display"):
+        for name in ("correlation_id", "correlation_display", "sys_id"):
             if name in fields:
                 raise FieldError("is how the monitor finds its records again", "Remove it.", at=(name,))
         return fields
+
+    def _receiver(self) -> object:
+        return self.instance, self.table
 
 
 AnyChannel: TypeAlias = Annotated[

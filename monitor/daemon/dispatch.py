@@ -66,6 +66,7 @@ class Dispatcher:
             clock=runtime.clock,
             vitals=runtime.vitals,
             stopping=self._stopping,
+            is_reloaded=lambda: runtime.setup is not setup,
         )
         while not courier.deliver(skip_backoff=until_done) and until_done and not self._stopping.wait(0.5):
             pass
@@ -96,4 +97,5 @@ class Dispatcher:
         return self._open[name][1]
 
     def _open_channel(self, setup: Setup, name: str) -> Channel:
-        return open_channel(name, setup.settings, setup.templates, self._runtime.clock, self._runtime.client)
+        writer = partial(self._runtime.client, writing=True)
+        return open_channel(name, setup.settings, setup.templates, self._runtime.clock, writer)

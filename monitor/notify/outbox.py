@@ -2,37 +2,33 @@
 
 import itertools
 import logging
-import random
 import threading
 import uuid
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from monitor.alerts.alert import Alert, Destination
-from monitor.alerts.notice import Notice
-from monitor.clock import Clock, Seconds, Timestamp
+from monitor.alerts.notice import Notice, Reason
+from monitor.clock import Clock, Seconds
 from monitor.config.channels import ChannelSettings
 from monitor.notify.channel import Channel, DeliveryError, Receipt
 from monitor.notify.outbox_losses import report_losses
-from monitor.store import alerts, memory, outbox
+from monitor.notify.outbox_pace import LONGEST_BACKOFF, LONGEST_RETRY_AFTER, Pace, backoff
+from monitor.severity import RANK
+from monitor.store import alerts, outbox
 from monitor.store.database import Database
 from monitor.store.errors import StoreError
-from monitor.store.leases import CLOCK_SKEW, Leases
+from monitor.store.leases import Leases
 from monitor.store.outbox import Delivery, Outcome
 from monitor.vitals import Vitals
 
 log = logging.getLogger(__name__)
 
-LONGEST_BACKOFF = 300
-LONGEST_RETRY_AFTER = 3600
 EXPIRY = 3 * 86400
 _FAILURES_PER_ROUND = 3  # after these the receiver is probably down, and the rest can wait a moment
-
-
-def backoff(tries: int) -> Seconds:
-    """From 1 s, doubling up to 5 minutes. The jitter keeps notices from returning all at once."""
-    return max(1, random.uniform(0.75, 1) * min(LONGEST_BACKOFF, 2.0 ** min(tries, 16)))
+_LONGEST_ROUND = 10  # then the list is read again, since it may have gained something more urgent
+_ENDS_RESENT_FOR = 900
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,10 +41,16 @@ class Courier:
     clock: Clock
     vitals: Vitals
     stopping: threading.Event
+    is_reloaded: Callable[[], bool]  # if so, the channel may be gone or lead elsewhere
 
     @property
     def _key(self) -> str:
         return f"channel {self.name}"
+
+    @property
+    def _pace(self) -> Pace:
+        settings = self.channels.get(self.name)
+        return Pace(self.name, self.database, self.clock, settings.notices_a_minute if settings else None)
 
     def deliver(self, *, skip_backoff: bool = False) -> bool:
         """Try once each notice that is due. Returns False if another replica is doing so."""
@@ -69,7 +71,7 @@ class Courier:
         """Repeat what is firing, for a receiver that would otherwise forget it. No record is kept."""
         failure = None
         with self.leases.claim(self._key) as ours:
-            for notice in self._still_firing() if ours and not self._is_paused() else ():
+            for notice in self._to_resend() if ours and not self._pace.is_paused() else ():
                 result = self._send(notice, notice.recipients)
                 if isinstance(result, DeliveryError):
                     failure = result
@@ -80,32 +82,43 @@ class Courier:
     def _round(self, skip_backoff: bool) -> None:
         # By recipient, and for first tries apart, so that what keeps failing holds up nothing else.
         failures: Counter[tuple[str, bool]] = Counter()
+        pace, began = self._pace, self.clock()
+        answered = left_out = False
         for due, finished in self._due(skip_backoff):
             deliveries = [
                 each for each in due if failures[each.recipient, not each.tries] < _FAILURES_PER_ROUND
             ]
             if not deliveries:
+                left_out = left_out or not due[0].recipient  # a full mailbox says nothing of the server
                 continue
-            if self.stopping.is_set() or self._is_paused():
-                return
+            if self.stopping.is_set() or self.is_reloaded() or pace.is_paused():
+                break
+            if not skip_backoff and (pace.is_spent() or (answered and self.clock() - began > _LONGEST_ROUND)):
+                break
             finished.update(self._attempt(deliveries))
+            answered = answered or bool(finished)
             for each in deliveries:
                 key = (each.recipient, not each.tries)
                 failures[key] = 0 if each.recipient in finished else failures[key] + 1
+        pace.after_round(answered=answered, left_out=left_out)
 
     def _due(self, skip_backoff: bool) -> Iterator[tuple[list[Delivery], set[str]]]:
         """Notice by notice. The caller adds to the set the recipients that it is done with."""
-        if self._is_paused():
+        pace = self._pace
+        if pace.is_paused() or (not skip_backoff and (pace.is_resting() or pace.is_spent())):
             return
         with self.database.reading() as connection:
             waiting = outbox.waiting(connection, self.name)
+        # A fingerprint has one severity, so with an alert in each notice this keeps every alert's order.
+        if all(len(each.fingerprints) == 1 for each in waiting):
+            waiting.sort(key=lambda each: -RANK[each.severity or "critical"])
         blocked: dict[str, set[str]] = defaultdict(set)  # by recipient, the alerts with earlier news waiting
         for _, group in itertools.groupby(waiting, key=lambda delivery: delivery.notice):
             deliveries = list(group)
             due = [
                 each
                 for each in deliveries
-                if (skip_backoff or not each.tries or not self._is_ahead(each.due_at, LONGEST_BACKOFF))
+                if (skip_backoff or not each.tries or not pace.is_ahead(each.due_at, LONGEST_BACKOFF))
                 and blocked[each.recipient].isdisjoint(each.fingerprints)
             ]
             finished: set[str] = set()
@@ -138,7 +151,8 @@ class Courier:
         if self.channel is None:
             return DeliveryError("the channel was removed from the configuration", permanent=True)
         try:
-            receipt = self.channel.send(notice, recipients)
+            for part in self._fitted(notice):
+                receipt = self.channel.send(part, recipients)
         except DeliveryError as error:
             return error
         except Exception as error:
@@ -150,6 +164,16 @@ class Courier:
                 "Used the built-in template: %s", receipt.template_error, extra={"channel": self.name}
             )
         return receipt
+
+    def _fitted(self, notice: Notice) -> list[Notice]:
+        """In parts that the channel can take. It may have had another type when the notice was written."""
+        size = self.channels[self.name].alerts_per_notice
+        if size is None or len(notice.alerts) <= size:
+            return [notice]
+        return [
+            replace(notice, id=f"{notice.id}-{start}", alerts=notice.alerts[start : start + size])
+            for start in range(0, len(notice.alerts), size)
+        ]
 
     def _record(
         self, deliveries: Sequence[Delivery], results: Mapping[str, tuple[Outcome, str]], asked_wait: Seconds
@@ -164,7 +188,7 @@ class Courier:
                     for delivery in deliveries:
                         outbox.record(connection, delivery, *results[delivery.recipient], now, retry_at)
                     if asked_wait:
-                        memory.remember(connection, self._key, "pause", {"until": now + asked_wait})
+                        self._pace.pause(connection, now + asked_wait)
                 return
             except StoreError as error:
                 if self.vitals.note_fault(self._key, f"The database failed: {error}"):
@@ -187,35 +211,29 @@ class Courier:
             fields = {"channel": self.name, "notice": notice.id, "to": ",".join(recipients), "detail": detail}
             log.log(level, "Notice %s: %s", outcome, notice.reason, extra=fields)
 
-    def _is_paused(self) -> bool:
-        """A Retry-After speaks for the receiver, so it holds back all of the channel's notices."""
+    def _to_resend(self) -> Iterator[Notice]:
+        destination, now = Destination(self.name), self.clock()
         with self.database.reading() as connection:
-            until: Timestamp = memory.recall(connection, self._key, "pause").get("until", 0)
-        return self._is_ahead(until, LONGEST_RETRY_AFTER)
-
-    def _is_ahead(self, time: Timestamp, longest: Seconds) -> bool:
-        """A wait longer than any that we set was timed before the clock was set back, and is over."""
-        return 0 < time - self.clock() <= longest + CLOCK_SKEW
-
-    def _still_firing(self) -> Iterator[Notice]:
-        destination = Destination(self.name)
-        with self.database.reading() as connection:
-            open_alerts, undelivered = alerts.open_alerts(connection), outbox.undelivered(connection)
-        by_instance: dict[str, list[Alert]] = defaultdict(list)
-        for alert in open_alerts:
+            latest, undelivered = alerts.open_alerts(connection), outbox.undelivered(connection)
+            if self.channels[self.name].resends_ends:
+                again = {alert.fingerprint for alert in latest if destination in alert.told}
+                ended = alerts.resolved_since(connection, now - _ENDS_RESENT_FOR)
+                latest += [alert for alert in ended if alert.fingerprint not in again]
+        alike: dict[tuple[str, Reason], list[Alert]] = defaultdict(list)
+        for alert in latest:
             if destination in alert.told and (destination, alert.id) not in undelivered:
-                by_instance[alert.instance].append(alert)
-        for instance, firing in by_instance.items():
-            size = self.channels[self.name].alerts_per_notice or len(firing)
-            for start in range(0, len(firing), size):
-                yield Notice(
+                alike[alert.instance, "resolved" if alert.state == "resolved" else "reminder"].append(alert)
+        for (instance, reason), some in alike.items():
+            yield from self._fitted(
+                Notice(
                     id=uuid.uuid4().hex,
                     channel=self.name,
                     instance=instance,
-                    reason="reminder",
-                    created_at=self.clock(),
-                    alerts=tuple(firing[start : start + size]),
+                    reason=reason,
+                    created_at=now,
+                    alerts=tuple(some),
                 )
+            )
 
 
 def _outcome(result: Receipt | DeliveryError, recipient: str, age: Seconds) -> tuple[Outcome, str]:

@@ -29,6 +29,10 @@ def open_alerts(connection: Connection, instance: str | None = None) -> list[Ale
     return find(connection, IS_OPEN, *([alerts.c.instance == instance] if instance else []))
 
 
+def resolved_since(connection: Connection, time: Timestamp) -> list[Alert]:
+    return find(connection, alerts.c.resolved_at >= time)
+
+
 def get(connection: Connection, alert_id: int) -> Alert | None:
     return (
         next(iter(find(connection, alerts.c.id == alert_id)), None) if 0 < alert_id <= _LARGEST_ID else None

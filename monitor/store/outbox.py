@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
-from sqlalchemy import Connection, func, insert, select, update
+from sqlalchemy import Connection, case, func, insert, select, update
 
 from monitor.alerts.alert import Destination
 from monitor.alerts.notice import Notice
 from monitor.clock import Timestamp
+from monitor.severity import Severity
 from monitor.store.codec import Codec
 from monitor.store.tables import alerts, attempts, deliveries, notice_alerts, notices
 
@@ -20,6 +21,7 @@ Outcome: TypeAlias = Literal[
 _NOTICE = Codec(Notice)
 _WAITING = deliveries.c.state == "waiting"
 _UNREPORTED = deliveries.c.state == "unreported"  # given up, and the other channels have yet to hear of it
+_OF_ALERTS = deliveries.join(notices).join(notice_alerts)
 _STATE_AFTER = {"sent": "sent", "failed": "waiting", "refused": "unreported", "expired": "unreported"}
 
 
@@ -31,6 +33,7 @@ class Delivery:
     recipient: str
     tries: int
     due_at: Timestamp
+    severity: Severity | None  # of one of its alerts; None if that has no record
     fingerprints: set[str] = field(default_factory=set)
 
 
@@ -87,24 +90,37 @@ def channels_with_work(connection: Connection) -> set[str]:
 def waiting(connection: Connection, channel: str) -> list[Delivery]:
     """In the order in which they were written."""
     columns = (deliveries.c.notice, deliveries.c.recipient, deliveries.c.tries, deliveries.c.due_at)
-    chosen = select(*columns, notice_alerts.c.fingerprint).select_from(
-        deliveries.join(notices).join(notice_alerts)
+    chosen = select(*columns, alerts.c.severity, notice_alerts.c.fingerprint).select_from(
+        _OF_ALERTS.outerjoin(alerts, alerts.c.id == notice_alerts.c.alert_id)
     )
     found: dict[tuple[int, str], Delivery] = {}
     for row in connection.execute(
         chosen.where(_WAITING, notices.c.channel == channel).order_by(notices.c.number)
     ):
-        found.setdefault((row.notice, row.recipient), Delivery(*row[:4])).fingerprints.add(row.fingerprint)
+        found.setdefault((row.notice, row.recipient), Delivery(*row[:5])).fingerprints.add(row.fingerprint)
     return list(found.values())
 
 
 def undelivered(connection: Connection) -> set[tuple[Destination, int]]:
     """Who is still waiting for news of which alert."""
     chosen = select(notices.c.channel, deliveries.c.recipient, notice_alerts.c.alert_id)
-    rows = connection.execute(
-        chosen.select_from(deliveries.join(notices).join(notice_alerts)).where(_WAITING)
-    )
+    rows = connection.execute(chosen.select_from(_OF_ALERTS).where(_WAITING))
     return {(Destination(channel, recipient), alert_id) for channel, recipient, alert_id in rows}
+
+
+def unheard(connection: Connection, instance: str) -> set[tuple[Destination, int]]:
+    """For whom every notice of an open alert was given up."""
+    columns = (notices.c.channel, deliveries.c.recipient, notice_alerts.c.alert_id)
+    still_open = select(alerts.c.id).where(alerts.c.instance == instance, alerts.c.resolved_at.is_(None))
+    chosen = select(*columns).select_from(_OF_ALERTS).where(notice_alerts.c.alert_id.in_(still_open))
+    others = func.sum(case((deliveries.c.state.in_(("unreported", "lost")), 0), else_=1))
+    rows = connection.execute(chosen.group_by(*columns).having(others == 0))
+    return {(Destination(channel, recipient), alert_id) for channel, recipient, alert_id in rows}
+
+
+def count_attempts(connection: Connection, channel: str, since: Timestamp, until: Timestamp) -> int:
+    chosen = select(func.count()).join_from(notices, attempts).where(notices.c.channel == channel)
+    return connection.execute(chosen.where(attempts.c.at > since, attempts.c.at <= until)).scalar_one()
 
 
 def is_outdated(connection: Connection, number: int) -> bool:
@@ -138,15 +154,24 @@ def has_losses(connection: Connection, channel: str) -> bool:
 
 
 def take_losses(connection: Connection, channel: str) -> list[Loss]:
-    """What the channel gave up on since the last call. Report them in the same transaction."""
+    """What the channel gave up on since the last call. Report them in the same transaction.
+
+    A recipient's loss of an alert's news is taken once, and not again for each reminder and the end.
+    """
     chosen = select(deliveries.c.notice, deliveries.c.recipient).join(notices)
+    unreported = connection.execute(chosen.where(_UNREPORTED, notices.c.channel == channel)).all()
+    if not unreported:
+        return []
+    lost = select(deliveries.c.recipient, notice_alerts.c.alert_id).select_from(_OF_ALERTS)
+    rows = connection.execute(lost.where(deliveries.c.state == "lost", notices.c.channel == channel))
+    reported = {(recipient, alert_id) for recipient, alert_id in rows}
     losses = []
-    for number, recipient in connection.execute(
-        chosen.where(_UNREPORTED, notices.c.channel == channel)
-    ).all():
+    for number, recipient in unreported:
         key = {"notice": number, "recipient": recipient}
         last = select(attempts.c.detail).filter_by(**key).order_by(attempts.c.id.desc()).limit(1)
-        losses.append(Loss(load(connection, number), recipient, connection.execute(last).scalar_one()))
+        notice = load(connection, number)
+        if any((recipient, alert.id) not in reported for alert in notice.alerts):
+            losses.append(Loss(notice, recipient, connection.execute(last).scalar_one()))
         connection.execute(update(deliveries).filter_by(**key).values(state="lost"))
     return losses
 

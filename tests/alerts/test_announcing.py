@@ -152,3 +152,44 @@ def test_a_watcher_gets_only_the_alerts_watched_and_equal_messages_are_shared():
 def test_what_fires_goes_before_what_resolved(told):
     notices = compose(tell(ended(told), alert("other", id=2)), {"hook": HOOK}, NOW)
     assert [each.reason for each in notices] == ["firing", "resolved"]
+
+
+def test_a_renamed_channel_hears_no_second_firing_and_gets_the_end(told):
+    renamed = {"new": HOOK}
+    (same,) = tell(told, after=900, channels=renamed)
+    assert same.owed == {}
+    for before in (told, same.alert):
+        assert tell(ended(before), channels=renamed)[0].owed == {Destination("new"): "resolved"}
+
+
+def test_a_renamed_channel_is_told_anew_if_the_firing_never_reached_it(told):
+    (anew,) = tell(told, after=900, channels={"new": HOOK}, undelivered={(TO_HOOK, told.id)})
+    assert anew.owed == {Destination("new"): "firing"}
+
+
+@pytest.mark.parametrize(
+    ("url", "owed"), [("http://127.0.0.1/other", {TO_HOOK: "firing"}), ("http://me:new@127.0.0.1/hook", {})]
+)
+def test_a_channel_that_leads_to_a_new_receiver_is_told_once_more(told, url, owed):
+    changed = {"hook": WebhookSettings(url=url)}
+    (anew,) = tell(told, after=900, channels=changed)
+    assert anew.owed == owed
+    assert tell(anew.alert, after=1800, channels=changed)[0].owed == {}
+
+
+def test_whoever_refused_the_firing_is_offered_it_again_in_place_of_a_reminder(told):
+    unheard = {(TO_HOOK, told.id)}
+    assert tell(told, after=900, unheard=unheard)[0].owed == {}
+    assert tell(told, after=3600, unheard=unheard)[0].owed == {TO_HOOK: "firing"}
+
+
+@pytest.mark.parametrize(("heard", "owed"), [((), {TO_HOOK: "firing"}), ((TO_HOOK,), {})])
+def test_a_silenced_stall_holds_back_the_delay_only_from_those_who_heard_of_it(heard, owed):
+    delayed, _ = announce(
+        [alert(), alert(rule="queue_stalled", severity="critical", told=heard)],
+        rules={rule.name: rule for rule in (DELAYED, STALLED)},
+        channels={"hook": HOOK},
+        slot=NOW,
+        why_quiet=lambda each: "silence 1" * (each.rule == "queue_stalled"),
+    )
+    assert delayed.owed == owed

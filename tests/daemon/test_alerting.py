@@ -214,3 +214,19 @@ def test_evidence_is_asked_for_again_only_after_a_passing_fault(watch, reply, tr
     for _ in range(3):
         watch.turn(SLOT)
     assert (spoilt.hits, watch.heard()[0]) == (tries, FIRING)
+
+
+def test_an_alert_does_not_end_before_it_fired_when_the_interval_grows(watch):
+    watch.pile_up()
+    watch.turn(SLOT)
+    watch.configure(interval="1h", instances={"other": instance_at(watch.url)})
+    watch.turn(60)
+    ended = watch.alerts()[0]
+    assert ended.resolved_at == ended.fired_at == NOW + SLOT
+
+
+def test_writes_do_not_take_turns_with_the_checks(watch):
+    watch.configure(channels={"desk": {"type": "servicenow"}})
+    watch.pile_up()
+    requests = watch.turn()
+    assert (watch.instance.count("incident"), watch.runtime.client("prod").requests) == (1, requests - 2)

@@ -8,11 +8,13 @@ import pytest
 from monitor.alerts.alert import Destination
 from monitor.config.settings import Settings
 from monitor.notify.channels import open_channel
-from monitor.notify.outbox import EXPIRY, Courier, backoff
+from monitor.notify.outbox import EXPIRY, Courier
+from monitor.notify.outbox_pace import backoff
 from monitor.notify.templates import load_templates
 from monitor.store import alerts, outbox
 from monitor.store.leases import Leases
 from monitor.vitals import Vitals
+from tests.support.reading import rigged
 from tests.support.receivers import Answer, Mailbox, Receiver
 from tests.support.records import alert, notice
 from tests.support.simulator import ManualClock
@@ -24,6 +26,10 @@ class Office:
         channels = {"hook": {"type": "webhook", "url": hook.url}, "mail": mailbox.settings()}
         self.settings = Settings.model_validate({"channels": channels})
         self.templates = load_templates(self.settings)
+        self.clients = {}
+
+    def configure(self, **section):
+        self.settings = Settings.model_validate({"channels": {"hook": section}})
 
     def save(self, record):
         with self.database.writing() as connection:
@@ -40,13 +46,16 @@ class Office:
         known = name in self.settings.channels
         return Courier(
             name=name,
-            channel=open_channel(name, self.settings, self.templates, self.clock, None) if known else None,
+            channel=open_channel(name, self.settings, self.templates, self.clock, self.clients.get)
+            if known
+            else None,
             channels=self.settings.channels,
             database=self.database,
             leases=Leases(self.database, self.clock, "us"),
             clock=self.clock,
             vitals=Vitals(),
             stopping=threading.Event(),
+            is_reloaded=lambda: False,
         )
 
     def deliver(self, name="hook", *, after=0):
@@ -139,6 +148,64 @@ def test_a_dead_receiver_is_not_tried_with_every_notice_at_once(office):
     assert len(office.heard()) == 20
 
 
+def test_a_dead_receiver_is_tried_ever_less_however_many_notices_wait(office):
+    for number in range(200):
+        office.owe(office.save(alert(f"queue{number}")))
+    office.hook.usual = Answer(503)
+    for _ in range(120):
+        office.deliver(after=1)
+    assert len(office.hook.attempts) <= 50  # six a round, in rounds 1, 2, 4 ... 60 s apart
+    office.hook.usual = Answer()
+    office.deliver(after=60)
+    assert len(office.heard()) == 200
+
+
+def test_a_critical_alert_does_not_wait_behind_a_storm_of_warnings(office):
+    warning = office.save(alert("warning"))
+    critical = office.save(alert("critical", severity="critical"))
+    for record in (warning, critical, ended(warning), ended(critical)):
+        office.owe(record)
+    office.deliver()
+    assert office.heard() == [(q, state) for q in ("critical", "warning") for state in ("firing", "resolved")]
+
+
+def test_a_long_round_makes_way_for_what_was_written_since(office):
+    for number in range(5):
+        office.owe(office.save(alert(f"queue{number}")))
+    slow = replace(office.courier(), clock=lambda: office.clock() + 6 * len(office.hook.posts))
+    slow.deliver()
+    office.owe(office.save(alert("critical", severity="critical")))
+    slow.deliver()
+    assert [queue for queue, _ in office.heard()] == ["queue0", "queue1", "critical", "queue2"]
+
+
+def test_a_reload_ends_the_round(office):
+    for number in range(5):
+        office.owe(office.save(alert(f"queue{number}")))
+    replace(office.courier(), is_reloaded=lambda: len(office.hook.posts) == 2).deliver()
+    assert len(office.hook.attempts) == 2
+
+
+def test_a_storm_reaches_an_instance_at_sixty_notices_a_minute(office):
+    office.configure(type="servicenow")
+    with rigged() as rig:
+        office.clients["prod"] = rig.client
+        for number in range(70):
+            office.owe(office.save(alert(f"queue{number}")))
+        opened = []
+        for wait in (0, 59, 1):
+            office.deliver(after=wait)
+            opened.append(rig.instance.count("incident"))
+    assert opened == [60, 60, 70]
+
+
+def test_a_waiting_notice_is_split_for_a_channel_that_has_changed_its_type(office):
+    office.owe(office.save(alert("first")), office.save(alert("second")))
+    office.configure(type="pagerduty", routing_key="k" * 32, url=office.hook.url)
+    office.deliver()
+    assert [post.json["payload"]["component"] for post in office.hook.posts] == ["first", "second"]
+
+
 def test_notices_that_keep_failing_do_not_hold_up_a_new_one(office):
     for number in range(3):
         office.owe(office.save(alert(f"queue{number}")))
@@ -206,6 +273,34 @@ def test_many_refusals_are_one_report_through_the_other_channels(office):
     assert office.outcomes(records[0]) == ["refused"]
 
 
+def test_a_dead_address_is_reported_once_for_each_alert(office):
+    office.mailbox.refused = {"gone@example.com": "550 5.1.1 Unknown"}
+    first, second = office.save(alert("first")), office.save(alert("second"))
+    reports = []
+    for record, reason in [
+        (first, "firing"),
+        (first, "reminder"),
+        (second, "firing"),
+        (ended(first), "resolved"),
+    ]:
+        office.owe(record, reason=reason, channel="mail", recipients=("gone@example.com",))
+        office.deliver("mail")
+        office.deliver()
+        reports.append(len(office.hook.posts))
+    assert reports == [1, 1, 2, 2]
+
+
+def test_an_alert_is_unheard_until_a_notice_of_it_is_on_its_way(office):
+    record = office.save(alert())
+    office.owe(record)
+    office.hook.usual = Answer(403)
+    office.deliver()
+    for expected in ({(Destination("hook"), record.id)}, set()):
+        with office.database.reading() as connection:
+            assert outbox.unheard(connection, "prod") == expected
+        office.owe(record)
+
+
 def test_a_notice_expires_after_three_days_and_that_is_reported(office):
     record = office.save(alert())
     office.owe(record)
@@ -253,3 +348,18 @@ def test_resending_repeats_only_what_the_channel_has_been_told(office):
     courier = office.courier()
     courier.resend()
     assert office.heard() == [("told", "firing")]
+
+
+def test_alertmanagers_replicas_hear_a_late_end_again_unless_the_alert_is_back(office):
+    told = (Destination("hook"),)
+    office.configure(type="alertmanager", url=[office.hook.url, office.hook.url])
+    for queue in ("over", "back"):
+        office.save(ended(alert(queue, told=told)))
+    office.save(alert("back", told=told))
+    resent = []
+    for wait in (960, 900):
+        office.clock.advance(wait)
+        office.hook.posts.clear()
+        office.courier().resend()
+        resent.append(sorted(each["labels"]["queue"] for post in office.hook.posts for each in post.json))
+    assert resent == [["back", "back", "over", "over"], ["back", "back"]]

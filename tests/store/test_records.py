@@ -110,7 +110,7 @@ def test_retention_forgets_the_old_but_no_open_alert_and_no_waiting_notice(conne
 
     assert [slot for slot, _ in checks.history(connection, "prod", 0)] == [NOW - 29 * DAY]
     assert alerts.find(connection) == [recent, still_open]
-    assert outbox.waiting(connection, "hook") == [waiting]
+    assert [each.notice for each in outbox.waiting(connection, "hook")] == [waiting.notice]
     left = (tables.queue_samples, tables.suppressions, tables.notices, tables.attempts)
     assert [count(connection, table) for table in left] == [1, 0, 2, 1]
 
