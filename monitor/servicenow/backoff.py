@@ -17,7 +17,7 @@ from typing import Any
 from monitor.clock import Clock, Seconds, Timestamp, rfc3339
 from monitor.servicenow.auth import Identity
 from monitor.servicenow.errors import ReadError
-from monitor.servicenow.memory import Memory
+from monitor.servicenow.memory import Forgetful, Memory
 from monitor.snapshot import Failure
 
 # The wait after the first, second, ... attempt that is not known to have worked. The last one repeats.
@@ -147,10 +147,13 @@ class Backoff:
     def _held(self, record: dict[str, Any], now: Timestamp) -> ReadError:
         failure = Failure(**record["failure"]) if "failure" in record else _CRASHED
         left = _left(record["at"], self._wait(record), now)
-        if left == math.inf:
+        if isinstance(self._memory, Forgetful):  # a command, whose wait ends with it
+            plan = "Each failed login counts towards locking the account." if self._identity.lockable else ""
+        elif left == math.inf:
             plan = "So as not to lock the account, the daemon tries again only on SIGHUP or a new secret."
         else:
-            plan = f"The daemon tries again at {rfc3339(now + left)}, or at once on SIGHUP or a new secret."
+            when = f"its first check after {rfc3339(now + left)}"
+            plan = f"The daemon tries again at {when}, or at once on SIGHUP or a new secret."
         failure = replace(failure, mend=f"{failure.mend} {plan}".strip())
         return ReadError(failure, record.get("status"), None if left == math.inf else left)
 

@@ -6,6 +6,7 @@ import pytest
 
 from monitor.servicenow import backoff
 from monitor.servicenow.client import ReadError
+from monitor.servicenow.memory import Forgetful
 from monitor.simulator.wire import failure
 from tests.support.connection import basic, connect, error_of
 from tests.support.simulator import CLIENT_ID, CLIENT_SECRET, PASSWORD, USERNAME
@@ -163,3 +164,10 @@ def test_a_wait_timed_by_a_wrong_clock_is_dropped(sn):
     error_of(ask, sn.client)
     sn.clock.advance(-86400)
     assert ask(sn.client) == 0
+
+
+def test_only_the_daemon_says_when_it_tries_again(sn):
+    assert "at its first check after 2026-11-01T12:05:00Z" in error_of(ask, sn.new_client(WRONG)).failure.mend
+    sn.memory = Forgetful()
+    mend = error_of(ask, sn.new_client(WRONG)).failure.mend
+    assert ("daemon" in mend, "locking the account" in mend) == (False, True)

@@ -15,11 +15,19 @@ def basic(password=PASSWORD):
     return {"type": "basic", "username": USERNAME, "password": password}
 
 
+class Lasting:
+    """Stands in for the daemon's memory, which outlives a client."""
+
+    def __init__(self):
+        kept = Forgetful()
+        self.recall, self.remember = kept.recall, kept.remember
+
+
 class Connection:
     def __init__(self, stack, tls):
         self.clock = ManualClock()
         self.instance = simulator.Instance(self.clock)
-        self.memory = Forgetful()
+        self.memory = Lasting()
         self.url = stack.enter_context(simulator.serve(self.instance, tls)).url
         self._stack = stack
         self.client = self.new_client()
