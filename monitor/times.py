@@ -1,15 +1,20 @@
 """Durations and moments as they are typed, on a command line or in a page's address."""
 
+import re
 from datetime import UTC, datetime
 
 from monitor.clock import Seconds, Timestamp
 from monitor.problems import InputError, Problem
-from monitor.units import parse_duration
+from monitor.units import may_be_months, parse_duration
 
 _LONGEST = 3650 * 86400
+_OFFSET = r"[0-9]{2}(?::?[0-9]{2})?"
+_DATE_AND_OFFSET = re.compile(rf"([0-9]{{4}}-?[0-9]{{2}}-?[0-9]{{2}}) *([+-]{_OFFSET}|Z)")
+_LOST_PLUS = re.compile(rf"([0-9-]+[T ][0-9]{{2}}:[0-9:.]+) +({_OFFSET})")
 
 
 def duration(text: str, option: str) -> Seconds:
+    _refuse_months(text, option)
     try:
         seconds = parse_duration(text)
     except ValueError as error:
@@ -23,8 +28,9 @@ def moment(text: str, option: str, now: Timestamp, *, ahead: bool = False) -> Ti
     """A date and time, in UTC unless it names an offset; or a duration, before now or `ahead` of it."""
     if text.strip().lower() == "now":
         return now
+    _refuse_months(text, option)
     try:
-        parsed = datetime.fromisoformat(text.strip().upper())
+        parsed = datetime.fromisoformat(_spelt_out(text.strip().upper()))
     except ValueError:
         try:
             seconds = duration(text, option)
@@ -36,3 +42,17 @@ def moment(text: str, option: str, now: Timestamp, *, ahead: bool = False) -> Ti
     if abs(time - now) > _LONGEST:
         raise InputError(Problem(f"{option}: {text} is more than ten years away."))
     return time
+
+
+def _refuse_months(text: str, option: str) -> None:
+    if may_be_months(text):
+        mend = "Write days, such as 30d, or minutes, such as 30m."
+        raise InputError(Problem(f"{option}: {text} may mean months or minutes.", mend))
+
+
+def _spelt_out(text: str) -> str:
+    if found := _DATE_AND_OFFSET.fullmatch(text):  # Python would take the offset for the time of day
+        return f"{found[1]}T00:00{found[2]}"
+    if found := _LOST_PLUS.fullmatch(text):  # in a page's address, + stands for a space
+        return f"{found[1]}+{found[2]}"
+    return text

@@ -15,6 +15,7 @@ _SPELLINGS = {
 }
 DURATION_UNITS = {word: size for size, words in _SPELLINGS.items() for word in words.split()}
 _PART = r"([0-9]+(?:\.[0-9]+)?)\s*([^\W\d_]+)\s*"
+_MONTHS = re.compile(r"[0-9.]+\s*M(?![^\W\d_])(?!\s*[0-9.]+\s*[sS])")
 
 
 def parse_duration(text: str) -> Seconds:
@@ -26,6 +27,11 @@ def parse_duration(text: str) -> Seconds:
     if not parts or any(unit not in DURATION_UNITS for _, unit in parts):
         raise ValueError(f"{text!r} is not a duration; write a number and a unit, such as 90s, 15m or 1h30m")
     return sum(float(number) * DURATION_UNITS[unit] for number, unit in parts)
+
+
+def may_be_months(text: str) -> bool:
+    """Whether it starts with a number and M, as `6M` and `1M 15d` do. In `1H30M` or `1M30S` it is minutes."""
+    return _MONTHS.match(unicodedata.normalize("NFKC", text).strip()) is not None
 
 
 def format_duration(seconds: Seconds) -> str:
