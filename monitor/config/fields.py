@@ -16,6 +16,7 @@ from monitor.units import parse_duration
 T = TypeVar("T")
 
 MAX_DURATION = 36_500 * 86400  # anything longer overflows a date somewhere
+_QUOTES = "'\"\u2018\u2019\u201c\u201d\u201e\uff02\uff07\u300c\u300d"
 _ITEM = re.compile(r'(?:"[^"]*"|[^,;\u3001\uff0c\n])+')
 _ADDRESS = re.compile(r"[A-Za-z0-9.!#$%&'*+/=?^_`{|}~-]{1,64}@[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*")
 
@@ -27,6 +28,11 @@ class Section(BaseModel):
 def narrow(text: str) -> str:
     """Without blanks around it, and with full-width letters and digits made ordinary."""
     return unicodedata.normalize("NFKC", text).strip()
+
+
+def is_quoted(text: str) -> bool:
+    """Between quotes of any kind, such as a word processor's curly ones."""
+    return re.fullmatch(f"[{_QUOTES}].*[{_QUOTES}]", text.strip(), re.DOTALL) is not None
 
 
 def _duration(value: Any) -> Any:
@@ -64,10 +70,13 @@ def _keyword(value: Any) -> Any:
 
 
 def _address(text: str) -> str:
-    named = re.fullmatch(r"[^<>\r\n]*<([^<>]*)>", narrow(text))
-    address = (named[1] if named else narrow(text)).removeprefix("mailto:")
+    named = re.fullmatch(r"([^<>\r\n]*)<([^<>]*)>", narrow(text))
+    address = (named[2] if named else narrow(text)).removeprefix("mailto:")
     if not _ADDRESS.fullmatch(address):
         raise FieldError("is not an email address", "Write it like ops@example.com.")
+    name = re.sub(r'"[^"]*"', "", named[1]).casefold() if named else ""
+    if any(word.strip("'()") != address.casefold() for word in name.split() if re.search(".@.", word)):
+        raise FieldError("holds two addresses with no comma between them", "Add the comma.")
     return address
 
 

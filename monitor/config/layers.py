@@ -9,7 +9,7 @@ from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSett
 
 from monitor.config.instance import Instance
 from monitor.config.settings import Settings, same_name
-from monitor.files.document import Document, KeyPath, Source, fold
+from monitor.files.document import Document, KeyPath, Source, Spot, fold
 from monitor.files.shapes import Shape
 from monitor.problems import Problem
 
@@ -52,6 +52,10 @@ class Merged(Document):
         depth = layer.depth(path)
         written = (*layer.written.get(path[:depth], ()), *path[depth:])
         return layer.origin.problem(written, cause, mend, offset=offset, on_key=on_key)
+
+    def spot(self, path: KeyPath) -> Spot | None:
+        layer = next((layer for layer in reversed(self.layers) if path in layer.written), None)
+        return layer.origin.spot(layer.written[path]) if layer else None
 
 
 def value_at(data: Any, path: KeyPath) -> Any:

@@ -11,19 +11,17 @@ from pydantic import SecretStr
 from monitor.config import stand_ins
 from monitor.config.environment import CONFIG, add_variables, variable_for
 from monitor.config.layers import SETTINGS, Merged, Stack, merge
-from monitor.config.paths import Finder
+from monitor.config.paths import DEFAULT_FOLDERS, Finder
 from monitor.config.settings import Origin, Settings
 from monitor.config.urls import SQLITE
 from monitor.config.variables import Variable, from_dotenv, from_environment
-from monitor.files import read_yaml, validate
+from monitor.files import kind_of, read_yaml, validate
 from monitor.files.document import KeyPath
-from monitor.problems import FieldError, InputError, Place, Problem, nearest
+from monitor.problems import FieldError, InputError, Place, Problem
 from monitor.units import format_duration
 
 DEFAULT_FILES = ("monitor.yaml", "monitor.yml")
-_DEFAULT_FOLDERS = {"rules": "rules.d", "templates": "templates.d"}
 _CERTIFICATES = ("ca_file", "cert_file", "key_file")
-_LABELS = ("alertname", "sn_instance", "severity", "queue", "event")
 
 
 def load_settings(path: Path | None = None, *, need_instances: bool = True) -> Settings:
@@ -32,16 +30,17 @@ def load_settings(path: Path | None = None, *, need_instances: bool = True) -> S
     Without `need_instances` there may be no instance, and a secret that cannot be had is made up. Whoever
     sends one must first look in `origin.unread`.
     """
-    here = Path.cwd()
+    here = _working_folder()
     environment = from_environment(os.environ)
     local = from_dotenv(here / ".env")
     named = path or _named_file([*local, *environment])
     file = named or _default_file()
     folder = (here / file).parent if file else here
+    documents = read_yaml(file, secret=True) if file else []
     beside = [] if folder.resolve() == here.resolve() else from_dotenv(folder / ".env")
 
     stack = Stack()
-    for document in read_yaml(file, secret=True) if file else ():
+    for document in documents:
         stack.add(document, str(file))
     warnings = add_variables(stack, [*local, *beside, *environment])
     merged = merge(stack.layers)
@@ -57,6 +56,14 @@ def load_settings(path: Path | None = None, *, need_instances: bool = True) -> S
     warnings += [*finder.warnings, *_warnings(settings)]
     origin = Origin(merged, tuple(dict.fromkeys(sources)), tuple(warnings), unread)
     return _with_database_found(settings, merged, finder).loaded_from(origin)
+
+
+def _working_folder() -> Path:
+    try:
+        return Path.cwd()
+    except OSError as error:
+        cause = f"The working folder cannot be used: {error.strerror}."
+        raise InputError(Problem(cause, "Change to another.")) from None
 
 
 def _named_file(variables: list[Variable]) -> Path | None:
@@ -87,8 +94,8 @@ def _stand_in(data: dict[str, Any], finder: Finder) -> dict[KeyPath, Problem]:
 
 
 def _with_default_folders(data: dict[str, Any], finder: Finder) -> dict[str, Any]:
-    for key, name in _DEFAULT_FOLDERS.items():
-        if key not in data and (finder.folder / name).is_dir():
+    for key, name in DEFAULT_FOLDERS.items():
+        if key not in data and kind_of(finder.folder / name) == "folder":
             data = {**data, key: finder.folder / name}
         elif key not in data:
             finder.sources.append(finder.folder / name)
@@ -132,8 +139,3 @@ def _warnings(settings: Settings) -> Iterator[str]:
     if settings.interval < 60:
         every = format_duration(settings.interval)
         yield f"`interval` is {every}. Checks less than 1m apart can burden a real instance."
-    for window in settings.maintenance:
-        for label in window.match:
-            meant = "alertname" if label == "rule" else nearest(label, _LABELS)
-            if meant and meant != label:
-                yield f"Maintenance window `{window.name}` matches on `{label}`. Did you mean `{meant}`?"

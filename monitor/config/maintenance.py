@@ -1,13 +1,15 @@
 """Recurring times at which notices are held back."""
 
 import re
+from collections.abc import Callable
 from datetime import time
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import BeforeValidator, Field, ValidationInfo, WithJsonSchema
+from pydantic import BeforeValidator, Field, ValidationInfo, WithJsonSchema, field_validator
 
 from monitor.config.fields import Line, Listed, Section, as_list, narrow
+from monitor.config.matchers import read_matchers
 from monitor.problems import FieldError, nearest
 
 _WEEK = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
@@ -94,3 +96,9 @@ class MaintenanceWindow(Section):
     match: dict[str, Listed[str]] = Field(
         default_factory=dict, description="Globs by label, as in a silence. Default: every alert."
     )
+
+    @field_validator("match", mode="wrap")
+    @classmethod
+    def _as_in_a_silence(cls, written: Any, check: Callable[[Any], Any]) -> Any:
+        check(written)  # only for its shape: a list's reader would split a glob at a comma between brackets
+        return check(read_matchers(written.items()))

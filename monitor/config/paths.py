@@ -9,9 +9,9 @@ from typing import Any
 
 from pydantic import SecretStr
 
-from monitor.config.environment import variable_for
 from monitor.config.fields import as_list
 from monitor.config.layers import SecretFile
+from monitor.config.secrets import misreadings
 from monitor.files import Document, read_text
 from monitor.files.document import KeyPath
 from monitor.files.shapes import Shape
@@ -19,7 +19,7 @@ from monitor.problems import FieldError, InputError, Problem
 
 MAX_SECRET_BYTES = 64 * 1024
 _SYSTEMD = re.compile(r"\$\{?((?:CREDENTIALS|STATE)_DIRECTORY)\b\}?")
-_FOLDERS = ("rules", "templates")  # which the daemon watches file by file
+DEFAULT_FOLDERS = {"rules": "rules.d", "templates": "templates.d"}  # the daemon watches them file by file
 
 
 @dataclass
@@ -52,20 +52,38 @@ class Finder:
                 for key, each in value.items()
             }
         if shape.item and shape.holds(Path):
-            return [self.resolve(each, shape.item, (*path, n)) for n, each in enumerate(as_list(value))]
+            named = [
+                (n, each) for n, each in enumerate(as_list(value)) if not self._skipped(each, (*path, n))
+            ]
+            return [self.resolve(each, shape.item, (*path, n)) for n, each in named]
         name = ".".join(step for step in path if isinstance(step, str))
         try:
             if isinstance(value, SecretFile):
                 name += "_file"
-                return self._secret(value.path)
-            if isinstance(value, str) and shape.holds(Path):
-                return self._existing(value, path[0])
+                value = self._secret(value.path)
+            elif isinstance(value, str) and shape.holds(Path):
+                return None if self._skipped(value, path) else self._existing(value, path[0])
         except FieldError as error:
             self.problems[path] = self.document.problem(path, f"`{name}` {error.cause}.", error.mend)
-        if isinstance(value, str) and shape.holds(SecretStr) and re.fullmatch(r"\$\{\w+\}", value):
-            cause = f"`{name}` is used as it is written: ${{...}} is not expanded."
-            self.warnings.append(f"{cause} To take it from the environment, set {variable_for(path)}.")
+        if isinstance(value, str) and shape.holds(SecretStr):
+            for misreading in misreadings(value, path, self.document.spot(path)):
+                self._warn(path, f"`{name}` {misreading}")
         return value
+
+    def _warn(self, path: KeyPath, text: str) -> None:
+        self.warnings.append(str(self.document.problem(path, text)))
+
+    def _skipped(self, written: Any, path: KeyPath) -> bool:
+        """A default folder may be missing, whether or not the configuration spells its name out."""
+        name = DEFAULT_FOLDERS.get(str(path[0]))
+        if not (name and isinstance(written, str) and Path(written.strip()) == Path(name)):
+            return False
+        folder = self.folder / name
+        if os.path.lexists(folder):
+            return False
+        self.sources.append(folder)
+        self._warn(path, f"`{path[0]}` names {folder}, which does not exist, so it adds no {path[0]}.")
+        return True
 
     def _secret(self, written: Any) -> str:
         if not isinstance(written, str):
@@ -85,7 +103,7 @@ class Finder:
 
     def _existing(self, written: str, section: str | int) -> Path:
         found = self.locate(written)
-        if section not in _FOLDERS:
+        if section not in DEFAULT_FOLDERS:
             self.sources.append(found)
         if not os.path.exists(found):  # noqa: PTH110 (Path's raises when a folder may not be entered)
             mend = f"Create it, or mend the path. A relative path starts at {self.folder}."

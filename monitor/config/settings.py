@@ -1,6 +1,5 @@
 """Every setting, with its default."""
 
-import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -24,7 +23,7 @@ from monitor.config.instance import Instance
 from monitor.config.maintenance import MaintenanceWindow
 from monitor.files.document import Document, KeyPath, Source
 from monitor.problems import FieldError, Problem, choose
-from monitor.units import format_duration
+from monitor.units import format_duration, may_be_months
 
 MAX_NAME = 64
 
@@ -51,9 +50,11 @@ def _a_second_or_more(seconds: float) -> float:
 
 
 def _not_months(written: Any) -> Any:
-    """Read as minutes, 6M would erase the history."""
-    if isinstance(written, str) and re.fullmatch(r"[0-9.]+ *M", written):
-        raise FieldError("may mean months or minutes", "Write days, such as 180d.")
+    """Read as minutes, 6M or 6m would erase the history."""
+    if isinstance(written, str) and may_be_months(written.upper()):
+        raise FieldError(
+            "may mean months or minutes", "Write days, such as 180d, or spell minutes out: 30min."
+        )
     return written
 
 

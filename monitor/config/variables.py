@@ -9,7 +9,7 @@ from pathlib import Path
 from dotenv.parser import parse_stream
 
 from monitor.config.fields import narrow
-from monitor.files import read_text
+from monitor.files import kind_of, read_text
 from monitor.problems import InputError, Place, Problem
 
 PREFIX = "SYSEVENT_"
@@ -40,7 +40,7 @@ def from_environment(environ: Mapping[str, str]) -> list[Variable]:
 
 def from_dotenv(path: Path) -> list[Variable]:
     """Nothing is expanded, and other programs' lines are left alone. A folder is a virtual environment."""
-    if path.is_dir() or not path.exists():
+    if kind_of(path) != "file":
         return []
     variables, problems = [], []
     written = read_text(path, limit=MAX_DOTENV_BYTES)

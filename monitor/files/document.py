@@ -45,6 +45,8 @@ class Spot:
     start: int
     end: int = 0
     text: str | None = field(default=None, repr=False)  # of a scalar
+    comment: str = field(default="", repr=False)  # from # on, after a value that no quote ends
+    unused_anchor: bool = False  # &word stands before it, and no alias names that word
     keys: dict[str, int] = field(default_factory=dict)
     children: dict[str | int, "Spot"] = field(default_factory=dict)
 
@@ -77,6 +79,16 @@ class Document:
         if key is not None and (on_key or spot.text is None):
             return self.source.problem(key, cause, mend)
         return self.source.problem(self._index(spot, offset), cause, mend)
+
+    def spot(self, path: KeyPath) -> Spot | None:
+        spot = self.root
+        for wanted in path:
+            step = spot.step(wanted) if spot else None
+            if spot and step is not None:
+                spot = spot.children[step]
+            elif isinstance(wanted, str):  # as above, one value may stand for a list
+                return None
+        return spot
 
     def _index(self, spot: Spot, offset: int) -> int:
         """Follows the value through its quotes, escapes and folded lines."""

@@ -20,6 +20,7 @@ MAX_VALUES = 100_000  # this and the next count what aliases stand for
 MAX_CHARACTERS = 4_000_000
 _NOTHING = ("", "~", "null", "Null", "NULL")
 _BLANKS = f" \t{syntax.WIDE_SPACES}"
+_COMMENT = re.compile(r"[ \t]+(#.*)")
 
 
 def read_yaml(path: Path, *, secret: bool = False) -> list[Document]:
@@ -78,10 +79,11 @@ class _Builder:
             if event.anchor not in self._anchors:
                 raise self._refusal(start, syntax.STAR, syntax.QUOTE)
             node = self._anchors[event.anchor]
+            node.spot.unused_anchor = False
             self._count(start, depth + node.height, node.values, node.characters)
             return node
         if event.tag and not event.tag.startswith("tag:yaml.org,2002:"):
-            self._report(start, "A value that starts with ! is read as a YAML tag.", syntax.QUOTE)
+            self._report(start, syntax.TAG, syntax.QUOTE)
         values, characters = self._values, self._characters
         self._count(start, depth, 1, len(getattr(event, "value", "")))
         if isinstance(event, events.ScalarEvent):
@@ -93,6 +95,7 @@ class _Builder:
         node.values, node.characters = self._values - values, self._characters - characters
         if event.anchor:
             self._anchors[event.anchor] = node
+            node.spot.unused_anchor = True
         return node
 
     def _scalar(self, event: Any) -> _Node:
@@ -100,7 +103,7 @@ class _Builder:
         if event.style in (">", "|") and not text:
             self._report(start, syntax.BLOCK, syntax.QUOTE)
         elif event.anchor and not text:
-            self._report(start, "A value that starts with & is read as a YAML anchor.", syntax.QUOTE)
+            self._report(start, syntax.ANCHOR, syntax.QUOTE)
         elif event.style == '"' and re.search("[\0\ud800-\udfff]", text):
             try:  # JSON writes an emoji as two escapes
                 text = text.replace("\0", "\ud800").encode("utf-16", "surrogatepass").decode("utf-16")
@@ -112,7 +115,9 @@ class _Builder:
             text = text.strip(_BLANKS)
             if text in _NOTHING:
                 return _Node(None, Spot(start))
-        return _Node(text, Spot(start, event.end_mark.index, text))
+        end = event.end_mark.index
+        comment = None if event.style else _COMMENT.match(self._source.text, end)
+        return _Node(text, Spot(start, end, text, comment[1] if comment else ""))
 
     def _sequence(self, start: int, depth: int) -> _Node:
         node = _Node([], Spot(start))

@@ -12,19 +12,24 @@ QUOTE = "Put the whole value in single quotes."
 BRACES = "A value that starts with {{ is read as YAML, not as a template."
 STAR = "A value that starts with * is read as a YAML alias, and no anchor has that name."
 BLOCK = "A value that starts with > or | is read as the start of a block of text."
+TAG = "A value that starts with ! is read as a YAML tag."
+ANCHOR = "A value that starts with & is read as a YAML anchor."
 _ALIGN = "Line up the keys of a section, and the dashes of a list, with spaces."
 
 _WIDE_SPACE = re.compile(rf" *(?:- +)*(?:-|[\w.-]+: *)??([{WIDE_SPACES}])", re.ASCII)
 _WIDE_COLON = re.compile(r" *(?:- +)*[\w.-]+(\uff1a)", re.ASCII)
 _TIGHT_COLON = re.compile(r" *(?:- +)*[A-Za-z_][\w-]*(:)(?!//)\S")
 _EQUALS = re.compile(r" *(?:- +)*[A-Za-z_][\w-]* *(=)")
+_VALUE_START = r"(?:^ *(?:- +)*(?:\w[\w .-]{0,80}: +)?|[{,] *[\w-]{1,80}: +)"
+_TEMPLATE = re.compile(_VALUE_START + r"(\{[{%])")
+_TAGGED = re.compile(_VALUE_START + r"(!)(?!!)")
 
 # By a phrase of the parser's message; the first that fits is taken.
 _CAUSES = {
     "block scalar": (BLOCK, QUOTE),
     "scanning an alias": (STAR, QUOTE),
-    "anchor": ("A value that starts with & is read as a YAML anchor.", QUOTE),
-    " tag": ("A value that starts with ! is read as a YAML tag.", QUOTE),
+    "anchor": (ANCHOR, QUOTE),
+    " tag": (TAG, QUOTE),
     "escape": ("Between double quotes a backslash starts an escape.", "Use single quotes."),
     "quoted scalar": ("This quote is never closed.", "Add the closing quote."),
     "cannot start any token": ("A value cannot start with @, ` or %.", QUOTE),
@@ -86,8 +91,10 @@ def explain(error: MarkedYAMLError, source: Source) -> Problem:
     for suspect in (opened,) if phrase in _OPENED_EARLIER else (index, above):
         if problem := wide_character(source, suspect) or broken_key(source, suspect):
             return problem
-    if re.search(r"[:-] +\{[{%]", line):
-        return source.problem(index - column + line.index("{"), BRACES, QUOTE)
+    # These starts make YAML read the rest of the value as structure, so it stumbles further on.
+    for start, cause in ((_TEMPLATE, BRACES), (_TAGGED, TAG)):
+        if (found := start.search(line)) and found.start(1) <= column:
+            return source.problem(index - column + found.start(1), cause, QUOTE)
     if phrase:
         return source.problem(opened if phrase in _OPENED_EARLIER else index, *_CAUSES[phrase])
     if line[:column].strip(" -"):

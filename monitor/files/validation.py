@@ -97,11 +97,18 @@ class _Report:
     def _keys(self, path: KeyPath) -> list[str]:
         return list(self.sections.get(path[:-1], Shape()).keys)
 
+    def _owners(self, path: KeyPath) -> list[str]:
+        """The sections beside an unknown key that have such a key."""
+        beside = self.sections.get(path[:-1], Shape()).keys
+        return [f"`{name}`" for name, shape in beside.items() if (shape.item or shape).key(str(path[-1]))]
+
     def _unknown(self, path: KeyPath, value: Any) -> Problem:
         key, keys = str(path[-1]), self._keys(path)
         cause, mend = f"Unknown key `{key}`{self._within(path[:-1])}.", choose(key, keys)
         plain = re.fullmatch(r"[\w .-]+", key)
-        if not plain or (value is None and not nearest(key, keys)):
+        if owners := self._owners(path):
+            mend = f"It belongs under {' or '.join(owners)}: indent it below that key."
+        elif not plain or (value is None and not nearest(key, keys)):
             mend = _KEY_AND_VALUE
             if self.document.source.secret:  # it may be the rest of a password
                 cause = f"A word{self._within(path[:-1])} is neither a known key nor a value."

@@ -1,0 +1,70 @@
+"""What a silence or a maintenance window matches, from a command line, a form or the configuration."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from monitor.config.fields import narrow
+from monitor.config.patterns import clean_glob, narrowed
+from monitor.problems import FieldError, InputError, Problem
+
+ALIASES = {"rule": "alertname", "instance": "sn_instance"}
+OPEN_LABELS = ("queue", "event")  # whose values only the instance knows
+USUAL_LABELS = ("alertname", "sn_instance", "severity", *OPEN_LABELS)
+
+_ITEM = re.compile(r"(?:\[[^\[\]]*\]|[^,;\u3001\n])+")  # a comma between brackets is the glob's own
+_MATCHER = re.compile(r"(\w+)\s*=(?![=~])\s*(.+)")
+_BETWEEN_MATCHERS = re.compile(r"[\s,;](?=\w+\s*!?=)")
+_LABELLED = re.compile(rf"(?:^|\s)(?:{'|'.join([*USUAL_LABELS, *ALIASES])})\s*!?=", re.IGNORECASE)
+
+
+def read_matchers(given: Iterable[tuple[str, str | Sequence[str]]]) -> dict[str, list[str]]:
+    """Globs by label, from labels and what was written for each. Raises FieldError, at the label."""
+    matchers: dict[str, list[str]] = {}
+    for written, globs in given:
+        folded = narrow(written).lower()
+        label = ALIASES.get(folded, folded if folded in USUAL_LABELS else narrow(written))
+        try:
+            matchers.setdefault(label, []).extend(_globs(label, globs))
+        except FieldError as error:
+            raise FieldError(error.cause, error.mend, at=(written,)) from None
+    return matchers
+
+
+def typed_matchers(given: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    """The same outside a file. Raises InputError."""
+    try:
+        return read_matchers(given)
+    except FieldError as error:
+        raise InputError(Problem(f"`{error.at[0]}` {error.cause}.", error.mend)) from None
+
+
+def split_matchers(text: str) -> list[tuple[str, str]]:
+    """The labels and values of `queue=a,b instance=prod`, which is how silences are listed."""
+    parts = [
+        part.strip(" ,;") for part in _BETWEEN_MATCHERS.split(narrowed(text).replace("\u3000", " ").strip())
+    ]
+    found = [_MATCHER.fullmatch(part) if part.isprintable() else None for part in parts]
+    if not all(found):
+        raise InputError(Problem(f"{text!r} is not a matcher.", "Write LABEL=GLOB, such as queue=flow_*."))
+    return [(each[1], each[2]) for each in found if each]
+
+
+def _globs(label: str, written: str | Sequence[str]) -> list[str]:
+    items = _items(narrowed(written)) if isinstance(written, str) else map(narrowed, written)
+    globs = [glob for item in items if (glob := _unquoted(item))]
+    if not globs:
+        raise FieldError("is empty", "Give it a glob, or remove it.")
+    if any(_LABELLED.search(glob) for glob in globs):
+        raise FieldError("holds a LABEL=GLOB of its own", "Give only globs here, and each label by itself.")
+    return [clean_glob(glob) for glob in globs] if label in OPEN_LABELS else globs
+
+
+def _items(text: str) -> list[str]:
+    text = _unquoted(text)
+    listed = re.fullmatch(r"[\[{]([^\[\]{}]*,[^\[\]{}]*)[\]}]", text)
+    return _ITEM.findall(listed[1] if listed else text)
+
+
+def _unquoted(text: str) -> str:
+    found = re.fullmatch(r"'([^']*)'|\"([^\"]*)\"", text.strip())
+    return (found[1] or found[2] or "").strip() if found else text.strip()

@@ -1,0 +1,37 @@
+"""Globs as people write them, in rules, silences and maintenance windows."""
+
+import re
+
+from monitor.config.fields import narrow
+from monitor.problems import FieldError
+
+_WILDCARDS = "Write * for any text and ? for one character."
+
+
+def narrowed(text: str) -> str:
+    """Names may be in any script, but a full-width star or letter is a slip of the keyboard."""
+    return re.sub("[\uff01-\uff5e]+", lambda found: narrow(found[0]), text)
+
+
+def clean_glob(text: str, mend: str = "List alternatives.") -> str:
+    """Refuses what would load and never match."""
+    glob = narrowed(text)
+    if re.search("[\u2018\u2019\u201c\u201d]", glob):
+        raise FieldError("holds a curly quote, which is read as text", "Use straight quotes.")
+    if re.search(r"^[!^]|\$$|\[\^|[\\|%]", glob):
+        raise FieldError("is a glob, not a regular expression or a LIKE pattern", f"{_WILDCARDS} {mend}")
+    return glob
+
+
+def oddity(glob: str) -> tuple[str, str] | None:
+    """The cause and the mend, if a queue or an event could have such a name but hardly does."""
+    if re.search(r"^\.|[_-]\.\*|\.\+", glob):
+        return f"`{glob}` is a glob, in which a dot matches only a dot.", _WILDCARDS
+    if re.search(r"[{}]", glob):
+        return f"`{glob}` is a glob, in which braces match only braces.", "List alternatives with commas."
+    if " " in glob and re.search(r"[._*]", glob):
+        return (
+            f"`{glob}` is one glob, with a space in it.",
+            "Put commas between globs, or write ? for the space.",
+        )
+    return None
