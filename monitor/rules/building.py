@@ -39,6 +39,10 @@ class Draft:
     def problem(self, at: KeyPath, cause: str, mend: str = "", **where: Any) -> Problem:
         return self._givers.get(str(at[0]), self.entries[-1]).problem(at, cause, mend, **where)
 
+    def comment_after(self, key: str) -> str:
+        spot = self._givers[key].spot(key) if key in self._givers else None
+        return spot.comment if spot else ""
+
     def refuse(self, at: KeyPath, cause: str, mend: str = "", **where: Any) -> None:
         self.problems.append(self.problem(at, cause, mend, **where))
 
@@ -51,7 +55,7 @@ class Draft:
             rule = self._own(selection)
         elif self._lost_table:
             rule = Rule(name=self.name)
-        elif keys.table and self._inherited("when") and not self.entries[0].keys.table:
+        elif keys.table and self.inherited("when") and not self.entries[0].keys.table:
             cause = f"`{self.name}` cannot become a table rule."
             self.refuse(("table",), cause, "Give the new rule a name of its own.", on_key=True)
             rule = Rule(name=self.name)
@@ -157,7 +161,7 @@ class Draft:
             return None if text is None else parse_condition(text, subject)
         except ConditionError as error:
             cause = f"`{key}`: {error.cause}."
-            if self._inherited(key):  # the entry that changed the rule is at fault
+            if self.inherited(key):  # the entry that changed the rule is at fault
                 mend = f"The rule's `{key}` is: {' '.join(text.split())}\n{error.mend}"
                 self.problems.append(self.entries[-1].problem(("name",), cause, mend))
             else:
@@ -166,14 +170,14 @@ class Draft:
 
     def _summary(self, rule: Rule, figures: Sequence[str]) -> Summary | None:
         source = self.keys.summary
-        if source is None or (self._inherited("summary") and self._summary_is_outdated(rule)):
+        if source is None or (self.inherited("summary") and self._summary_is_outdated(rule)):
             return None
         try:
             summary = parse_summary(source)
             if rule.when is not NEVER or rule.kind != "table":  # else its figures are not known
                 summary.check(figures, [*rule.by, *self.keys.labels])
         except TemplateError as error:
-            if not self._inherited("summary"):
+            if not self.inherited("summary"):
                 cause = f"`summary`: {error.cause}."
                 self.refuse(("summary",), cause, error.mend, offset=_offset(source, error))
             return None
@@ -185,7 +189,7 @@ class Draft:
         words = set(re.findall(r"\w+", f"{before.when} {before.by} queue".lower()))
         return any(name not in words for name in (*rule.watches, *rule.by))
 
-    def _inherited(self, key: str) -> bool:
+    def inherited(self, key: str) -> bool:
         return self._givers.get(key) is self.entries[0] and len(self.entries) > 1
 
     @property

@@ -1,7 +1,8 @@
 """Finds rule files and reads their entries."""
 
 import os
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -9,10 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from monitor.files import Document, read_yaml, validate
-from monitor.files.document import KeyPath, fold
+from monitor.files.document import KeyPath, Spot, fold
 from monitor.files.validation import MAX_PROBLEMS
 from monitor.problems import InputError, Place, Problem
 from monitor.rules.schema import RuleEntry, RuleFile
+
+# Notes, what editors and package managers leave behind, and what was plainly set aside.
+_NOT_MEANT = re.compile(
+    r"(readme|licen[cs]e)\b.*|#.*#|.*(~|\.(md|bak|backup|old|orig|rej|save|sw[op]|tmp|disabled|off|dpkg-\w+|rpm\w+))",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,9 @@ class Entry:
     def problem(self, at: KeyPath, cause: str, mend: str = "", **where: Any) -> Problem:
         return self.document.problem(("rules", self.index, *at), cause, mend, **where)
 
+    def spot(self, key: str) -> Spot | None:
+        return self.document.spot(("rules", self.index, key))
+
 
 def is_yaml(path: Path) -> bool:
     return path.suffix.lower() in (".yaml", ".yml")
@@ -41,11 +51,26 @@ def is_test(path: Path) -> bool:
     return is_yaml(path) and path.stem.lower().endswith("_test")
 
 
-def files_in(paths: Iterable[Path]) -> list[Path]:
-    """The named files, and the files below the named folders in name order, each once.
+def holds_rules(path: Path) -> bool:
+    return any(read_entries(path, []))
 
-    What is hidden is skipped: editors' lock files, and the `..data` folders of a Kubernetes ConfigMap.
-    """
+
+def files_in(paths: Iterable[Path]) -> list[Path]:
+    """The named files, and the YAML files below the named folders in name order, each once."""
+    return _walk(paths, is_yaml)
+
+
+def passed_over(paths: Sequence[Path]) -> Iterator[Problem]:
+    """The files below these folders that are not read, though they may have been meant as rules."""
+    read = set(map(os.path.realpath, files_in(paths)))
+    for path in _walk(paths, lambda path: not _NOT_MEANT.fullmatch(path.name)):
+        if os.path.realpath(path) not in read:
+            cause = "This file is not read, since its name does not end in .yaml or .yml."
+            yield Problem(cause, "Rename it, or move it out of the folder.", Place(str(path)))
+
+
+def _walk(paths: Iterable[Path], wanted: Callable[[Path], bool]) -> list[Path]:
+    """What is hidden is skipped: editors' lock files, and the `..data` folders of a Kubernetes ConfigMap."""
     seen: set[str] = set()
 
     def walk(path: Path, *, named: bool) -> Iterator[Path]:
@@ -56,7 +81,7 @@ def files_in(paths: Iterable[Path]) -> list[Path]:
             seen.add(real)
             for child in _children(path):
                 yield from walk(child, named=False)
-        elif named or is_yaml(path):
+        elif named or wanted(path):
             seen.add(real)
             yield path
 
@@ -83,7 +108,8 @@ def read_entries(path: Path, problems: list[Problem]) -> Iterator[Entry]:
     for document in documents:
         if isinstance(document.data, dict) and {"instances", "channels"} & set(map(fold, document.data)):
             cause = "This is a configuration, not a rule file."  # and so no line of it may be quoted
-            problems.append(Problem(cause, "Keep rule files in a folder of their own.", Place(str(path))))
+            mend = "Name it with --config, and keep rule files in a folder of their own."
+            problems.append(Problem(cause, mend, Place(str(path))))
             return
         if isinstance(document.data, list) or (isinstance(document.data, dict) and "name" in document.data):
             mend = "Put `rules:` on the first line, and below it each rule after a dash."

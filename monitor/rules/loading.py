@@ -8,7 +8,7 @@ from monitor import resources
 from monitor.config.settings import Settings
 from monitor.problems import InputError, Place, Problem, nearest
 from monitor.rules.building import Draft
-from monitor.rules.entries import Entry, files_in, is_test, read_entries
+from monitor.rules.entries import Entry, files_in, is_test, passed_over, read_entries
 from monitor.rules.own_alerts import OWN_RULES
 from monitor.rules.references import cautions, connect
 from monitor.rules.rule import BUILT_IN, Rule
@@ -29,7 +29,8 @@ def load_rules(settings: Settings, extra: Sequence[Path] = ()) -> RuleSet:
     """
     in_force = files_in(settings.rules)
     on_trial = files_in([*in_force, *extra])[len(in_force) :]
-    return _Loader(settings).load(in_force, on_trial)
+    rule_set = _Loader(settings).load(in_force, on_trial)
+    return replace(rule_set, cautions=(*passed_over([*settings.rules, *extra]), *rule_set.cautions))
 
 
 def load_files(paths: Sequence[Path]) -> RuleSet:

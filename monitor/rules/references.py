@@ -1,15 +1,19 @@
 """Checks a rule against the configuration, and for what is legal but probably not meant."""
 
+import re
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 
+from monitor.config.patterns import oddity
 from monitor.config.settings import Settings
 from monitor.files.document import KeyPath
+from monitor.files.syntax import QUOTE
 from monitor.globs import matches
 from monitor.problems import Problem, choose
 from monitor.rules.building import Draft
 from monitor.rules.rule import Rule
 from monitor.rules.selection import Selector
+from monitor.servicenow.query import suspicions
 from monitor.snapshot import Snapshot
 from monitor.units import format_duration
 
@@ -43,6 +47,9 @@ def cautions(rule: Rule, draft: Draft, settings: Settings) -> Iterator[Problem]:
             if not any(matches(glob, name) for name in settings.instances):
                 cause = f"`{glob}` matches no instance of the configuration."
                 yield draft.problem((*at, "sn_instance", index), cause, choose(glob, settings.instances))
+    yield from _odd_globs(selectors, draft)
+    yield from _excluded_matches(rule, draft)
+    yield from _misread_text(draft)
     for name in (name for name, value in rule.labels.items() if "{{" in value):
         cause = "A label is sent as it is written: it is not a template."
         yield draft.problem(("labels", name), cause, "Put what changes in `summary`.")
@@ -59,3 +66,51 @@ def cautions(rule: Rule, draft: Draft, settings: Settings) -> Iterator[Problem]:
             window = format_duration(settings.window)
             cause = f"`idle_for` is at most the window, {window}, so its comparison is never true."
             yield draft.problem(("when",), cause, "Use `finished == 0` with `for`, or widen the window.")
+
+
+def _odd_globs(selectors: dict[KeyPath, Selector], draft: Draft) -> Iterator[Problem]:
+    for at, selector in selectors.items():
+        for label, globs in (("queue", selector.queue), ("event", selector.event)):
+            for index, glob in enumerate(globs):
+                if odd := oddity(glob):
+                    yield draft.problem((*at, label, index), *odd)
+
+
+def _excluded_matches(rule: Rule, draft: Draft) -> Iterator[Problem]:
+    match, exclude = rule.selection.match, rule.selection.exclude
+    if draft.inherited("exclude"):
+        whose, mend = (
+            "the `exclude` that the rule inherits",
+            "Add `exclude: []`, or write a rule of your own.",
+        )
+    else:
+        whose, mend = "`exclude`", "Change one of the two."
+    if any(_leaves_out(each, match) for each in exclude):
+        cause = f"The rule can never fire: {whose} leaves out all that it matches."
+        yield draft.problem(("match" if match != Selector() else "exclude",), cause, mend)
+        return
+    for label, globs in asdict(match).items():
+        for index, glob in enumerate(globs):
+            if any(_leaves_out(each, replace(match, **{label: (glob,)})) for each in exclude):
+                yield draft.problem(("match", label, index), f"`{glob}` is left out by {whose}.", mend)
+
+
+def _leaves_out(exclude: Selector, match: Selector) -> bool:
+    """A glob that matches the text of another takes in all that the other does, unless ? stands for its *."""
+    wanted = asdict(match)
+    return all(
+        matches([each for each in globs if "?" not in each or "*" not in glob], glob)
+        for label, globs in asdict(exclude).items()
+        if globs
+        for glob in wanted[label] or ("*",)
+    )
+
+
+def _misread_text(draft: Draft) -> Iterator[Problem]:
+    for flaw in suspicions(draft.keys.query):
+        yield draft.problem(("query",), f"`query`: {flaw.cause}.", flaw.mend, offset=flaw.offset)
+    # A comment that is meant has a space after its #, and does not go on as the value would.
+    for key, goes_on in (("query", r"\S\^\w"), ("summary", r"\{\{")):
+        if re.search(rf"^#[^\s#]|{goes_on}", draft.comment_after(key)):
+            cause = f"`{key}` ends before ` #`, where a comment starts."
+            yield draft.problem((key,), cause, QUOTE, offset=len(getattr(draft.keys, key)))

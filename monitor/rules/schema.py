@@ -16,6 +16,7 @@ from monitor.config.fields import (
     clean_line,
     narrow,
 )
+from monitor.config.patterns import clean_glob
 from monitor.problems import FieldError
 from monitor.rules.parser import FIELD
 from monitor.rules.tokens import INVISIBLE
@@ -28,15 +29,7 @@ def _line(text: str) -> str:
 
 
 def _glob(text: str) -> str:
-    # Names on the platform may be in any script, but a full-width star or letter is a slip of the keyboard.
-    glob = re.sub("[\uff01-\uff5e]+", lambda found: narrow(found[0]), _line(text))
-    # Each of these would make a rule that loads and never matches.
-    if re.search("[\u2018\u2019\u201c\u201d]", glob):
-        raise FieldError("holds a curly quote, which YAML reads as text", "Use straight quotes.")
-    if re.search(r"^[!^]|\$$|\[\^|[\\|%]", glob):
-        mend = "Write * for any text and ? for one character. List alternatives, and negate with `exclude`."
-        raise FieldError("is a glob, not a regular expression or a LIKE pattern", mend)
-    return glob
+    return clean_glob(_line(text), "List alternatives, and negate with `exclude`.")
 
 
 def _column(text: str) -> str:

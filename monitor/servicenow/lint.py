@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from monitor.config.fields import is_quoted
 from monitor.servicenow import grammar
 from monitor.servicenow.grammar import FIELD_OPERATORS, LONGEST_QUERY, OPERATORS, Term
 
@@ -22,6 +23,8 @@ _NAME = r"[a-z0-9_]+(?:\.[a-z0-9_]+)*"
 _BOOLEANS = ("true", "false", "1", "0", "", "null")
 _CONDITION = rf"[a-z][a-z0-9_.]{{0,80}}(?:{'|'.join(map(re.escape, OPERATORS))})"
 _WORDED = re.compile(rf"(?: (?:AND|OR|and|or) | ?&& ?){_CONDITION}|^\w+&[a-z][a-z0-9_.]*=")
+_RUN_ON = re.compile(rf"[\s,;|&\u3001\uff0c](?:{_CONDITION}|[a-z][a-z0-9_.]{{0,80}} [!<>]?=)")
+_FALSE_CARET = re.compile("[\uff3e\u02c6\u2227]")
 _MISTAKEN_OPERATORS = {
     "NOTLIKE": "NOT LIKE",
     "NOTIN": "NOT IN",
@@ -55,6 +58,38 @@ def flaws(query: str) -> list[Flaw]:
             found.append(Flaw(shift + term.offset if shift >= 0 else 0, *finding))
         related = term.text.startswith("RLQUERY") or (related and term.text != "ENDRLQUERY")
     return found
+
+
+def suspicions(query: str) -> list[Flaw]:
+    """What the platform takes as part of a value. A real value may hold it, but a slip is more likely."""
+    shift = query.find(grammar.decode(query))
+    return [
+        Flaw(shift + term.offset if shift >= 0 else 0, *finding)
+        for term in grammar.terms_of(query)
+        if "javascript:" not in term.value.lower() and (finding := _of_odd_value(term))
+    ]
+
+
+def _of_odd_value(term: Term) -> Finding | None:
+    value, is_list = term.value.strip(), term.operator in ("IN", "NOT IN")
+    if _FALSE_CARET.search(value):
+        return (
+            f"a look-alike of ^ is part of the value of {term.field}",
+            "Join conditions with an ordinary ^.",
+        )
+    if _RUN_ON.search(value):
+        return (
+            f"what looks like another condition is part of the value of {term.field}",
+            "Join with ^ or ^OR.",
+        )
+    if is_list and re.fullmatch(r"[(\[].*[)\]]", value):
+        return "the brackets are part of the values", f"Write it like {term.field}{term.operator}a,b."
+    if is_quoted(value) or (is_list and any(map(is_quoted, value.split(",")))):
+        return (
+            f"the quotes are part of the value of {term.field}",
+            "The platform takes values without quotes.",
+        )
+    return None
 
 
 def _of_whole(pasted: str, text: str) -> Finding | None:

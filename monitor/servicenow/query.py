@@ -14,7 +14,7 @@ from monitor.servicenow.grammar import (
     split,
     terms_of,
 )
-from monitor.servicenow.lint import Flaw, flaws
+from monitor.servicenow.lint import Flaw, flaws, suspicions
 from monitor.snapshot import DEFAULT_QUEUE
 
 __all__ = [
@@ -35,6 +35,7 @@ __all__ = [
     "literal",
     "parse_time",
     "secret_columns",
+    "suspicions",
 ]
 
 FINISHED = "stateINprocessed,error"
