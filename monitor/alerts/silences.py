@@ -1,6 +1,6 @@
 """Times at which people have asked not to be told: silences and maintenance windows."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TypeAlias
@@ -8,7 +8,12 @@ from typing import TypeAlias
 from monitor.alerts.alert import Alert
 from monitor.clock import Timestamp
 from monitor.config.maintenance import MaintenanceWindow
+from monitor.config.matchers import ALIASES, OPEN_LABELS, USUAL_LABELS
+from monitor.config.patterns import oddity
 from monitor.globs import matches
+from monitor.problems import choose, nearest
+from monitor.rules.rule_set import RuleSet
+from monitor.severity import RANK
 
 Matchers: TypeAlias = Mapping[str, Sequence[str]]  # every label must match one of its globs
 
@@ -25,6 +30,26 @@ class Silence:
 def covers(matchers: Matchers, alert: Alert) -> bool:
     labels = alert.all_labels
     return all(name in labels and matches(globs, labels[name]) for name, globs in matchers.items())
+
+
+def mismatches(matchers: Matchers, instances: Collection[str], rules: RuleSet | None) -> Iterator[str]:
+    """Why they may match no alert. Without instances or rules, those names go unchecked."""
+    every = (*rules.rules, *rules.disabled) if rules else ()
+    labels = sorted({*USUAL_LABELS, *(label for rule in every for label in (*rule.by, *rule.labels))})
+    known: dict[str, tuple[str, Collection[str]]] = {
+        "alertname": ("rule", [rule.name for rule in every]),
+        "sn_instance": ("instance", instances),
+        "severity": ("severity", RANK),
+    }
+    for label, globs in matchers.items():
+        noun, names = known.get(label, ("", ()))
+        if label not in labels and (rules or nearest(label, labels)):
+            yield f"No alert has the label `{label}`. {choose(label, dict.fromkeys([*labels, *ALIASES]))}"
+        for glob in globs:
+            if names and not any(matches(glob, name) for name in names):
+                yield f"`{glob}` matches no {noun}. {choose(glob, names)}"
+            elif label in OPEN_LABELS and (odd := oddity(glob)):
+                yield " ".join(odd)
 
 
 def is_open(window: MaintenanceWindow, now: Timestamp) -> bool:

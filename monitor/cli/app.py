@@ -1,7 +1,8 @@
 """The commands, put together, and the one place where an error becomes a message and an exit status."""
 
-import io
+import errno
 import sys
+from contextlib import suppress
 from typing import Annotated, NoReturn
 
 import typer
@@ -21,9 +22,12 @@ from monitor.cli import (
     silences,
     timeline,
 )
-from monitor.cli.common import Status, console, plain
+from monitor.cli.common import Status, plain
+from monitor.cli.streams import guarded_streams
 from monitor.problems import InputError
 from monitor.store.errors import StoreError
+
+_WRITE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF)
 
 app = typer.Typer(
     name="sysevent-monitor",
@@ -66,17 +70,31 @@ app.add_typer(rules.app, name="rules")
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # a Japanese name must not crash an ASCII terminal
-            stream.reconfigure(errors="backslashreplace")
-    try:
-        app(prog_name="sysevent-monitor")
-    except InputError as error:
-        _fail(str(error), Status.BAD_INPUT)
-    except StoreError as error:
-        _fail(f"The database cannot be used: {error}", Status.UNKNOWN)
+    with guarded_streams():
+        try:
+            app(prog_name="sysevent-monitor")
+        except SystemExit as ending:
+            # Typer and Rich each answer a closed pipe with status 1, which here means that a rule matches.
+            if isinstance(ending.__context__, BrokenPipeError):
+                sys.exit(Status.PIPE_CLOSED)
+            raise
+        except InputError as error:
+            _fail(str(error), Status.BAD_INPUT)
+        except StoreError as error:
+            _fail(f"The database cannot be used: {error}", Status.UNKNOWN)
+        except BrokenPipeError:
+            sys.exit(Status.PIPE_CLOSED)
+        except OSError as error:
+            _fail(f"{_failed_step(error)}: {error.strerror or type(error).__name__}.", Status.UNKNOWN)
+
+
+def _failed_step(error: OSError) -> str:
+    if error.filename:
+        return f"Cannot use {error.filename}"
+    return "Cannot write the output" if error.errno in _WRITE_FAULTS else "The system refused a request"
 
 
 def _fail(message: str, status: Status) -> NoReturn:
-    console(stderr=True).print(plain(message), soft_wrap=True)
+    with suppress(OSError):  # the status still tells
+        sys.stderr.write(f"{plain(message)}\n")
     sys.exit(status)

@@ -16,6 +16,7 @@ from monitor.cli.common import (
     plain,
     print_json,
     table,
+    warn,
 )
 from monitor.clock import rfc3339
 from monitor.measures import format_value
@@ -46,11 +47,14 @@ def check(config: ConfigOption = None, as_json: JsonOption = False) -> None:
     import time
 
     from monitor.config.load import load_settings
+    from monitor.doubts import doubts
     from monitor.inspection import inspect_all
     from monitor.rules.loading import load_rules
 
     settings = load_settings(config)
-    inspections = inspect_all(settings, load_rules(settings), time.time)
+    rules = load_rules(settings)
+    warn(doubts(settings, rules))
+    inspections = inspect_all(settings, rules, time.time)
     if as_json:
         print_json({"instances": [_as_json(each) for each in inspections]})
     else:

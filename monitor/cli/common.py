@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from enum import IntEnum
 from pathlib import Path
 from typing import Annotated, TypeAlias
@@ -15,6 +15,7 @@ from rich.text import Text
 from monitor.clock import Timestamp, rfc3339
 
 SEVERITY_STYLES = {"info": "cyan", "warning": "yellow", "critical": "bold red"}
+STANDARD_OUTPUT = Path("-")  # as the value of --output
 
 
 class Status(IntEnum):
@@ -22,6 +23,7 @@ class Status(IntEnum):
     MATCH = 1  # a rule matches, or a test failed
     BAD_INPUT = 2
     UNKNOWN = 3  # something could not be read, judged or done
+    PIPE_CLOSED = 141  # what a shell reports of a program that SIGPIPE ended
 
 
 ConfigOption: TypeAlias = Annotated[
@@ -47,6 +49,11 @@ def console(*, stderr: bool = False) -> Console:
 def plain(text: str, style: str = "") -> Text:
     """Outside text for a terminal, without the control characters that would drive it."""
     return Text("".join(c if c.isprintable() or c in "\n\u3000" else "?" for c in text), style=style)
+
+
+def warn(doubts: Iterable[object]) -> None:
+    for doubt in doubts:
+        console(stderr=True).print(plain(f"Warning: {doubt}", "yellow"))
 
 
 def table(*headings: str, right: tuple[str, ...] = ()) -> Table:

@@ -1,5 +1,6 @@
 """`demo`: the daemon against the simulator, with nothing to configure."""
 
+import os
 import signal
 import socket
 import threading
@@ -8,6 +9,7 @@ from typing import Annotated
 import typer
 
 from monitor.cli.common import console, plain
+from monitor.problems import InputError, Problem
 
 _USUAL_PORT = 9863
 
@@ -26,6 +28,7 @@ def demo(
     from monitor.demo.stage import stage
     from monitor.demo.story import Story
 
+    port = _free_port(port)
     out, stopping = console(), threading.Event()
 
     def say(text: str, style: str = "") -> None:
@@ -39,7 +42,7 @@ def demo(
     set_up_logging(as_json=False, level="error")
     say("sysevent-monitor demo. All data is simulated, and nothing leaves this machine.", "bold")
     say("Making a day of history with the real checks...")
-    with stage(_usual_port() if port is None else port) as staged:
+    with stage(port) as staged:
         links = f"\n  Pages    {staged.daemon.url}/\n  Metrics  {staged.daemon.url}/metrics\n"
         say(links)
         say("The clock now runs fast: each check is 15 minutes on. Times are UTC.\n")
@@ -52,9 +55,13 @@ def demo(
         story.later_incidents()
 
 
-def _usual_port() -> int:
+def _free_port(asked: int | None) -> int:
+    port = _USUAL_PORT if asked is None else asked
     try:
-        socket.create_server(("127.0.0.1", _USUAL_PORT)).close()
-    except OSError:
-        return 0
-    return _USUAL_PORT
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError as error:
+        if asked is None:
+            return 0
+        cause = f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}."
+        raise InputError(Problem(cause, "Give --port another, or leave it out to take a free one.")) from None
+    return port

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from monitor import __version__
-from monitor.cli.common import ConfigOption, JsonOption, Status, console, plain, print_json
+from monitor.cli.common import ConfigOption, JsonOption, Status, console, plain, print_json, warn
 from monitor.problems import InputError, Problem, nearest
 from monitor.units import format_duration
 
@@ -37,6 +37,7 @@ def doctor(
     from contextlib import closing
 
     from monitor.config.load import load_settings
+    from monitor.doubts import doubts
     from monitor.rules.loading import load_rules
     from monitor.servicenow.client import Client
     from monitor.servicenow.doctor import examine
@@ -44,6 +45,7 @@ def doctor(
 
     settings = load_settings(config)
     rules = load_rules(settings)
+    warn(doubts(settings, rules))
     reports: list[dict[str, Any]] = []
     for name in _chosen(list(settings.instances), instance):
         target = settings.instances[name]

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.common import ConfigOption, Status, console, plain
+from monitor.cli.common import STANDARD_OUTPUT, ConfigOption, Status, console, plain
 from monitor.problems import InputError, Problem, choose
 from monitor.units import plural
 
@@ -30,6 +30,7 @@ def import_rules(
     Example: sysevent-monitor rules import --instance prod --output rules.d/native.yaml
     """
     from monitor.config.load import load_settings
+    from monitor.files import kind_of
     from monitor.rules.importing import Import
     from monitor.servicenow.client import Client, ReadError
     from monitor.servicenow.memory import Forgetful
@@ -38,7 +39,8 @@ def import_rules(
     settings = load_settings(config)
     if instance is not None and instance not in settings.instances:
         raise InputError(Problem(f"There is no instance `{instance}`.", choose(instance, settings.instances)))
-    if output and output.exists():
+    output = None if output == STANDARD_OUTPUT else output
+    if output and kind_of(output):
         raise _taken(output)
 
     messages = console(stderr=True)

@@ -1,5 +1,6 @@
 """`rules list`, `rules lint` and `rules test`. None of them needs an instance."""
 
+import os
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import cache
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from monitor.cli.common import ConfigOption, JsonOption, Status, console, plain, print_json, table
+from monitor.cli.common import ConfigOption, JsonOption, Status, console, plain, print_json, table, warn
 from monitor.problems import InputError, Problem
 from monitor.units import format_duration, plural
 
@@ -61,7 +62,8 @@ def lint(
 
     Example: sysevent-monitor rules lint rules.d/mail.yaml
     """
-    from monitor.config.load import DEFAULT_FILES
+    from monitor.doubts import doubts
+    from monitor.files import kind_of
     from monitor.notify.templates import load_templates
     from monitor.replay.unit_tests import load_tests
     from monitor.rules.entries import files_in, is_test
@@ -76,24 +78,26 @@ def lint(
             problems.extend(error.problems)
             return None
 
-    config = config or next((path for path in files or () if path.name in DEFAULT_FILES), None)
-    named = [path for path in files or () if path != config]
+    config, named, whole = _sort_out(config, files or [])
     settings = attempt(lambda: _settings(config))
     if settings:
         rule_set = attempt(lambda: load_rules(settings, named))
     else:  # a broken configuration names no rules, so look where they usually are
         usual = (config or Path()).parent / "rules.d"
-        rule_set = attempt(lambda: load_files(named or ([usual] if usual.is_dir() else [])))
+        rule_set = attempt(lambda: load_files(named or ([usual] if kind_of(usual) == "folder" else [])))
     if settings and rule_set:
-        attempt(lambda: load_tests(filter(is_test, files_in(named or settings.rules)), lambda: rule_set))
-    if settings and not named:
+        attempt(
+            lambda: load_tests(
+                filter(is_test, files_in([*(settings.rules if whole else ()), *named])), lambda: rule_set
+            )
+        )
+    if settings and whole:
         attempt(lambda: load_templates(settings))
     if problems or settings is None or rule_set is None:
         raise InputError(*dict.fromkeys(problems))
-    doubts = [*settings.warnings, *rule_set.cautions]
-    for doubt in doubts:
-        console(stderr=True).print(plain(f"Warning: {doubt}", "yellow"))
-    warnings = f", {plural(len(doubts), 'warning')}" if doubts else ""
+    found = doubts(settings, rule_set)
+    warn(found)
+    warnings = f", {plural(len(found), 'warning')}" if found else ""
     console().print(f"{plural(len(rule_set.rules), 'rule')}, no errors{warnings}.")
 
 
@@ -129,6 +133,28 @@ def run_tests(
     out.print(f"{len(tests) - failed} passed, {failed} failed.")
     if failed:
         raise typer.Exit(Status.MATCH)
+
+
+def _sort_out(config: Path | None, paths: list[Path]) -> tuple[Path | None, list[Path], bool]:
+    """The configuration; the rule files and folders; and whether the whole configuration is to be checked."""
+    from monitor.config.load import DEFAULT_FILES
+    from monitor.rules.entries import files_in, holds_rules
+
+    at_hand = (file for file in files_in(paths) if file in paths or file.parent in paths)
+    config = config or next(
+        (file for file in at_hand if file.name in DEFAULT_FILES and not holds_rules(file)), None
+    )
+    if config is None:
+        return None, paths, not paths
+    real = os.path.realpath(config)
+    named, whole = [], not paths
+    for path in paths:
+        files = files_in([path])
+        others = [file for file in files if os.path.realpath(file) != real]
+        whole = whole or others != files
+        # The configuration's own folder holds much that is no rule file, and is not worth a warning.
+        named += [path] if others == files else others
+    return config, named, whole
 
 
 def _settings(config: Path | None) -> "Settings":

@@ -1,8 +1,8 @@
 """`silences`: quiet for a time."""
 
-import re
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -18,18 +18,16 @@ from monitor.cli.common import (
     print_json,
     short_time,
     table,
+    warn,
 )
 from monitor.cli.stored import database_of, has_database
 from monitor.clock import rfc3339
-from monitor.problems import InputError, Problem, nearest
+from monitor.problems import InputError, Problem
 
 if TYPE_CHECKING:
     from monitor.alerts.silences import Silence
 
 app = typer.Typer(help="Hold back notices for a time. Alerts are still recorded.", no_args_is_help=True)
-
-_ALIASES = {"rule": "alertname", "instance": "sn_instance"}
-_USUAL_LABELS = ("alertname", "sn_instance", "severity", "queue", "event", *_ALIASES)
 
 
 @app.command()
@@ -38,7 +36,8 @@ def add(
         list[str],
         typer.Argument(
             metavar="LABEL=GLOB...",
-            help="All must match. Labels: rule, instance, severity, queue, event and a rule's own.",
+            help="All must match; a,b means either. "
+            "Labels: rule, instance, severity, queue, event and a rule's own.",
             show_default=False,
         ),
     ],
@@ -58,8 +57,10 @@ def add(
 
     Example: sysevent-monitor silences add instance=prod queue=text_index --for 6h --comment "Re-index"
     """
-    from monitor.alerts.silences import Silence, covers
+    from monitor.alerts.silences import Silence, covers, mismatches
     from monitor.config.load import load_settings
+    from monitor.config.matchers import split_matchers, typed_matchers
+    from monitor.rules.loading import load_rules
     from monitor.store import alerts, silences
 
     if length and until:
@@ -75,10 +76,15 @@ def add(
         raise InputError(
             Problem("The silence would be over before it began.", "Times are UTC unless they name an offset.")
         )
-    silence = Silence(matchers=_parse(matchers), starts_at=starts_at, ends_at=ends_at, comment=comment)
+    globs = typed_matchers(pair for text in matchers for pair in split_matchers(text))
+    silence = Silence(matchers=globs, starts_at=starts_at, ends_at=ends_at, comment=comment)
     settings = load_settings(config, need_instances=False)
     if not settings.instances and not has_database(settings):  # no daemon would ever see the silence
         raise typer.Exit(Status.BAD_INPUT)
+    rules = None
+    with suppress(InputError):  # a broken rule file must not keep anyone from silencing an alert
+        rules = load_rules(settings)
+    warn(mismatches(globs, settings.instances, rules))
     with database_of(settings) as database, database.writing() as connection:
         silence = silences.add(connection, silence)
         covered = sum(covers(silence.matchers, alert) for alert in alerts.open_alerts(connection))
@@ -136,23 +142,6 @@ def remove(
             Problem(f"There is no silence {silence_id} to end.", "`silences list` shows those in force.")
         )
     console().print(f"Silence {silence_id} has ended.")
-
-
-def _parse(matchers: Iterable[str]) -> dict[str, list[str]]:
-    parsed: dict[str, list[str]] = {}
-    for matcher in matchers:
-        match = re.fullmatch(r"\s*(\w+)\s*=(?![=~])\s*([\"']?)(.+?)\2\s*", matcher)
-        if match is None or not matcher.isprintable():
-            raise InputError(
-                Problem(f"{matcher!r} is not a matcher.", "Write LABEL=GLOB, such as queue=flow_*.")
-            )
-        label = match[1].lower() if match[1].lower() in _USUAL_LABELS else match[1]
-        if label not in _USUAL_LABELS and (meant := nearest(label, _USUAL_LABELS)):
-            console(stderr=True).print(
-                f"Only a rule of yours can have the label {label}. Did you mean {meant}?"
-            )
-        parsed.setdefault(_ALIASES.get(label, label), []).append(match[3])
-    return parsed
 
 
 def _show(found: Iterable["Silence"]) -> None:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from monitor import times
-from monitor.cli.common import ConfigOption, JsonOption, Status, console, plain, table
+from monitor.cli.common import STANDARD_OUTPUT, ConfigOption, JsonOption, Status, console, plain, table
 from monitor.cli.stored import database_of
 from monitor.clock import Timestamp, rfc3339
 from monitor.problems import InputError, Problem, choose
@@ -32,7 +32,9 @@ def timeline(
     since: Annotated[str, typer.Option(metavar="TIME", help="A time, or a duration before now.")] = "1h",
     until: Annotated[str, typer.Option(metavar="TIME", help="A time, or a duration before now.")] = "now",
     instance: Annotated[str | None, typer.Option(metavar="NAME", help="Needed if there are several.")] = None,
-    event: Annotated[str | None, typer.Option(metavar="NAME", help="Only the events of this name.")] = None,
+    event: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only the events of this whole name.")
+    ] = None,
     limit: Annotated[
         int | None,
         typer.Option(
@@ -44,7 +46,10 @@ def timeline(
     output: Annotated[
         Path | None,
         typer.Option(
-            "--output", "-o", metavar="FILE", help="Ends in .html, .csv or .json. Default: a new HTML file."
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Ends in .html, .csv or .json; - prints. Default: a new HTML file.",
         ),
     ] = None,
     config: ConfigOption = None,
@@ -82,7 +87,8 @@ def timeline(
     if output is None and kind == "html":
         stem = f"timeline-{name}-{asked.queue[:60]}-{rfc3339(now).replace(':', '')}"
         output = Path(re.sub(r"[^\w.-]", "_", stem) + ".html")
-    if output and (output.is_dir() or not os.access(output if output.exists() else output.parent, os.W_OK)):
+    output = None if output == STANDARD_OUTPUT else output
+    if output and not _can_write(output):
         raise InputError(Problem(f"Cannot write {output}.", "Name a file in a folder that you can write to."))
 
     report = _read(settings, asked, period_at, limit or settings.timeline_limit)
@@ -100,10 +106,19 @@ def _format(as_json: bool, as_csv: bool, output: Path | None) -> str:
         raise InputError(Problem("Give --json or --csv, not both."))
     if as_json or as_csv:
         return "json" if as_json else "csv"
-    if output and output.suffix.lower() not in _FORMATS:
+    if output is None or output == STANDARD_OUTPUT:
+        return "html"
+    if output.suffix.lower() not in _FORMATS:
         mend = "End it in .html, .csv or .json, or add --csv or --json."
         raise InputError(Problem(f"The name {output} does not say which format to write.", mend))
-    return _FORMATS[output.suffix.lower()] if output else "html"
+    return _FORMATS[output.suffix.lower()]
+
+
+def _can_write(path: Path) -> bool:
+    from monitor.files import kind_of
+
+    kind = kind_of(path)
+    return kind != "folder" and os.access(path if kind else path.parent, os.W_OK)
 
 
 def _instance(settings: "Settings", written: str | None) -> str:
@@ -158,9 +173,9 @@ def _kept(settings: "Settings", asked: "Report", limit: int) -> "Report":
     from monitor.store.errors import StoreError
     from monitor.store.opening import missing_file
 
-    if missing_file(settings.database.get_secret_value()):
-        return asked
     try:
+        if missing_file(settings.database.get_secret_value()):
+            return asked
         with database_of(settings) as database, database.reading() as connection:
             where = (asked.instance, asked.queue, asked.period.since, asked.period.until)
             return asked.or_kept(history.kept_events(connection, *where, limit))
@@ -177,6 +192,11 @@ def _say_what_is_missing(report: "Report") -> None:
         text = f"{total:,} events ran. These {shown:,} include the longest-running; --limit takes more."
     elif shown < total:
         text = f"The instance counts {total:,} events but shows the account only {shown:,}."
+    elif not shown and report.event:
+        text = (
+            f"No event named {report.event} ran in queue {report.queue} in that period. "
+            "--event takes a whole name, not a pattern. The instance keeps about six days."
+        )
     elif not shown:
         text = f"No event ran in queue {report.queue} in that period. The instance keeps about six days."
     else:

@@ -15,6 +15,7 @@ from monitor import __version__
 from monitor.clock import Clock, Seconds
 from monitor.daemon import systemd
 from monitor.daemon.loop import Loop
+from monitor.doubts import doubts
 from monitor.runtime import Runtime, Setup
 from monitor.store.database import Database
 from monitor.store.errors import StoreError
@@ -80,7 +81,7 @@ def run_once(load: Callable[[], Setup], clock: Clock) -> Runtime:
 
 def _open(setup: Setup, clock: Clock, patience: Seconds = 0) -> Runtime:
     settings = setup.settings
-    for warning in settings.warnings:
+    for warning in doubts(settings, setup.rules):
         log.warning("%s", warning)
     if not settings.channels:
         log.warning("No channel is configured, so alerts are recorded but nobody is told")

@@ -7,7 +7,7 @@ from pathlib import Path
 from monitor.alerts.alert import Alert
 from monitor.alerts.lifecycle import advance, to_judge
 from monitor.clock import Timestamp
-from monitor.files import Document, read_yaml, validate
+from monitor.files import Document, kind_of, read_yaml, validate
 from monitor.files.document import KeyPath
 from monitor.problems import FieldError, InputError, Place, Problem, choose
 from monitor.replay.unit_schema import Case, Check, Expected, UnitTestFile
@@ -81,11 +81,11 @@ def find_tests(paths: Iterable[Path]) -> list[Path]:
     """The test files in these folders. A rule file stands for the test beside it, if it has one."""
     found: list[Path] = []
     for path in paths:
-        if path.is_dir():
+        if kind_of(path) == "folder":
             found += filter(is_test, files_in([path]))
         else:
             beside = path.parent / f"{path.stem}_test{path.suffix}"
-            found.append(beside if beside.exists() else path)
+            found.append(beside if kind_of(beside) else path)
     return files_in(found)
 
 

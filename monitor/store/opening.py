@@ -8,6 +8,7 @@ from pathlib import Path
 from sqlalchemy import URL, Connection, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError
 
+from monitor.files import kind_of
 from monitor.problems import InputError, Problem
 from monitor.store import migrations
 from monitor.store.database import Database
@@ -43,7 +44,18 @@ def missing_file(address: str) -> Path | None:
     """The SQLite file, if it does not exist yet."""
     url = _parse(address)
     path = Path(url.database or "")
-    return path if url.get_backend_name() == "sqlite" and not path.exists() else None
+    return path if url.get_backend_name() == "sqlite" and not _exists(path) else None
+
+
+def _exists(path: Path) -> bool:
+    try:
+        kind = kind_of(path)
+    except InputError as error:
+        raise StoreError(str(error)) from None
+    if kind == "folder":
+        mend = f"Set `database` to a file, such as {path / 'monitor.db'}."
+        raise InputError(Problem(f"The database {path} is a folder.", mend))
+    return kind == "file"
 
 
 def _parse(address: str) -> URL:
@@ -58,9 +70,9 @@ def _parse(address: str) -> URL:
 
 def _vet_file(path: Path, verify: bool) -> None:
     """Looks through a read-only connection, since an ordinary one changes the file even as it opens."""
-    if not path.parent.is_dir():
-        raise InputError(Problem(f"The database's folder {path.parent} does not exist.", "Create it."))
-    if not path.exists():
+    if not _exists(path):
+        if not path.parent.is_dir():
+            raise InputError(Problem(f"The database's folder {path.parent} does not exist.", "Create it."))
         return
     try:
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as connection:

@@ -102,6 +102,44 @@ def test_a_silence_is_added_listed_and_removed():
     assert cli("silences", "list", "--json").json == []
 
 
+@pytest.mark.parametrize(
+    "matchers",
+    [
+        ["queue=default,flow_engine", "instance=prod"],
+        ["queue=default, flow_engine instance=prod"],
+        ["queue=[default, flow_engine],instance='prod'"],
+        ["queue='default','flow_engine'", "sn_instance=prod"],
+        ["ｑｕｅｕｅ＝ｄｅｆａｕｌｔ、flow_engine\u3000instance=ｐｒｏｄ"],
+    ],
+)
+def test_matchers_are_read_as_they_are_listed(matchers):
+    assert cli("silences", "add", *matchers).err == ""
+    [silence] = cli("silences", "list", "--json").json
+    assert silence["matchers"] == {"queue": ["default", "flow_engine"], "sn_instance": ["prod"]}
+
+
+@pytest.mark.parametrize(
+    ("matcher", "words"),
+    [
+        ("instance=prd", "Did you mean `prod`?"),
+        ("rule=queue_dealyed", "Did you mean `queue_delayed`?"),
+        ("severity=warn", "Did you mean `warning`?"),
+        ("instnce=prod", "Did you mean `instance`?"),
+        ("event=.*", "only a dot"),
+    ],
+)
+def test_a_silence_that_can_match_nothing_is_added_with_a_warning(matcher, words):
+    result = cli("silences", "add", matcher)
+    assert (result.status, words in result.err) == (0, True)
+
+
+def test_a_broken_rule_file_does_not_stop_a_silence(tmp_path):
+    (tmp_path / "rules.d").mkdir()
+    (tmp_path / "rules.d/mine.yaml").write_text("rules: {name: mine}")
+    result = cli("silences", "add", "rule=mine", "team=db")
+    assert (result.status, result.err) == (0, "")
+
+
 def test_a_silence_can_be_planned_in_any_zone():
     year = time.gmtime().tm_year + 1
     cli("silences", "add", "instance=prod", "--start", f"{year}-03-02T22:00+01:00", "--for", "4h")
@@ -118,6 +156,12 @@ def test_a_silence_can_be_planned_in_any_zone():
         (["default"], "not a matcher"),
         (["queue!=default"], "not a matcher"),
         (["queue=~def.*"], "not a matcher"),
+        (["queue=a instance!=b"], "not a matcher"),
+        (["queue=text_%"], "LIKE pattern"),
+        (["queue=a|b"], "regular expression"),
+        (["queue=“a”"], "curly quote"),
+        (["queue=,"], "not a matcher"),
+        (["queue=a", "--for", "1M"], "months or minutes"),
         (["queue=a", "--for", "2"], "not a duration"),
         (["queue=a", "--for", "9999w"], "ten years"),
         (["queue=a", "--until", "tomorrow"], "not a time"),

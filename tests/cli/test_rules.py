@@ -118,3 +118,8 @@ def test_finding_no_tests_is_not_a_pass():
     assert "has no tests" in refusal("test", "rules.d/mine.yaml")
     Path("empty_test.yaml").touch()
     assert "no tests" in refusal("test", "empty_test.yaml")
+
+
+def test_lint_says_where_a_key_that_is_not_indented_belongs():
+    Path("new.yaml").write_text("rules:\n- name: new\n  when: late > 1\n  match:\n  queue: a\n")
+    assert "It belongs under `match` or `exclude`" in refusal("lint", "new.yaml")

@@ -160,3 +160,14 @@ def test_a_terminal_gets_a_progress_bar(watched):
         assert json.loads(process.communicate()[0])["total"] == 31
     finally:
         os.close(screen)
+
+
+def test_a_dash_is_standard_output(watched, tmp_path):
+    assert json.loads(timeline("--json", "-o", "-").stdout)["events"]
+    assert not (tmp_path / "-").exists()
+
+
+def test_an_event_filter_that_leaves_nothing_is_named(watched):
+    said = timeline("--json", "--event", "vendor.*").stderr
+    assert "No event named vendor.* ran" in said
+    assert "whole name" in said
