@@ -43,6 +43,14 @@ class InstanceStanding:
         level = _worst(map(_level_of, counts))
         return "unknown" if self.doubt and level not in ("critical", "warning") else level
 
+    @property
+    def has_data(self) -> bool:
+        """Whether a check has measured anything of it."""
+        if self.check is None:
+            return False
+        latest = (value for values in self.check.queues.values() for value in values.values())
+        return self.check.succeeded_at is not None or any(value is not None for value in latest)
+
     def recent_alerts(self, queue: str) -> int:
         return sum(each.alerts for each in self.counts if each.queue == queue)
 
@@ -81,7 +89,10 @@ class Standing:
 
     @property
     def worst_instance(self) -> str:
-        return min(self.instances, key=lambda name: LEVELS.index(self.instances[name].level()))
+        """Of those that have something to show, if any has."""
+        return min(
+            self.instances.values(), key=lambda each: (not each.has_data, LEVELS.index(each.level()))
+        ).name
 
     def count(self, state: str) -> int:
         return sum(each.alerts for each in self.counts if each.state == state)

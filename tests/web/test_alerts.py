@@ -108,6 +108,14 @@ def test_silences_and_maintenance_windows_are_listed(held_up):
     assert "In force patching" in text
 
 
+def test_the_form_reads_globs_as_the_command_does_and_warns(watched):
+    watched.http.post("/silences", data={"instance": "prd", "queue": "ａ, b"})
+    assert in_force(watched)[0].matchers == {"sn_instance": ["prd"], "queue": ["a", "b"]}
+    assert "prd matches no instance. Did you mean prod ?" in watched.text("/silences")
+    for queue in ("text_%", "text_index instance=prod"):
+        assert watched.http.post("/silences", data={"queue": queue}).status_code == 400
+
+
 @pytest.mark.parametrize(
     ("form", "status"),
     [({}, 400), ({"rule": "*", "duration": "ever"}, 400), ({"rule": "*", "comment": "x" * 20_000}, 413)],

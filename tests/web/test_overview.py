@@ -59,11 +59,11 @@ def test_a_broken_rule_is_not_green(watched):
     assert "Broken prod" in watched.text("/rules")
 
 
-def test_one_unread_instance_spoils_the_verdict_and_is_the_one_charted(watched):
+def test_one_unread_instance_spoils_the_verdict(watched):
     watched.check()
     watched.reload(instances=dict.fromkeys(["prod", "test"], instance_at(watched.instance_url)))
     assert verdict(watched) == "unknown"
-    assert "Trends test" in watched.text("/")
+    assert "Trends test" in watched.text("/?instance=test")
     assert "Trends prod" in watched.text("/?instance=PROD")
 
 
@@ -162,3 +162,23 @@ def test_a_bad_filter_is_explained(watched, query, why):
     for path in ("/", "/timeline", "/totals"):
         assert why in watched.text(f"{path}?{query}", 400)
     assert watched.instance.request_count == 0
+
+
+def test_an_instance_that_was_never_read_is_not_the_one_charted(held_up):
+    held_up.reload(instances={name: instance_at(held_up.instance_url) for name in ("new", "prod")})
+    assert "Trends prod" in held_up.text("/")
+    held_up.instance.faults.inject("bad_gateway", times=None)
+    held_up.check(instance="new")
+    assert "new cannot be read" in held_up.text("/")
+    assert "Trends prod" in held_up.text("/")
+    assert "Trends prod" in held_up.text("/?queue=default")
+
+
+def test_an_offset_survives_in_an_address(held_up):
+    assert charts(held_up, "/?since=2026-11-01T20:00+09:00") == charts(held_up, "/?since=2026-11-01T11:00")
+
+
+def test_a_pattern_for_an_event_is_explained(held_up):
+    for path in ("/?event=vendor.*", "/timeline?queue=default&event=vendor.*"):
+        assert "takes a whole name" in held_up.text(path)
+    assert "takes a whole name" not in held_up.text(f"/?event={SLOW}")

@@ -42,10 +42,10 @@ class Watched:
         )
         self._checker = Checker(self.runtime, Leases(self.runtime.database, self.clock, "test"))
 
-    def check(self, after=0):
+    def check(self, after=0, instance="prod"):
         self.clock.advance(after)
         self.runtime.vitals.note_progress()
-        self._checker.check("prod")
+        self._checker.check(instance)
 
     def reload(self, *rules, **settings):
         """Each rule is the inside of a flow mapping."""

@@ -27,7 +27,7 @@ def show(visit: Visit) -> Response:
     shown = [each for each in standing.instances.values() if instance in ("", each.name)]
     queues = sorted({queue for each in shown if each.check for queue in each.check.queues})
     queue, event = spelt_as(choices.text("queue"), queues), choices.text("event")
-    homes = [each.name for each in shown if each.check and queue in each.check.queues]
+    homes = [each.name for each in shown if each.check and each.has_data and queue in each.check.queues]
     charted = instance or (homes[0] if len(homes) == 1 else standing.worst_instance)
     period = choices.period(visit.now, 86400)
     ended = AlertFilter(

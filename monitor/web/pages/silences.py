@@ -2,15 +2,19 @@
 
 from starlette.responses import Response
 
-from monitor.alerts.silences import Silence, covers, is_open
+from monitor.alerts.silences import Matchers, Silence, covers, is_open, mismatches
+from monitor.config.matchers import typed_matchers
 from monitor.problems import InputError, Problem
 from monitor.store import alerts, silences
 from monitor.web.site import Visit
 
-_LABELS = {"rule": "alertname", "instance": "sn_instance", "queue": "queue", "event": "event"}
+_FIELDS = ("rule", "instance", "queue", "event")
 
 
 def show(visit: Visit) -> Response:
+    def doubts(matchers: Matchers) -> list[str]:
+        return list(mismatches(matchers, visit.settings.instances, visit.setup.rules))
+
     with visit.database.reading() as connection:
         in_force = silences.ending_after(connection, visit.now)
         open_alerts = alerts.open_alerts(connection) if in_force else []
@@ -19,12 +23,13 @@ def show(visit: Visit) -> Response:
         silences=[(each, sum(covers(each.matchers, alert) for alert in open_alerts)) for each in in_force],
         windows=[(window, is_open(window, visit.now)) for window in visit.settings.maintenance],
         rules=[rule.name for rule in visit.setup.rules.rules],
+        doubts=doubts,
     )
 
 
 def add(visit: Visit) -> Response:
     choices, now = visit.choices, visit.now
-    matchers = {label: [glob] for field, label in _LABELS.items() if (glob := choices.text(field))}
+    matchers = typed_matchers((field, text) for field in _FIELDS if (text := choices.text(field)))
     if not matchers:
         mend = "Give a rule, an instance, a queue or an event. To silence everything, give the rule *."
         raise InputError(Problem("The silence names nothing to match.", mend))
