@@ -53,7 +53,6 @@ class Alert:
     runbook_url: str = ""
 
     told: tuple[Destination, ...] = ()  # who was sent the firing, and so is owed the end
-    told_targets: Mapping[str, str] = field(default_factory=dict)  # where each of those channels then led
     told_causes: tuple[str, ...] = ()
     notified_at: Timestamp | None = None
     held: str = ""  # why notices are being held back

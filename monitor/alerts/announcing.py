@@ -4,9 +4,10 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from types import MappingProxyType
 
 from monitor.alerts.alert import Alert, Destination
-from monitor.alerts.notice import Notice, Reason
+from monitor.alerts.notice import Notice, Offer, Reason
 from monitor.alerts.routing import route
 from monitor.clock import Timestamp
 from monitor.config.channels import ChannelSettings
@@ -32,11 +33,11 @@ def announce(
     slot: Timestamp,
     why_quiet: Callable[[Alert], str],
     undelivered: Container[tuple[Destination, int]] = (),
-    unheard: Container[tuple[Destination, int]] = (),
+    offers: Mapping[int, Sequence[Offer]] = MappingProxyType({}),
 ) -> list[Announcement]:
-    """By alert id, `undelivered` names who has a notice still waiting, and `unheard` who refused them all."""
+    """`undelivered` names, by alert id, who has a notice still waiting and so needs no reminder behind it."""
     targets = {name: channel.target for name, channel in channels.items()}
-    alerts = [_follow_renames(alert, targets, undelivered, unheard) for alert in alerts]
+    alerts = [_follow_renames(alert, targets, offers.get(alert.id, ())) for alert in alerts]
     routes = {
         alert.fingerprint: route(alert, rules[alert.rule], channels)
         for alert in alerts
@@ -62,37 +63,24 @@ def announce(
             audience = [each for each in routes[alert.fingerprint] if each not in covered]
             held = f"{holder} is firing for this queue" if audience != routes[alert.fingerprint] else ""
             leading_to = {each: targets[each.channel] for each in audience}
+            offered = offers.get(alert.id, ())
             announcements.append(
-                _tell(replace(alert, held=held), rules[alert.rule], leading_to, slot, undelivered, unheard)
+                _tell(replace(alert, held=held), rules[alert.rule], leading_to, slot, undelivered, offered)
             )
     return announcements
 
 
-def _follow_renames(
-    alert: Alert, targets: Mapping[str, str], *still_owed: Container[tuple[Destination, int]]
-) -> Alert:
+def _follow_renames(alert: Alert, targets: Mapping[str, str], offers: Sequence[Offer]) -> Alert:
     """What a receiver was told goes with it to its channel's new name."""
     moved = {
-        name: other
-        for name, target in alert.told_targets.items()
-        if targets.get(name) != target
-        for other in targets
-        if targets[other] == target
+        offer.destination: offer.destination._replace(channel=name)
+        for offer in offers
+        if offer.taken and offer.destination.channel not in targets
+        for name, target in targets.items()
+        if target == offer.target
     }
-    if not moved:
-        return alert
-    told = (
-        each
-        if any((each, alert.id) in owed for owed in still_owed)
-        else each._replace(channel=moved.get(each.channel, each.channel))
-        for each in alert.told
-    )
-    kept = {name: target for name, target in alert.told_targets.items() if name not in moved}
-    return replace(
-        alert,
-        told=tuple(dict.fromkeys(told)),
-        told_targets=kept | {name: targets[name] for name in moved.values()},
-    )
+    told = tuple(dict.fromkeys(moved.get(each, each) for each in alert.told))
+    return replace(alert, told=told) if moved else alert
 
 
 def _tell(
@@ -101,7 +89,7 @@ def _tell(
     audience: Mapping[Destination, str],  # each with its channel's target
     slot: Timestamp,
     undelivered: Container[tuple[Destination, int]],
-    unheard: Container[tuple[Destination, int]],
+    offers: Sequence[Offer],
 ) -> Announcement:
     cause = alert.diagnosis.cause
     culprit = f"{cause.kind} {cause.event or ''}".strip() if cause else None
@@ -112,24 +100,27 @@ def _tell(
 
     owed: dict[Destination, Reason] = {}
     for destination, target in audience.items():
-        if destination not in alert.told or alert.told_targets.get(destination.channel, target) != target:
+        waiting = (destination, alert.id) in undelivered
+        here = [
+            each.taken
+            for each in offers
+            if (each.target, each.destination.recipient) == (target, destination.recipient)
+        ]
+        leads_elsewhere = not here and any(each.destination == destination for each in offers)
+        if destination not in alert.told or (leads_elsewhere and not waiting):
             owed[destination] = "firing"
+        elif here and not any(here) and not waiting and (new_causes or reminder_due):
+            owed[destination] = "firing"  # it refused the last, and a pager acts on nothing else
         elif new_causes:
             owed[destination] = "new_cause"
-        elif reminder_due and (destination, alert.id) not in undelivered:
+        elif reminder_due and not waiting:
             owed[destination] = "reminder"
-        if destination in owed and (destination, alert.id) in unheard:
-            owed[destination] = "firing"  # a pager or a ticket system acts on nothing else
     if not audience or not (owed or reminder_due):
         return Announcement(alert)
-    told = replace(
-        alert,
-        told=tuple(dict.fromkeys([*alert.told, *owed])),
-        told_targets={**alert.told_targets, **{each.channel: audience[each] for each in owed}},
-        told_causes=alert.told_causes + new_causes,
-        notified_at=slot,
+    told = tuple(dict.fromkeys([*alert.told, *owed]))
+    return Announcement(
+        replace(alert, told=told, told_causes=alert.told_causes + new_causes, notified_at=slot), owed
     )
-    return Announcement(told, owed)
 
 
 def compose(

@@ -1,9 +1,9 @@
 """One message that the monitor owes a channel."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
-from monitor.alerts.alert import Alert
+from monitor.alerts.alert import Alert, Destination
 from monitor.clock import Timestamp
 
 Reason: TypeAlias = Literal[
@@ -27,3 +27,11 @@ class Notice:
     created_at: Timestamp
     alerts: tuple[Alert, ...]  # all firing or all resolved; the most severe first
     recipients: tuple[str, ...] = ("",)  # only email has real ones
+
+
+class Offer(NamedTuple):
+    """An alert's firing, as one receiver took it or was given up on."""
+
+    destination: Destination
+    target: str  # where the channel then led
+    taken: bool

@@ -163,7 +163,7 @@ def _save_alerts(
         slot=slot,
         why_quiet=lambda alert: why_quiet(alert, in_force, settings.maintenance, now),
         undelivered=outbox.undelivered(connection),
-        unheard=outbox.unheard(connection, after[0].instance),
+        offers=outbox.offers(connection, after[0].instance),
     ):
         old = stored.get(each.alert.id)
         alert = each.alert if each.alert == old else alerts.save(connection, each.alert)

@@ -181,12 +181,15 @@ class Courier:
         """Insists, since a notice that went unrecorded would go again and again."""
         now = self.clock()
         retry_at = now + max(asked_wait, backoff(min(delivery.tries for delivery in deliveries)))
+        target = self.channels[self.name].target if self.name in self.channels else ""
         while True:
             try:
                 with self.database.writing() as connection:
                     self.leases.verify(connection, self._key)
                     for delivery in deliveries:
-                        outbox.record(connection, delivery, *results[delivery.recipient], now, retry_at)
+                        outbox.record(
+                            connection, delivery, *results[delivery.recipient], now, retry_at, target
+                        )
                     if asked_wait:
                         self._pace.pause(connection, now + asked_wait)
                 return

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
-from sqlalchemy import Connection, case, func, insert, select, update
+from sqlalchemy import Connection, func, insert, select, update
 
 from monitor.alerts.alert import Destination
-from monitor.alerts.notice import Notice
+from monitor.alerts.notice import Notice, Offer
 from monitor.clock import Timestamp
 from monitor.severity import Severity
 from monitor.store.codec import Codec
@@ -108,14 +108,17 @@ def undelivered(connection: Connection) -> set[tuple[Destination, int]]:
     return {(Destination(channel, recipient), alert_id) for channel, recipient, alert_id in rows}
 
 
-def unheard(connection: Connection, instance: str) -> set[tuple[Destination, int]]:
-    """For whom every notice of an open alert was given up."""
-    columns = (notices.c.channel, deliveries.c.recipient, notice_alerts.c.alert_id)
+def offers(connection: Connection, instance: str) -> dict[int, list[Offer]]:
+    """By the id of each open alert."""
     still_open = select(alerts.c.id).where(alerts.c.instance == instance, alerts.c.resolved_at.is_(None))
-    chosen = select(*columns).select_from(_OF_ALERTS).where(notice_alerts.c.alert_id.in_(still_open))
-    others = func.sum(case((deliveries.c.state.in_(("unreported", "lost")), 0), else_=1))
-    rows = connection.execute(chosen.group_by(*columns).having(others == 0))
-    return {(Destination(channel, recipient), alert_id) for channel, recipient, alert_id in rows}
+    chosen = select(notice_alerts.c.alert_id, notices.c.channel, deliveries).select_from(_OF_ALERTS)
+    found = defaultdict(list)
+    for row in connection.execute(
+        chosen.where(notice_alerts.c.alert_id.in_(still_open), notices.c.reason == "firing", ~_WAITING)
+    ):
+        destination = Destination(row.channel, row.recipient)
+        found[row.alert_id].append(Offer(destination, row.target, taken=row.state == "sent"))
+    return dict(found)
 
 
 def count_attempts(connection: Connection, channel: str, since: Timestamp, until: Timestamp) -> int:
@@ -137,6 +140,7 @@ def record(
     detail: str,
     now: Timestamp,
     retry_at: Timestamp | None = None,
+    target: str = "",
 ) -> None:
     key = {"notice": delivery.notice, "recipient": delivery.recipient}
     connection.execute(insert(attempts), {**key, "at": now, "outcome": outcome, "detail": detail})
@@ -144,6 +148,7 @@ def record(
         "state": _STATE_AFTER.get(outcome, outcome),
         "tries": delivery.tries + 1,
         "due_at": retry_at or now,
+        "target": target,
     }
     connection.execute(update(deliveries).filter_by(**key).values(changes))
 

@@ -159,6 +159,7 @@ deliveries = Table(
     Column("state", Text, nullable=False, index=True),
     Column("tries", Integer, nullable=False),
     Column("due_at", Double, nullable=False),
+    Column("target", Text),  # where the channel led at the last attempt
 )
 
 attempts = Table(

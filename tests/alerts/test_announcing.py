@@ -5,6 +5,7 @@ import pytest
 from monitor.alerts.alert import Destination
 from monitor.alerts.announcing import announce, compose
 from monitor.alerts.diagnosis import Cause, Diagnosis
+from monitor.alerts.notice import Offer
 from monitor.alerts.routing import route
 from monitor.config.channels import EmailSettings, WebhookSettings
 from monitor.rules.rule import Rule
@@ -154,33 +155,12 @@ def test_what_fires_goes_before_what_resolved(told):
     assert [each.reason for each in notices] == ["firing", "resolved"]
 
 
-def test_a_renamed_channel_hears_no_second_firing_and_gets_the_end(told):
-    renamed = {"new": HOOK}
-    (same,) = tell(told, after=900, channels=renamed)
-    assert same.owed == {}
-    for before in (told, same.alert):
-        assert tell(ended(before), channels=renamed)[0].owed == {Destination("new"): "resolved"}
-
-
-def test_a_renamed_channel_is_told_anew_if_the_firing_never_reached_it(told):
-    (anew,) = tell(told, after=900, channels={"new": HOOK}, undelivered={(TO_HOOK, told.id)})
-    assert anew.owed == {Destination("new"): "firing"}
-
-
-@pytest.mark.parametrize(
-    ("url", "owed"), [("http://127.0.0.1/other", {TO_HOOK: "firing"}), ("http://me:new@127.0.0.1/hook", {})]
-)
-def test_a_channel_that_leads_to_a_new_receiver_is_told_once_more(told, url, owed):
-    changed = {"hook": WebhookSettings(url=url)}
-    (anew,) = tell(told, after=900, channels=changed)
-    assert anew.owed == owed
-    assert tell(anew.alert, after=1800, channels=changed)[0].owed == {}
-
-
 def test_whoever_refused_the_firing_is_offered_it_again_in_place_of_a_reminder(told):
-    unheard = {(TO_HOOK, told.id)}
-    assert tell(told, after=900, unheard=unheard)[0].owed == {}
-    assert tell(told, after=3600, unheard=unheard)[0].owed == {TO_HOOK: "firing"}
+    refused = [Offer(TO_HOOK, HOOK.target, taken=False)]
+    assert tell(told, after=900, offers={told.id: refused})[0].owed == {}
+    assert tell(told, after=3600, offers={told.id: refused})[0].owed == {TO_HOOK: "firing"}
+    taken_later = [*refused, Offer(TO_HOOK, HOOK.target, taken=True)]
+    assert tell(told, after=3600, offers={told.id: taken_later})[0].owed == {TO_HOOK: "reminder"}
 
 
 @pytest.mark.parametrize(("heard", "owed"), [((), {TO_HOOK: "firing"}), ((TO_HOOK,), {})])

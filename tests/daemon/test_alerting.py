@@ -9,6 +9,7 @@ from monitor.servicenow.reader import MOST_REQUESTS
 from monitor.store import alerts, evidence, outbox, silences
 from monitor.store.errors import StoreError
 from tests.support.daemon import instance_at
+from tests.support.receivers import Answer
 from tests.support.simulator import NOW, event
 from tests.support.watch import PILED_UP, SLOT
 
@@ -230,3 +231,46 @@ def test_writes_do_not_take_turns_with_the_checks(watch):
     watch.pile_up()
     requests = watch.turn()
     assert (watch.instance.count("incident"), watch.runtime.client("prod").requests) == (1, requests - 2)
+
+
+def send_to(watch, url, name="hook"):
+    """With a rule on the whole instance, which has no cause to announce later."""
+    watch.configure([PILED_UP | {"by": []}], channels={name: {"type": "webhook", "url": url}})
+
+
+@pytest.mark.parametrize("checks_between", [0, 2])
+def test_a_renamed_channel_hears_no_second_firing_and_gets_the_end(watch, checks_between):
+    send_to(watch, watch.hook.url)
+    watch.pile_up()
+    watch.turn()
+    send_to(watch, watch.hook.url, "renamed")
+    for _ in range(checks_between):
+        watch.turn(SLOT)
+    watch.drain()
+    watch.turn(SLOT)
+    watch.turn()
+    assert watch.heard() == [FIRING, RESOLVED]
+
+
+@pytest.mark.parametrize("first_answer", [200, 404, 503])
+@pytest.mark.parametrize("name", ["hook", "renamed"])
+def test_a_new_receiver_hears_the_firing_once_whatever_the_old_one_answered(watch, first_answer, name):
+    watch.hook.usual = Answer(first_answer)
+    send_to(watch, watch.hook.url)
+    watch.pile_up()
+    watch.turn()
+    watch.hook.usual = Answer()
+    watch.hook.posts.clear()
+    send_to(watch, f"{watch.hook.url}/new", name)
+    for wait in (5, SLOT, SLOT):
+        watch.turn(wait)
+    assert watch.heard().count(FIRING) == 1
+
+
+def test_a_new_password_is_no_new_receiver(watch):
+    send_to(watch, watch.hook.url)
+    watch.pile_up()
+    watch.turn()
+    send_to(watch, watch.hook.url.replace("//", "//me:new@"))
+    watch.turn(SLOT)
+    assert watch.heard() == [FIRING]

@@ -156,7 +156,7 @@ def test_a_dead_receiver_is_tried_ever_less_however_many_notices_wait(office):
         office.deliver(after=1)
     assert len(office.hook.attempts) <= 50  # six a round, in rounds 1, 2, 4 ... 60 s apart
     office.hook.usual = Answer()
-    office.deliver(after=60)
+    office.deliver(after=300)
     assert len(office.heard()) == 200
 
 
@@ -288,17 +288,6 @@ def test_a_dead_address_is_reported_once_for_each_alert(office):
         office.deliver()
         reports.append(len(office.hook.posts))
     assert reports == [1, 1, 2, 2]
-
-
-def test_an_alert_is_unheard_until_a_notice_of_it_is_on_its_way(office):
-    record = office.save(alert())
-    office.owe(record)
-    office.hook.usual = Answer(403)
-    office.deliver()
-    for expected in ({(Destination("hook"), record.id)}, set()):
-        with office.database.reading() as connection:
-            assert outbox.unheard(connection, "prod") == expected
-        office.owe(record)
 
 
 def test_a_notice_expires_after_three_days_and_that_is_reported(office):

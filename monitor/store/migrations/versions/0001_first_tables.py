@@ -130,6 +130,7 @@ def _outbox() -> None:
         sa.Column("state", sa.Text, nullable=False, index=True),
         sa.Column("tries", sa.Integer, nullable=False),
         sa.Column("due_at", sa.Double, nullable=False),
+        sa.Column("target", sa.Text),
     )
     op.create_table(
         "attempts",
