@@ -8,7 +8,6 @@ from typing import Annotated, Any, Self, TypeAlias
 
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
     Field,
     PrivateAttr,
     SecretStr,
@@ -49,18 +48,8 @@ def _a_second_or_more(seconds: float) -> float:
     return seconds
 
 
-def _not_months(written: Any) -> Any:
-    """Read as minutes, 6M or 6m would erase the history."""
-    if isinstance(written, str) and may_be_months(written.upper()):
-        raise FieldError(
-            "may mean months or minutes", "Write days, such as 180d, or spell minutes out: 30min."
-        )
-    return written
-
-
 Name: TypeAlias = Annotated[str, AfterValidator(_name)]
 Period: TypeAlias = Annotated[Duration, AfterValidator(_a_second_or_more)]
-LongPeriod: TypeAlias = Annotated[Period, BeforeValidator(_not_months)]
 
 
 @dataclass(frozen=True)
@@ -76,8 +65,8 @@ class Origin:
 class Retention(Section):
     """How long the history is kept."""
 
-    snapshots: LongPeriod = Field(default=30 * 86400, description="What each check measured.")
-    alerts: LongPeriod = Field(default=400 * 86400, description="Resolved alerts.")
+    snapshots: Period = Field(default=30 * 86400, description="What each check measured.")
+    alerts: Period = Field(default=400 * 86400, description="Resolved alerts.")
 
 
 class Settings(Section):
@@ -149,6 +138,17 @@ class Settings(Section):
             cause = f"is shorter than `{other}`, so some events would go unseen"
             raise FieldError(cause, f"Make it at least {format_duration(info.data[other])}, or remove it.")
         return seconds
+
+    @field_validator("retention", mode="before")
+    @classmethod
+    def _not_months(cls, retention: Any, info: ValidationInfo) -> Any:
+        """Read as minutes, 6m would erase the history. With checks seconds apart, minutes are meant."""
+        in_seconds = info.data.get("interval", 60) < 60
+        for key, written in retention.items() if isinstance(retention, dict) else ():
+            if isinstance(written, str) and may_be_months(written if in_seconds else written.upper()):
+                mend = "Write days, such as 180d, or spell minutes out: 30min."
+                raise FieldError("may mean months or minutes", mend, at=(key,))
+        return retention
 
     @field_validator("rules", mode="before")
     @classmethod

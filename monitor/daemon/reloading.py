@@ -6,6 +6,7 @@ from pathlib import Path
 
 from monitor.clock import Timestamp
 from monitor.config.settings import Settings
+from monitor.doubts import doubts
 from monitor.problems import InputError
 from monitor.runtime import Runtime, Setup
 
@@ -33,7 +34,8 @@ class Reloader:
         return self._seen == before and (self._seen != self._loaded or retry)
 
     def reload(self) -> bool:
-        vitals, old = self._runtime.vitals, self._runtime.setup.settings
+        vitals, before = self._runtime.vitals, self._runtime.setup
+        old = before.settings
         self._loaded, self._polls = _stamps(old), 0  # before reading, so that a later write is seen
         try:
             setup = self._load()
@@ -54,8 +56,10 @@ class Reloader:
         for key in ("database", "listen"):
             if getattr(new, key) != getattr(old, key):
                 log.warning("The change to `%s` takes effect at the next start", key)
-        for warning in set(new.warnings) - set(old.warnings):
-            log.warning("%s", warning)
+        known = doubts(old, before.rules)
+        for doubt in doubts(new, setup.rules):
+            if doubt not in known:
+                log.warning("%s", doubt)
         return True
 
 

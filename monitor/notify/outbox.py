@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 EXPIRY = 3 * 86400
 _FAILURES_PER_ROUND = 3  # after these the receiver is probably down, and the rest can wait a moment
 _LONGEST_ROUND = 10  # then the list is read again, since it may have gained something more urgent
+_STORM = 20  # fewer go as written, where what fires comes before the end of what it takes over from
 _ENDS_RESENT_FOR = 900
 
 
@@ -110,7 +111,7 @@ class Courier:
         with self.database.reading() as connection:
             waiting = outbox.waiting(connection, self.name)
         # A fingerprint has one severity, so with an alert in each notice this keeps every alert's order.
-        if all(len(each.fingerprints) == 1 for each in waiting):
+        if len(waiting) > _STORM and all(len(each.fingerprints) == 1 for each in waiting):
             waiting.sort(key=lambda each: -RANK[each.severity or "critical"])
         blocked: dict[str, set[str]] = defaultdict(set)  # by recipient, the alerts with earlier news waiting
         for _, group in itertools.groupby(waiting, key=lambda delivery: delivery.notice):

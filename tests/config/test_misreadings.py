@@ -50,6 +50,10 @@ def test_a_short_retention_can_be_meant(load, written):
     assert load(SOUND + f"retention: {{alerts: {written}}}").retention.alerts == 5400
 
 
+def test_minutes_are_meant_when_checks_are_seconds_apart(load):
+    assert load(SOUND + "interval: 2s\nretention: {snapshots: 3m}").retention.snapshots == 180
+
+
 def test_the_default_folders_are_optional_even_when_named(load, refusal):
     settings = load(SOUND + "rules: [./rules.d/]\ntemplates: templates.d")
     assert (settings.rules, settings.templates, len(settings.warnings)) == ((), None, 2)

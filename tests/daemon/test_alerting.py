@@ -5,6 +5,8 @@ from dataclasses import replace
 import pytest
 
 from monitor.alerts.silences import Silence
+from monitor.daemon.reloading import Reloader
+from monitor.runtime import load_setup
 from monitor.servicenow.reader import MOST_REQUESTS
 from monitor.store import alerts, evidence, outbox, silences
 from monitor.store.errors import StoreError
@@ -123,7 +125,7 @@ def test_a_long_outage_of_the_receiver_piles_up_no_reminders(watch):
 
 
 def test_what_is_past_retention_is_forgotten_but_an_open_alert_is_not(watch):
-    watch.configure([PILED_UP | {"repeat": "30d"}], retention={"snapshots": "30m", "alerts": "1h"})
+    watch.configure([PILED_UP | {"repeat": "30d"}], retention={"snapshots": "30min", "alerts": "1h"})
     watch.pile_up("short")
     watch.pile_up("long")
     watch.turn()
@@ -274,3 +276,10 @@ def test_a_new_password_is_no_new_receiver(watch):
     send_to(watch, watch.hook.url.replace("//", "//me:new@"))
     watch.turn(SLOT)
     assert watch.heard() == [FIRING]
+
+
+def test_a_reload_warns_once_of_a_rule_that_can_never_fire(watch, caplog):
+    for _ in range(2):
+        watch.write([PILED_UP | {"match": {"queue": "a"}, "exclude": {"queue": "a"}}])
+        assert Reloader(watch.runtime, lambda: load_setup(watch.config), 0).reload()
+    assert caplog.text.count("can never fire") == 1

@@ -160,17 +160,17 @@ def test_a_dead_receiver_is_tried_ever_less_however_many_notices_wait(office):
     assert len(office.heard()) == 200
 
 
-def test_a_critical_alert_does_not_wait_behind_a_storm_of_warnings(office):
-    warning = office.save(alert("warning"))
+@pytest.mark.parametrize(("warnings", "place"), [(1, 1), (30, 0)])
+def test_a_critical_alert_overtakes_warnings_only_in_a_storm(office, warnings, place):
     critical = office.save(alert("critical", severity="critical"))
-    for record in (warning, critical, ended(warning), ended(critical)):
+    for record in (*(office.save(alert(f"queue{n}")) for n in range(warnings)), critical, ended(critical)):
         office.owe(record)
     office.deliver()
-    assert office.heard() == [(q, state) for q in ("critical", "warning") for state in ("firing", "resolved")]
+    assert office.heard()[place : place + 2] == [("critical", "firing"), ("critical", "resolved")]
 
 
 def test_a_long_round_makes_way_for_what_was_written_since(office):
-    for number in range(5):
+    for number in range(30):
         office.owe(office.save(alert(f"queue{number}")))
     slow = replace(office.courier(), clock=lambda: office.clock() + 6 * len(office.hook.posts))
     slow.deliver()
