@@ -15,6 +15,10 @@ _LARGEST_ID = 2**31 - 1
 
 IS_OPEN = alerts.c.resolved_at.is_(None)
 
+# Built once, since every scrape runs it.
+_KIND = (alerts.c.instance, alerts.c.rule, alerts.c.severity)
+_FIRING = select(*_KIND, func.count()).where(IS_OPEN, alerts.c.state == "firing").group_by(*_KIND)
+
 
 def find(
     connection: Connection, *conditions: ColumnElement[bool], limit: int | None = None, offset: int = 0
@@ -45,10 +49,7 @@ def instances_with_open_alerts(connection: Connection) -> set[str]:
 
 def count_firing(connection: Connection) -> dict[tuple[str, str, str], int]:
     """By instance, rule and severity."""
-    key = (alerts.c.instance, alerts.c.rule, alerts.c.severity)
-    rows = connection.execute(
-        select(*key, func.count()).where(IS_OPEN, alerts.c.state == "firing").group_by(*key)
-    )
+    rows = connection.execute(_FIRING).all()
     return {(instance, rule, severity): count for instance, rule, severity, count in rows}
 
 

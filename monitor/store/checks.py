@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, bindparam, delete, insert, select
 
 from monitor.clock import Seconds, Timestamp
 from monitor.measures import Values
@@ -60,6 +60,7 @@ class RuleState:
 _CHECK = Codec(Check)
 _RULES = Codec(dict[str, RuleState])
 SNAPSHOT = Codec(Snapshot)
+_LATEST = select(checks.c.record).where(checks.c.instance.in_(bindparam("instances", expanding=True)))
 
 
 def save(connection: Connection, check: Check, rules: dict[str, RuleState], snapshot: Snapshot) -> None:
@@ -79,10 +80,20 @@ def progress(connection: Connection) -> dict[str, Progress]:
 
 
 def latest(connection: Connection, instances: Collection[str]) -> dict[str, Check]:
-    rows = connection.execute(
-        select(checks.c.instance, checks.c.record).where(checks.c.instance.in_(instances))
-    )
-    return {row.instance: _CHECK.unpack(row.record) for row in rows}
+    return Latest().read(connection, instances)
+
+
+class Latest:
+    """The latest checks, for a caller that asks often: it unpacks only those that have changed."""
+
+    def __init__(self) -> None:
+        self._unpacked: dict[bytes, Check] = {}
+
+    def read(self, connection: Connection, instances: Collection[str]) -> dict[str, Check]:
+        known = self._unpacked
+        records = connection.scalars(_LATEST, {"instances": list(instances)}).all()
+        self._unpacked = found = {record: known.get(record) or _CHECK.unpack(record) for record in records}
+        return {check.instance: check for check in found.values()}
 
 
 def rule_states(connection: Connection, instance: str) -> dict[str, RuleState]:

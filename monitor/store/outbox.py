@@ -24,6 +24,14 @@ _UNREPORTED = deliveries.c.state == "unreported"  # given up, and the other chan
 _OF_ALERTS = deliveries.join(notices).join(notice_alerts)
 _STATE_AFTER = {"sent": "sent", "failed": "waiting", "refused": "unreported", "expired": "unreported"}
 
+# Built once, since every scrape runs it.
+_BACKLOGS = (
+    select(notices.c.channel, func.count(notices.c.number.distinct()), func.min(notices.c.created_at))
+    .join(deliveries)
+    .where(_WAITING)
+    .group_by(notices.c.channel)
+)
+
 
 @dataclass(frozen=True)
 class Delivery:
@@ -183,11 +191,7 @@ def take_losses(connection: Connection, channel: str) -> list[Loss]:
 
 def backlogs(connection: Connection) -> dict[str, Backlog]:
     """By channel."""
-    chosen = select(
-        notices.c.channel, func.count(notices.c.number.distinct()), func.min(notices.c.created_at)
-    )
-    rows = connection.execute(chosen.join(deliveries).where(_WAITING).group_by(notices.c.channel))
-    return {channel: Backlog(count, oldest) for channel, count, oldest in rows}
+    return {channel: Backlog(count, oldest) for channel, count, oldest in connection.execute(_BACKLOGS)}
 
 
 def attempts_of(connection: Connection, alert_id: int) -> list[Attempt]:

@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TypeAlias
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -16,6 +17,8 @@ from monitor.store.checks import Check
 from monitor.store.errors import StoreError
 from monitor.store.outbox import Backlog
 from monitor.vitals import Count
+
+_Firing: TypeAlias = Mapping[tuple[str, str, str], int]  # by instance, rule and severity
 
 _BY_INSTANCE: Mapping[Count, str] = {
     "checks": "Checks that this process has made.",
@@ -36,20 +39,22 @@ class Exporter:
         self._headings = [_text([family]) for family in _measures({})]
         # Most lines are measures, and formatting them is most of a scrape. They change only with a check.
         self._lines: dict[str, tuple[Mapping[str, Values], list[bytes]]] = {}
+        self._firing: tuple[Setup, _Firing, bytes] | None = None  # and these only with an alert
+        self._latest = checks.Latest()
 
     def scrape(self) -> bytes:
         setup, now = self._runtime.setup, self._runtime.clock()
         settings = setup.settings
         try:
             with self._runtime.database.reading() as connection:
-                latest = checks.latest(connection, settings.instances.keys())
+                latest = self._latest.read(connection, settings.instances.keys())
                 firing = alerts.count_firing(connection)
                 backlogs = outbox.backlogs(connection)
         except StoreError:
-            latest, store_answers, families = {}, False, []
+            latest, store_answers, families, firing_text = {}, False, [], b""
         else:
-            store_answers = True
-            families = [_firing(setup, firing), *_outbox(settings.channels, backlogs)]
+            store_answers, firing_text = True, self._firing_text(setup, firing)
+            families = list(_outbox(settings.channels, backlogs))
 
         fresh = {name: check for name, check in latest.items() if check.is_fresh(now, settings.interval)}
         up = _gauge(
@@ -59,7 +64,13 @@ class Exporter:
             (([name], name in fresh and fresh[name].complete) for name in settings.instances),
         )
         families += [up, *_checks(latest), *self._process(setup, store_answers)]
-        return self._measure_text(fresh) + _text(families)
+        return self._measure_text(fresh) + firing_text + _text(families)
+
+    def _firing_text(self, setup: Setup, firing: _Firing) -> bytes:
+        known = self._firing
+        if known is None or known[0] is not setup or known[1] != firing:
+            known = self._firing = setup, firing, _text([_firing(setup, firing)])
+        return known[2]
 
     def _measure_text(self, fresh: Mapping[str, Check]) -> bytes:
         known, current = self._lines, {}
@@ -168,7 +179,7 @@ def _checks(latest: Mapping[str, Check]) -> Iterator[Metric]:
         )
 
 
-def _firing(setup: Setup, firing: Mapping[tuple[str, str, str], int]) -> Metric:
+def _firing(setup: Setup, firing: _Firing) -> Metric:
     quiet: dict[tuple[str, str, str], int] = {
         (instance, rule.name, rule.severity): 0
         for instance in setup.settings.instances
