@@ -69,7 +69,7 @@ def _read(visit: Visit, asked: Report) -> Report:
     limit = visit.settings.timeline_limit
 
     def ask(client: Client) -> Report:
-        now = proven_time(client, lambda: visit.now)
+        now = proven_time(client, visit.runtime.clock)
         period = visit.choices.period(now, _USUAL)
         found = read_timeline(
             client, asked.queue, period.since, period.until, limit, _deadline(), asked.event or None
