@@ -52,7 +52,9 @@ def test_alertmanager_is_kept_firing_between_checks_and_across_its_restart_and_t
     watch.configure(channels={"am": {"type": "alertmanager", "url": f"http://127.0.0.1:{port}"}})
     watch.pile_up()
     with Receiver() as paged, watch.running():
+        eventually(lambda: vitals.total("notices_failed", "am"))  # it is not up yet
         with alertmanager(watch.folder, port, paged) as firing:
+            watch.clock.advance(1)
             [first] = eventually(firing)
             paged.wait_for(1)
             eventually(lambda: watch.clock.advance(1) and firing()[0]["endsAt"] > first["endsAt"])
