@@ -110,20 +110,16 @@ class _Check:
     def _carry_waits(
         self, since: dict[Key, Timestamp], backlog: list[EventGroup]
     ) -> dict[Key, Timestamp] | None:
-        originals: list[EventGroup] | None = []
+        def transferred_since(time: Timestamp) -> list[EventGroup] | None:
+            return self._required(partial(questions.transferred, self._client, self._now, time))
 
-        def transferred_since(time: Timestamp) -> list[EventGroup]:
-            nonlocal originals
-            originals = self._required(partial(questions.transferred, self._client, self._now, time))
-            return originals or []
-
-        carried, to_remember = rotation.carry_waits(
+        carried = rotation.carry_waits(
             since, backlog, self._answers.ended, self._now, self._memory.recall("waits"), transferred_since
         )
-        if originals is None:
+        if carried is None:
             return None
-        self._learned["waits"] = to_remember
-        return carried
+        since, self._learned["waits"] = carried
+        return since
 
     def _read_backlog(self) -> list[EventGroup]:
         if self._pace.by_day(self._now):
@@ -246,11 +242,11 @@ class _Check:
     def _read_upgrading(self) -> bool:
         """It only names a cause, so it is never the one request too many: the last answer then stands."""
         if self._requests == self._budget:
-            last = self._memory.recall("upgrade")
-            return bool(last.get("running")) and self._now - last["at"] < _UPGRADE_BELIEVED
+            seen_at = self._memory.recall("upgrade").get("at")
+            return seen_at is not None and self._now - seen_at < _UPGRADE_BELIEVED
         running = self._optional(optional.UPGRADES, partial(optional.is_upgrading, self._client, self._now))
         if running is not None:
-            self._learned["upgrade"] = {"running": True, "at": self._now} if running else {}
+            self._learned["upgrade"] = {"at": self._now} if running else {}
         return bool(running)
 
     def _optional(self, table: str, read: Callable[[], T], *measures: str) -> T | None:

@@ -19,11 +19,12 @@ def carry_waits(
     ended: list[EventGroup] | None,
     now: Timestamp,
     last: dict[str, Any],
-    transferred_since: Callable[[Timestamp], list[EventGroup]],
-) -> tuple[dict[Key, Timestamp], dict[str, Any]]:
+    transferred_since: Callable[[Timestamp], list[EventGroup] | None],
+) -> tuple[dict[Key, Timestamp], dict[str, Any]] | None:
     """Lets a wait that the last check saw go on counting. Also gives what the next check needs as `last`.
 
-    `transferred_since` costs a request, so it is called only if a real wait is left in doubt.
+    `transferred_since` costs a request, so it is called only if a real wait is left in doubt. If it has no
+    answer, neither has this.
     """
     seen = {(queue, name): due for queue, name, due in last.get("waits", [])}
     ended_by_key = by_key(ended or [])
@@ -49,7 +50,10 @@ def carry_waits(
             doubted[key] = due, process_on
     if doubted:
         # A row that waits is copied daily, so none was created over a day before it came due.
-        for group in transferred_since(min(due for due, _ in doubted.values()) - DAY):
+        originals = transferred_since(min(due for due, _ in doubted.values()) - DAY)
+        if originals is None:
+            return None
+        for group in originals:
             if group.key in doubted and _holds_original(group, doubted[group.key][1]):
                 origin = max(*doubted[group.key], group.least[CREATED])
                 carried[group.key] = min(carried[group.key], origin)

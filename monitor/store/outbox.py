@@ -11,6 +11,7 @@ from monitor.alerts.alert import Destination
 from monitor.alerts.notice import Notice, Offer
 from monitor.clock import Timestamp
 from monitor.severity import Severity
+from monitor.store.alerts import IS_OPEN
 from monitor.store.codec import Codec
 from monitor.store.tables import alerts, attempts, deliveries, notice_alerts, notices
 
@@ -118,7 +119,7 @@ def undelivered(connection: Connection) -> set[tuple[Destination, int]]:
 
 def offers(connection: Connection, instance: str) -> dict[int, list[Offer]]:
     """By the id of each open alert."""
-    still_open = select(alerts.c.id).where(alerts.c.instance == instance, alerts.c.resolved_at.is_(None))
+    still_open = select(alerts.c.id).where(alerts.c.instance == instance, IS_OPEN)
     chosen = select(notice_alerts.c.alert_id, notices.c.channel, deliveries).select_from(_OF_ALERTS)
     found = defaultdict(list)
     for row in connection.execute(
@@ -137,7 +138,7 @@ def count_attempts(connection: Connection, channel: str, since: Timestamp, until
 def is_outdated(connection: Connection, number: int) -> bool:
     """Whether every alert of the notice has resolved since."""
     of_notice = notice_alerts.join(alerts, alerts.c.id == notice_alerts.c.alert_id)
-    still_open = select(alerts.c.id).select_from(of_notice).where(alerts.c.resolved_at.is_(None))
+    still_open = select(alerts.c.id).select_from(of_notice).where(IS_OPEN)
     return connection.scalar(still_open.where(notice_alerts.c.notice == number).limit(1)) is None
 
 
