@@ -74,13 +74,14 @@ class ChannelSettings(Section):
     needs_resending: ClassVar[bool] = False
     notices_a_minute: ClassVar[int | None] = None
 
+    type: str
     instances: Listed[str] = Field(default=(), description="Only these instances. Default: all.")
     min_severity: SeverityName = Field(default="info", description="Only alerts of this severity or above.")
 
     @property
     def target(self) -> str:
-        """Where it leads, as a digest. It outlasts a new name, and changes with the receiver."""
-        return hashlib.sha256(repr((type(self).__name__, self._receiver())).encode()).hexdigest()[:12]
+        """Where it leads, as a digest to store. It outlasts a new name, and changes with the receiver."""
+        return hashlib.sha256(repr((self.type, self._receiver())).encode()).hexdigest()[:12]
 
     @property
     def resends_ends(self) -> bool:

@@ -1,8 +1,9 @@
 from datetime import time
 
 import pytest
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
+from monitor.config.channels import AnyChannel
 from monitor.config.instance import Instance
 from monitor.config.maintenance import MaintenanceWindow
 from monitor.config.settings import Settings
@@ -10,6 +11,7 @@ from monitor.config.urls import database_url, instance_url, listen_address
 from monitor.problems import FieldError
 
 ACME = "https://acme.service-now.com"
+HOOK = "https://hooks.example/a"
 WINDOW = {"start": "22:00", "end": "24:00", "timezone": "asia/tokyo"}
 
 
@@ -106,3 +108,20 @@ def test_settings_made_in_code_ignore_the_environment(monkeypatch):
     monkeypatch.setenv("SYSEVENT_LISTEN", ":1")
     settings = Settings(interval=1800.0)
     assert (settings.window, settings.address) == (1800, ("127.0.0.1", 9863))
+
+
+@pytest.mark.parametrize(
+    ("keys", "stored"),
+    [
+        ({"type": "email", "host": "smtp.example", "from": "m@example.com"}, "f314774428f8"),
+        ({"type": "webhook", "url": HOOK}, "c44dfb76f908"),
+        ({"type": "slack", "url": HOOK}, "d74c4317918b"),
+        ({"type": "teams", "url": HOOK}, "bc0866a02075"),
+        ({"type": "pagerduty", "url": HOOK, "routing_key": "k"}, "ed3d603672ee"),
+        ({"type": "alertmanager", "url": HOOK}, "128964539cfe"),
+        ({"type": "servicenow"}, "cacf2485357a"),
+    ],
+)
+def test_a_channel_keeps_the_target_that_databases_hold(keys, stored):
+    """With another digest, an upgrade would announce every open alert again."""
+    assert TypeAdapter(AnyChannel).validate_python(keys).target == stored
