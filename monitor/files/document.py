@@ -50,7 +50,18 @@ class Spot:
     keys: dict[str, int] = field(default_factory=dict)
     children: dict[str | int, "Spot"] = field(default_factory=dict)
 
-    def step(self, wanted: str | int) -> str | int | None:
+    def follow(self, path: KeyPath) -> tuple["Spot", int | None, bool]:
+        """The spot as far along `path` as the file goes, where its key starts, and whether that is all."""
+        spot, key = self, None
+        for wanted in path:
+            step = spot._step(wanted)
+            if step is not None:
+                spot, key = spot.children[step], spot.keys.get(str(step))
+            elif isinstance(wanted, str):  # a number may be missing since one value stands for a list
+                return spot, key, False
+        return spot, key, True
+
+    def _step(self, wanted: str | int) -> str | int | None:
         if wanted in self.children:
             return wanted
         return next((key for key in self.keys if fold(key) == fold(str(wanted))), None)
@@ -68,27 +79,16 @@ class Document:
         """A problem at `path`, or as near as the file goes. `offset` counts into a value's text."""
         if self.root is None:
             return self.source.problem(None, cause, mend)
-        spot, key = self.root, None
-        for wanted in path:
-            step = spot.step(wanted)
-            if step is not None:
-                spot, key = spot.children[step], spot.keys.get(str(step))
-            elif isinstance(wanted, str):  # a number may be missing since one value stands for a list
-                on_key = True
-                break
-        if key is not None and (on_key or spot.text is None):
+        spot, key, found = self.root.follow(path)
+        if key is not None and (on_key or not found or spot.text is None):
             return self.source.problem(key, cause, mend)
         return self.source.problem(self._index(spot, offset), cause, mend)
 
     def spot(self, path: KeyPath) -> Spot | None:
-        spot = self.root
-        for wanted in path:
-            step = spot.step(wanted) if spot else None
-            if spot and step is not None:
-                spot = spot.children[step]
-            elif isinstance(wanted, str):  # as above, one value may stand for a list
-                return None
-        return spot
+        if self.root is None:
+            return None
+        spot, _, found = self.root.follow(path)
+        return spot if found else None
 
     def _index(self, spot: Spot, offset: int) -> int:
         """Follows the value through its quotes, escapes and folded lines."""
