@@ -6,11 +6,22 @@ from dataclasses import replace
 from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
 
 from monitor.alerts.alert import Alert
+from monitor.alerts.diagnosis import Cause, Diagnosis, TopEvent
 from monitor.clock import Timestamp
 from monitor.store.codec import Codec
 from monitor.store.tables import alerts, suppressions
 
-_ALERT = Codec(Alert)
+ALERT = Codec(
+    Alert,
+    {
+        Alert: "id instance rule labels severity state active_at fired_at clearing_since resolved_at "
+        "reset_at resolution summary condition watches grounds values at_firing at_peak diagnosis last_cause "
+        "link runbook_url told told_causes notified_at held",
+        Diagnosis: "cause top_events outlook",
+        Cause: "kind event text mend",
+        TopEvent: "name backlog created busy_time",
+    },
+)
 _LARGEST_ID = 2**31 - 1
 
 IS_OPEN = alerts.c.resolved_at.is_(None)
@@ -26,7 +37,7 @@ def find(
     """The newest first."""
     chosen = select(alerts.c.id, alerts.c.reset_at, alerts.c.record).where(*conditions)
     rows = connection.execute(chosen.order_by(alerts.c.id.desc()).limit(limit).offset(offset))
-    return [replace(_ALERT.unpack(row.record), id=row.id, reset_at=row.reset_at) for row in rows]
+    return [replace(ALERT.unpack(row.record), id=row.id, reset_at=row.reset_at) for row in rows]
 
 
 def open_alerts(connection: Connection, instance: str | None = None) -> list[Alert]:
@@ -66,7 +77,7 @@ def save(connection: Connection, alert: Alert) -> Alert:
         "active_at": alert.active_at,
         "fired_at": alert.fired_at,
         "resolved_at": alert.resolved_at,
-        "record": _ALERT.pack(alert),
+        "record": ALERT.pack(alert),
     }
     if alert.id:
         connection.execute(update(alerts).where(alerts.c.id == alert.id), columns)

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, bindparam, delete, insert, select
 from monitor.clock import Seconds, Timestamp
 from monitor.measures import Values
 from monitor.rules.findings import Health
-from monitor.snapshot import Failure, Snapshot
+from monitor.snapshot import Failure, QueueFacts, Snapshot, TableAnswer, TableGroup, TableQuestion, Tally
 from monitor.store.codec import Codec
 from monitor.store.database import upsert
 from monitor.store.tables import checks, queue_samples, snapshots
@@ -57,16 +57,34 @@ class RuleState:
     worst: Values | None = None
 
 
-_CHECK = Codec(Check)
-_RULES = Codec(dict[str, RuleState])
-SNAPSHOT = Codec(Snapshot)
+CHECK = Codec(
+    Check,
+    {
+        Check: "instance slot checked_at duration requests complete succeeded_at failure problems tries "
+        "retry_at queues last_seen broken_rules",
+    },
+)
+RULE_STATES = Codec(dict[str, RuleState], {RuleState: "health error matches worst"})
+SNAPSHOT = Codec(
+    Snapshot,
+    {
+        Snapshot: "time window events facts nodes upgrading tables unknown absent failure problems requests",
+        Tally: "backlog claimed oldest_wait oldest_claim created finished errors timed busy_time "
+        "max_duration late idle_for",
+        QueueFacts: "max_delay jobs jobs_failing jobs_missing",
+        TableAnswer: "question groups failure table_empty",
+        TableQuestion: "table query within time_field by figures",
+        TableGroup: "by figures",
+        Failure: "kind text mend",
+    },
+)
 _LATEST = select(checks.c.record).where(checks.c.instance.in_(bindparam("instances", expanding=True)))
 
 
 def save(connection: Connection, check: Check, rules: dict[str, RuleState], snapshot: Snapshot) -> None:
     """A retry replaces what its slot held."""
     key = {"instance": check.instance, "slot": check.slot}
-    latest = {"retry_at": check.retry_at, "record": _CHECK.pack(check), "rules": _RULES.pack(rules)}
+    latest = {"retry_at": check.retry_at, "record": CHECK.pack(check), "rules": RULE_STATES.pack(rules)}
     upsert(connection, checks, {**key, **latest})
     upsert(connection, snapshots, {**key, "record": SNAPSHOT.pack(snapshot)})
     connection.execute(delete(queue_samples).filter_by(**key))
@@ -92,13 +110,13 @@ class Latest:
     def read(self, connection: Connection, instances: Collection[str]) -> dict[str, Check]:
         known = self._unpacked
         records = connection.scalars(_LATEST, {"instances": list(instances)}).all()
-        self._unpacked = found = {record: known.get(record) or _CHECK.unpack(record) for record in records}
+        self._unpacked = found = {record: known.get(record) or CHECK.unpack(record) for record in records}
         return {check.instance: check for check in found.values()}
 
 
 def rule_states(connection: Connection, instance: str) -> dict[str, RuleState]:
     stored = connection.scalar(select(checks.c.rules).where(checks.c.instance == instance))
-    return _RULES.unpack(stored) if stored else {}
+    return RULE_STATES.unpack(stored) if stored else {}
 
 
 def snapshot_before(connection: Connection, instance: str, slot: Timestamp) -> Snapshot | None:

@@ -1,6 +1,8 @@
 """Records as they are stored: a version byte, then compressed JSON."""
 
 import zlib
+from collections.abc import Mapping
+from dataclasses import fields
 from typing import Generic, TypeVar
 
 from pydantic import TypeAdapter
@@ -13,9 +15,17 @@ _VERSION = 1
 
 
 class Codec(Generic[T]):
-    """A field that has a default can be added to a record freely; any other change needs a new version."""
+    """Packs and unpacks one kind of record.
 
-    def __init__(self, kind: type[T]) -> None:
+    A field's name is its stored key, and unpacking ignores unknown keys, so a renamed field would lose data
+    in silence. `keys` therefore lists the stored keys of each class in the record, and a codec cannot be made
+    if one of them is no longer a field. A new field needs a default; any other change needs a new version.
+    """
+
+    def __init__(self, kind: type[T], keys: Mapping[type, str]) -> None:
+        for part, names in keys.items():
+            if lost := set(names.split()) - {field.name for field in fields(part)}:
+                raise TypeError(f"{part.__name__} has no field for the stored keys {sorted(lost)}")
         self._adapter = TypeAdapter(kind)
 
     def pack(self, record: T) -> bytes:

@@ -9,16 +9,19 @@ from monitor.store.database import upsert
 from monitor.store.tables import evidence
 from monitor.timeline import EventRow
 
-_EVENTS = Codec(list[EventRow])
+EVENTS = Codec(
+    list[EventRow],
+    {EventRow: "sys_id name state queue claimed_by process_on created processed duration updated"},
+)
 
 
 def keep(connection: Connection, alert_id: int, events: Sequence[EventRow]) -> None:
-    upsert(connection, evidence, {"alert_id": alert_id, "record": _EVENTS.pack(list(events))})
+    upsert(connection, evidence, {"alert_id": alert_id, "record": EVENTS.pack(list(events))})
 
 
 def kept_for(connection: Connection, alert_id: int) -> list[EventRow] | None:
     stored = connection.scalar(select(evidence.c.record).filter_by(alert_id=alert_id))
-    return _EVENTS.unpack(stored) if stored else None
+    return EVENTS.unpack(stored) if stored else None
 
 
 def having(connection: Connection, alert_ids: Collection[int]) -> set[int]:

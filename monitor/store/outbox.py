@@ -19,7 +19,7 @@ Outcome: TypeAlias = Literal[
     "sent", "failed", "refused", "expired", "dropped"
 ]  # after "failed" it is retried
 
-_NOTICE = Codec(Notice)
+NOTICE = Codec(Notice, {Notice: "id channel instance reason created_at alerts recipients"})
 _WAITING = deliveries.c.state == "waiting"
 _UNREPORTED = deliveries.c.state == "unreported"  # given up, and the other channels have yet to hear of it
 _OF_ALERTS = deliveries.join(notices).join(notice_alerts)
@@ -75,7 +75,7 @@ def enqueue(connection: Connection, owed: Iterable[Notice]) -> None:
             "channel": notice.channel,
             "reason": notice.reason,
             "created_at": notice.created_at,
-            "record": _NOTICE.pack(notice),
+            "record": NOTICE.pack(notice),
         }
         number = connection.execute(insert(notices).returning(notices.c.number), columns).scalar_one()
         connection.execute(
@@ -89,7 +89,7 @@ def enqueue(connection: Connection, owed: Iterable[Notice]) -> None:
 
 
 def load(connection: Connection, number: int) -> Notice:
-    return _NOTICE.unpack(connection.execute(select(notices.c.record).filter_by(number=number)).scalar_one())
+    return NOTICE.unpack(connection.execute(select(notices.c.record).filter_by(number=number)).scalar_one())
 
 
 def channels_with_work(connection: Connection) -> set[str]:

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import zlib
 from contextlib import closing
 from pathlib import Path
 
@@ -10,8 +11,8 @@ from pydantic_core import to_jsonable_python
 from sqlalchemy import select
 
 from monitor import __version__
-from monitor.store import checks, evidence, silences
-from monitor.store.tables import notices
+from monitor.store import alerts, checks, evidence, outbox, silences, tables
+from monitor.store.codec import Codec
 from tests.support.cli import cli
 from tests.support.watch import PILED_UP, SLOT, watching
 
@@ -34,13 +35,17 @@ def shown(watch):
     return {"alerts": [each.json for each in records]} | to_jsonable_python(watch.read(stored))
 
 
+def as_json(record):
+    return json.loads(zlib.decompress(record[1:]))
+
+
 def assert_holds(now, then, where=""):
     """A later version may add keys."""
     if isinstance(then, dict):
         for key, value in then.items():
             assert_holds(now[key], value, f"{where}.{key}")
     elif isinstance(then, list):
-        if where.endswith((".unknown", ".absent")):  # sets
+        if where.endswith((".unknown", ".absent", ".grounds")):  # sets
             now, then = sorted(now), sorted(then)
         for index, pair in enumerate(zip(now, then, strict=True)):
             assert_holds(*pair, f"{where}.{index}")
@@ -58,7 +63,7 @@ def upgraded(request, tmp_path):
 
 
 def test_this_version_has_kept_its_database():
-    assert __version__ in VERSIONS, "run: python -m scripts.keep_database"
+    assert __version__ in VERSIONS, "run: python -m scripts.keep_release"
 
 
 def test_every_record_reads_as_it_did(upgraded):
@@ -66,9 +71,34 @@ def test_every_record_reads_as_it_did(upgraded):
     assert_holds(shown(watch), then)
 
 
+@pytest.mark.parametrize(
+    ("column", "codec"),
+    [
+        (tables.alerts.c.record, alerts.ALERT),
+        (tables.checks.c.record, checks.CHECK),
+        (tables.checks.c.rules, checks.RULE_STATES),
+        (tables.evidence.c.record, evidence.EVENTS),
+        (tables.notices.c.record, outbox.NOTICE),
+        (tables.snapshots.c.record, checks.SNAPSHOT),
+    ],
+    ids=["alerts", "checks", "rule states", "evidence", "notices", "snapshots"],
+)
+def test_every_stored_key_survives_reading_and_writing(upgraded, column, codec):
+    watch, _ = upgraded
+    records = watch.read(lambda connection: connection.scalars(select(column)).all())
+    assert records
+    for stored in records:
+        assert_holds(as_json(codec.pack(codec.unpack(stored))), as_json(stored))
+
+
+def test_a_codec_refuses_a_record_that_lost_a_stored_key():
+    with pytest.raises(TypeError, match="told"):
+        Codec(checks.RuleState, {checks.RuleState: "health told"})
+
+
 def test_a_waiting_notice_goes_under_its_id_and_the_open_alert_resolves(upgraded):
     watch, _ = upgraded
-    last = select(notices.c.id).order_by(notices.c.number.desc())
+    last = select(tables.notices.c.id).order_by(tables.notices.c.number.desc())
     waiting = watch.read(lambda connection: connection.scalar(last))
     watch.turn(4 * SLOT)
     assert watch.heard() == [("piled_up", "firing"), ("piled_up", "resolved")]

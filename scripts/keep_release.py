@@ -1,4 +1,4 @@
-"""Keeps a database as this version writes it, for later versions' tests: python -m scripts.keep_database"""
+"""Keeps this version's database and interface, for later versions' tests: python -m scripts.keep_release"""
 
 import json
 import sqlite3
@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from monitor import __version__
+from tests.released import interface
 from tests.store.test_released import KEPT, RULES, shown
 from tests.support.cli import cli
 from tests.support.receivers import Answer
@@ -38,6 +39,9 @@ def main():
         with closing(sqlite3.connect(Path(folder, "monitor.db"))) as connection:
             (KEPT / f"{__version__}.sql").write_text("\n".join(connection.iterdump()) + "\n", "utf-8")
         (KEPT / f"{__version__}.json").write_text(json.dumps(shown(watch), indent=1) + "\n", "utf-8")
+    with tempfile.TemporaryDirectory() as folder:
+        lines = sorted(interface.describe(Path(folder)))
+    (interface.KEPT / f"{__version__}.txt").write_text("\n".join(lines) + "\n", "utf-8")
 
 
 if __name__ == "__main__":
