@@ -12,11 +12,11 @@ from pathlib import Path
 import httpx
 from playwright.sync_api import Page
 
-from monitor.clock import slot_of
+from monitor.model.snapshot import Snapshot, Tally
 from monitor.simulator import Instance, serve
-from monitor.snapshot import Snapshot, Tally
 from monitor.store import checks
 from monitor.store.opening import open_database
+from monitor.util.clock import slot_of
 from tests.support.browser import chromium, tab, wait_for_charts
 from tests.support.daemon import Daemon, eventually, write_config
 from tests.support.simulator import add_healthy_jobs, event

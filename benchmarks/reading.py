@@ -81,9 +81,9 @@ def events(size):
 def with_monitor(url, ca_file, password):
     from monitor.config.instance import BasicAuth, Instance
     from monitor.config.settings import Settings
-    from monitor.servicenow.client import Client
-    from monitor.servicenow.memory import Forgetful
-    from monitor.servicenow.reader import read_snapshot
+    from monitor.servicenow.api.client import Client
+    from monitor.servicenow.api.memory import Forgetful
+    from monitor.servicenow.collect.reader import read_snapshot
 
     memory = Forgetful()
     target = Instance(url=url, auth=BasicAuth(username="monitor", password=password), ca_file=ca_file)

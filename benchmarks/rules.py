@@ -11,9 +11,9 @@ import time
 from pathlib import Path
 
 from monitor.config.settings import Settings
+from monitor.model.snapshot import Snapshot, Tally
 from monitor.rules.evaluation import evaluate
 from monitor.rules.loading import RuleSet, load_rules
-from monitor.snapshot import Snapshot, Tally
 
 RULES, PER_EVENT, QUEUES, PAIRS = 1000, 50, 50, 2000
 TARGET = 1.0  # seconds

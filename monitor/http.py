@@ -21,8 +21,8 @@ from urllib.request import getproxies_environment
 import httpx
 
 from monitor import __version__
-from monitor.clock import Seconds, Timestamp
-from monitor.units import format_duration
+from monitor.util.clock import Seconds, Timestamp
+from monitor.util.units import format_duration
 
 MIB = 2**20
 _CONNECT_TIMEOUT: Seconds = 15

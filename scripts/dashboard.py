@@ -13,7 +13,7 @@ from grafana_foundation_sdk.models import common as styles
 from grafana_foundation_sdk.models import dashboard as models
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
-from monitor.measures import MEASURES
+from monitor.model.measures import MEASURES
 
 TARGET = Path(__file__).parents[1] / "deploy/grafana/sysevent-monitor.json"
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
 from monitor.alerts.diagnosis import Cause, Diagnosis
-from monitor.clock import Timestamp
-from monitor.measures import Values
-from monitor.severity import Severity
+from monitor.model.measures import Values
+from monitor.model.severity import Severity
+from monitor.util.clock import Timestamp
 
 State: TypeAlias = Literal["pending", "firing", "resolved"]
 

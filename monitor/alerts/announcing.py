@@ -9,10 +9,10 @@ from types import MappingProxyType
 from monitor.alerts.alert import Alert, Destination
 from monitor.alerts.notice import Notice, Offer, Reason
 from monitor.alerts.routing import route
-from monitor.clock import Timestamp
 from monitor.config.channels import ChannelSettings
+from monitor.model.severity import RANK
 from monitor.rules.rule import Rule
-from monitor.severity import RANK
+from monitor.util.clock import Timestamp
 
 # A stalled queue is always delayed too, and one message about it is enough.
 HELD_BACK_BY = {"queue_delayed": "queue_stalled"}

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.diagnosis import Cause, Diagnosis, TopEvent
-from monitor.clock import Seconds
-from monitor.measures import Values
-from monitor.snapshot import Snapshot, Tally
-from monitor.units import format_duration
+from monitor.model.measures import Values
+from monitor.model.snapshot import Snapshot, Tally
+from monitor.util.clock import Seconds
+from monitor.util.units import format_duration
 
 _DOMINANT = 0.6  # of the backlog, the arrivals or the processing time
 _FLOOD_BACKLOG = 200

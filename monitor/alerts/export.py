@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from monitor.alerts.alert import Alert
-from monitor.clock import rfc3339_or_none
+from monitor.util.clock import rfc3339_or_none
 
 
 def alert_as_json(alert: Alert) -> dict[str, Any]:

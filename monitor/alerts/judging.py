@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from monitor.alerts.alert import Alert
 from monitor.alerts.causes import diagnose
 from monitor.alerts.lifecycle import advance, labels_of, to_judge
-from monitor.clock import Timestamp
-from monitor.measures import MEASURES
+from monitor.model.measures import MEASURES
+from monitor.model.snapshot import Snapshot
+from monitor.queries import links
 from monitor.rules.evaluation import evaluate
 from monitor.rules.findings import Verdict
 from monitor.rules.loading import RuleSet
 from monitor.rules.rule import Rule
-from monitor.servicenow import links
-from monitor.snapshot import Snapshot
+from monitor.util.clock import Timestamp
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from monitor.alerts.alert import Alert
-from monitor.clock import Timestamp
-from monitor.measures import Values
+from monitor.model.measures import Values
 from monitor.rules.findings import Finding, Labels, OpenAlerts, Verdict
 from monitor.rules.rule import Rule
+from monitor.util.clock import Timestamp
 
 RULE_REMOVED = "the rule was removed"
 RULE_CHANGED = "the rule was changed"

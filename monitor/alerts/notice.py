@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 from monitor.alerts.alert import Alert, Destination
-from monitor.clock import Timestamp
+from monitor.util.clock import Timestamp
 
 Reason: TypeAlias = Literal[
     "firing",  # at least one of its alerts is news to the receiver

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from monitor.alerts.alert import Alert, Destination
 from monitor.config.channels import ChannelSettings, EmailSettings
+from monitor.model.severity import RANK
 from monitor.rules.rule import Rule
-from monitor.severity import RANK
 
 
 def route(alert: Alert, rule: Rule | None, channels: Mapping[str, ChannelSettings]) -> list[Destination]:

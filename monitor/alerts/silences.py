@@ -6,14 +6,14 @@ from datetime import datetime
 from typing import TypeAlias
 
 from monitor.alerts.alert import Alert
-from monitor.clock import Timestamp
 from monitor.config.maintenance import MaintenanceWindow
 from monitor.config.matchers import ALIASES, OPEN_LABELS, USUAL_LABELS
 from monitor.config.patterns import oddity
-from monitor.globs import matches
-from monitor.problems import choose, nearest
+from monitor.model.severity import RANK
 from monitor.rules.rule_set import RuleSet
-from monitor.severity import RANK
+from monitor.util.clock import Timestamp
+from monitor.util.globs import matches
+from monitor.util.problems import choose, nearest
 
 Matchers: TypeAlias = Mapping[str, Sequence[str]]  # every label must match one of its globs
 

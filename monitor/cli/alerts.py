@@ -24,9 +24,9 @@ from monitor.cli.common import (
     table,
 )
 from monitor.cli.stored import database_of, has_database
-from monitor.clock import Timestamp, rfc3339
-from monitor.measures import format_value, title_of
-from monitor.problems import InputError, Problem
+from monitor.model.measures import format_value, title_of
+from monitor.util.clock import Timestamp, rfc3339
+from monitor.util.problems import InputError, Problem
 
 if TYPE_CHECKING:
     from monitor.alerts.alert import Alert

@@ -24,8 +24,8 @@ from monitor.cli import (
 )
 from monitor.cli.common import Status, plain
 from monitor.cli.streams import guarded_streams
-from monitor.problems import InputError
 from monitor.store.errors import StoreError
+from monitor.util.problems import InputError
 
 _WRITE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF)
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from monitor import times
 from monitor.cli.common import (
     ConfigOption,
     JsonOption,
@@ -20,15 +19,16 @@ from monitor.cli.common import (
     table,
 )
 from monitor.cli.stored import database_of, has_database
-from monitor.clock import Seconds, Timestamp, rfc3339
-from monitor.problems import InputError, Problem, choose
-from monitor.units import format_duration, plural
+from monitor.util import times
+from monitor.util.clock import Seconds, Timestamp, rfc3339
+from monitor.util.problems import InputError, Problem, choose
+from monitor.util.units import format_duration, plural
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
     from monitor.alerts.alert import Alert
-    from monitor.replay.backtest import Replay
+    from monitor.analysis.backtest import Replay
     from monitor.rules.rule import Rule
 
 _LISTED = 40
@@ -53,8 +53,8 @@ def backtest(
 
     Example: sysevent-monitor rules backtest draft.yaml --since 14d
     """
+    from monitor.analysis.backtest import Replay
     from monitor.config.load import load_settings
-    from monitor.replay.backtest import Replay
     from monitor.rules.loading import load_rules
     from monitor.store import checks, silences
 
@@ -92,7 +92,7 @@ def backtest(
 
 
 def _suggest(connection: "Connection", names: Sequence[str], start: Timestamp) -> Status:
-    from monitor.replay.suggestions import suggest
+    from monitor.analysis.suggestions import suggest
     from monitor.store import checks
 
     lines = [line for name in names for line in suggest(name, checks.history(connection, name, start))]

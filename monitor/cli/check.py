@@ -18,13 +18,13 @@ from monitor.cli.common import (
     table,
     warn,
 )
-from monitor.clock import rfc3339
-from monitor.measures import format_value
-from monitor.units import plural
+from monitor.model.measures import format_value
+from monitor.util.clock import rfc3339
+from monitor.util.units import plural
 
 if TYPE_CHECKING:
     from monitor.alerts.alert import Alert
-    from monitor.inspection import Inspection
+    from monitor.service.check import Inspection
 
 _COLUMNS = {
     "Backlog": "backlog",
@@ -47,9 +47,9 @@ def check(config: ConfigOption = None, as_json: JsonOption = False) -> None:
     import time
 
     from monitor.config.load import load_settings
-    from monitor.doubts import doubts
-    from monitor.inspection import inspect_all
     from monitor.rules.loading import load_rules
+    from monitor.service.check import inspect_all
+    from monitor.service.warnings import doubts
 
     settings = load_settings(config)
     rules = load_rules(settings)

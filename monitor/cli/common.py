@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from monitor.clock import Timestamp, rfc3339
+from monitor.util.clock import Timestamp, rfc3339
 
 SEVERITY_STYLES = {"info": "cyan", "warning": "yellow", "critical": "bold red"}
 STANDARD_OUTPUT = Path("-")  # as the value of --output

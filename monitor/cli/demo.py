@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from monitor.cli.common import console, plain
-from monitor.problems import InputError, Problem
+from monitor.util.problems import InputError, Problem
 
 _USUAL_PORT = 9863
 

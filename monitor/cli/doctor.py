@@ -10,8 +10,8 @@ from rich.text import Text
 
 from monitor import __version__
 from monitor.cli.common import ConfigOption, JsonOption, Status, console, plain, print_json, warn
-from monitor.problems import InputError, Problem, nearest
-from monitor.units import format_duration
+from monitor.util.problems import InputError, Problem, nearest
+from monitor.util.units import format_duration
 
 if TYPE_CHECKING:
     from monitor.servicenow.doctor import Step
@@ -37,11 +37,11 @@ def doctor(
     from contextlib import closing
 
     from monitor.config.load import load_settings
-    from monitor.doubts import doubts
     from monitor.rules.loading import load_rules
-    from monitor.servicenow.client import Client
+    from monitor.service.warnings import doubts
+    from monitor.servicenow.api.client import Client
+    from monitor.servicenow.api.memory import Forgetful
     from monitor.servicenow.doctor import examine
-    from monitor.servicenow.memory import Forgetful
 
     settings = load_settings(config)
     rules = load_rules(settings)

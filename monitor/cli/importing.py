@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from monitor.cli.common import STANDARD_OUTPUT, ConfigOption, Status, console, plain
-from monitor.problems import InputError, Problem, choose
-from monitor.units import plural
+from monitor.util.problems import InputError, Problem, choose
+from monitor.util.units import plural
 
 
 def import_rules(
@@ -30,10 +30,10 @@ def import_rules(
     Example: sysevent-monitor rules import --instance prod --output rules.d/native.yaml
     """
     from monitor.config.load import load_settings
-    from monitor.files import kind_of
+    from monitor.config.yaml import kind_of
     from monitor.rules.importing import Import
-    from monitor.servicenow.client import Client, ReadError
-    from monitor.servicenow.memory import Forgetful
+    from monitor.servicenow.api.client import Client, ReadError
+    from monitor.servicenow.api.memory import Forgetful
     from monitor.servicenow.native import read_native_alerts
 
     settings = load_settings(config)

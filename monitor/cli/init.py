@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from monitor.cli.common import console, plain
-from monitor.problems import InputError, Place, Problem
-from monitor.resources import TEMPLATES
+from monitor.util.problems import InputError, Place, Problem
+from monitor.util.resources import TEMPLATES
 
 _DEFAULT = Path("monitor.yaml")
 

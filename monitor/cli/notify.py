@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, TypeAlias
 import typer
 
 from monitor.cli.common import ConfigOption, Status, console, plain
-from monitor.problems import InputError, Problem, choose
+from monitor.util.problems import InputError, Problem, choose
 
 if TYPE_CHECKING:
     from monitor.alerts.notice import Notice
@@ -103,8 +103,8 @@ def send_test(
 @contextmanager
 def _opened(name: str, settings: "Settings", templates: "Templates") -> Iterator["PreviewableChannel"]:
     from monitor.notify.channels import open_channel
-    from monitor.servicenow.client import Client
-    from monitor.servicenow.memory import Forgetful
+    from monitor.servicenow.api.client import Client
+    from monitor.servicenow.api.memory import Forgetful
 
     with ExitStack() as stack:
 

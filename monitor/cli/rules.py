@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from monitor.cli.common import ConfigOption, JsonOption, Status, console, plain, print_json, table, warn
-from monitor.problems import InputError, Problem
-from monitor.units import format_duration, plural
+from monitor.util.problems import InputError, Problem
+from monitor.util.units import format_duration, plural
 
 if TYPE_CHECKING:
     from monitor.config.settings import Settings
@@ -62,12 +62,12 @@ def lint(
 
     Example: sysevent-monitor rules lint rules.d/mail.yaml
     """
-    from monitor.doubts import doubts
-    from monitor.files import kind_of
+    from monitor.analysis.rule_tests.running import load_tests
+    from monitor.config.yaml import kind_of
     from monitor.notify.templates import load_templates
-    from monitor.replay.unit_tests import load_tests
     from monitor.rules.entries import files_in, is_test
     from monitor.rules.loading import load_files, load_rules
+    from monitor.service.warnings import doubts
 
     problems: list[Problem] = []
 
@@ -113,7 +113,7 @@ def run_tests(
 
     Example: sysevent-monitor rules test rules.d/mail_test.yaml
     """
-    from monitor.replay.unit_tests import find_tests, load_tests
+    from monitor.analysis.rule_tests.running import find_tests, load_tests
     from monitor.rules.entries import is_test
     from monitor.rules.loading import load_rules
 

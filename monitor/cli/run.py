@@ -11,7 +11,7 @@ import typer
 from monitor.cli.common import ConfigOption, Status
 
 if TYPE_CHECKING:
-    from monitor.runtime import Runtime
+    from monitor.service.runtime import Runtime
 
 
 class LogFormat(StrEnum):
@@ -49,7 +49,7 @@ def run(
     if hasattr(signal, "SIGHUP"):  # the imports take a while, and nothing is loaded yet that it could reload
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
     from monitor.daemon import logs, service
-    from monitor.runtime import load_setup
+    from monitor.service.runtime import load_setup
 
     logs.set_up_logging(as_json=log_format is LogFormat.JSON, level=log_level)
     load = partial(load_setup, config)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor import times
 from monitor.cli.common import (
     ConfigOption,
     JsonOption,
@@ -21,8 +20,9 @@ from monitor.cli.common import (
     warn,
 )
 from monitor.cli.stored import database_of, has_database
-from monitor.clock import rfc3339
-from monitor.problems import InputError, Problem
+from monitor.util import times
+from monitor.util.clock import rfc3339
+from monitor.util.problems import InputError, Problem
 
 if TYPE_CHECKING:
     from monitor.alerts.silences import Silence

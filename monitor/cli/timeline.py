@@ -12,17 +12,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor import times
 from monitor.cli.common import STANDARD_OUTPUT, ConfigOption, JsonOption, Status, console, plain, table
 from monitor.cli.stored import database_of
-from monitor.clock import Timestamp, rfc3339
-from monitor.problems import InputError, Problem, choose
-from monitor.units import format_duration
+from monitor.util import times
+from monitor.util.clock import Timestamp, rfc3339
+from monitor.util.problems import InputError, Problem, choose
+from monitor.util.units import format_duration
 
 if TYPE_CHECKING:
+    from monitor.analysis.timeline import Report
     from monitor.config.settings import Settings
-    from monitor.web.choices import Period
-    from monitor.web.timeline_report import Report
+    from monitor.util.times import Period
 
 _FORMATS = {".html": "html", ".htm": "html", ".csv": "csv", ".json": "json"}
 
@@ -60,10 +60,10 @@ def timeline(
 
     Example: sysevent-monitor timeline --queue default --since 2h --output incident.html
     """
+    from monitor.analysis.timeline import Report
     from monitor.config.load import load_settings
+    from monitor.util.times import Period
     from monitor.web import timeline_files
-    from monitor.web.choices import Period
-    from monitor.web.timeline_report import Report
 
     def period_at(now: Timestamp) -> Period:
         return Period(times.moment(since, "--since", now), times.moment(until, "--until", now))
@@ -115,7 +115,7 @@ def _format(as_json: bool, as_csv: bool, output: Path | None) -> str:
 
 
 def _can_write(path: Path) -> bool:
-    from monitor.files import kind_of
+    from monitor.config.yaml import kind_of
 
     kind = kind_of(path)
     return kind != "folder" and os.access(path if kind else path.parent, os.W_OK)
@@ -139,8 +139,8 @@ def _read(
 ) -> "Report":
     from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
-    from monitor.servicenow.client import Client, ReadError
-    from monitor.servicenow.memory import Forgetful
+    from monitor.servicenow.api.client import Client, ReadError
+    from monitor.servicenow.api.memory import Forgetful
     from monitor.servicenow.rows import proven_time, read_timeline
 
     columns = ("Reading events", BarColumn(), MofNCompleteColumn())

@@ -22,7 +22,7 @@ from monitor.config.fields import (
     narrow,
 )
 from monitor.config.urls import is_loopback
-from monitor.problems import FieldError
+from monitor.util.problems import FieldError
 
 _SMTP_PORTS = {"starttls": 587, "implicit": 465, "none": 25}
 _OWN_HEADERS = ("content-length", "transfer-encoding", "webhook-id", "webhook-timestamp", "webhook-signature")

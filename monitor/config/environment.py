@@ -12,9 +12,9 @@ from pydantic import SecretStr
 from monitor.config.layers import SETTINGS, Stack, secret_key, value_at
 from monitor.config.urls import instance_url
 from monitor.config.variables import PREFIX, Variable
-from monitor.files.document import Document, KeyPath, Source
-from monitor.files.shapes import Shape
-from monitor.problems import InputError, Place, Problem, nearest
+from monitor.config.yaml.document import Document, KeyPath, Source
+from monitor.config.yaml.shapes import Shape
+from monitor.util.problems import InputError, Place, Problem, nearest
 
 CONFIG = "SYSEVENT_CONFIG"
 _LOGGING = ("SYSEVENT_LOG_FORMAT", "SYSEVENT_LOG_LEVEL")  # the command line's own

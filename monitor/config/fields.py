@@ -9,14 +9,13 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, SecretStr, WithJsonSchema
 
-from monitor.problems import FieldError
-from monitor.severity import Severity
-from monitor.units import parse_duration
+from monitor.model.severity import Severity
+from monitor.util.problems import FieldError
+from monitor.util.units import parse_duration
 
 T = TypeVar("T")
 
 MAX_DURATION = 36_500 * 86400  # anything longer overflows a date somewhere
-_QUOTES = "'\"\u2018\u2019\u201c\u201d\u201e\uff02\uff07\u300c\u300d"
 _ITEM = re.compile(r'(?:"[^"]*"|[^,;\u3001\uff0c\n])+')
 _ADDRESS = re.compile(r"[A-Za-z0-9.!#$%&'*+/=?^_`{|}~-]{1,64}@[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*")
 
@@ -28,11 +27,6 @@ class Section(BaseModel):
 def narrow(text: str) -> str:
     """Without blanks around it, and with full-width letters and digits made ordinary."""
     return unicodedata.normalize("NFKC", text).strip()
-
-
-def is_quoted(text: str) -> bool:
-    """Between quotes of any kind, such as a word processor's curly ones."""
-    return re.fullmatch(f"[{_QUOTES}].*[{_QUOTES}]", text.strip(), re.DOTALL) is not None
 
 
 def _duration(value: Any) -> Any:

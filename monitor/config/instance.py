@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_va
 
 from monitor.config.fields import HeaderSecret, Line, Secret, Section
 from monitor.config.urls import instance_url, split_url
-from monitor.problems import FieldError
+from monitor.util.problems import FieldError
 
 
 class BasicAuth(Section):

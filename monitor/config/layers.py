@@ -9,9 +9,9 @@ from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSett
 
 from monitor.config.instance import Instance
 from monitor.config.settings import Settings, same_name
-from monitor.files.document import Document, KeyPath, Source, Spot, fold
-from monitor.files.shapes import Shape
-from monitor.problems import Problem
+from monitor.config.yaml.document import Document, KeyPath, Source, Spot, fold
+from monitor.config.yaml.shapes import Shape
+from monitor.util.problems import Problem
 
 SETTINGS = Shape.of(Settings)
 

@@ -15,10 +15,10 @@ from monitor.config.paths import DEFAULT_FOLDERS, Finder
 from monitor.config.settings import Origin, Settings
 from monitor.config.urls import SQLITE
 from monitor.config.variables import Variable, from_dotenv, from_environment
-from monitor.files import kind_of, read_yaml, validate
-from monitor.files.document import KeyPath
-from monitor.problems import FieldError, InputError, Place, Problem
-from monitor.units import format_duration
+from monitor.config.yaml import kind_of, read_yaml, validate
+from monitor.config.yaml.document import KeyPath
+from monitor.util.problems import FieldError, InputError, Place, Problem
+from monitor.util.units import format_duration
 
 DEFAULT_FILES = ("monitor.yaml", "monitor.yml")
 _CERTIFICATES = ("ca_file", "cert_file", "key_file")

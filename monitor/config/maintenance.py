@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, WithJsonSchema, fie
 
 from monitor.config.fields import Line, Listed, Section, as_list, narrow
 from monitor.config.matchers import read_matchers
-from monitor.problems import FieldError, nearest
+from monitor.util.problems import FieldError, nearest
 
 _WEEK = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _WEEK_IN_JAPANESE = ("月曜日", "火曜日", "水曜日", "木曜日", "金曜日", "土曜日", "日曜日")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from monitor.config.fields import narrow
 from monitor.config.patterns import clean_glob, narrowed
-from monitor.problems import FieldError, InputError, Problem
+from monitor.util.problems import FieldError, InputError, Problem
 
 ALIASES = {"rule": "alertname", "instance": "sn_instance"}
 OPEN_LABELS = ("queue", "event")  # whose values only the instance knows

@@ -12,10 +12,10 @@ from pydantic import SecretStr
 from monitor.config.fields import as_list
 from monitor.config.layers import SecretFile
 from monitor.config.secrets import misreadings
-from monitor.files import Document, read_text
-from monitor.files.document import KeyPath
-from monitor.files.shapes import Shape
-from monitor.problems import FieldError, InputError, Problem
+from monitor.config.yaml import Document, read_text
+from monitor.config.yaml.document import KeyPath
+from monitor.config.yaml.shapes import Shape
+from monitor.util.problems import FieldError, InputError, Problem
 
 MAX_SECRET_BYTES = 64 * 1024
 _SYSTEMD = re.compile(r"\$\{?((?:CREDENTIALS|STATE)_DIRECTORY)\b\}?")

@@ -3,7 +3,7 @@
 import re
 
 from monitor.config.fields import narrow
-from monitor.problems import FieldError
+from monitor.util.problems import FieldError
 
 _WILDCARDS = "Write * for any text and ? for one character."
 

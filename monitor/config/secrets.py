@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from monitor.config.environment import variable_for
-from monitor.config.fields import is_quoted
-from monitor.files.document import KeyPath, Spot
-from monitor.files.syntax import QUOTE
+from monitor.config.yaml.document import KeyPath, Spot
+from monitor.config.yaml.syntax import QUOTE
+from monitor.util.text import is_quoted
 
 
 def misreadings(value: str, path: KeyPath, spot: Spot | None) -> Iterator[str]:

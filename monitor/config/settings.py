@@ -20,9 +20,9 @@ from monitor.config.channels import AnyChannel, ChannelSettings, ServiceNowSetti
 from monitor.config.fields import Duration, Listed, Secret, Section, WholeNumber, as_list
 from monitor.config.instance import Instance
 from monitor.config.maintenance import MaintenanceWindow
-from monitor.files.document import Document, KeyPath, Source
-from monitor.problems import FieldError, Problem, choose
-from monitor.units import format_duration, may_be_months
+from monitor.config.yaml.document import Document, KeyPath, Source
+from monitor.util.problems import FieldError, Problem, choose
+from monitor.util.units import format_duration, may_be_months
 
 MAX_NAME = 64
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from monitor.config.instance import with_type
 from monitor.config.layers import SecretFile
-from monitor.files.document import KeyPath, fold
+from monitor.config.yaml.document import KeyPath, fold
 
 _WORD = "unread"  # sound as a name, a password, a header, a proxy and a signing key
 _ADDRESS = "https://unread.invalid"

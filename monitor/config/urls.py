@@ -5,7 +5,7 @@ import re
 from urllib.parse import SplitResult, urlsplit
 
 from monitor.config.fields import narrow
-from monitor.problems import FieldError
+from monitor.util.problems import FieldError
 
 SQLITE = "sqlite:///"
 _HOST = re.compile(r"([a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}\.?")

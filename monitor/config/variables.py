@@ -9,8 +9,8 @@ from pathlib import Path
 from dotenv.parser import parse_stream
 
 from monitor.config.fields import narrow
-from monitor.files import kind_of, read_text
-from monitor.problems import InputError, Place, Problem
+from monitor.config.yaml import kind_of, read_text
+from monitor.util.problems import InputError, Place, Problem
 
 PREFIX = "SYSEVENT_"
 MAX_DOTENV_BYTES = 64 * 1024  # the parser's time grows with the square of a line's length

@@ -3,18 +3,18 @@
 import logging
 import time
 
-from monitor.clock import Seconds, Timestamp, slot_of
 from monitor.daemon.evidence import EvidenceKeeper
 from monitor.daemon.recording import Reading, lease_of, record
-from monitor.runtime import Runtime, Setup
-from monitor.servicenow.client import Client
-from monitor.servicenow.reader import read_snapshot
-from monitor.snapshot import Failure, failed_snapshot
+from monitor.model.snapshot import Failure, failed_snapshot
+from monitor.service.runtime import Runtime, Setup
+from monitor.servicenow.api.client import Client
+from monitor.servicenow.collect.reader import read_snapshot
 from monitor.store import checks
 from monitor.store.checks import Check, Progress
 from monitor.store.errors import StoreError
 from monitor.store.leases import CLOCK_SKEW, Leases
 from monitor.store.memory import DraftMemory
+from monitor.util.clock import Seconds, Timestamp, slot_of
 
 log = logging.getLogger(__name__)
 

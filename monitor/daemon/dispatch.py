@@ -5,15 +5,15 @@ import threading
 from functools import partial
 
 from monitor.alerts.notice import Notice
-from monitor.clock import Timestamp
 from monitor.daemon.recording import is_newest
 from monitor.daemon.tasks import Tasks
 from monitor.notify.channel import Channel, DeliveryError
 from monitor.notify.channels import open_channel
 from monitor.notify.outbox import Courier
-from monitor.runtime import Runtime, Setup
+from monitor.service.runtime import Runtime, Setup
 from monitor.store import outbox
 from monitor.store.leases import Leases
+from monitor.util.clock import Timestamp
 
 log = logging.getLogger(__name__)
 

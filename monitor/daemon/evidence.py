@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from monitor.alerts.alert import Alert
 from monitor.alerts.judging import is_about_a_queue
 from monitor.daemon.recording import Reading
-from monitor.runtime import Runtime
-from monitor.servicenow.client import Client, ReadError
-from monitor.servicenow.reader import MOST_REQUESTS
+from monitor.service.runtime import Runtime
+from monitor.servicenow.api.client import Client, ReadError
+from monitor.servicenow.collect.reader import MOST_REQUESTS
 from monitor.servicenow.rows import longest_running
 from monitor.store import evidence
 

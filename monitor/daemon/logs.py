@@ -4,8 +4,8 @@ import json
 import logging
 import sys
 
-from monitor.clock import rfc3339
-from monitor.text import printable
+from monitor.util.clock import rfc3339
+from monitor.util.text import printable
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "color_message"}
 _COLOURS = {"WARNING": "33", "ERROR": "31", "CRITICAL": "31"}

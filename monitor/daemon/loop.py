@@ -9,7 +9,6 @@ from functools import partial
 
 import schedule
 
-from monitor.clock import Timestamp
 from monitor.daemon import systemd
 from monitor.daemon.checking import Checker
 from monitor.daemon.dispatch import Dispatcher
@@ -18,11 +17,12 @@ from monitor.daemon.reloading import Reloader
 from monitor.daemon.self_watch import FaultAlarm, Heartbeat
 from monitor.daemon.tasks import Tasks
 from monitor.daemon.upkeep import Upkeep
-from monitor.runtime import Runtime, Setup
+from monitor.service.runtime import Runtime, Setup
 from monitor.store import checks
 from monitor.store.checks import Progress
 from monitor.store.errors import StoreError
 from monitor.store.leases import RENEW_EVERY, Leases
+from monitor.util.clock import Timestamp
 
 log = logging.getLogger(__name__)
 

@@ -11,14 +11,14 @@ from monitor.alerts.announcing import announce, compose
 from monitor.alerts.judging import judge
 from monitor.alerts.lifecycle import retire
 from monitor.alerts.silences import why_quiet
-from monitor.clock import Seconds, Timestamp, slot_of
+from monitor.model.snapshot import FailureKind, Snapshot
 from monitor.rules.findings import Verdict
-from monitor.runtime import Runtime, Setup
-from monitor.snapshot import FailureKind, Snapshot
+from monitor.service.runtime import Runtime, Setup
 from monitor.store import alerts, checks, memory, outbox, silences
 from monitor.store.checks import Check, RuleState
 from monitor.store.leases import Leases
 from monitor.store.memory import DraftMemory
+from monitor.util.clock import Seconds, Timestamp, slot_of
 
 log = logging.getLogger(__name__)
 

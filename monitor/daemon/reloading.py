@@ -4,11 +4,11 @@ import logging
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from monitor.clock import Timestamp
 from monitor.config.settings import Settings
-from monitor.doubts import doubts
-from monitor.problems import InputError
-from monitor.runtime import Runtime, Setup
+from monitor.service.runtime import Runtime, Setup
+from monitor.service.warnings import doubts
+from monitor.util.clock import Timestamp
+from monitor.util.problems import InputError
 
 log = logging.getLogger(__name__)
 

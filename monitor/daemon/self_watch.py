@@ -8,12 +8,12 @@ from dataclasses import replace
 from monitor.alerts.alert import Alert
 from monitor.alerts.announcing import report
 from monitor.alerts.notice import Notice, Reason
-from monitor.clock import Timestamp
 from monitor.config.channels import ChannelSettings
 from monitor.http import HttpError, Session
-from monitor.runtime import Runtime
+from monitor.service.runtime import Runtime
 from monitor.store import checks
 from monitor.store.errors import StoreError
+from monitor.util.clock import Timestamp
 
 log = logging.getLogger(__name__)
 

@@ -12,15 +12,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from monitor import __version__
-from monitor.clock import Clock, Seconds
 from monitor.daemon import systemd
 from monitor.daemon.loop import Loop
-from monitor.doubts import doubts
-from monitor.runtime import Runtime, Setup
+from monitor.service.runtime import Runtime, Setup
+from monitor.service.warnings import doubts
 from monitor.store.database import Database
 from monitor.store.errors import StoreError
 from monitor.store.opening import open_database
-from monitor.units import format_duration
+from monitor.util.clock import Clock, Seconds
+from monitor.util.units import format_duration
 
 log = logging.getLogger(__name__)
 

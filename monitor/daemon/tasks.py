@@ -5,9 +5,9 @@ import threading
 import time
 from collections.abc import Callable
 
-from monitor.clock import Seconds
+from monitor.model.health import Vitals
 from monitor.store.errors import LeaseLostError, StoreError
-from monitor.vitals import Vitals
+from monitor.util.clock import Seconds
 
 log = logging.getLogger(__name__)
 

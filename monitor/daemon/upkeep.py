@@ -2,12 +2,12 @@
 
 from functools import partial
 
-from monitor.clock import Timestamp, slot_of
 from monitor.daemon.recording import declare_newest, is_newest, lease_of, retire_instance
 from monitor.daemon.tasks import Tasks
-from monitor.runtime import Runtime, Setup
+from monitor.service.runtime import Runtime, Setup
 from monitor.store import alerts, retention
 from monitor.store.leases import Leases
+from monitor.util.clock import Timestamp, slot_of
 
 
 class Upkeep:

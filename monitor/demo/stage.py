@@ -11,7 +11,6 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from monitor.clock import Timestamp, slot_of
 from monitor.config.settings import Settings
 from monitor.daemon.checking import Checker
 from monitor.daemon.dispatch import Dispatcher
@@ -20,10 +19,11 @@ from monitor.daemon.tasks import Tasks
 from monitor.demo.inbox import Inbox, receiving
 from monitor.notify.templates import load_templates
 from monitor.rules.loading import load_rules
-from monitor.runtime import Runtime, Setup
+from monitor.service.runtime import Runtime, Setup
 from monitor.simulator import Instance, Platform, incidents, serve
 from monitor.simulator.accounts import PASSWORD, USERNAME
 from monitor.store.leases import Leases
+from monitor.util.clock import Timestamp, slot_of
 
 INSTANCE = "demo"
 SLOT = 900

@@ -7,13 +7,13 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from monitor.clock import Seconds, Timestamp, slot_of
 from monitor.demo.inbox import body_of
 from monitor.demo.stage import INSTANCE, SLOT, Stage
-from monitor.measures import format_value
+from monitor.model.measures import format_value
 from monitor.simulator import incidents
 from monitor.simulator.model.incidents import Incident
 from monitor.store import alerts, checks, outbox
+from monitor.util.clock import Seconds, Timestamp, slot_of
 
 _QUICK = SLOT / 1.2  # for the first incident: a check every 1.2 s
 _LEISURELY = SLOT / 15  # afterwards, so that the pages hold still long enough to be read

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from monitor.alerts.notice import Notice
-from monitor.clock import Seconds
+from monitor.util.clock import Seconds
 
 
 class DeliveryError(Exception):

@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 
 import jinja2
 
-from monitor import sandbox
-from monitor.sandbox import TemplateError
+from monitor.rules import templating
+from monitor.rules.templating import TemplateError
 
 _MEND = 'Put text in quotes, as in "{{ subject }}", and write anything else as {{ value | tojson }}.'
 
@@ -19,14 +19,14 @@ class _Json(str):
 
 
 def compile_json(source: str) -> jinja2.Template:
-    templates = sandbox.environment(jinja2.DictLoader({"body": source}))
+    templates = templating.environment(jinja2.DictLoader({"body": source}))
     templates.finalize = _escaped
     templates.filters["tojson"] = lambda value, indent=None: _Json(json.dumps(_plain(value)))
-    return sandbox.load(templates, "body")
+    return templating.load(templates, "body")
 
 
 def render(template: jinja2.Template, context: Mapping[str, Any]) -> str:
-    text = sandbox.render(template, context)
+    text = templating.render(template, context)
     try:
         json.loads(text, parse_constant=_refuse)
     except (ValueError, RecursionError) as error:

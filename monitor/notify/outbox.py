@@ -10,18 +10,18 @@ from dataclasses import dataclass, replace
 
 from monitor.alerts.alert import Alert, Destination
 from monitor.alerts.notice import Notice, Reason
-from monitor.clock import Clock, Seconds
 from monitor.config.channels import ChannelSettings
+from monitor.model.health import Vitals
+from monitor.model.severity import RANK
 from monitor.notify.channel import Channel, DeliveryError, Receipt
 from monitor.notify.outbox_losses import report_losses
 from monitor.notify.outbox_pace import LONGEST_BACKOFF, LONGEST_RETRY_AFTER, Pace, backoff
-from monitor.severity import RANK
 from monitor.store import alerts, outbox
 from monitor.store.database import Database
 from monitor.store.errors import StoreError
 from monitor.store.leases import Leases
 from monitor.store.outbox import Delivery, Outcome
-from monitor.vitals import Vitals
+from monitor.util.clock import Clock, Seconds
 
 log = logging.getLogger(__name__)
 

@@ -7,11 +7,11 @@ from sqlalchemy import Connection
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.announcing import report
-from monitor.clock import Timestamp
 from monitor.config.channels import ChannelSettings
-from monitor.severity import RANK
+from monitor.model.severity import RANK
 from monitor.store import outbox
 from monitor.store.outbox import Loss
+from monitor.util.clock import Timestamp
 
 _NAMED = 3
 

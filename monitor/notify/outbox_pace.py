@@ -6,10 +6,10 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from monitor.clock import Clock, Seconds, Timestamp
 from monitor.store import memory, outbox
 from monitor.store.database import Database
 from monitor.store.leases import CLOCK_SKEW
+from monitor.util.clock import Clock, Seconds, Timestamp
 
 LONGEST_BACKOFF = 300
 LONGEST_RETRY_AFTER = 3600

@@ -6,7 +6,7 @@ from dataclasses import replace
 from monitor.alerts.alert import Alert
 from monitor.alerts.diagnosis import Cause, Diagnosis, TopEvent
 from monitor.alerts.notice import Notice, Reason
-from monitor.clock import Timestamp
+from monitor.util.clock import Timestamp
 
 LASTED = 2700
 LIST_PATH = "/sysevent_list.do?sysparm_query=queueISEMPTY%5Estate%3Dready"

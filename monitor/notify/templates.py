@@ -10,16 +10,17 @@ from typing import Any, TypeAlias
 
 import jinja2
 
-from monitor import resources, sandbox
 from monitor.alerts.notice import Notice
 from monitor.config.channels import ServiceNowSettings, WebhookSettings
 from monitor.config.settings import Settings
-from monitor.files import read_text
-from monitor.files.document import Document
+from monitor.config.yaml import read_text
+from monitor.config.yaml.document import Document
 from monitor.notify import json_template, samples
 from monitor.notify.view import AlertView, one_line, view_of
-from monitor.problems import InputError, Place, Problem, choose
-from monitor.sandbox import TemplateError
+from monitor.rules import templating
+from monitor.rules.templating import TemplateError
+from monitor.util import resources
+from monitor.util.problems import InputError, Place, Problem, choose
 
 _SUBJECT_LENGTH = 200
 _LEFTOVERS = ("~", ".bak", ".orig", ".swp", ".md", "thumbs.db", "desktop.ini")
@@ -37,7 +38,7 @@ class Inline:
 
     @cached_property
     def template(self) -> jinja2.Template:
-        return (json_template.compile_json if self.key[1] == "body" else sandbox.compile_text)(self.source)
+        return (json_template.compile_json if self.key[1] == "body" else templating.compile_text)(self.source)
 
     def problem(self, error: TemplateError) -> Problem:
         path = ("channels", *self.key)
@@ -101,7 +102,7 @@ class Draft:
     def fields(self, channel: str, section: str) -> dict[str, str]:
         """A record's `fields` or `resolved_fields`, without any whose template fails."""
         keys = [key for key in self._templates.inline if key[:2] == (channel, section)]
-        values = {key[2]: self._inline(key, sandbox.render) for key in keys}
+        values = {key[2]: self._inline(key, templating.render) for key in keys}
         return {name: value.strip() for name, value in values.items() if value is not None}
 
     def _headed(self) -> dict[str, Any]:
@@ -110,12 +111,12 @@ class Draft:
     def _file(self, name: str, context: Mapping[str, Any], *, required: bool = False) -> str:
         templates = self._templates
         try:
-            text = sandbox.render(sandbox.load(templates.custom, name), context).strip()
+            text = templating.render(templating.load(templates.custom, name), context).strip()
             if required and not text:
                 raise TemplateError("the result is empty", "Write something, or remove the file.", name=name)
         except TemplateError as error:
             self.problems.append(_in_file(error, name, templates.paths))
-            text = sandbox.render(sandbox.load(templates.built_in, name), context).strip()
+            text = templating.render(templating.load(templates.built_in, name), context).strip()
         return _tidy(text)
 
     def _inline(self, key: Key, render: Callable[[jinja2.Template, Mapping[str, Any]], str]) -> str | None:
@@ -149,7 +150,7 @@ def load_templates(settings: Settings) -> Templates:
 def _environment(sources: Mapping[str, str]) -> jinja2.Environment:
     # With its name for a file name, an error within an included template points to that one.
     loader = jinja2.FunctionLoader(lambda name: (sources[name], name, None) if name in sources else None)
-    return sandbox.environment(loader, html=lambda name: ".html" in (name or ""))
+    return templating.environment(loader, html=lambda name: ".html" in (name or ""))
 
 
 def _find_overrides(folder: Path, names: list[str]) -> dict[str, Path]:

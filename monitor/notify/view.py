@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 from monitor.alerts.alert import Alert
 from monitor.alerts.diagnosis import Cause, TopEvent
 from monitor.alerts.notice import Notice
-from monitor.clock import Timestamp
-from monitor.measures import MEASURES, Values, title_of
-from monitor.sandbox import Figure
-from monitor.text import printable
-from monitor.units import format_duration
+from monitor.model.measures import MEASURES, Values, title_of
+from monitor.rules.templating import Figure
+from monitor.util.clock import Timestamp
+from monitor.util.text import printable
+from monitor.util.units import format_duration
 
 _ALL_IN_FULL = 5  # with more alerts than this, a notice is a storm
 _IN_FULL_IN_A_STORM = 3

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from monitor.files.document import KeyPath
-from monitor.problems import Problem, choose, nearest
+from monitor.config.yaml.document import KeyPath
+from monitor.model.snapshot import TableQuestion
+from monitor.queries.query import flaws, secret_columns
 from monitor.rules.conditions import NEVER, Condition
 from monitor.rules.entries import Entry
 from monitor.rules.own_alerts import OWN_RULES
@@ -15,10 +16,9 @@ from monitor.rules.rule import Rule
 from monitor.rules.schema import RESERVED_LABELS, RuleEntry, SelectorEntry
 from monitor.rules.selection import Selection, Selector
 from monitor.rules.summaries import Summary, parse_summary, variable_for
+from monitor.rules.templating import TemplateError
 from monitor.rules.tokens import ConditionError
-from monitor.sandbox import TemplateError
-from monitor.servicenow.query import flaws, secret_columns
-from monitor.snapshot import TableQuestion
+from monitor.util.problems import Problem, choose, nearest
 
 _GROUP_LABELS = ("queue", "event")
 _TABLE_KEYS = ("query", "within", "time_field")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import TypeAlias
 
-from monitor.measures import Values
+from monitor.model.measures import Values
 
 # The second argument names the measures that are absent: without a value, yet not unknown.
 Judge: TypeAlias = Callable[[Values, Collection[str]], bool | None]

@@ -9,11 +9,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from monitor.files import Document, read_yaml, validate
-from monitor.files.document import KeyPath, Spot, fold
-from monitor.files.validation import MAX_PROBLEMS
-from monitor.problems import InputError, Place, Problem
+from monitor.config.yaml import Document, read_yaml, validate
+from monitor.config.yaml.document import KeyPath, Spot, fold
+from monitor.config.yaml.validation import MAX_PROBLEMS
 from monitor.rules.schema import RuleEntry, RuleFile
+from monitor.util.problems import InputError, Place, Problem
 
 # Notes, what editors and package managers leave behind, and what was plainly set aside.
 _NOT_MEANT = re.compile(

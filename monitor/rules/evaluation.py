@@ -3,7 +3,8 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from monitor.measures import Values
+from monitor.model.measures import Values
+from monitor.model.snapshot import Snapshot
 from monitor.rules.findings import Finding, Health, Labels, OpenAlerts, Verdict
 from monitor.rules.groups import EventGroups, Groups, Key, as_named, table_groups
 from monitor.rules.own_alerts import judge_own, why_unanswered
@@ -11,8 +12,7 @@ from monitor.rules.rule import Rule
 from monitor.rules.rule_set import RuleSet, answer_to
 from monitor.rules.selection import Selection
 from monitor.rules.summaries import phrase
-from monitor.sandbox import TemplateError
-from monitor.snapshot import Snapshot
+from monitor.rules.templating import TemplateError
 
 
 def evaluate(

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from monitor.measures import Values
+from monitor.model.measures import Values
 from monitor.rules.rule import Rule
 
 Labels: TypeAlias = tuple[tuple[str, str], ...]  # the rule's `by` labels and its own, sorted by name

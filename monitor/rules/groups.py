@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from monitor.globs import Names, is_exact
-from monitor.measures import Values
+from monitor.model.measures import Values
+from monitor.model.snapshot import DEFAULT_QUEUE, Snapshot, TableAnswer, TableQuestion
 from monitor.rules.findings import Labels
 from monitor.rules.selection import Selection
-from monitor.snapshot import DEFAULT_QUEUE, Snapshot, TableAnswer, TableQuestion
+from monitor.util.globs import Names, is_exact
 
 Key: TypeAlias = tuple[str, ...]  # a group's values for the rule's `by` labels
 _Picked: TypeAlias = dict[str, frozenset[str]]  # event names by queue

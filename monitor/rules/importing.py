@@ -10,9 +10,9 @@ from pydantic import TypeAdapter, ValidationError
 from ruamel.yaml import YAML
 
 from monitor.config.fields import Address
-from monitor.servicenow.native_alerts import CONFIGURATIONS, INTERVAL_END, STATISTICS, NativeAlert
-from monitor.servicenow.query import flaws
-from monitor.text import printable
+from monitor.queries.native_alerts import CONFIGURATIONS, INTERVAL_END, STATISTICS, NativeAlert
+from monitor.queries.query import flaws
+from monitor.util.text import printable
 
 _WITHIN = "30m"  # two of the platform's own checks, so that no interval falls between two of ours
 _TABLE_OF_CATEGORY = {table.split("_")[1]: table for table in STATISTICS}

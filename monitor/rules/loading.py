@@ -4,9 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from monitor import resources
 from monitor.config.settings import Settings
-from monitor.problems import InputError, Place, Problem, nearest
 from monitor.rules.building import Draft
 from monitor.rules.entries import Entry, files_in, is_test, passed_over, read_entries
 from monitor.rules.own_alerts import OWN_RULES
@@ -14,6 +12,8 @@ from monitor.rules.references import cautions, connect
 from monitor.rules.rule import BUILT_IN, Rule
 from monitor.rules.rule_set import RuleSet
 from monitor.rules.schema import RuleEntry
+from monitor.util import resources
+from monitor.util.problems import InputError, Place, Problem, nearest
 
 __all__ = ["MAX_RULES", "RuleSet", "load_files", "load_rules"]
 

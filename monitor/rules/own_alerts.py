@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterable
 
+from monitor.model.snapshot import Snapshot, TableAnswer
 from monitor.rules.findings import Finding, Health, Labels, Verdict
 from monitor.rules.rule import BUILT_IN, INSTANCE_UNREADABLE, RULE_BROKEN, Rule
-from monitor.snapshot import Snapshot, TableAnswer
 
 OWN_RULES = {
     INSTANCE_UNREADABLE: Rule(

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal, TypeAlias
 
-from monitor.measures import MEASURES, Unit
-from monitor.problems import nearest
+from monitor.model.measures import MEASURES, Unit
 from monitor.rules.conditions import Comparison, Condition, Junction, Negation, Node
 from monitor.rules.tokens import ConditionError, Token, not_a_unit, tokenize
+from monitor.util.problems import nearest
 
 MAX_LENGTH = 2000
 MAX_NESTING = 20

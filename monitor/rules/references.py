@@ -6,16 +6,16 @@ from dataclasses import asdict, replace
 
 from monitor.config.patterns import oddity
 from monitor.config.settings import Settings
-from monitor.files.document import KeyPath
-from monitor.files.syntax import QUOTE
-from monitor.globs import matches
-from monitor.problems import Problem, choose
+from monitor.config.yaml.document import KeyPath
+from monitor.config.yaml.syntax import QUOTE
+from monitor.model.snapshot import Snapshot
+from monitor.queries.query import suspicions
 from monitor.rules.building import Draft
 from monitor.rules.rule import Rule
 from monitor.rules.selection import Selector
-from monitor.servicenow.query import suspicions
-from monitor.snapshot import Snapshot
-from monitor.units import format_duration
+from monitor.util.globs import matches
+from monitor.util.problems import Problem, choose
+from monitor.util.units import format_duration
 
 
 def connect(rule: Rule, draft: Draft, settings: Settings) -> Rule:

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from monitor.clock import Seconds
-from monitor.problems import Place
+from monitor.model.severity import Severity
+from monitor.model.snapshot import TableQuestion
 from monitor.rules.conditions import NEVER, Condition
 from monitor.rules.selection import Selection
 from monitor.rules.summaries import Summary
-from monitor.severity import Severity
-from monitor.snapshot import TableQuestion
+from monitor.util.clock import Seconds
+from monitor.util.problems import Place
 
 Kind: TypeAlias = Literal["measure", "table", "monitor"]  # monitor: an alert about the monitor itself
 

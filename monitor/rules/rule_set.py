@@ -4,9 +4,9 @@ import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from monitor.problems import Problem
+from monitor.model.snapshot import Snapshot, TableAnswer, TableQuestion
 from monitor.rules.rule import Rule
-from monitor.snapshot import Snapshot, TableAnswer, TableQuestion
+from monitor.util.problems import Problem
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,9 @@ from monitor.config.fields import (
     narrow,
 )
 from monitor.config.patterns import clean_glob
-from monitor.problems import FieldError
 from monitor.rules.parser import FIELD
 from monitor.rules.tokens import INVISIBLE
+from monitor.util.problems import FieldError
 
 RESERVED_LABELS = ("alertname", "severity", "sn_instance")
 

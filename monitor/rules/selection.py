@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from monitor.globs import matches
+from monitor.util.globs import matches
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

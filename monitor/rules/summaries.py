@@ -7,11 +7,11 @@ from typing import Any
 
 import jinja2
 
-from monitor.clock import Seconds
-from monitor.measures import MEASURES, Values, format_value, title_of
-from monitor.problems import nearest
+from monitor.model.measures import MEASURES, Values, format_value, title_of
 from monitor.rules.parser import unit_of
-from monitor.sandbox import Figure, TemplateError, compile_text, names_in, render
+from monitor.rules.templating import Figure, TemplateError, compile_text, names_in, render
+from monitor.util.clock import Seconds
+from monitor.util.problems import nearest
 
 MAX_SUMMARY = 1000  # characters; PagerDuty takes 1,024
 _ALWAYS = ("sn_instance", "labels", "window", "grounds")

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal
 
-from monitor.measures import Unit
-from monitor.units import DURATION_UNITS
+from monitor.model.measures import Unit
+from monitor.util.units import DURATION_UNITS
 
 # fmt: off
 _SIGNS = {

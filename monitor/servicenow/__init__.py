@@ -1,1 +1,1 @@
-"""The only package that knows ServiceNow's wire: the client, encoded queries and the read plan."""
+"""All that talks to an instance."""

@@ -6,17 +6,18 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal, TypeAlias
 
-from monitor.clock import Clock, Seconds
 from monitor.config.settings import Settings
-from monitor.servicenow import lateness, optional, proofs, questions, tables, waits
-from monitor.servicenow.client import Client
-from monitor.servicenow.errors import UNREACHABLE, ReadError
-from monitor.servicenow.groups import CREATED, TABLE, TIMES, EventGroup, range_mend
-from monitor.servicenow.memory import Forgetful
-from monitor.servicenow.probes import prove_none_hidden
-from monitor.servicenow.tallies import Answers
-from monitor.snapshot import Failure, TableQuestion
-from monitor.units import format_duration, plural
+from monitor.model.snapshot import Failure, TableQuestion
+from monitor.servicenow.api.client import Client
+from monitor.servicenow.api.errors import UNREACHABLE, ReadError
+from monitor.servicenow.api.groups import CREATED, TABLE, TIMES, EventGroup, range_mend
+from monitor.servicenow.api.memory import Forgetful
+from monitor.servicenow.collect import lateness, optional, questions, tables, waits
+from monitor.servicenow.collect.tallies import Answers
+from monitor.servicenow.verify import proofs
+from monitor.servicenow.verify.probes import prove_none_hidden
+from monitor.util.clock import Clock, Seconds
+from monitor.util.units import format_duration, plural
 
 Outcome: TypeAlias = Literal["ok", "warning", "failed", "skipped"]
 

@@ -5,16 +5,16 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from monitor.clock import Clock, Seconds, Timestamp
-from monitor.servicenow import proofs
-from monitor.servicenow.client import Client, Group, ReadError, Row
-from monitor.servicenow.memory import Forgetful
-from monitor.servicenow.paging import Order, hidden_rows, pages, require_fields
-from monitor.servicenow.probes import prove
-from monitor.servicenow.query import CLAIMED, CLAIMED_PREFIXES, FINISHED, bounded, equals, in_queue, literal
-from monitor.servicenow.results import number_in, time_in
-from monitor.snapshot import DEFAULT_QUEUE
-from monitor.timeline import EventRow, Timeline
+from monitor.model.events import EventRow, Timeline
+from monitor.model.snapshot import DEFAULT_QUEUE
+from monitor.queries.query import CLAIMED, CLAIMED_PREFIXES, FINISHED, bounded, equals, in_queue, literal
+from monitor.servicenow.api.client import Client, Group, ReadError, Row
+from monitor.servicenow.api.memory import Forgetful
+from monitor.servicenow.api.paging import Order, hidden_rows, pages, require_fields
+from monitor.servicenow.api.results import number_in, time_in
+from monitor.servicenow.verify import proofs
+from monitor.servicenow.verify.probes import prove
+from monitor.util.clock import Clock, Seconds, Timestamp
 
 STATES = ("ready", "claimed", "processed", "error", "transferred")
 

@@ -6,10 +6,10 @@ from collections import Counter
 from dataclasses import dataclass
 from urllib.parse import parse_qsl
 
-from monitor.clock import Timestamp
 from monitor.simulator import failures
 from monitor.simulator.switches import Switches
 from monitor.simulator.wire import RefusalError, Reply, Request, json_reply
+from monitor.util.clock import Timestamp
 
 USERNAME, PASSWORD = "monitor", "simulated-password"
 CLIENT_ID, CLIENT_SECRET = "monitor-client", "simulated-client-secret"

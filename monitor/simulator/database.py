@@ -7,8 +7,8 @@ from itertools import count, groupby
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from monitor.clock import Clock
 from monitor.simulator.schema import TABLES, Column, parse_columns
+from monitor.util.clock import Clock
 
 Row: TypeAlias = Mapping[str, Any]
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo
 
-from monitor.clock import Timestamp
+from monitor.util.clock import Timestamp
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 _LONG_UNITS = {"month": 30 * DAY, "quarter": 91 * DAY, "year": 365 * DAY}

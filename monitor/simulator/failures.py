@@ -1,7 +1,7 @@
 """The platform's refusals, in its own words where they are known."""
 
-from monitor.clock import Seconds, Timestamp
 from monitor.simulator.wire import Reply, Request, envelope, failure, html_reply, json_reply
+from monitor.util.clock import Seconds, Timestamp
 
 _CANCELLED = "Transaction cancelled: maximum execution time exceeded"
 _SEE_LOGS = "Check logs for error trace or enable glide.rest.debug property to verify REST request processing"

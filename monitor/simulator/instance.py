@@ -7,7 +7,6 @@ from collections.abc import Callable
 from email.utils import formatdate
 from pathlib import Path
 
-from monitor.clock import Clock
 from monitor.simulator import aggregate_api, dates, failures, table_api
 from monitor.simulator.accounts import Accounts
 from monitor.simulator.database import Database
@@ -16,6 +15,7 @@ from monitor.simulator.sessions import Session, Sessions
 from monitor.simulator.switches import Switches
 from monitor.simulator.view import View
 from monitor.simulator.wire import RefusalError, Reply, Request
+from monitor.util.clock import Clock
 
 LONGEST_URL = 8218
 _LOGGED_REQUESTS = 5000

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from monitor.clock import Seconds
 from monitor.simulator.dates import DAY, HOUR, MINUTE
 from monitor.simulator.instance import Instance
 from monitor.simulator.model import incidents
 from monitor.simulator.model.incidents import Incident
 from monitor.simulator.model.platform import Platform
+from monitor.util.clock import Seconds
 
 _CALM_BEFORE = 30 * MINUTE
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from monitor.clock import Timestamp
 from monitor.simulator import failures
 from monitor.simulator.switches import Switches
 from monitor.simulator.wire import RefusalError, Request
+from monitor.util.clock import Timestamp
 
 _MOST_WAITING = 10
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from monitor.clock import Seconds
+from monitor.util.clock import Seconds
 
 
 @dataclass(slots=True)

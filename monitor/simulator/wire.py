@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
-from monitor.clock import Timestamp
+from monitor.util.clock import Timestamp
 
 JSON = "application/json;charset=UTF-8"
 

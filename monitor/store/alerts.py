@@ -7,9 +7,9 @@ from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, 
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.diagnosis import Cause, Diagnosis, TopEvent
-from monitor.clock import Timestamp
 from monitor.store.codec import Codec
 from monitor.store.tables import alerts, suppressions
+from monitor.util.clock import Timestamp
 
 ALERT = Codec(
     Alert,

@@ -6,13 +6,21 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, insert, select
 
-from monitor.clock import Seconds, Timestamp
-from monitor.measures import Values
+from monitor.model.measures import Values
+from monitor.model.snapshot import (
+    Failure,
+    QueueFacts,
+    Snapshot,
+    TableAnswer,
+    TableGroup,
+    TableQuestion,
+    Tally,
+)
 from monitor.rules.findings import Health
-from monitor.snapshot import Failure, QueueFacts, Snapshot, TableAnswer, TableGroup, TableQuestion, Tally
 from monitor.store.codec import Codec
 from monitor.store.database import upsert
 from monitor.store.tables import checks, queue_samples, snapshots
+from monitor.util.clock import Seconds, Timestamp
 
 
 class Progress(NamedTuple):

@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 
 from sqlalchemy import Connection, select
 
+from monitor.model.events import EventRow
 from monitor.store.codec import Codec
 from monitor.store.database import upsert
 from monitor.store.tables import evidence
-from monitor.timeline import EventRow
 
 EVENTS = Codec(
     list[EventRow],

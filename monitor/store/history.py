@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, case, func, or_, select
 
 from monitor.alerts.alert import Alert
-from monitor.clock import Timestamp
-from monitor.measures import MEASURES, Values
-from monitor.snapshot import Snapshot
+from monitor.model.events import EventRow
+from monitor.model.measures import MEASURES, Values
+from monitor.model.snapshot import Snapshot
 from monitor.store import alerts, evidence, tables
 from monitor.store.checks import SNAPSHOT
-from monitor.timeline import EventRow
+from monitor.util.clock import Timestamp
 
 _COST_OF_A_SNAPSHOT = 300  # however small it is, in the bytes that take as long to unpack
 

@@ -6,10 +6,10 @@ from contextlib import contextmanager, suppress
 
 from sqlalchemy import Connection, delete, or_, select, update
 
-from monitor.clock import Clock
 from monitor.store.database import Database, upsert
 from monitor.store.errors import LeaseLostError, StoreError
 from monitor.store.tables import leases
+from monitor.util.clock import Clock
 
 LIFETIME = 20  # seconds; a dead replica's work waits this long
 RENEW_EVERY = 5

@@ -8,11 +8,11 @@ from pathlib import Path
 from sqlalchemy import URL, Connection, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError
 
-from monitor.files import kind_of
-from monitor.problems import InputError, Problem
+from monitor.config.yaml import kind_of
 from monitor.store import migrations
 from monitor.store.database import Database
 from monitor.store.errors import StoreError
+from monitor.util.problems import InputError, Problem
 
 _MIGRATION_LOCK = 0x73797365  # any number that replicas agree on
 _RESTORE = "It was left untouched. Restore a backup, or move it aside to start afresh."

@@ -9,11 +9,11 @@ from sqlalchemy import Connection, func, insert, select, update
 
 from monitor.alerts.alert import Destination
 from monitor.alerts.notice import Notice, Offer
-from monitor.clock import Timestamp
-from monitor.severity import Severity
+from monitor.model.severity import Severity
 from monitor.store.alerts import IS_OPEN
 from monitor.store.codec import Codec
 from monitor.store.tables import alerts, attempts, deliveries, notice_alerts, notices
+from monitor.util.clock import Timestamp
 
 Outcome: TypeAlias = Literal[
     "sent", "failed", "refused", "expired", "dropped"

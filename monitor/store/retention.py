@@ -2,7 +2,6 @@
 
 from sqlalchemy import Connection, delete, exists, select
 
-from monitor.clock import Timestamp
 from monitor.config.settings import Retention
 from monitor.store.tables import (
     alerts,
@@ -14,6 +13,7 @@ from monitor.store.tables import (
     silences,
     snapshots,
 )
+from monitor.util.clock import Timestamp
 
 
 def prune(connection: Connection, retention: Retention, now: Timestamp) -> None:

@@ -6,8 +6,8 @@ from dataclasses import replace
 from sqlalchemy import Connection, insert, select, update
 
 from monitor.alerts.silences import Silence
-from monitor.clock import Timestamp
 from monitor.store.tables import silences
+from monitor.util.clock import Timestamp
 
 
 def add(connection: Connection, silence: Silence) -> Silence:

@@ -15,7 +15,7 @@ from sqlalchemy import (
     text,
 )
 
-from monitor.measures import MEASURES
+from monitor.model.measures import MEASURES
 
 
 class OutsideText(TypeDecorator[str]):

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from monitor.config.settings import Settings
 from monitor.config.urls import is_loopback
-from monitor.runtime import Runtime
+from monitor.service.runtime import Runtime
 
 _HEADERS = {
     # Plotly writes style elements and attributes as it draws. It needs neither inline scripts nor eval.

@@ -5,7 +5,7 @@ from starlette.middleware import Middleware
 from starlette.middleware.gzip import GZipMiddleware
 from starlette.routing import Mount, Route
 
-from monitor.runtime import Runtime
+from monitor.service.runtime import Runtime
 from monitor.web import assets
 from monitor.web.access import Guard
 from monitor.web.pages import alert, alerts, overview, rules, silences, timeline, totals

@@ -9,7 +9,7 @@ from pathlib import Path
 from starlette.requests import Request
 from starlette.responses import FileResponse, PlainTextResponse, Response
 
-from monitor.resources import TEMPLATES
+from monitor.util.resources import TEMPLATES
 
 PLOTLY = "plotly.min.js"
 

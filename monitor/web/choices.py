@@ -1,33 +1,13 @@
 """What a visitor chose in an address or a form."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 
-from monitor import times
-from monitor.clock import Seconds, Timestamp, rfc3339
-from monitor.problems import InputError, Problem
-from monitor.units import format_duration, parse_duration
+from monitor.util import times
+from monitor.util.clock import Seconds, Timestamp
+from monitor.util.problems import InputError, Problem
+from monitor.util.times import Period
 
 LONGEST_TEXT = 500
-
-
-@dataclass(frozen=True)
-class Period:
-    since: Timestamp
-    until: Timestamp
-    rolling: bool = False  # it ends now, whenever that is
-
-    @property
-    def length(self) -> Seconds:
-        return self.until - self.since
-
-    @property
-    def params(self) -> dict[str, str]:
-        """As an address holds it."""
-        if self.rolling:
-            exact = parse_duration(short := format_duration(self.length)) == round(self.length)
-            return {"period": short.replace(" ", "") if exact else f"{round(self.length)}s"}
-        return {"since": rfc3339(self.since), "until": rfc3339(self.until)}
 
 
 class Choices:

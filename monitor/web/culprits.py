@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, zip_longest
 from typing import NamedTuple
 
-from monitor.clock import Timestamp
-from monitor.snapshot import Snapshot
+from monitor.model.snapshot import Snapshot
 from monitor.store.history import Sample
+from monitor.util.clock import Timestamp
 
 RANKED_BY = ("backlog", "busy_time", "errors")
 _PLACES = 5

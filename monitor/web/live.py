@@ -6,13 +6,13 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, TypeVar, cast
 
-from monitor.clock import Clock, Seconds
-from monitor.runtime import Runtime
-from monitor.servicenow.client import Client, ReadError
-from monitor.servicenow.pace import Pace
+from monitor.service.runtime import Runtime
+from monitor.servicenow.api.client import Client, ReadError
+from monitor.servicenow.collect.pace import Pace
 from monitor.store import checks
 from monitor.store.memory import InstanceMemory
-from monitor.units import format_duration
+from monitor.util.clock import Clock, Seconds
+from monitor.util.units import format_duration
 
 T = TypeVar("T")
 

@@ -9,14 +9,14 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from monitor import __version__
-from monitor.measures import MEASURES, Values
-from monitor.runtime import Runtime, Setup
-from monitor.snapshot import DEFAULT_QUEUE
+from monitor.model.health import Count
+from monitor.model.measures import MEASURES, Values
+from monitor.model.snapshot import DEFAULT_QUEUE
+from monitor.service.runtime import Runtime, Setup
 from monitor.store import alerts, checks, outbox
 from monitor.store.checks import Check
 from monitor.store.errors import StoreError
 from monitor.store.outbox import Backlog
-from monitor.vitals import Count
 
 _Firing: TypeAlias = Mapping[tuple[str, str, str], int]  # by instance, rule and severity
 

@@ -6,7 +6,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from monitor.runtime import Runtime
+from monitor.service.runtime import Runtime
 from monitor.store import checks
 from monitor.store.errors import StoreError
 from monitor.web.metrics import Exporter

@@ -7,10 +7,10 @@ import jinja2
 from markupsafe import Markup
 
 from monitor import __version__
-from monitor.clock import Timestamp, rfc3339
-from monitor.measures import MEASURES, format_value, title_of
-from monitor.resources import RUNBOOKS, TEMPLATES
-from monitor.units import format_duration, plural
+from monitor.model.measures import MEASURES, format_value, title_of
+from monitor.util.clock import Timestamp, rfc3339
+from monitor.util.resources import RUNBOOKS, TEMPLATES
+from monitor.util.units import format_duration, plural
 from monitor.web import assets
 
 

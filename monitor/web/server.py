@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 import uvicorn
 
-from monitor.problems import InputError, Problem
-from monitor.runtime import Runtime
+from monitor.service.runtime import Runtime
+from monitor.util.problems import InputError, Problem
 from monitor.web.app import create_app
 
 

@@ -13,9 +13,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from monitor.problems import InputError
-from monitor.runtime import Runtime
+from monitor.service.runtime import Runtime
 from monitor.store.errors import StoreError
+from monitor.util.problems import InputError
 from monitor.web.access import prefix_of
 from monitor.web.choices import Choices
 from monitor.web.live import LiveReads

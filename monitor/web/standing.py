@@ -6,13 +6,13 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from sqlalchemy import Connection
 
-from monitor.clock import Seconds, Timestamp
 from monitor.config.settings import Settings
+from monitor.model.health import Vitals
 from monitor.store import checks, history, outbox
 from monitor.store.checks import Check
 from monitor.store.history import AlertCount
-from monitor.units import format_duration, plural
-from monitor.vitals import Vitals
+from monitor.util.clock import Seconds, Timestamp
+from monitor.util.units import format_duration, plural
 
 Level: TypeAlias = Literal["critical", "unknown", "warning", "info", "pending", "ok"]
 LEVELS: tuple[Level, ...] = ("critical", "unknown", "warning", "info", "pending", "ok")  # the worst first

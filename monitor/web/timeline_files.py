@@ -10,12 +10,12 @@ from typing import Any
 
 from markupsafe import Markup
 
-from monitor.clock import rfc3339, rfc3339_or_none
-from monitor.text import printable
-from monitor.timeline import EventRow
+from monitor.analysis.timeline import Report, delay_of
+from monitor.model.events import EventRow
+from monitor.util.clock import rfc3339, rfc3339_or_none
+from monitor.util.text import printable
 from monitor.web import assets
 from monitor.web.rendering import render
-from monitor.web.timeline_report import Report, delay_of
 
 _COLUMNS = (
     *("sys_id", "name", "state", "queue", "claimed_by"),

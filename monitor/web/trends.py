@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from monitor.clock import Seconds, Timestamp
-from monitor.measures import MEASURES, title_of
+from monitor.model.measures import MEASURES, title_of
 from monitor.store.history import Sample
-from monitor.web.choices import Period
+from monitor.util.clock import Seconds, Timestamp
+from monitor.util.times import Period
 
 MOST_POINTS = 360
 

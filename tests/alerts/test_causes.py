@@ -1,7 +1,7 @@
 import pytest
 
 from monitor.alerts.causes import diagnose
-from monitor.snapshot import QueueFacts, Snapshot, Tally
+from monitor.model.snapshot import QueueFacts, Snapshot, Tally
 from tests.support.records import alert
 
 JOBS = ("jobs", "jobs_failing", "jobs_missing")

@@ -5,9 +5,9 @@ import typer
 from typer.testing import CliRunner
 
 from monitor.cli.doctor import doctor
-from monitor.problems import InputError
 from monitor.simulator.faults import BAD_REPLIES
 from monitor.simulator.wire import failure
+from monitor.util.problems import InputError
 from tests.support.reading import DAY, rigged
 from tests.support.simulator import NOW, PASSWORD, USERNAME, event
 

@@ -4,11 +4,11 @@ from typer.testing import CliRunner
 
 from monitor.cli.importing import import_rules
 from monitor.config.load import load_settings
-from monitor.problems import InputError
+from monitor.model.snapshot import Snapshot
 from monitor.rules.evaluation import evaluate
 from monitor.rules.loading import load_rules
-from monitor.servicenow.tables import answer
-from monitor.snapshot import Snapshot
+from monitor.servicenow.collect.tables import answer
+from monitor.util.problems import InputError
 from tests.support.connection import connect
 from tests.support.simulator import NOW, PASSWORD, USERNAME
 

@@ -4,8 +4,8 @@ import pytest
 from typer.testing import CliRunner
 
 from monitor.cli.notify import app
-from monitor.problems import InputError
 from monitor.simulator import Instance, serve
+from monitor.util.problems import InputError
 from tests.support.cli import cli
 from tests.support.receivers import Mailbox, Receiver
 from tests.support.simulator import PASSWORD, USERNAME, ManualClock

@@ -5,7 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from monitor.cli.rules import app
-from monitor.problems import InputError
+from monitor.util.problems import InputError
 
 MINE = "rules:\n  - name: mine\n    match: {queue: '[bold]'}\n    when: backlog > 5\n    for: 30m\n"
 TEST = "tests:\n  - name: waits\n    checks: {measures: {queue: '[bold]', backlog: 6}, %s: mine}\n"

@@ -13,7 +13,7 @@ import pytest
 from typer.testing import CliRunner
 
 from monitor.cli.app import app
-from monitor.problems import InputError
+from monitor.util.problems import InputError
 from tests.support.browser import chromium, tab
 from tests.support.daemon import COMMAND, instance_at, write_config
 from tests.support.simulator import event

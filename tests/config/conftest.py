@@ -3,7 +3,7 @@ import os
 import pytest
 
 from monitor.config.load import load_settings
-from monitor.problems import InputError
+from monitor.util.problems import InputError
 
 
 @pytest.fixture(autouse=True)

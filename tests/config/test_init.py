@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from monitor.cli.init import init
-from monitor.problems import InputError
 from monitor.rules.loading import load_rules
+from monitor.util.problems import InputError
 
 
 def test_the_starting_point_says_what_to_fill_in_and_then_loads(load, refusal, capsys):

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from monitor.config.load import load_settings
-from monitor.problems import InputError
+from monitor.util.problems import InputError
 
 PROD = "instances:\n  EU-prod:\n    url: acme\n    auth: {username: u, password: p}\n"
 FROM_FILE = PROD.replace("password: p", "password_file: pw")

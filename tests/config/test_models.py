@@ -8,7 +8,7 @@ from monitor.config.instance import Instance
 from monitor.config.maintenance import MaintenanceWindow
 from monitor.config.settings import Settings
 from monitor.config.urls import database_url, instance_url, listen_address
-from monitor.problems import FieldError
+from monitor.util.problems import FieldError
 
 ACME = "https://acme.service-now.com"
 HOOK = "https://hooks.example/a"

@@ -6,8 +6,8 @@ import pytest
 
 from monitor.alerts.silences import Silence
 from monitor.daemon.reloading import Reloader
-from monitor.runtime import load_setup
-from monitor.servicenow.reader import MOST_REQUESTS
+from monitor.service.runtime import load_setup
+from monitor.servicenow.collect.reader import MOST_REQUESTS
 from monitor.store import alerts, evidence, outbox, silences
 from monitor.store.errors import StoreError
 from tests.support.daemon import instance_at

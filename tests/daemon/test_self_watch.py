@@ -9,8 +9,8 @@ from sqlalchemy.pool import Pool
 
 from monitor.daemon.self_watch import FaultAlarm, Heartbeat
 from monitor.daemon.tasks import Tasks
+from monitor.model.health import Vitals
 from monitor.store.errors import StoreError
-from monitor.vitals import Vitals
 from tests.support.daemon import eventually, instance_at
 from tests.support.receivers import Receiver
 from tests.support.simulator import event
@@ -113,7 +113,7 @@ def test_without_threads_the_loop_lives_on_but_is_not_healthy(watch, monkeypatch
     def refuse(_):
         raise RuntimeError("can't start new thread")
 
-    monkeypatch.setattr("monitor.vitals.LOOP_PATIENCE", 1.5)
+    monkeypatch.setattr("monitor.model.health.LOOP_PATIENCE", 1.5)
     monkeypatch.setattr("monitor.daemon.tasks._REFUSAL_MEMORY", 0.5)
     with watch.running():
         eventually(lambda: watch.slots())

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from monitor import __version__
-from monitor.runtime import load_setup
+from monitor.service.runtime import load_setup
 from tests.support.daemon import Daemon, eventually
 from tests.support.deploy import documents, run, spoil
 from tests.support.kubernetes import Pod, helm, render

@@ -5,7 +5,7 @@ import re
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from monitor.measures import MEASURES
+from monitor.model.measures import MEASURES
 from tests.support.daemon import Daemon, eventually, write_config
 from tests.support.deploy import DEPLOY, flooded_instance
 from tests.support.programs import ROOT

@@ -46,7 +46,9 @@ def use(venv, url):
     def command(program, *arguments):
         return run(venv / "bin" / program, *arguments, cwd=folder, env=ENV)
 
-    runbooks = Path(command("python", "-c", "from monitor.resources import RUNBOOKS as r; print(r)").strip())
+    runbooks = Path(
+        command("python", "-c", "from monitor.util.resources import RUNBOOKS as r; print(r)").strip()
+    )
     assert runbooks.is_relative_to(venv)
     assert (runbooks / "queue_delayed.md").read_text()
     command("sysevent-monitor", "init")

@@ -7,13 +7,13 @@ import pytest
 
 from monitor.alerts.alert import Destination
 from monitor.config.settings import Settings
+from monitor.model.health import Vitals
 from monitor.notify.channels import open_channel
 from monitor.notify.outbox import EXPIRY, Courier
 from monitor.notify.outbox_pace import backoff
 from monitor.notify.templates import load_templates
 from monitor.store import alerts, outbox
 from monitor.store.leases import Leases
-from monitor.vitals import Vitals
 from tests.support.reading import rigged
 from tests.support.receivers import Answer, Mailbox, Receiver
 from tests.support.records import alert, notice

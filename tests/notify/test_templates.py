@@ -4,7 +4,7 @@ from monitor.config.load import load_settings
 from monitor.config.settings import Settings
 from monitor.notify import samples
 from monitor.notify.templates import load_templates
-from monitor.problems import InputError
+from monitor.util.problems import InputError
 from tests.support.notices import notice, stalled
 from tests.support.simulator import NOW
 

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from monitor.measures import MEASURES
+from monitor.model.measures import MEASURES
 from monitor.rules.conditions import Comparison
 from monitor.rules.parser import MAX_LENGTH, MAX_NESTING, parse_condition
 from monitor.rules.tokens import ConditionError

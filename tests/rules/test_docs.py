@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from monitor.cli.rules import app
 from monitor.config.settings import Settings
-from monitor.measures import MEASURES
+from monitor.model.measures import MEASURES
 from monitor.rules.loading import load_rules
 from monitor.rules.schema import RuleEntry
 

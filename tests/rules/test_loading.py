@@ -5,10 +5,10 @@ import sys
 import pytest
 
 from monitor.config.settings import Settings
-from monitor.problems import InputError
+from monitor.model.snapshot import TableQuestion
 from monitor.rules import loading
 from monitor.rules.loading import load_rules
-from monitor.snapshot import TableQuestion
+from monitor.util.problems import InputError
 from tests.support.rules import rules_from
 
 FIVE = ["queue_stalled", "queue_delayed", "processor_down", "event_errors", "event_slow"]

@@ -2,10 +2,10 @@
 
 import pytest
 
+from monitor.analysis.rule_tests.running import find_tests, load_tests
 from monitor.config.settings import Settings
-from monitor.replay.unit_tests import find_tests, load_tests
-from monitor.resources import RULES
 from monitor.rules.loading import load_rules
+from monitor.util.resources import RULES
 
 
 @pytest.mark.parametrize("path", find_tests([RULES]), ids=lambda path: path.name)

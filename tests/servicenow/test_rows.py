@@ -2,9 +2,9 @@ import random
 
 import pytest
 
-from monitor.servicenow import paging
+from monitor.model.events import EventRow, Timeline
+from monitor.servicenow.api import paging
 from monitor.servicenow.rows import longest_running, read_timeline, totals_by_state
-from monitor.timeline import EventRow, Timeline
 from tests.support.connection import connect, error_of
 from tests.support.simulator import NODES, NOW, event
 

@@ -8,11 +8,11 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
 
-from monitor.problems import InputError
 from monitor.store import alerts
 from monitor.store.errors import StoreError
 from monitor.store.opening import open_database
 from monitor.store.tables import metadata
+from monitor.util.problems import InputError
 from tests.support.records import alert
 
 

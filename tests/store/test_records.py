@@ -7,7 +7,15 @@ from monitor.alerts.alert import Destination
 from monitor.alerts.diagnosis import Cause, Diagnosis
 from monitor.alerts.silences import Silence
 from monitor.config.settings import Retention
-from monitor.snapshot import Failure, QueueFacts, Snapshot, TableAnswer, TableGroup, TableQuestion, Tally
+from monitor.model.snapshot import (
+    Failure,
+    QueueFacts,
+    Snapshot,
+    TableAnswer,
+    TableGroup,
+    TableQuestion,
+    Tally,
+)
 from monitor.store import alerts, checks, outbox, retention, silences, tables
 from monitor.store.checks import Check
 from monitor.store.errors import StoreError

@@ -6,8 +6,8 @@ import pytest
 
 from monitor import simulator
 from monitor.config.instance import Instance
-from monitor.servicenow.client import Client, ReadError
-from monitor.servicenow.memory import Forgetful
+from monitor.servicenow.api.client import Client, ReadError
+from monitor.servicenow.api.memory import Forgetful
 from tests.support.simulator import PASSWORD, USERNAME, ManualClock
 
 

@@ -16,7 +16,7 @@ from monitor.daemon.checking import Checker
 from monitor.daemon.dispatch import Dispatcher
 from monitor.daemon.tasks import Tasks
 from monitor.daemon.upkeep import Upkeep
-from monitor.runtime import Runtime, load_setup
+from monitor.service.runtime import Runtime, load_setup
 from monitor.store.leases import Leases
 from monitor.store.opening import open_database
 from tests.support.programs import free_port

@@ -5,9 +5,9 @@ from contextlib import closing, contextmanager
 from monitor.config.instance import BasicAuth
 from monitor.config.instance import Instance as Target
 from monitor.config.settings import Settings
-from monitor.servicenow.client import Client
-from monitor.servicenow.memory import Forgetful
-from monitor.servicenow.reader import read_snapshot
+from monitor.servicenow.api.client import Client
+from monitor.servicenow.api.memory import Forgetful
+from monitor.servicenow.collect.reader import read_snapshot
 from monitor.simulator import Instance, serve
 from tests.support.simulator import NOW, PASSWORD, USERNAME, ManualClock, add_healthy_jobs, event
 

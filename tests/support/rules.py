@@ -1,9 +1,9 @@
 """Rule sets from text, and snapshots from a few figures."""
 
 from monitor.config.settings import Settings
+from monitor.model.snapshot import Snapshot, Tally
 from monitor.rules.evaluation import evaluate
 from monitor.rules.loading import load_rules
-from monitor.snapshot import Snapshot, Tally
 
 
 def rules_from(folder, *entries, **settings):

@@ -5,7 +5,7 @@ import threading
 from contextlib import ExitStack, closing, contextmanager
 
 from monitor.daemon.loop import Loop
-from monitor.runtime import load_setup
+from monitor.service.runtime import load_setup
 from monitor.simulator import Instance, serve
 from monitor.store import alerts, checks
 from tests.support.daemon import Crank, write_config

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from monitor.alerts.silences import covers
-from monitor.resources import RUNBOOKS
 from monitor.store import alerts, silences
+from monitor.util.resources import RUNBOOKS
 from monitor.web.rendering import runbook_of
 from tests.support import records
 from tests.support.simulator import NOW, event

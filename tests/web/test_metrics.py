@@ -4,7 +4,7 @@ import httpx
 import pytest
 from sqlalchemy import text
 
-from monitor.measures import MEASURES
+from monitor.model.measures import MEASURES
 from monitor.web.server import listen, serving
 from tests.support.daemon import instance_at, samples
 from tests.support.simulator import NOW

@@ -9,7 +9,7 @@ from sqlalchemy import update
 
 from monitor.store import outbox, tables
 from monitor.store.history import Sample
-from monitor.web.choices import Period
+from monitor.util.times import Period
 from monitor.web.pages import overview
 from monitor.web.trends import MOST_POINTS, thin
 from tests.support.daemon import instance_at

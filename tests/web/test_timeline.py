@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from monitor.timeline import EventRow, Timeline
-from monitor.web.choices import Period
+from monitor.analysis.timeline import Report
+from monitor.model.events import EventRow, Timeline
+from monitor.util.times import Period
 from monitor.web.live import READS_A_MINUTE, REST, REUSED_FOR, LiveReads, NotReadError
 from monitor.web.pages import timeline
-from monitor.web.timeline_report import Report
 from tests.support.daemon import instance_at
 from tests.support.simulator import NOW, ManualClock
 from tests.web.watched import SLOW
@@ -67,7 +67,7 @@ def test_a_failed_read_is_not_an_empty_timeline(watched):
 
 def test_a_read_that_drags_on_is_given_up(held_up, monkeypatch):
     monkeypatch.setattr(timeline, "_PATIENCE", -1)
-    monkeypatch.setattr("monitor.servicenow.paging.PAGE_SIZE", 10)
+    monkeypatch.setattr("monitor.servicenow.api.paging.PAGE_SIZE", 10)
     assert "gave only 10 of 32 events" in held_up.text(PATH)
 
 

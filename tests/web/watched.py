@@ -11,7 +11,7 @@ from monitor.daemon.checking import Checker
 from monitor.daemon.service import started
 from monitor.notify.templates import load_templates
 from monitor.rules.loading import load_rules
-from monitor.runtime import Setup
+from monitor.service.runtime import Setup
 from monitor.simulator import Instance, serve
 from monitor.store import alerts
 from monitor.store.leases import Leases

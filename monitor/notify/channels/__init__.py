@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
 from monitor.alerts.notice import Notice
-from monitor.clock import Clock
 from monitor.config.settings import Settings
 from monitor.notify.channel import Channel
 from monitor.notify.templates import Templates
+from monitor.util.clock import Clock
 
 if TYPE_CHECKING:
-    from monitor.servicenow.client import Client
+    from monitor.servicenow.api.client import Client
 
 
 class PreviewableChannel(Channel, Protocol):

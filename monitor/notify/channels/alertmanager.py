@@ -10,13 +10,13 @@ from pydantic import SecretStr
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.notice import Notice
-from monitor.clock import Clock, Seconds, Timestamp, rfc3339
 from monitor.config.channels import AlertmanagerSettings
 from monitor.notify.channel import Channel, DeliveryError, Receipt, as_preview
 from monitor.notify.channels import attempt
 from monitor.notify.channels.endpoint import Endpoint
 from monitor.notify.channels.prometheus_alert import annotations, ended_at, generator_url
 from monitor.notify.view import started_at
+from monitor.util.clock import Clock, Seconds, Timestamp, rfc3339
 
 _PATH = "/api/v2/alerts"
 

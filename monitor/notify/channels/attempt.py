@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.notice import Notice
-from monitor.clock import Seconds
 from monitor.notify.view import one_line, started_at
+from monitor.util.clock import Seconds
 
 DEADLINE: Seconds = 20
 # A login, at the receiver or at a proxy, can be mended, and the rest ask for patience.

@@ -8,13 +8,13 @@ from email.policy import SMTP
 from email.utils import format_datetime
 
 from monitor.alerts.notice import Notice
-from monitor.clock import Clock
 from monitor.config.channels import EmailSettings
 from monitor.notify.channel import Channel, DeliveryError, Receipt
 from monitor.notify.channels.attempt import record_key
 from monitor.notify.channels.smtp import MailServer
 from monitor.notify.templates import Draft, Templates
 from monitor.notify.view import started_at
+from monitor.util.clock import Clock
 
 
 class Email(Channel):

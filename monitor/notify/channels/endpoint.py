@@ -11,10 +11,10 @@ from urllib.parse import quote, quote_plus, unquote, urlsplit
 
 from pydantic import SecretStr
 
-from monitor.clock import Seconds
 from monitor.http import HttpError, Reply, Session
 from monitor.notify.channel import DeliveryError
 from monitor.notify.channels import attempt
+from monitor.util.clock import Seconds
 
 _SHORTEST_TOKEN = 6  # a shorter part of an address or header is a word such as api, not a secret
 

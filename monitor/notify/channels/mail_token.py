@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 from urllib.parse import urlencode
 
-from monitor.clock import Clock, Timestamp
 from monitor.config.channels import MailOAuth
 from monitor.notify.channel import DeliveryError
 from monitor.notify.channels.endpoint import Endpoint
+from monitor.util.clock import Clock, Timestamp
 
 
 class MailToken:

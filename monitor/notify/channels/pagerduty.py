@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from monitor.alerts.notice import Notice
-from monitor.clock import rfc3339
 from monitor.config.channels import PagerDutySettings
 from monitor.notify.channel import Channel, Receipt, as_preview
 from monitor.notify.channels.attempt import record_key
 from monitor.notify.channels.endpoint import Endpoint
 from monitor.notify.templates import Draft, Templates
 from monitor.notify.view import clip, started_at
+from monitor.util.clock import rfc3339
 
 _SUMMARY_LENGTH = 1024
 _DETAILS_LENGTH = 20_000  # an event may have 512 kB, and JSON can spend twelve bytes on a character

@@ -2,10 +2,10 @@
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.notice import Notice
-from monitor.clock import Timestamp
-from monitor.measures import format_value, title_of
+from monitor.model.measures import format_value, title_of
 from monitor.notify.view import page_url, started_at
-from monitor.units import format_duration
+from monitor.util.clock import Timestamp
+from monitor.util.units import format_duration
 
 
 def ended_at(alert: Alert, now: Timestamp) -> Timestamp:

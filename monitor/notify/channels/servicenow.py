@@ -10,7 +10,7 @@ from monitor.notify.channel import Channel, DeliveryError, Receipt, as_preview
 from monitor.notify.channels.attempt import is_permanent, record_key
 from monitor.notify.templates import Draft, Templates
 from monitor.notify.view import clip, one_line
-from monitor.servicenow.client import Client, ReadError, Row
+from monitor.servicenow.api.client import Client, ReadError, Row
 
 _KEY = "correlation_id"
 # Which notice was written last. It goes in the same request as the note, so a retry can tell that it has

@@ -9,12 +9,12 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from monitor.clock import Clock, Seconds
 from monitor.config.channels import EmailSettings
 from monitor.http import HttpError, tls_context
 from monitor.notify.channel import DeliveryError
 from monitor.notify.channels import attempt
 from monitor.notify.channels.mail_token import MailToken
+from monitor.util.clock import Clock, Seconds
 
 # These refuse our login or its absence, not the mail: once the settings are mended it will pass.
 _LOGIN_CODES = (530, 534, 535, 538)

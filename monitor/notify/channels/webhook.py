@@ -8,13 +8,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from monitor.alerts.notice import Notice
-from monitor.clock import rfc3339
 from monitor.config.channels import WebhookSettings, signing_key
 from monitor.notify.channel import Channel, Receipt, as_preview
 from monitor.notify.channels.endpoint import Endpoint
 from monitor.notify.channels.prometheus_alert import annotations, ended_at, generator_url
 from monitor.notify.templates import Templates
 from monitor.notify.view import started_at
+from monitor.util.clock import rfc3339
 
 _NEVER = "0001-01-01T00:00:00Z"
 

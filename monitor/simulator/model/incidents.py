@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from monitor.clock import Seconds
 from monitor.simulator.model.traffic import CUSTOM, DEFAULT, Kind
+from monitor.util.clock import Seconds
 
 # What has become of a queue's jobs. Under "held" they run on schedule and take nothing.
 Outage: TypeAlias = Literal["vanished", "error", "queued", "stopped", "held", "failed", "unprovisioned"]

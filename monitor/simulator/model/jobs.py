@@ -4,9 +4,9 @@ import hashlib
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
-from monitor.clock import Timestamp
 from monitor.simulator.model.queues import Layout, Processor, Queue
 from monitor.simulator.model.traffic import DEFAULT
+from monitor.util.clock import Timestamp
 
 TableRow: TypeAlias = tuple[str, dict[str, Any]]
 

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
 
-from monitor.clock import Seconds, Timestamp
 from monitor.simulator.dates import DAY
 from monitor.simulator.instance import Instance
 from monitor.simulator.model import jobs
 from monitor.simulator.model.incidents import Incident
 from monitor.simulator.model.queues import LAYOUTS, Layout, Processor, Queue
 from monitor.simulator.model.traffic import ORDINARY, Event, Stream
+from monitor.util.clock import Seconds, Timestamp
 
 _SHARDS = 7
 _NODE_BOUND_FOR = 300

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Literal
 
-from monitor.clock import Seconds, Timestamp
 from monitor.simulator.model.incidents import Outage
 from monitor.simulator.model.traffic import CUSTOM, DEFAULT, Event
+from monitor.util.clock import Seconds, Timestamp
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
-from monitor.clock import Seconds, Timestamp
+from monitor.util.clock import Seconds, Timestamp
 
 DEFAULT = ""  # the default queue, as sysevent spells it
 CUSTOM = "x_acme_integration"

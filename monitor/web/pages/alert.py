@@ -8,15 +8,15 @@ from starlette.responses import Response
 from monitor.alerts.alert import Alert
 from monitor.alerts.judging import is_about_a_queue
 from monitor.alerts.silences import Silence, covers
-from monitor.measures import MEASURES, Values
+from monitor.model.measures import MEASURES, Values
+from monitor.model.snapshot import Snapshot
 from monitor.rules.groups import EventGroups, table_groups
 from monitor.rules.rule import Rule
 from monitor.rules.rule_set import answer_to
 from monitor.rules.selection import Selection
-from monitor.snapshot import Snapshot
 from monitor.store import alerts, history, outbox, silences
 from monitor.store.history import Sample
-from monitor.web.choices import Period
+from monitor.util.times import Period
 from monitor.web.rendering import runbook_of
 from monitor.web.site import NotFoundError, Visit
 from monitor.web.trends import thin

@@ -4,7 +4,7 @@ import math
 
 from starlette.responses import Response
 
-from monitor.severity import RANK
+from monitor.model.severity import RANK
 from monitor.store import history
 from monitor.store.history import AlertFilter
 from monitor.web.site import Visit

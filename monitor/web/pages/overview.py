@@ -5,11 +5,12 @@ from typing import Any
 from sqlalchemy import Connection
 from starlette.responses import Response
 
-from monitor.snapshot import Snapshot
+from monitor.model.snapshot import Snapshot
 from monitor.store import history
 from monitor.store.history import AlertFilter, Sample
+from monitor.util.times import Period
 from monitor.web import culprits
-from monitor.web.choices import Period, spelt_as
+from monitor.web.choices import spelt_as
 from monitor.web.site import Visit
 from monitor.web.standing import RECENT
 from monitor.web.trends import thin

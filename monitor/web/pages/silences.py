@@ -4,8 +4,8 @@ from starlette.responses import Response
 
 from monitor.alerts.silences import Matchers, Silence, covers, is_open, mismatches
 from monitor.config.matchers import typed_matchers
-from monitor.problems import InputError, Problem
 from monitor.store import alerts, silences
+from monitor.util.problems import InputError, Problem
 from monitor.web.site import Visit
 
 _FIELDS = ("rule", "instance", "queue", "event")

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 from starlette.responses import Response
 
-from monitor.clock import Seconds
-from monitor.servicenow.client import Client, ReadError
+from monitor.analysis.timeline import Report
+from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.rows import proven_time, read_timeline
 from monitor.store import alerts, history
-from monitor.units import format_duration
+from monitor.util.clock import Seconds
+from monitor.util.units import format_duration
 from monitor.web.live import NotReadError
 from monitor.web.site import Visit
-from monitor.web.timeline_report import Report
 
 _USUAL: Seconds = 3600
 _PATIENCE: Seconds = 120  # for all the requests of one read

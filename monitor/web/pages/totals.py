@@ -2,10 +2,10 @@
 
 from starlette.responses import Response
 
-from monitor.clock import Timestamp
-from monitor.servicenow.client import Client
+from monitor.servicenow.api.client import Client
 from monitor.servicenow.rows import totals_by_state
-from monitor.web.choices import Period
+from monitor.util.clock import Timestamp
+from monitor.util.times import Period
 from monitor.web.live import NotReadError
 from monitor.web.site import Visit
 

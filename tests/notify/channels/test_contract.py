@@ -19,8 +19,8 @@ from monitor.config.settings import Settings
 from monitor.notify import samples
 from monitor.notify.channel import DeliveryError
 from monitor.notify.channels import attempt
-from monitor.servicenow.client import Client
-from monitor.servicenow.memory import Forgetful
+from monitor.servicenow.api.client import Client
+from monitor.servicenow.api.memory import Forgetful
 from monitor.simulator import Instance, serve
 from monitor.simulator.wire import Reply
 from tests.support.notices import OPS, channel, notice, stalled, texts_in

@@ -4,11 +4,11 @@ import pytest
 
 from monitor.config.instance import Instance as InstanceSettings
 from monitor.notify.channel import DeliveryError
-from monitor.problems import InputError
-from monitor.servicenow.client import Client
-from monitor.servicenow.memory import Forgetful
+from monitor.servicenow.api.client import Client
+from monitor.servicenow.api.memory import Forgetful
 from monitor.simulator import Instance, serve
 from monitor.simulator.wire import json_reply
+from monitor.util.problems import InputError
 from tests.support.notices import channel, notice, stalled
 from tests.support.simulator import NOW, PASSWORD, USERNAME, ManualClock
 

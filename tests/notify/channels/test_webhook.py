@@ -6,7 +6,7 @@ import standardwebhooks
 
 from monitor.notify import samples
 from monitor.notify.channel import DeliveryError
-from monitor.problems import InputError
+from monitor.util.problems import InputError
 from tests.support.notices import EXTERNAL_URL, channel, notice, stalled
 from tests.support.receivers import Receiver
 from tests.support.simulator import NOW, ManualClock, Tls

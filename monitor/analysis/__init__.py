@@ -1,0 +1,1 @@
+"""Questions about the past, with no I/O: timelines, backtests and rule tests."""

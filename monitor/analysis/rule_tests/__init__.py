@@ -1,0 +1,1 @@
+"""Rule tests: made-up measures, and the alerts that they should raise."""

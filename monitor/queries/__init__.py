@@ -1,0 +1,1 @@
+"""Encoded queries and links, as text. Nothing here makes a request."""

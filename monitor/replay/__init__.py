@@ -1,1 +1,0 @@
-"""Rules run over time, with no instance: on made-up measures, or on stored snapshots."""

@@ -1,0 +1,1 @@
+"""The REST client: logins, back-off, replies and paging."""

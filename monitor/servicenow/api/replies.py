@@ -1,0 +1,139 @@
+"""Whether a reply is an answer at all and, if not, what a person can do about it."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from monitor.http import Reply
+from monitor.model.snapshot import Failure
+from monitor.servicenow.api.errors import ReadError
+from monitor.util.clock import Seconds
+from monitor.util.text import printable
+
+_QUOTA: Seconds = 58  # the platform cancels at 60 s, and does not always say so
+_CANCELLED = (b"Transaction cancelled", b"maximum execution time exceeded")
+
+
+@dataclass(frozen=True)
+class Target:
+    """What was asked for, in the terms that a message needs."""
+
+    api: str  # "Table", "Aggregate" or "OAuth"
+    table: str = ""
+    writing: bool = False
+    fields: tuple[str, ...] = ()  # those that the request filters or groups by
+
+    def __str__(self) -> str:
+        return f"the {self.api} API request" + (f" for {self.table}" if self.table else "")
+
+
+def parse(reply: Reply) -> dict[str, Any]:
+    """The body as a JSON object; empty if it is anything else."""
+    try:
+        body = json.loads(reply.body)
+    except (ValueError, RecursionError):
+        return {}
+    return body if isinstance(body, dict) else {}
+
+
+def result_of(reply: Reply, target: Target, secrets: Iterable[str]) -> Any:
+    """The `result` of a successful reply. Anything short of that raises, so it is never taken for zero."""
+    body = parse(reply)
+    succeeded = reply.status == 200 or (target.writing and reply.status == 201)
+    if succeeded and "result" in body and "error" not in body and body.get("status") != "failure":
+        return body["result"]
+    raise ReadError(explain(reply, body, target, secrets), reply.status)
+
+
+def explain(reply: Reply, body: dict[str, Any], target: Target, secrets: Iterable[str]) -> Failure:
+    said = _said(body, secrets)
+    status = f"HTTP {reply.status}: {said}" if said else f"HTTP {reply.status}"
+    if _was_cancelled(reply, body):
+        mend = "Its database is slow, or the query reads too many rows for the transaction quota."
+        return Failure("cancelled", f"The instance cancelled {target} ({status}).", mend)
+    if reply.status in (202, 429):
+        mend = "Its REST semaphores or the account's session are busy."
+        if "x-ratelimit-rule" in reply.headers or "retry-after" in reply.headers:
+            mend = "Raise the account's limit under System Web Services > REST > Rate Limit Rules."
+        return Failure("throttled", f"The instance is too busy or limits requests ({status}).", mend)
+    if reply.status == 403:
+        return Failure("forbidden", f"The instance refused {target} ({status}).", _to_open(target, said))
+    if reply.status in (400, 404) and (missing := _missing(reply.status, said, target)):
+        what, mend = missing
+        return Failure("missing", f"The instance has no {what} ({status}).", mend)
+    if reply.status >= 500 or reply.status in (407, 408):
+        return Failure("network", f"The instance or a gateway failed on {target} ({status}).")
+    if reply.status == 200 and not said:
+        return _not_an_answer(reply, target)
+    mend = ""
+    if 300 <= reply.status < 400:
+        mend = (
+            "Redirects are not followed: set url to the instance itself, and exempt /api from single sign-on."
+        )
+    elif reply.status == 414:
+        mend = "The query is too long for a URL: shorten it."
+    return Failure("bad_reply", f"The instance did not answer {target} ({status}).", mend)
+
+
+def _was_cancelled(reply: Reply, body: dict[str, Any]) -> bool:
+    if reply.status not in (200, 500):
+        return False
+    partial = "result" in body and "error" in body  # whatever the account's language
+    return partial or reply.elapsed >= _QUOTA or any(words in reply.body for words in _CANCELLED)
+
+
+def _missing(status: int, said: str, target: Target) -> tuple[str, str] | None:
+    """What does not exist and the mend, if that is what the reply means."""
+    words = said.lower()
+    if not said or not target.table:
+        return None  # not the platform's own refusal
+    if "invalid field" in words:
+        return f"such field in {target.table}", "Check the spelling of the field."
+    if "does not represent any resource" in words:
+        mend = "Check url, and that the property glide.rest.apis.disabled does not list that API."
+        return f"{target.api} API at this address", mend
+    if "invalid table" in words or target.table in words.split():
+        mend = "Not every release has every table. In a rule, give the table's name, not its label."
+        return f"table {target.table}", mend
+    if status == 404:
+        return f"such record in {target.table}", "The record does not exist, or an ACL hides it."
+    return None
+
+
+def _to_open(target: Target, said: str) -> str:
+    words, table = said.lower(), target.table
+    if not said:
+        return "Allow this machine's address in the instance's IP address access control, and in any proxy."
+    if "scope" in words:
+        return f"Give the OAuth application an auth scope that covers the {target.api} API."
+    if "field(s)" in words or "insufficient rights" in words:
+        fields = ", ".join(f"{table}.{name}" for name in target.fields) or f"the fields of {table} in use"
+        return f"Grant the account's role a read ACL on {fields}, and query_range on those compared."
+    if "web service" in words:
+        return f"Turn on 'Allow access to this table via web services' for {table}."
+    acl = "create and write ACLs" if target.writing else "a read ACL with no condition or script"
+    return (
+        f"Grant the account's role {acl} on {table}. If the {target.api} API's own ACL is active, "
+        "the account also needs the role snc_platform_rest_api_access."
+    )
+
+
+def _not_an_answer(reply: Reply, target: Target) -> Failure:
+    if b"hibernating" in reply.body[:100_000].lower():
+        return Failure("bad_reply", "The instance is hibernating.", "Wake it on the developer site.")
+    if reply.body.lstrip().startswith(b"<"):
+        mend = "Check that url is the instance, and that no sign-on page or proxy stands in front of /api."
+        return Failure("bad_reply", f"The reply to {target} is a web page, not JSON.", mend)
+    return Failure("bad_reply", f"The reply to {target} is not whole JSON with a result.")
+
+
+def _said(body: dict[str, Any], secrets: Iterable[str]) -> str:
+    """The platform's own words, made fit to show."""
+    error = body.get("error")
+    pieces = [error.get("message"), error.get("detail")] if isinstance(error, dict) else [error]
+    texts = [piece for piece in pieces if piece and isinstance(piece, str)]
+    text = texts[-1] if len(texts) == 2 and texts[0] in texts[1] else "; ".join(texts)
+    for secret in filter(None, secrets):
+        text = text.replace(secret, "***")
+    return printable(text[:200]).strip(" .")

@@ -1,0 +1,142 @@
+"""The results of the Aggregate and Table APIs, checked for shape."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from monitor.queries.query import parse_time
+from monitor.servicenow.api.errors import ReadError
+from monitor.util.clock import Timestamp
+
+Function: TypeAlias = Literal["min", "max", "avg", "sum"]
+Aggregate: TypeAlias = tuple[Function, str]  # and the field
+Row: TypeAlias = Mapping[str, str]
+
+_MOST_GROUPS = 100_000  # glide.db.max.aggregates, past which groups may be cut off in silence
+_COUNT = re.compile(r"[0-9]{1,15}")
+_NUMBER = re.compile(r"-?([0-9]{1,30}|[0-9]{1,3}(,[0-9]{3}){1,9})(\.[0-9]*)?([eE][-+]?[0-9]{1,2})?")
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    """At least one row. Two groups can have the same `by`: NULL and the empty string both read as ""."""
+
+    by: Mapping[str, str]
+    count: int
+    aggregates: Mapping[Aggregate, str] = field(default_factory=dict)  # as the instance wrote them
+
+    def time(self, function: Function, name: str) -> Timestamp | None:
+        """None if no row has a value. Raises `ReadError` if it is not a date-time."""
+        return time_in(self.aggregates.get((function, name), ""), f"{function}({name})")
+
+    def number(self, function: Function, name: str) -> float | None:
+        """None if no row has a value. Raises `ReadError` if it is not a number."""
+        return number_in(self.aggregates.get((function, name), ""), f"{function}({name})")
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    """A field that does not exist or may not be read is missing from the rows.
+
+    ACLs remove rows after the limit is applied, so a short or empty page need not be the last.
+    """
+
+    rows: Sequence[Row]
+    total: int | None  # the rows that match, before ACLs; None if they were not counted
+
+
+def time_in(text: str, what: str) -> Timestamp | None:
+    try:
+        return parse_time(text) if text else None
+    except ValueError:
+        raise ReadError.of("bad_reply", f"The instance's value for {what} is not a date and time.") from None
+
+
+def number_in(text: str, what: str) -> float | None:
+    if text and not _NUMBER.fullmatch(text):
+        raise ReadError.of("bad_reply", f"The instance's value for {what} is not a number.")
+    return float(text.replace(",", "")) if text else None
+
+
+def count_in(text: object) -> int | None:
+    return int(str(text)) if _COUNT.fullmatch(str(text)) else None
+
+
+def read_groups(result: Any, table: str, by: Sequence[str], wanted: Sequence[Aggregate]) -> list[Group]:
+    if by and isinstance(result, dict) and _read_group(result, table, (), ()):
+        raise no_such_field(table, by[0])  # the platform ignored every group field
+    if not isinstance(result, list if by else dict):
+        raise _misshapen(table, "its result is of the wrong type")
+    entries = result if by else [result]
+    if len(entries) >= _MOST_GROUPS:
+        raise _misshapen(table, "it has so many groups that some may be missing")
+    groups = [group for entry in entries if (group := _read_group(entry, table, by, wanted))]
+    for values, times in Counter(tuple(group.by.values()) for group in groups).items():
+        # An empty value stands for both NULL and "", and a question mark for any character that was lost.
+        if times > 2 ** values.count("") and "?" not in "".join(values):
+            raise _misshapen(table, "it holds the same group twice")
+    return groups
+
+
+def _read_group(entry: Any, table: str, by: Sequence[str], wanted: Sequence[Aggregate]) -> Group | None:
+    try:
+        stats = entry["stats"]
+        count = count_in(stats["count"])
+        values = {each["field"]: _text(each["value"]) for each in entry.get("groupby_fields", ())}
+        found = {(f, name): _text(stats[f][name]) for f, name in wanted if name in dict(stats.get(f) or {})}
+    except (KeyError, TypeError, ValueError):
+        raise _misshapen(table, "a group is not well formed") from None
+    if count is None:
+        raise _misshapen(table, "a count is not a whole number")
+    if count == 0:
+        if any(values.values()):
+            raise _misshapen(table, "it names a group that has no rows")
+        return None
+    if lacking := [name for name in by if name not in values]:
+        raise no_such_field(table, lacking[0])
+    for function, name in wanted:
+        if _is_lost(found, function, name):
+            raise _misshapen(table, f"{function}({name}) is missing")
+    return Group({name: values[name] for name in by}, count, found)
+
+
+def _is_lost(found: Mapping[Aggregate, str], function: Function, name: str) -> bool:
+    """Whether an aggregate has no value although another shows that some row has one."""
+    if found.get(("min", name)) or found.get(("max", name)):
+        return (function, name) not in found or (function in ("min", "max") and not found[function, name])
+    return function in ("min", "max") and bool(found.get(("sum", name), "").strip("0."))
+
+
+def read_rows(result: Any, table: str, limit: int) -> list[Row]:
+    if not isinstance(result, list) or len(result) > limit:
+        raise _misshapen(table, "its result is not a list of the rows asked for")
+    return [read_row(row, table) for row in result]
+
+
+def read_row(row: Any, table: str) -> Row:
+    try:
+        return {name: _text(value) for name, value in row.items()}
+    except (AttributeError, KeyError, TypeError):
+        raise _misshapen(table, "a row is not well formed") from None
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict):  # a reference
+        value = value["value"]
+    if isinstance(value, str):
+        # JSON can hold half a surrogate pair, which no store or terminal takes.
+        return value if value.isascii() else value.encode(errors="replace").decode()
+    if value is None or isinstance(value, int | float):
+        return "" if value is None else str(value).lower()
+    raise TypeError
+
+
+def no_such_field(table: str, name: str) -> ReadError:
+    mend = f"Grant the account's role a read ACL on {table}.{name}. In a rule, check its spelling too."
+    return ReadError.of("missing", f"The instance ignores the field {name} of {table}.", mend)
+
+
+def _misshapen(table: str, why: str) -> ReadError:
+    return ReadError.of("bad_reply", f"The reply about {table} cannot be trusted: {why}.")

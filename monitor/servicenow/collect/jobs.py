@@ -1,0 +1,161 @@
+"""Which scheduled jobs serve which queue, and how many should: from rows already read."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from monitor.model.snapshot import DEFAULT_QUEUE, QueueFacts
+from monitor.servicenow.api.groups import queue_key
+from monitor.util.clock import Timestamp
+
+# What says how many jobs a queue should have.
+Yardstick: TypeAlias = Literal["registry", "nodes", "at least one"]
+
+_OVERDUE = 15 * 60
+_SOUND_STATES = ("", "0", "1", "2")  # ready, running, queued; Permanent Error has no published code
+_NAME_LENGTH = 40  # where the platform cuts a job's name
+_FRAMEWORK_JOB_IDS = ("d43002a443233110114b9c0d7ab8f291", "9dc04ab4eb0212100679ed9c425228cf")
+_FLOW_QUEUE = "flow_engine"
+
+_NAMED_IN_SCRIPT = re.compile(r"""GlideEventManager\\?\(\s*\\?['"]([^'"\\]+)""")
+_DEFAULT_JOB = re.compile(r"events process(?: \d+)?")
+_FLOW_JOB = re.compile(r"flow engine .*event handler")
+_FLOW_ENTRY = re.compile(r"flow_engine\.\[.*\]")
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    name: str
+    state: str
+    next_action: Timestamp | None
+    system_id: str
+    job_id: str
+    context: str
+
+    @property
+    def template(self) -> bool:
+        """A parent such as ALL NODES, from which each node's job is made. It never runs."""
+        return self.system_id.upper().endswith(" NODES")
+
+    @property
+    def of_framework(self) -> bool:
+        return self.job_id in _FRAMEWORK_JOB_IDS
+
+    @property
+    def known_by_script_alone(self) -> bool:
+        name = self.name.lower()
+        return "events process" not in name and bool(_NAMED_IN_SCRIPT.search(self.context))
+
+    def failing(self, now: Timestamp) -> bool:
+        overdue = self.next_action is not None and now - self.next_action > _OVERDUE
+        return overdue or self.state not in _SOUND_STATES
+
+    def serves(self, known: Collection[str]) -> list[str]:
+        """One queue or none, unless the name was cut where several `known` queues still agree."""
+        name = self.name.strip().lower()
+        if named := _NAMED_IN_SCRIPT.search(self.context):
+            return [queue_key(named[1])]
+        if _DEFAULT_JOB.fullmatch(name) or "processDelegatedEvents" in self.context:
+            return [DEFAULT_QUEUE]
+        if _FLOW_JOB.match(name):
+            return [_FLOW_QUEUE]
+        if name.startswith("events process "):
+            rest = name.removeprefix("events process ")
+            cut = [queue for queue in known if queue.startswith(rest) and len(name) >= _NAME_LENGTH]
+            return cut or [registry_key(rest)]
+        spelt = name.replace(" ", "_")
+        fitting = [q for q in known if f"{q.replace(' ', '_')}_events_process"[:_NAME_LENGTH] == spelt]
+        if not fitting and name.endswith(" events process"):
+            return [spelt.removesuffix("_events_process")]
+        return fitting
+
+
+@dataclass(frozen=True, slots=True)
+class Provision:
+    """What the processing framework was asked for, and what it says that it made."""
+
+    queue: str
+    requested: int
+    actual: int | None
+    failed: bool
+
+
+def registry_key(name: str) -> str:
+    """The registry holds the flow queue under patterns such as `flow_engine.[0-9]`."""
+    key = queue_key(name)
+    return _FLOW_QUEUE if _FLOW_ENTRY.fullmatch(key) else key
+
+
+def count_jobs(
+    jobs: Iterable[Job],
+    provisions: Iterable[Provision] | None,
+    *,
+    nodes: int | None,
+    queues: Collection[str],
+    behind: Collection[str],
+    last_short: Mapping[str, Yardstick],
+    now: Timestamp,
+) -> tuple[dict[str, QueueFacts], dict[str, Yardstick]]:
+    """The facts, and what the next check needs as `last_short`: by what each queue was last found short.
+
+    `queues` are those that hold events, and `behind` those among them where events are kept waiting.
+    """
+    registry: dict[str, list[Provision]] = defaultdict(list)
+    for provision in provisions or ():
+        registry[provision.queue].append(provision)
+    lacking = {name for name, answer in (("nodes", nodes), ("registry", provisions)) if answer is None}
+    unseen = (queue for queue, yardstick in last_short.items() if yardstick in lacking)
+    serving: dict[str, list[Job]] = {queue: [] for queue in (DEFAULT_QUEUE, *registry, *unseen)}
+    known = {*queues, *serving}
+    for job in jobs:
+        for queue in job.serves(known):
+            serving.setdefault(queue, []).append(job)
+
+    facts, short = {}, {}
+    for queue, found in serving.items():
+        running = [job for job in found if not job.template]
+        count = len(running)
+        if entries := registry.get(queue):
+            if not found and queue != DEFAULT_QUEUE and queue not in behind:
+                count = sum(entry.actual or 0 for entry in entries)  # other providers name their jobs freely
+            missing = _short_of_request(entries, count)
+        elif not found and queue != DEFAULT_QUEUE:
+            missing = 0  # only the lost registry could tell
+        else:
+            missing = (nodes or 1 if queue == DEFAULT_QUEUE and _one_per_node(found) else 1) - count
+        missing = max(missing, int(queue == DEFAULT_QUEUE and not count), 0)
+        yardstick = _yardstick(queue, found, registered=bool(entries), registry_read=provisions is not None)
+        earlier = last_short.get(queue)
+        if earlier in lacking:  # losing the table that showed a shortfall does not end it
+            short[queue] = yardstick = earlier
+        elif yardstick in lacking and (missing or earlier == "at least one"):
+            short[queue] = yardstick = "at least one"  # what showed without the table can end without it
+        elif missing:
+            short[queue] = yardstick
+        facts[queue] = QueueFacts(
+            jobs=count,
+            jobs_failing=sum(job.failing(now) for job in running),
+            jobs_missing=None if yardstick in lacking and not missing else missing,
+        )
+    return facts, short
+
+
+def _yardstick(queue: str, jobs: list[Job], *, registered: bool, registry_read: bool) -> Yardstick:
+    if registered or (not registry_read and any(job.of_framework for job in jobs)):
+        return "registry"
+    return "nodes" if queue == DEFAULT_QUEUE and _one_per_node(jobs) else "at least one"
+
+
+def _short_of_request(entries: list[Provision], count: int) -> int:
+    requested = sum(entry.requested for entry in entries)
+    made = sum(entry.requested if entry.actual is None else entry.actual for entry in entries)
+    return max(requested - min(count, made), any(entry.failed for entry in entries))
+
+
+def _one_per_node(jobs: list[Job]) -> bool:
+    """Whether the default queue follows the delegator model. One job on no node in particular does not."""
+    if any(job.of_framework for job in jobs):
+        return False
+    return not jobs or any(job.system_id or "processDelegatedEvents" in job.context for job in jobs)

@@ -1,0 +1,205 @@
+"""Answers the questions of table rules."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from monitor.model.snapshot import Failure, TableAnswer, TableGroup, TableQuestion
+from monitor.queries.native_alerts import INTERVAL_END, STATISTICS
+from monitor.queries.query import bounded, flaws, literal, parse_time
+from monitor.servicenow.api.client import Client, Group, ReadError
+from monitor.servicenow.api.errors import UNREACHABLE
+from monitor.servicenow.api.memory import Memory
+from monitor.servicenow.api.results import Function, number_in
+from monitor.servicenow.verify.probes import open_mend, prove, prove_none_hidden
+from monitor.util.clock import Seconds, Timestamp
+from monitor.util.units import format_duration
+
+_PROOF_LASTS: Seconds = 3600
+_STATISTICS_LAST: Seconds = 3600  # for a rule that sets no period on them itself
+_RESTS = (0, 1, 3, 7)  # the checks that a question sits out after each cancellation in a row
+_KEY = "tables"
+_FUNCTIONS: tuple[Function, ...] = ("min", "max", "avg", "sum")
+
+
+def answer(
+    client: Client, memory: Memory, questions: Iterable[TableQuestion], now: Timestamp
+) -> tuple[TableAnswer, ...]:
+    """An answer for each distinct question, by the instance's clock `now`. Never raises `ReadError`.
+
+    Once the instance is in trouble, the remaining questions get that failure without being asked.
+    """
+    alike: dict[TableQuestion, list[TableQuestion]] = {}
+    for question in dict.fromkeys(questions):
+        alike.setdefault(replace(question, query=bounded(question.query), figures=()), []).append(question)
+    if not alike:
+        return ()
+    recalled = memory.recall(_KEY)
+    asker = _Asker(client, recalled, now)
+    answers = [each for same in alike.values() for each in asker.answer(same)]
+    if (learned := {"proofs": asker.proofs, "rests": asker.rests}) != recalled:
+        memory.remember(_KEY, learned)
+    return tuple(answers)
+
+
+def looks_empty(table: str) -> Failure:
+    text = f"The account sees no rows at all in {table}, so rules on it count 0: it is empty, or hidden."
+    return Failure("unproven", text, open_mend(table))
+
+
+class _Asker:
+    def __init__(self, client: Client, recalled: dict[str, Any], now: Timestamp) -> None:
+        self._client = client
+        self._now = now
+        self._trouble: Failure | None = None
+        self._cancellations = 0
+        self._fresh: dict[tuple[str, Seconds], bool] = {}
+        self._earlier_rests = recalled.get("rests", {})
+        self.rests: dict[str, Any] = {}  # of the questions that the instance keeps cancelling
+        proofs = recalled.get("proofs", {}).items()
+        self.proofs = {key: proof for key, proof in proofs if abs(now - proof["at"]) < _PROOF_LASTS}
+
+    def answer(self, same: Sequence[TableQuestion]) -> list[TableAnswer]:
+        """Questions that differ only in their figures share a request."""
+        merged = replace(same[0], figures=tuple(sorted({figure for each in same for figure in each.figures})))
+        try:
+            groups, table_empty = self._ask_sparingly(merged)
+        except ReadError as error:
+            if len(same) > 1 and error.failure.kind in ("missing", "forbidden"):
+                # One rule's misspelt figure must not break the others.
+                return [each for question in same for each in self.answer([question])]
+            return [TableAnswer(question, failure=error.failure) for question in same]
+        if table_empty:
+            return [TableAnswer(question, table_empty=True) for question in same]
+        return [_worked_out(question, groups, self._now) for question in same]
+
+    def _ask_sparingly(self, question: TableQuestion) -> tuple[list[Group], bool]:
+        key = hashlib.sha256(repr(question).encode()).hexdigest()[:16]
+        rest = self._earlier_rests.get(key, {"times": 0, "checks": 0})
+        if rest["times"] and (rest["checks"] or self._trouble):
+            self.rests[key] = rest | {"checks": max(rest["checks"] - 1, 0)}
+            raise ReadError(Failure(**rest["failure"]))
+        if self._trouble:
+            raise ReadError(self._trouble)
+        try:
+            return self._ask(question, key)
+        except ReadError as error:
+            failure = error.failure
+            if failure.kind == "cancelled":
+                self._cancellations += 1
+                failure = replace(failure, mend="Narrow the rule's query, or give it a shorter within.")
+                checks = _RESTS[min(rest["times"], len(_RESTS) - 1)]
+                self.rests[key] = {"times": rest["times"] + 1, "checks": checks, "failure": asdict(failure)}
+            # One cancellation may be that rule's fault. A second points to the instance.
+            if failure.kind in UNREACHABLE or self._cancellations > 1:
+                self._trouble = error.failure
+            raise ReadError(failure) from None
+
+    def _ask(self, question: TableQuestion, key: str) -> tuple[list[Group], bool]:
+        """Also says whether the whole table looks empty."""
+        if found := flaws(question.query):
+            raise ReadError.of("unproven", f"The query cannot be used: {found[0].cause}.", found[0].mend)
+        if question.table in STATISTICS:
+            self._require_fresh(question)
+        since = None if question.within is None else (self._now - question.within) // 1
+        query = bounded(question.query, "" if since is None else f"{question.time_field}>={literal(since)}")
+        fields = {function: _fields(question, function) for function in _FUNCTIONS}
+        used = [*question.by, *(name for names in fields.values() for name in names)]
+
+        earlier = self.proofs.pop(key, None)  # put back only if all goes well
+        proven = earlier is not None or prove(self._client, question.table, query, used, self._now)
+        groups = self._client.stats(
+            question.table,
+            query,
+            group_by=question.by,
+            min_fields=fields["min"],
+            max_fields=fields["max"],
+            avg_fields=fields["avg"],
+            sum_fields=fields["sum"],
+        )
+        at = earlier["at"] if earlier else self._now
+        # Rows that appear or vanish fire or resolve an alert, and a new ACL would look just the same.
+        if (earlier["rows"] != bool(groups)) if earlier else (groups and not proven):
+            proven, at = prove(self._client, question.table, query, used, self._now), self._now
+        if since is not None:
+            _require_within(question, groups, since)
+        if not groups and (earlier is None or earlier["rows"]):
+            prove_none_hidden(self._client, question.table, query, 0)
+        if proven:
+            self.proofs[key] = {"at": at, "rows": bool(groups)}
+        return groups, not (groups or proven)
+
+    def _require_fresh(self, question: TableQuestion) -> None:
+        """No matching statistics mean health only while the platform is still writing statistics."""
+        period = (question.time_field == INTERVAL_END and question.within) or _STATISTICS_LAST
+        table, since = question.table, (self._now - period) // 1
+        if (table, period) not in self._fresh:
+            groups = self._client.stats(table, f"{INTERVAL_END}>={literal(since)}", max_fields=[INTERVAL_END])
+            self._fresh[table, period] = any((g.time("max", INTERVAL_END) or 0) >= since for g in groups)
+        if not self._fresh[table, period]:
+            raise ReadError.of(
+                "unproven",
+                f"The statistics in {table} are not updating: no interval ended in the last "
+                f"{format_duration(period)}.",
+                "Check that the instance still collects them and that the account may read them and compare "
+                f"{INTERVAL_END}. If their interval is longer than that, widen the rule's within.",
+            )
+
+
+def _fields(question: TableQuestion, function: Function) -> list[str]:
+    names = [figure[4:-1] for figure in question.figures if figure.startswith(f"{function}(")]
+    if function == "min" and ("oldest" in question.figures or question.within is not None):
+        names.append(question.time_field)
+    return list(dict.fromkeys(names))
+
+
+def _require_within(question: TableQuestion, groups: Sequence[Group], since: Timestamp) -> None:
+    times = [group.time("min", question.time_field) for group in groups]
+    if any(time is None or time < since for time in times):
+        name = f"{question.table}.{question.time_field}"
+        text = f"The instance counted rows outside the period set on {name}."
+        raise ReadError.of(
+            "unproven", text, f"Grant the account's role query_range on {name}, and run doctor."
+        )
+
+
+def _worked_out(question: TableQuestion, groups: Sequence[Group], now: Timestamp) -> TableAnswer:
+    by_values: dict[tuple[str, ...], list[Group]] = {}
+    for group in groups:
+        by_values.setdefault(tuple(group.by[name] for name in question.by), []).append(group)
+    try:
+        worked_out = tuple(
+            TableGroup(values, {figure: _figure(figure, question, parts, now) for figure in question.figures})
+            for values, parts in sorted(by_values.items())
+        )
+    except ReadError as error:
+        mend = "min, max, avg and sum need a field of numbers, and oldest a time_field of dates and times."
+        return TableAnswer(question, failure=replace(error.failure, mend=mend))
+    return TableAnswer(question, worked_out)
+
+
+def _figure(figure: str, question: TableQuestion, parts: Sequence[Group], now: Timestamp) -> float | None:
+    """`parts` is one group, or two when a `by` field is NULL in some rows and blank in others."""
+    if figure == "count":
+        return sum(part.count for part in parts)
+    if figure == "oldest":
+        times = [time for part in parts if (time := part.time("min", question.time_field)) is not None]
+        return max(now - min(times), 0) if times else None
+    function = next(function for function in _FUNCTIONS if figure.startswith(function))
+    texts = [(part.aggregates.get((function, figure[4:-1]), ""), part.count) for part in parts]
+    values = [(value, count) for text, count in texts if (value := _amount(text, figure)) is not None]
+    if not values:
+        return None
+    if function == "avg" and len(values) > 1:
+        return sum(value * count for value, count in values) / sum(count for _, count in values)
+    numbers = [value for value, _ in values]
+    return min(numbers) if function == "min" else max(numbers) if function == "max" else sum(numbers)
+
+
+def _amount(text: str, figure: str) -> float | None:
+    """The platform stores a duration as a time after 1970-01-01, so that reads as its seconds."""
+    try:
+        return parse_time(text)
+    except ValueError:
+        return number_in(text, figure)

@@ -1,0 +1,1 @@
+"""Checks that an instance's answers mean what they appear to."""

@@ -1,0 +1,78 @@
+"""Durations and moments as they are typed, on a command line or in a page's address."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from monitor.util.clock import Seconds, Timestamp, rfc3339
+from monitor.util.problems import InputError, Problem
+from monitor.util.units import format_duration, may_be_months, parse_duration
+
+_LONGEST = 3650 * 86400
+_OFFSET = r"[0-9]{2}(?::?[0-9]{2})?"
+_DATE_AND_OFFSET = re.compile(rf"([0-9]{{4}}-?[0-9]{{2}}-?[0-9]{{2}}) *([+-]{_OFFSET}|Z)")
+_LOST_PLUS = re.compile(rf"([0-9-]+[T ][0-9]{{2}}:[0-9:.]+) +({_OFFSET})")
+
+
+@dataclass(frozen=True)
+class Period:
+    since: Timestamp
+    until: Timestamp
+    rolling: bool = False  # it ends now, whenever that is
+
+    @property
+    def length(self) -> Seconds:
+        return self.until - self.since
+
+    @property
+    def params(self) -> dict[str, str]:
+        """As an address holds it."""
+        if self.rolling:
+            exact = parse_duration(short := format_duration(self.length)) == round(self.length)
+            return {"period": short.replace(" ", "") if exact else f"{round(self.length)}s"}
+        return {"since": rfc3339(self.since), "until": rfc3339(self.until)}
+
+
+def duration(text: str, option: str) -> Seconds:
+    _refuse_months(text, option)
+    try:
+        seconds = parse_duration(text)
+    except ValueError as error:
+        raise InputError(Problem(f"{option}: {error}.")) from None
+    if seconds > _LONGEST:
+        raise InputError(Problem(f"{option}: {text} is more than ten years."))
+    return seconds
+
+
+def moment(text: str, option: str, now: Timestamp, *, ahead: bool = False) -> Timestamp:
+    """A date and time, in UTC unless it names an offset; or a duration, before now or `ahead` of it."""
+    if text.strip().lower() == "now":
+        return now
+    _refuse_months(text, option)
+    try:
+        parsed = datetime.fromisoformat(_spelt_out(text.strip().upper()))
+    except ValueError:
+        try:
+            seconds = duration(text, option)
+        except InputError:
+            mend = "Write a duration (2h) or a time: 2026-11-01T05:30 in UTC, or 2026-11-01T14:30+09:00."
+            raise InputError(Problem(f"{option}: {text!r} is not a time.", mend)) from None
+        return now + seconds if ahead else now - seconds
+    time = (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).timestamp()
+    if abs(time - now) > _LONGEST:
+        raise InputError(Problem(f"{option}: {text} is more than ten years away."))
+    return time
+
+
+def _refuse_months(text: str, option: str) -> None:
+    if may_be_months(text):
+        mend = "Write days, such as 30d, or minutes, such as 30m."
+        raise InputError(Problem(f"{option}: {text} may mean months or minutes.", mend))
+
+
+def _spelt_out(text: str) -> str:
+    if found := _DATE_AND_OFFSET.fullmatch(text):  # Python would take the offset for the time of day
+        return f"{found[1]}T00:00{found[2]}"
+    if found := _LOST_PLUS.fullmatch(text):  # in a page's address, + stands for a space
+        return f"{found[1]}+{found[2]}"
+    return text
