@@ -192,7 +192,7 @@ def growth(folder: Path) -> bool:
                         stored = connection.exec_driver_sql(size).scalar()
                     # Not the libraries' pages, which the kernel may drop and so hide a leak.
                     sizes[cycle] = memory_of("self", "RssAnon"), stored
-            sent = sum(crank.runtime.vitals.total("notices_sent", name) for name in world.channels)
+            sent = sum(crank.runtime.health.total("notices_sent", name) for name in world.channels)
     if sent < 4 * (CYCLES // 10):
         sys.exit(f"Only {sent} notices went, so incidents were missed.")
     table(f"With {sent:,} notices", f"After {SETTLED:,} cycles", f"After {CYCLES:,}", "Steady")

@@ -82,10 +82,10 @@ def with_monitor(url, ca_file, password):
     from monitor.config.instance import BasicAuth, Instance
     from monitor.config.settings import Settings
     from monitor.servicenow.api.client import Client
-    from monitor.servicenow.api.memory import Forgetful
+    from monitor.servicenow.api.memory import ProcessMemory
     from monitor.servicenow.collect.reader import read_snapshot
 
-    memory = Forgetful()
+    memory = ProcessMemory()
     target = Instance(url=url, auth=BasicAuth(username="monitor", password=password), ca_file=ca_file)
     client = Client(target, lambda: NOW, memory)
     first = read_snapshot(client, memory, Settings(), lambda: NOW)

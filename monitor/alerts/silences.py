@@ -8,7 +8,7 @@ from typing import TypeAlias
 from monitor.alerts.alert import Alert
 from monitor.config.maintenance import MaintenanceWindow
 from monitor.config.matchers import ALIASES, OPEN_LABELS, USUAL_LABELS
-from monitor.config.patterns import oddity
+from monitor.config.patterns import glob_warning
 from monitor.model.severity import RANK
 from monitor.rules.rule_set import RuleSet
 from monitor.util.clock import Timestamp
@@ -32,7 +32,7 @@ def covers(matchers: Matchers, alert: Alert) -> bool:
     return all(name in labels and matches(globs, labels[name]) for name, globs in matchers.items())
 
 
-def mismatches(matchers: Matchers, instances: Collection[str], rules: RuleSet | None) -> Iterator[str]:
+def matcher_warnings(matchers: Matchers, instances: Collection[str], rules: RuleSet | None) -> Iterator[str]:
     """Why they may match no alert. Without instances or rules, those names go unchecked."""
     every = (*rules.rules, *rules.disabled) if rules else ()
     labels = sorted({*USUAL_LABELS, *(label for rule in every for label in (*rule.by, *rule.labels))})
@@ -48,7 +48,7 @@ def mismatches(matchers: Matchers, instances: Collection[str], rules: RuleSet | 
         for glob in globs:
             if names and not any(matches(glob, name) for name in names):
                 yield f"`{glob}` matches no {noun}. {choose(glob, names)}"
-            elif label in OPEN_LABELS and (odd := oddity(glob)):
+            elif label in OPEN_LABELS and (odd := glob_warning(glob)):
                 yield " ".join(odd)
 
 

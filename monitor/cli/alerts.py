@@ -14,8 +14,8 @@ from rich.text import Text
 from monitor.cli.common import (
     SEVERITY_STYLES,
     ConfigOption,
+    ExitStatus,
     JsonOption,
-    Status,
     console,
     labels_text,
     plain,
@@ -121,7 +121,7 @@ def _found(config: Path | None, alert_id: int) -> Iterator[tuple["Database", "Al
 
     settings = load_settings(config, need_instances=False)
     if not has_database(settings):
-        raise typer.Exit(Status.BAD_INPUT)
+        raise typer.Exit(ExitStatus.BAD_INPUT)
     with database_of(settings) as database:
         with database.reading() as connection:
             alert = alerts.get(connection, alert_id)

@@ -22,7 +22,7 @@ from monitor.cli import (
     silences,
     timeline,
 )
-from monitor.cli.common import Status, plain
+from monitor.cli.common import ExitStatus, plain
 from monitor.cli.streams import guarded_streams
 from monitor.store.errors import StoreError
 from monitor.util.problems import InputError
@@ -76,16 +76,16 @@ def main() -> None:
         except SystemExit as ending:
             # Typer and Rich each answer a closed pipe with status 1, which here means that a rule matches.
             if isinstance(ending.__context__, BrokenPipeError):
-                sys.exit(Status.PIPE_CLOSED)
+                sys.exit(ExitStatus.PIPE_CLOSED)
             raise
         except InputError as error:
-            _fail(str(error), Status.BAD_INPUT)
+            _fail(str(error), ExitStatus.BAD_INPUT)
         except StoreError as error:
-            _fail(f"The database cannot be used: {error}", Status.UNKNOWN)
+            _fail(f"The database cannot be used: {error}", ExitStatus.UNKNOWN)
         except BrokenPipeError:
-            sys.exit(Status.PIPE_CLOSED)
+            sys.exit(ExitStatus.PIPE_CLOSED)
         except OSError as error:
-            _fail(f"{_failed_step(error)}: {error.strerror or type(error).__name__}.", Status.UNKNOWN)
+            _fail(f"{_failed_step(error)}: {error.strerror or type(error).__name__}.", ExitStatus.UNKNOWN)
 
 
 def _failed_step(error: OSError) -> str:
@@ -94,7 +94,7 @@ def _failed_step(error: OSError) -> str:
     return "Cannot write the output" if error.errno in _WRITE_FAULTS else "The system refused a request"
 
 
-def _fail(message: str, status: Status) -> NoReturn:
+def _fail(message: str, status: ExitStatus) -> NoReturn:
     with suppress(OSError):  # the status still tells
         sys.stderr.write(f"{plain(message)}\n")
     sys.exit(status)

@@ -9,8 +9,8 @@ import typer
 
 from monitor.cli.common import (
     ConfigOption,
+    ExitStatus,
     JsonOption,
-    Status,
     console,
     labels_text,
     plain,
@@ -69,7 +69,7 @@ def backtest(
     start = times.moment(since, "--since", time.time())
     rule_sets = [load_rules(settings, files), load_rules(settings)] if files else [load_rules(settings)]
     if not has_database(settings):
-        raise typer.Exit(Status.UNKNOWN)
+        raise typer.Exit(ExitStatus.UNKNOWN)
 
     reports = []
     with database_of(settings) as database, database.reading() as connection:
@@ -88,16 +88,16 @@ def backtest(
     else:
         for report in reports:
             _show(*report)
-    raise typer.Exit(Status.OK if any(slots for slots, *_ in reports) else Status.UNKNOWN)
+    raise typer.Exit(ExitStatus.OK if any(slots for slots, *_ in reports) else ExitStatus.UNKNOWN)
 
 
-def _suggest(connection: "Connection", names: Sequence[str], start: Timestamp) -> Status:
+def _suggest(connection: "Connection", names: Sequence[str], start: Timestamp) -> ExitStatus:
     from monitor.analysis.suggestions import suggest
     from monitor.store import checks
 
     lines = [line for name in names for line in suggest(name, checks.history(connection, name, start))]
     typer.echo("\n  ".join(["rules:", *lines]))
-    return Status.OK if any(line.startswith("-") for line in lines) else Status.UNKNOWN
+    return ExitStatus.OK if any(line.startswith("-") for line in lines) else ExitStatus.UNKNOWN
 
 
 def _lasted(alert: "Alert", end: Timestamp) -> Seconds:

@@ -10,8 +10,8 @@ from rich.text import Text
 from monitor.cli.common import (
     SEVERITY_STYLES,
     ConfigOption,
+    ExitStatus,
     JsonOption,
-    Status,
     console,
     plain,
     print_json,
@@ -24,7 +24,7 @@ from monitor.util.units import plural
 
 if TYPE_CHECKING:
     from monitor.alerts.alert import Alert
-    from monitor.service.check import Inspection
+    from monitor.service.check import CheckResult
 
 _COLUMNS = {
     "Backlog": "backlog",
@@ -48,35 +48,35 @@ def check(config: ConfigOption = None, as_json: JsonOption = False) -> None:
 
     from monitor.config.load import load_settings
     from monitor.rules.loading import load_rules
-    from monitor.service.check import inspect_all
-    from monitor.service.warnings import doubts
+    from monitor.service.check import check_all
+    from monitor.service.warnings import setup_warnings
 
     settings = load_settings(config)
     rules = load_rules(settings)
-    warn(doubts(settings, rules))
-    inspections = inspect_all(settings, rules, time.time)
+    warn(setup_warnings(settings, rules))
+    results = check_all(settings, rules, time.time)
     if as_json:
-        print_json({"instances": [_as_json(each) for each in inspections]})
+        print_json({"instances": [_as_json(each) for each in results]})
     else:
-        for index, each in enumerate(inspections):
+        for index, each in enumerate(results):
             if index:
                 console().print()
             _show(console(), each)
-    if any(each.matches for each in inspections):
-        raise typer.Exit(Status.MATCH)
-    raise typer.Exit(Status.OK if all(each.is_known for each in inspections) else Status.UNKNOWN)
+    if any(each.matches for each in results):
+        raise typer.Exit(ExitStatus.MATCH)
+    raise typer.Exit(ExitStatus.OK if all(each.is_known for each in results) else ExitStatus.UNKNOWN)
 
 
-def _as_json(inspection: "Inspection") -> dict[str, Any]:
+def _as_json(result: "CheckResult") -> dict[str, Any]:
     from monitor.alerts.export import cause_as_json
 
-    snapshot = inspection.snapshot
+    snapshot = result.snapshot
     return {
-        "name": inspection.instance,
-        "status": "ok" if inspection.is_known else "unknown",
+        "name": result.instance,
+        "status": "ok" if result.is_known else "unknown",
         "time": rfc3339(snapshot.time),
         "requests": snapshot.requests,
-        "problems": inspection.problems,
+        "problems": result.problems,
         "queues": {queue: snapshot.queue_values(queue) for queue in sorted(snapshot.queues)},
         "matches": [
             {
@@ -89,19 +89,19 @@ def _as_json(inspection: "Inspection") -> dict[str, Any]:
                 "values": {name: alert.values.get(name) for name in alert.watches},
                 "link": alert.link or None,
             }
-            for alert in inspection.matches
+            for alert in result.matches
         ],
     }
 
 
-def _show(out: Console, inspection: "Inspection") -> None:
-    snapshot, count = inspection.snapshot, len(inspection.matches)
+def _show(out: Console, result: "CheckResult") -> None:
+    snapshot, count = result.snapshot, len(result.matches)
     if count:
         verdict = Text(f"{count} match{'es' if count > 1 else ''}", "bold red")
     else:
-        verdict = Text("all clear", "bold green") if inspection.is_known else Text("unknown", "bold yellow")
+        verdict = Text("all clear", "bold green") if result.is_known else Text("unknown", "bold yellow")
     about = f"  {rfc3339(snapshot.time)}, {plural(snapshot.requests, 'request')}"
-    out.print(Text.assemble((inspection.instance, "bold"), ": ", verdict, (about, "dim")))
+    out.print(Text.assemble((result.instance, "bold"), ": ", verdict, (about, "dim")))
 
     if "backlog" not in snapshot.unknown:
         queues = table("Queue", *_COLUMNS, right=tuple(_COLUMNS))
@@ -114,10 +114,10 @@ def _show(out: Console, inspection: "Inspection") -> None:
             queues.add_row(plain(queue), *cells)
         out.print()
         out.print(queues)
-    for alert in inspection.matches:
+    for alert in result.matches:
         out.print()
         _show_match(out, alert)
-    for problem in inspection.problems:
+    for problem in result.problems:
         out.print()
         out.print(Text.assemble(("problem ", "yellow"), plain(problem)))
 

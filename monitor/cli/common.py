@@ -18,7 +18,7 @@ SEVERITY_STYLES = {"info": "cyan", "warning": "yellow", "critical": "bold red"}
 STANDARD_OUTPUT = Path("-")  # as the value of --output
 
 
-class Status(IntEnum):
+class ExitStatus(IntEnum):
     OK = 0
     MATCH = 1  # a rule matches, or a test failed
     BAD_INPUT = 2
@@ -51,9 +51,9 @@ def plain(text: str, style: str = "") -> Text:
     return Text("".join(c if c.isprintable() or c in "\n\u3000" else "?" for c in text), style=style)
 
 
-def warn(doubts: Iterable[object]) -> None:
-    for doubt in doubts:
-        console(stderr=True).print(plain(f"Warning: {doubt}", "yellow"))
+def warn(warnings: Iterable[object]) -> None:
+    for warning in warnings:
+        console(stderr=True).print(plain(f"Warning: {warning}", "yellow"))
 
 
 def table(*headings: str, right: tuple[str, ...] = ()) -> Table:

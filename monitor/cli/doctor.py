@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from monitor import __version__
-from monitor.cli.common import ConfigOption, JsonOption, Status, console, plain, print_json, warn
+from monitor.cli.common import ConfigOption, ExitStatus, JsonOption, console, plain, print_json, warn
 from monitor.util.problems import InputError, Problem, nearest
 from monitor.util.units import format_duration
 
@@ -38,18 +38,18 @@ def doctor(
 
     from monitor.config.load import load_settings
     from monitor.rules.loading import load_rules
-    from monitor.service.warnings import doubts
+    from monitor.service.warnings import setup_warnings
     from monitor.servicenow.api.client import Client
-    from monitor.servicenow.api.memory import Forgetful
+    from monitor.servicenow.api.memory import ProcessMemory
     from monitor.servicenow.doctor import examine
 
     settings = load_settings(config)
     rules = load_rules(settings)
-    warn(doubts(settings, rules))
+    warn(setup_warnings(settings, rules))
     reports: list[dict[str, Any]] = []
     for name in _chosen(list(settings.instances), instance):
         target = settings.instances[name]
-        with closing(Client(target, time.time, Forgetful())) as client:
+        with closing(Client(target, time.time, ProcessMemory())) as client:
             taken = examine(client, settings, time.time, rules.table_rules(name))
             if as_json:
                 steps = list(taken)
@@ -61,7 +61,9 @@ def doctor(
         reports.append(_as_json(name, target.auth.type, client.requests, steps))
     if as_json:
         print_json({"version": __version__, "instances": reports})
-    raise typer.Exit(Status.OK if all(report["status"] == "ok" for report in reports) else Status.UNKNOWN)
+    raise typer.Exit(
+        ExitStatus.OK if all(report["status"] == "ok" for report in reports) else ExitStatus.UNKNOWN
+    )
 
 
 def _chosen(names: list[str], wanted: str | None) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.common import STANDARD_OUTPUT, ConfigOption, Status, console, plain
+from monitor.cli.common import STANDARD_OUTPUT, ConfigOption, ExitStatus, console, plain
 from monitor.util.problems import InputError, Problem, choose
 from monitor.util.units import plural
 
@@ -33,7 +33,7 @@ def import_rules(
     from monitor.config.yaml import kind_of
     from monitor.rules.importing import Import
     from monitor.servicenow.api.client import Client, ReadError
-    from monitor.servicenow.api.memory import Forgetful
+    from monitor.servicenow.api.memory import ProcessMemory
     from monitor.servicenow.native import read_native_alerts
 
     settings = load_settings(config)
@@ -47,12 +47,12 @@ def import_rules(
     made = Import(can_mail=any(channel.type == "email" for channel in settings.channels.values()))
     for name in [instance] if instance else settings.instances:
         try:
-            with closing(Client(settings.instances[name], time.time, Forgetful())) as client:
+            with closing(Client(settings.instances[name], time.time, ProcessMemory())) as client:
                 made.add(name, *read_native_alerts(client))
         except ReadError as error:
             messages.print(plain(f"{name}: {error}", "red"))
             messages.print("Nothing was imported.")
-            raise typer.Exit(Status.UNKNOWN) from None
+            raise typer.Exit(ExitStatus.UNKNOWN) from None
 
     if output:
         _write(output, made.text)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 import typer
 
-from monitor.cli.common import ConfigOption, Status, console, plain
+from monitor.cli.common import ConfigOption, ExitStatus, console, plain
 from monitor.util.problems import InputError, Problem, choose
 
 if TYPE_CHECKING:
@@ -97,20 +97,22 @@ def send_test(
             # The end goes even after a failure, since a lost reply may hide an open page.
             passed += [_send(channel, notice) for notice in _test_notices(sample, settings, name)]
     if not all(passed):
-        raise typer.Exit(Status.MATCH)
+        raise typer.Exit(ExitStatus.MATCH)
 
 
 @contextmanager
 def _opened(name: str, settings: "Settings", templates: "Templates") -> Iterator["PreviewableChannel"]:
     from monitor.notify.channels import open_channel
     from monitor.servicenow.api.client import Client
-    from monitor.servicenow.api.memory import Forgetful
+    from monitor.servicenow.api.memory import ProcessMemory
 
     with ExitStack() as stack:
 
         @cache
         def client_for(instance: str) -> Client:
-            return stack.enter_context(closing(Client(settings.instances[instance], time.time, Forgetful())))
+            return stack.enter_context(
+                closing(Client(settings.instances[instance], time.time, ProcessMemory()))
+            )
 
         yield open_channel(name, settings, templates, time.time, client_for)
 

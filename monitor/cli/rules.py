@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from monitor.cli.common import ConfigOption, JsonOption, Status, console, plain, print_json, table, warn
+from monitor.cli.common import ConfigOption, ExitStatus, JsonOption, console, plain, print_json, table, warn
 from monitor.util.problems import InputError, Problem
 from monitor.util.units import format_duration, plural
 
@@ -67,7 +67,7 @@ def lint(
     from monitor.notify.templates import load_templates
     from monitor.rules.entries import files_in, is_test
     from monitor.rules.loading import load_files, load_rules
-    from monitor.service.warnings import doubts
+    from monitor.service.warnings import setup_warnings
 
     problems: list[Problem] = []
 
@@ -95,7 +95,7 @@ def lint(
         attempt(lambda: load_templates(settings))
     if problems or settings is None or rule_set is None:
         raise InputError(*dict.fromkeys(problems))
-    found = doubts(settings, rule_set)
+    found = setup_warnings(settings, rule_set)
     warn(found)
     warnings = f", {plural(len(found), 'warning')}" if found else ""
     console().print(f"{plural(len(rule_set.rules), 'rule')}, no errors{warnings}.")
@@ -132,7 +132,7 @@ def run_tests(
             out.print(plain(str(difference)))
     out.print(f"{len(tests) - failed} passed, {failed} failed.")
     if failed:
-        raise typer.Exit(Status.MATCH)
+        raise typer.Exit(ExitStatus.MATCH)
 
 
 def _sort_out(config: Path | None, paths: list[Path]) -> tuple[Path | None, list[Path], bool]:

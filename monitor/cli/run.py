@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli.common import ConfigOption, Status
+from monitor.cli.common import ConfigOption, ExitStatus
 
 if TYPE_CHECKING:
     from monitor.service.runtime import Runtime
@@ -58,7 +58,7 @@ def run(
     service.run(load, time.time)
 
 
-def _status(runtime: "Runtime") -> Status:
+def _status(runtime: "Runtime") -> ExitStatus:
     from monitor.store import checks, outbox
 
     settings = runtime.setup.settings
@@ -66,6 +66,8 @@ def _status(runtime: "Runtime") -> Status:
         latest = checks.latest(connection, settings.instances.keys()).values()
         undelivered = outbox.backlogs(connection)
     runtime.close()
-    lost = any(runtime.vitals.total("notices_lost", name) for name in settings.channels)
+    lost = any(runtime.health.total("notices_lost", name) for name in settings.channels)
     judged = sum(check.complete and not check.broken_rules for check in latest) == len(settings.instances)
-    return Status.OK if judged and not (undelivered or lost or runtime.vitals.fault) else Status.UNKNOWN
+    return (
+        ExitStatus.OK if judged and not (undelivered or lost or runtime.health.fault) else ExitStatus.UNKNOWN
+    )

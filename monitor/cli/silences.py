@@ -9,8 +9,8 @@ import typer
 
 from monitor.cli.common import (
     ConfigOption,
+    ExitStatus,
     JsonOption,
-    Status,
     console,
     labels_text,
     plain,
@@ -57,7 +57,7 @@ def add(
 
     Example: sysevent-monitor silences add instance=prod queue=text_index --for 6h --comment "Re-index"
     """
-    from monitor.alerts.silences import Silence, covers, mismatches
+    from monitor.alerts.silences import Silence, covers, matcher_warnings
     from monitor.config.load import load_settings
     from monitor.config.matchers import split_matchers, typed_matchers
     from monitor.rules.loading import load_rules
@@ -80,11 +80,11 @@ def add(
     silence = Silence(matchers=globs, starts_at=starts_at, ends_at=ends_at, comment=comment)
     settings = load_settings(config, need_instances=False)
     if not settings.instances and not has_database(settings):  # no daemon would ever see the silence
-        raise typer.Exit(Status.BAD_INPUT)
+        raise typer.Exit(ExitStatus.BAD_INPUT)
     rules = None
     with suppress(InputError):  # a broken rule file must not keep anyone from silencing an alert
         rules = load_rules(settings)
-    warn(mismatches(globs, settings.instances, rules))
+    warn(matcher_warnings(globs, settings.instances, rules))
     with database_of(settings) as database, database.writing() as connection:
         silence = silences.add(connection, silence)
         covered = sum(covers(silence.matchers, alert) for alert in alerts.open_alerts(connection))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli.common import STANDARD_OUTPUT, ConfigOption, JsonOption, Status, console, plain, table
+from monitor.cli.common import STANDARD_OUTPUT, ConfigOption, ExitStatus, JsonOption, console, plain, table
 from monitor.cli.stored import database_of
 from monitor.util import times
 from monitor.util.clock import Timestamp, rfc3339
@@ -140,14 +140,14 @@ def _read(
     from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
     from monitor.servicenow.api.client import Client, ReadError
-    from monitor.servicenow.api.memory import Forgetful
+    from monitor.servicenow.api.memory import ProcessMemory
     from monitor.servicenow.rows import proven_time, read_timeline
 
     columns = ("Reading events", BarColumn(), MofNCompleteColumn())
     bar = Progress(*columns, console=console(stderr=True), transient=True, disable=not sys.stderr.isatty())
     task = bar.add_task("", total=None)
     try:
-        with bar, closing(Client(settings.instances[asked.instance], time.time, Forgetful())) as client:
+        with bar, closing(Client(settings.instances[asked.instance], time.time, ProcessMemory())) as client:
             now = proven_time(client, time.time)
             asked = replace(asked, period=period_at(now), read_at=now)
             found = read_timeline(
@@ -163,7 +163,7 @@ def _read(
         console(stderr=True).print(plain(f"{asked.instance}: {error}", "red"))
         if error.failure.kind == "unproven" and (report := _kept(settings, asked, limit)).kept:
             return report  # an instance that has forgotten everything looks like one that hides it
-        raise typer.Exit(Status.UNKNOWN) from None
+        raise typer.Exit(ExitStatus.UNKNOWN) from None
     return replace(asked, timeline=found) if found.events else _kept(settings, asked, limit)
 
 

@@ -11,7 +11,7 @@ from pydantic import SecretStr
 
 from monitor.config.fields import as_list
 from monitor.config.layers import SecretFile
-from monitor.config.secrets import misreadings
+from monitor.config.secrets import secret_warnings
 from monitor.config.yaml import Document, read_text
 from monitor.config.yaml.document import KeyPath
 from monitor.config.yaml.shapes import Shape
@@ -66,7 +66,7 @@ class Finder:
         except FieldError as error:
             self.problems[path] = self.document.problem(path, f"`{name}` {error.cause}.", error.mend)
         if isinstance(value, str) and shape.holds(SecretStr):
-            for misreading in misreadings(value, path, self.document.spot(path)):
+            for misreading in secret_warnings(value, path, self.document.spot(path)):
                 self._warn(path, f"`{name}` {misreading}")
         return value
 

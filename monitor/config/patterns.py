@@ -23,7 +23,7 @@ def clean_glob(text: str, mend: str = "List alternatives.") -> str:
     return glob
 
 
-def oddity(glob: str) -> tuple[str, str] | None:
+def glob_warning(glob: str) -> tuple[str, str] | None:
     """The cause and the mend, if a queue or an event could have such a name but hardly does."""
     if re.search(r"^\.|[_-]\.\*|\.\+", glob):
         return f"`{glob}` is a glob, in which a dot matches only a dot.", _WILDCARDS

@@ -9,7 +9,7 @@ from monitor.config.yaml.syntax import QUOTE
 from monitor.util.text import is_quoted
 
 
-def misreadings(value: str, path: KeyPath, spot: Spot | None) -> Iterator[str]:
+def secret_warnings(value: str, path: KeyPath, spot: Spot | None) -> Iterator[str]:
     """Each follows the key's name. `spot` is where a YAML file gives the value."""
     if re.fullmatch(r"\$\{\w+\}", value):
         mend = f"To take it from the environment, set {variable_for(path)}."

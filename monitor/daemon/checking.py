@@ -13,7 +13,7 @@ from monitor.store import checks
 from monitor.store.checks import Check, Progress
 from monitor.store.errors import StoreError
 from monitor.store.leases import CLOCK_SKEW, Leases
-from monitor.store.memory import DraftMemory
+from monitor.store.memory import PendingMemory
 from monitor.util.clock import Seconds, Timestamp, slot_of
 
 log = logging.getLogger(__name__)
@@ -77,7 +77,7 @@ class Checker:
     def _read(self, setup: Setup, client: Client, instance: str, slot: Timestamp) -> Reading:
         runtime, settings = self._runtime, setup.settings
         with runtime.database.reading() as connection:
-            memory = DraftMemory(connection, instance)
+            memory = PendingMemory(connection, instance)
         began = time.monotonic()
         try:
             snapshot = read_snapshot(client, memory, settings, runtime.clock, setup.rules.questions(instance))
@@ -91,8 +91,8 @@ class Checker:
                 "bad_reply", f"The monitor failed to read the reply ({type(error).__name__}).", "See its log."
             )
             snapshot = failed_snapshot(runtime.clock(), settings.window, failure)
-        runtime.vitals.count("checks", instance)
-        runtime.vitals.count("requests", instance, snapshot.requests)
+        runtime.health.count("checks", instance)
+        runtime.health.count("requests", instance, snapshot.requests)
         return Reading(instance, slot, setup, snapshot, memory, runtime.clock(), time.monotonic() - began)
 
 

@@ -1,4 +1,4 @@
-"""Keeps a courier at work for each channel that has something to send."""
+"""Keeps an outbox worker at work for each channel that has something to send."""
 
 import logging
 import threading
@@ -9,7 +9,7 @@ from monitor.daemon.recording import is_newest
 from monitor.daemon.tasks import Tasks
 from monitor.notify.channel import Channel, DeliveryError
 from monitor.notify.channels import open_channel
-from monitor.notify.outbox import Courier
+from monitor.notify.outbox import OutboxWorker
 from monitor.service.runtime import Runtime, Setup
 from monitor.store import outbox
 from monitor.store.leases import Leases
@@ -57,22 +57,22 @@ class Dispatcher:
 
     def _work(self, setup: Setup, name: str, until_done: bool) -> None:
         runtime = self._runtime
-        courier = Courier(
+        worker = OutboxWorker(
             name=name,
             channel=self._channel(setup, name),
             channels=setup.settings.channels,
             database=runtime.database,
             leases=self._leases,
             clock=runtime.clock,
-            vitals=runtime.vitals,
+            health=runtime.health,
             stopping=self._stopping,
             is_reloaded=lambda: runtime.setup is not setup,
         )
-        while not courier.deliver(skip_backoff=until_done) and until_done and not self._stopping.wait(0.5):
+        while not worker.deliver(skip_backoff=until_done) and until_done and not self._stopping.wait(0.5):
             pass
         if self._is_resend_due(setup, name):
             self._resent_at[name] = runtime.clock()
-            self._log_resend(name, courier.resend())
+            self._log_resend(name, worker.resend())
 
     def _log_resend(self, name: str, error: DeliveryError | None) -> None:
         """Once for each outage, not once a minute."""

@@ -44,7 +44,7 @@ class EvidenceKeeper:
         spare = max(0, budget - snapshot.requests)
         for (queue, fired_at), ids in list(wanted.items())[:spare]:
             until = snapshot.time - (reading.slot - fired_at)  # on the instance's clock
-            runtime.vitals.count("requests", instance)
+            runtime.health.count("requests", instance)
             try:
                 events = longest_running(client, queue, until - snapshot.window, until)
             except ReadError as error:

@@ -40,7 +40,7 @@ class Loop:
         self.stopping = threading.Event()
         self._runtime = runtime
         self._leases = Leases(runtime.database, runtime.clock, owner)
-        self._tasks = Tasks(runtime.vitals, self.stopping)
+        self._tasks = Tasks(runtime.health, self.stopping)
         self._checker = Checker(runtime, self._leases)
         self._dispatcher = Dispatcher(runtime, self._leases, self._tasks, self.stopping)
         self._upkeep = Upkeep(runtime, self._leases, self._tasks)
@@ -99,13 +99,13 @@ class Loop:
         self._stop_asked = True
 
     def _note_progress(self) -> None:
-        vitals = self._runtime.vitals
+        health = self._runtime.health
         if trouble := self._tasks.trouble():
-            if vitals.note_fault("loop", trouble):
+            if health.note_fault("loop", trouble):
                 log.error("%s", trouble)
             return
-        vitals.clear_fault("loop")
-        vitals.note_progress()
+        health.clear_fault("loop")
+        health.note_progress()
         if systemd.watchdog_period():
             systemd.notify("WATCHDOG=1")
 

@@ -17,7 +17,7 @@ from monitor.service.runtime import Runtime, Setup
 from monitor.store import alerts, checks, memory, outbox, silences
 from monitor.store.checks import Check, RuleState
 from monitor.store.leases import Leases
-from monitor.store.memory import DraftMemory
+from monitor.store.memory import PendingMemory
 from monitor.util.clock import Seconds, Timestamp, slot_of
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ class Reading:
     slot: Timestamp
     setup: Setup  # whose questions were asked, and whose rules can therefore be judged
     snapshot: Snapshot
-    learned: DraftMemory
+    learned: PendingMemory
     ended_at: Timestamp
     duration: Seconds
 
@@ -83,7 +83,7 @@ def record(
         reading.learned.save(connection)
         after = _save_alerts(connection, setup, before, judgement.alerts, slot, now)
 
-    runtime.vitals.count("rule_errors", instance, len(check.broken_rules))
+    runtime.health.count("rule_errors", instance, len(check.broken_rules))
     _log_check(check, last)
     _log_changes(before, after)
     return check, after

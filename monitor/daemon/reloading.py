@@ -6,7 +6,7 @@ from pathlib import Path
 
 from monitor.config.settings import Settings
 from monitor.service.runtime import Runtime, Setup
-from monitor.service.warnings import doubts
+from monitor.service.warnings import setup_warnings
 from monitor.util.clock import Timestamp
 from monitor.util.problems import InputError
 
@@ -30,11 +30,11 @@ class Reloader:
         """Only once the files have stood still from one call to the next: half a file may still be valid."""
         before, self._seen = self._seen, _stamps(self._runtime.setup.settings)
         self._polls += 1
-        retry = bool(self._runtime.vitals.reload_error) and self._polls >= _POLLS_BETWEEN_RETRIES
+        retry = bool(self._runtime.health.reload_error) and self._polls >= _POLLS_BETWEEN_RETRIES
         return self._seen == before and (self._seen != self._loaded or retry)
 
     def reload(self) -> bool:
-        vitals, before = self._runtime.vitals, self._runtime.setup
+        health, before = self._runtime.health, self._runtime.setup
         old = before.settings
         self._loaded, self._polls = _stamps(old), 0  # before reading, so that a later write is seen
         try:
@@ -44,22 +44,22 @@ class Reloader:
             cause = (
                 str(error) if isinstance(error, InputError) else f"An internal error ({type(error).__name__})"
             )
-            if cause != vitals.reload_error:
+            if cause != health.reload_error:
                 log.error("Reload failed, so the old configuration stays in force:\n%s", cause)
-            vitals.reload_error = cause
+            health.reload_error = cause
             return False
         new = setup.settings
         self._loaded = {path: self._loaded.get(path, stamp) for path, stamp in _stamps(new).items()}
         self._runtime.replace_setup(setup)
-        vitals.reload_error = ""
+        health.reload_error = ""
         log.info("Reloaded", extra={"instances": len(new.instances), "rules": len(setup.rules.rules)})
         for key in ("database", "listen"):
             if getattr(new, key) != getattr(old, key):
                 log.warning("The change to `%s` takes effect at the next start", key)
-        known = doubts(old, before.rules)
-        for doubt in doubts(new, setup.rules):
-            if doubt not in known:
-                log.warning("%s", doubt)
+        known = setup_warnings(old, before.rules)
+        for warning in setup_warnings(new, setup.rules):
+            if warning not in known:
+                log.warning("%s", warning)
         return True
 
 

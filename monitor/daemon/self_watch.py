@@ -36,7 +36,7 @@ class Heartbeat:
         """Ping once for each slot that every instance has committed, but not while any work is failing."""
         settings, now = self._runtime.setup.settings, self._runtime.clock()
         resting = abs(now - self._failed_at) < min(_RETRY, settings.interval)
-        if settings.heartbeat_url is None or not self._owed or resting or self._runtime.vitals.fault:
+        if settings.heartbeat_url is None or not self._owed or resting or self._runtime.health.fault:
             return
         self._owed = False
         try:
@@ -78,7 +78,7 @@ class FaultAlarm:
         self._tried_at: Timestamp = 0
 
     def review(self) -> None:
-        now, fault = self._runtime.clock(), self._runtime.vitals.fault
+        now, fault = self._runtime.clock(), self._runtime.health.fault
         channels = self._runtime.setup.settings.channels
         if not fault:
             ended = [replace(alert, state="resolved", resolved_at=now) for alert in self._raised]

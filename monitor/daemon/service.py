@@ -15,7 +15,7 @@ from monitor import __version__
 from monitor.daemon import systemd
 from monitor.daemon.loop import Loop
 from monitor.service.runtime import Runtime, Setup
-from monitor.service.warnings import doubts
+from monitor.service.warnings import setup_warnings
 from monitor.store.database import Database
 from monitor.store.errors import StoreError
 from monitor.store.opening import open_database
@@ -81,7 +81,7 @@ def run_once(load: Callable[[], Setup], clock: Clock) -> Runtime:
 
 def _open(setup: Setup, clock: Clock, patience: Seconds = 0) -> Runtime:
     settings = setup.settings
-    for warning in doubts(settings, setup.rules):
+    for warning in setup_warnings(settings, setup.rules):
         log.warning("%s", warning)
     if not settings.channels:
         log.warning("No channel is configured, so alerts are recorded but nobody is told")

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from monitor.model.health import Vitals
+from monitor.model.health import ProcessHealth
 from monitor.store.errors import LeaseLostError, StoreError
 from monitor.util.clock import Seconds
 
@@ -18,8 +18,8 @@ _REFUSAL_MEMORY = 5  # while no thread can start, the loop meets that more often
 
 
 class Tasks:
-    def __init__(self, vitals: Vitals, stopping: threading.Event) -> None:
-        self._vitals = vitals
+    def __init__(self, health: ProcessHealth, stopping: threading.Event) -> None:
+        self._health = health
         self._stopping = stopping
         self._lock = threading.Lock()
         self._running: dict[str, tuple[threading.Thread, float]] = {}  # with the time to give up on it
@@ -75,14 +75,14 @@ class Tasks:
             log.warning("Another replica took over", extra={"task": name})
         except StoreError as error:
             rest = _REST_AFTER_STORE_FAULT
-            if self._vitals.note_fault(name, f"The database failed: {error}"):
+            if self._health.note_fault(name, f"The database failed: {error}"):
                 log.error("The database failed: %s", error, extra={"task": name})
         except Exception as error:
             rest = _REST_AFTER_BUG
-            self._vitals.note_fault(name, f"An internal error ({type(error).__name__}) in {name}")
+            self._health.note_fault(name, f"An internal error ({type(error).__name__}) in {name}")
             log.exception("Internal error", extra={"task": name})
         else:
-            if done and self._vitals.clear_fault(name):
+            if done and self._health.clear_fault(name):
                 log.info("Recovered", extra={"task": name})
         finally:
             self._stopping.wait(rest)  # keeps the name taken, so that a failure cannot spin

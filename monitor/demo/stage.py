@@ -111,7 +111,7 @@ def _setup(keys: dict[str, Any]) -> Setup:
 def _live_through(runtime: Runtime, platform: Platform, clock: DemoClock, until: Timestamp) -> None:
     """The daemon's own checks and deliveries, one slot after another with no waiting between."""
     leases, never = Leases(runtime.database, clock, "the past day"), threading.Event()
-    tasks = Tasks(runtime.vitals, never)
+    tasks = Tasks(runtime.health, never)
     checker, dispatcher = Checker(runtime, leases), Dispatcher(runtime, leases, tasks, never)
     for slot in range(int(clock()), int(until) + 1, SLOT):
         clock.set(slot, speed=0)

@@ -13,7 +13,7 @@ LOOP_PATIENCE = 60  # seconds without a turn of the loop
 _FAULT_MEMORY = 45  # a fault that lasts recurs sooner than this
 
 
-class Vitals:
+class ProcessHealth:
     """Its times are real and monotonic, whatever the daemon's clock does."""
 
     def __init__(self) -> None:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from monitor.alerts.alert import Alert, Destination
 from monitor.alerts.notice import Notice, Reason
 from monitor.config.channels import ChannelSettings
-from monitor.model.health import Vitals
+from monitor.model.health import ProcessHealth
 from monitor.model.severity import RANK
 from monitor.notify.channel import Channel, DeliveryError, Receipt
 from monitor.notify.outbox_losses import report_losses
@@ -33,14 +33,14 @@ _ENDS_RESENT_FOR = 900
 
 
 @dataclass(frozen=True, kw_only=True)
-class Courier:
+class OutboxWorker:
     name: str
     channel: Channel | None  # None: it was removed from the configuration
     channels: Mapping[str, ChannelSettings]
     database: Database
     leases: Leases
     clock: Clock
-    vitals: Vitals
+    health: ProcessHealth
     stopping: threading.Event
     is_reloaded: Callable[[], bool]  # if so, the channel may be gone or lead elsewhere
 
@@ -160,7 +160,7 @@ class Courier:
             # A fault of ours must cost a delay, not the notice. Its text is not known to be free of secrets.
             return DeliveryError(f"internal error ({type(error).__name__})")
         if receipt.template_error:
-            self.vitals.count("template_errors", self.name)
+            self.health.count("template_errors", self.name)
             log.warning(
                 "Used the built-in template: %s", receipt.template_error, extra={"channel": self.name}
             )
@@ -195,7 +195,7 @@ class Courier:
                         self._pace.pause(connection, now + asked_wait)
                 return
             except StoreError as error:
-                if self.vitals.note_fault(self._key, f"The database failed: {error}"):
+                if self.health.note_fault(self._key, f"The database failed: {error}"):
                     log.error("Could not record a delivery: %s", error, extra={"channel": self.name})
                 if self.stopping.wait(1):
                     raise
@@ -206,9 +206,9 @@ class Courier:
             by_result[result].append(recipient)
         for (outcome, detail), recipients in by_result.items():
             if outcome != "dropped":
-                self.vitals.count("notices_sent" if outcome == "sent" else "notices_failed", self.name)
+                self.health.count("notices_sent" if outcome == "sent" else "notices_failed", self.name)
             if outcome in ("refused", "expired"):
-                self.vitals.count("notices_lost", self.name)
+                self.health.count("notices_lost", self.name)
             level = {"sent": logging.INFO, "dropped": logging.INFO, "failed": logging.WARNING}.get(
                 outcome, logging.ERROR
             )

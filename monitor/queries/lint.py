@@ -60,7 +60,7 @@ def flaws(query: str) -> list[Flaw]:
     return found
 
 
-def suspicions(query: str) -> list[Flaw]:
+def filter_warnings(query: str) -> list[Flaw]:
     """What the platform takes as part of a value. A real value may hold it, but a slip is more likely."""
     shift = query.find(grammar.decode(query))
     return [

@@ -14,7 +14,7 @@ from monitor.queries.grammar import (
     split,
     terms_of,
 )
-from monitor.queries.lint import Flaw, flaws, suspicions
+from monitor.queries.lint import Flaw, filter_warnings, flaws
 from monitor.util.clock import Timestamp
 
 __all__ = [
@@ -29,13 +29,13 @@ __all__ = [
     "equals",
     "escape",
     "fields_of",
+    "filter_warnings",
     "flaws",
     "in_queue",
     "is_script",
     "literal",
     "parse_time",
     "secret_columns",
-    "suspicions",
 ]
 
 FINISHED = "stateINprocessed,error"

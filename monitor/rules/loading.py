@@ -8,7 +8,7 @@ from monitor.config.settings import Settings
 from monitor.rules.building import Draft
 from monitor.rules.entries import Entry, files_in, is_test, passed_over, read_entries
 from monitor.rules.own_alerts import OWN_RULES
-from monitor.rules.references import cautions, connect
+from monitor.rules.references import connect, rule_warnings
 from monitor.rules.rule import BUILT_IN, Rule
 from monitor.rules.rule_set import RuleSet
 from monitor.rules.schema import RuleEntry
@@ -30,7 +30,7 @@ def load_rules(settings: Settings, extra: Sequence[Path] = ()) -> RuleSet:
     in_force = files_in(settings.rules)
     on_trial = files_in([*in_force, *extra])[len(in_force) :]
     rule_set = _Loader(settings).load(in_force, on_trial)
-    return replace(rule_set, cautions=(*passed_over([*settings.rules, *extra]), *rule_set.cautions))
+    return replace(rule_set, warnings=(*passed_over([*settings.rules, *extra]), *rule_set.warnings))
 
 
 def load_files(paths: Sequence[Path]) -> RuleSet:
@@ -53,19 +53,19 @@ class _Loader:
         for files in layers:
             self._lay(files)
         rules: list[Rule] = []
-        doubts: list[Problem] = []
+        warnings: list[Problem] = []
         for key, entries in self.entries.items():
             draft = Draft(key if key in self.built_in else entries[0].keys.name, entries)
             rule = replace(draft.build(), origins=self._origins(key, entries))
             if self.settings and rule.enabled:
                 rule = connect(rule, draft, self.settings)
-                doubts += cautions(rule, draft, self.settings) if rule.origins != (BUILT_IN,) else ()
+                warnings += rule_warnings(rule, draft, self.settings) if rule.origins != (BUILT_IN,) else ()
             self.problems += draft.problems
             rules.append(rule)
         if self.problems:
             raise InputError(*sorted(dict.fromkeys(self.problems), key=_position))
         enabled = tuple(rule for rule in rules if rule.enabled)
-        return RuleSet(enabled, tuple(rule for rule in rules if not rule.enabled), tuple(doubts))
+        return RuleSet(enabled, tuple(rule for rule in rules if not rule.enabled), tuple(warnings))
 
     def _origins(self, key: str, entries: list[Entry]) -> tuple[Place, ...]:
         places = tuple(entry.place for entry in entries if entry.document.source.name != str(_BUILT_IN_FILE))

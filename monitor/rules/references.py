@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 
-from monitor.config.patterns import oddity
+from monitor.config.patterns import glob_warning
 from monitor.config.settings import Settings
 from monitor.config.yaml.document import KeyPath
 from monitor.config.yaml.syntax import QUOTE
 from monitor.model.snapshot import Snapshot
-from monitor.queries.query import suspicions
+from monitor.queries.query import filter_warnings
 from monitor.rules.building import Draft
 from monitor.rules.rule import Rule
 from monitor.rules.selection import Selector
@@ -38,7 +38,7 @@ def connect(rule: Rule, draft: Draft, settings: Settings) -> Rule:
     return replace(rule, notify=tuple(dict.fromkeys(notify)))
 
 
-def cautions(rule: Rule, draft: Draft, settings: Settings) -> Iterator[Problem]:
+def rule_warnings(rule: Rule, draft: Draft, settings: Settings) -> Iterator[Problem]:
     match = rule.selection.match
     selectors: dict[KeyPath, Selector] = {("match",): match}
     selectors |= {("exclude", index): each for index, each in enumerate(rule.selection.exclude)}
@@ -72,7 +72,7 @@ def _odd_globs(selectors: dict[KeyPath, Selector], draft: Draft) -> Iterator[Pro
     for at, selector in selectors.items():
         for label, globs in (("queue", selector.queue), ("event", selector.event)):
             for index, glob in enumerate(globs):
-                if odd := oddity(glob):
+                if odd := glob_warning(glob):
                     yield draft.problem((*at, label, index), *odd)
 
 
@@ -107,7 +107,7 @@ def _leaves_out(exclude: Selector, match: Selector) -> bool:
 
 
 def _misread_text(draft: Draft) -> Iterator[Problem]:
-    for flaw in suspicions(draft.keys.query):
+    for flaw in filter_warnings(draft.keys.query):
         yield draft.problem(("query",), f"`query`: {flaw.cause}.", flaw.mend, offset=flaw.offset)
     # A comment that is meant has a space after its #, and does not go on as the value would.
     for key, goes_on in (("query", r"\S\^\w"), ("summary", r"\{\{")):

@@ -13,7 +13,7 @@ from monitor.util.problems import Problem
 class RuleSet:
     rules: tuple[Rule, ...]  # those that are enabled
     disabled: tuple[Rule, ...] = ()
-    cautions: tuple[Problem, ...] = ()  # what is allowed, but is probably not what was meant
+    warnings: tuple[Problem, ...] = ()  # what is allowed, but is probably not what was meant
 
     @cached_property
     def digest(self) -> str:

@@ -11,13 +11,13 @@ from monitor.model.severity import RANK
 from monitor.model.snapshot import Snapshot
 from monitor.rules.loading import RuleSet
 from monitor.servicenow.api.client import Client
-from monitor.servicenow.api.memory import Forgetful
+from monitor.servicenow.api.memory import ProcessMemory
 from monitor.servicenow.collect.reader import read_snapshot
 from monitor.util.clock import Clock
 
 
 @dataclass(frozen=True)
-class Inspection:
+class CheckResult:
     instance: str
     snapshot: Snapshot
     matches: list[Alert]  # the most severe first
@@ -25,13 +25,13 @@ class Inspection:
     is_known: bool  # everything was read, and every rule judged
 
 
-def inspect_all(settings: Settings, rules: RuleSet, clock: Clock) -> list[Inspection]:
+def check_all(settings: Settings, rules: RuleSet, clock: Clock) -> list[CheckResult]:
     with ThreadPoolExecutor(len(settings.instances)) as pool:
-        return list(pool.map(lambda name: _inspect(name, settings, rules, clock), settings.instances))
+        return list(pool.map(lambda name: _check(name, settings, rules, clock), settings.instances))
 
 
-def _inspect(name: str, settings: Settings, rules: RuleSet, clock: Clock) -> Inspection:
-    instance, memory = settings.instances[name], Forgetful()
+def _check(name: str, settings: Settings, rules: RuleSet, clock: Clock) -> CheckResult:
+    instance, memory = settings.instances[name], ProcessMemory()
     with closing(Client(instance, clock, memory)) as client:
         snapshot = read_snapshot(client, memory, settings, clock, rules.questions(name))
     judgement = judge(rules, snapshot, instance=name, url=instance.url, slot=snapshot.time)
@@ -45,7 +45,7 @@ def _inspect(name: str, settings: Settings, rules: RuleSet, clock: Clock) -> Ins
     ]
     # The monitor's alerts about itself watch no measure. Here they are the status and the problems instead.
     matches = [alert for alert in judgement.alerts if alert.watches]
-    return Inspection(
+    return CheckResult(
         instance=name,
         snapshot=snapshot,
         matches=sorted(matches, key=lambda alert: -RANK[alert.severity]),

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from monitor.config.load import load_settings
 from monitor.config.settings import Settings
-from monitor.model.health import Vitals
+from monitor.model.health import ProcessHealth
 from monitor.notify.templates import Templates, load_templates
 from monitor.rules.loading import RuleSet, load_rules
 from monitor.servicenow.api.client import Client
 from monitor.store.database import Database
-from monitor.store.memory import InstanceMemory
+from monitor.store.memory import StoredMemory
 from monitor.util.clock import Clock
 from monitor.util.problems import InputError, Problem
 
@@ -53,7 +53,7 @@ class Runtime:
         self.setup = setup  # read it once for each piece of work, since a reload may replace it
         self.database = database
         self.clock = clock
-        self.vitals = Vitals()
+        self.health = ProcessHealth()
         self._lock = threading.RLock()
         self._clients: dict[tuple[str, bool], Client] = {}
         self._replaced: list[Client] = []
@@ -63,7 +63,7 @@ class Runtime:
         key = instance, writing
         with self._lock:
             if key not in self._clients:
-                memory = InstanceMemory(self.database, instance)
+                memory = StoredMemory(self.database, instance)
                 self._clients[key] = Client(self.setup.settings.instances[instance], self.clock, memory)
             return self._clients[key]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.routing import route
-from monitor.alerts.silences import mismatches
+from monitor.alerts.silences import matcher_warnings
 from monitor.config.channels import EmailSettings
 from monitor.config.settings import Settings
 from monitor.rules.rule import Rule
@@ -12,14 +12,14 @@ from monitor.rules.rule_set import RuleSet
 from monitor.util.problems import Problem
 
 
-def doubts(settings: Settings, rules: RuleSet) -> list[str]:
-    found = [*settings.warnings, *rules.cautions, *_of_windows(settings, rules), *_unheard(settings, rules)]
+def setup_warnings(settings: Settings, rules: RuleSet) -> list[str]:
+    found = [*settings.warnings, *rules.warnings, *_of_windows(settings, rules), *_unheard(settings, rules)]
     return list(map(str, found))
 
 
 def _of_windows(settings: Settings, rules: RuleSet) -> Iterator[Problem]:
     for index, window in enumerate(settings.maintenance):
-        for text in mismatches(window.match, settings.instances, rules):
+        for text in matcher_warnings(window.match, settings.instances, rules):
             cause = f"Maintenance window `{window.name}`: {text}"
             yield settings.origin.document.problem(("maintenance", index, "match"), cause)
 

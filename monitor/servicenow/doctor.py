@@ -11,7 +11,7 @@ from monitor.model.snapshot import Failure, TableQuestion
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.api.errors import UNREACHABLE, ReadError
 from monitor.servicenow.api.groups import CREATED, TABLE, TIMES, EventGroup, range_mend
-from monitor.servicenow.api.memory import Forgetful
+from monitor.servicenow.api.memory import ProcessMemory
 from monitor.servicenow.collect import lateness, optional, questions, tables, waits
 from monitor.servicenow.collect.tallies import Answers
 from monitor.servicenow.verify import proofs
@@ -256,7 +256,7 @@ class _Doctor:
 
     def _ask_table_rules(self, rules: Mapping[str, TableQuestion]) -> Iterator[Step]:
         """All at once, as a check does, so that equal queries are asked once and trouble ends the asking."""
-        answers = tables.answer(self._client, Forgetful(), rules.values(), self._now)
+        answers = tables.answer(self._client, ProcessMemory(), rules.values(), self._now)
         by_question = {answer.question: answer for answer in answers}
         for name, question in rules.items():
             answer, step = by_question[question], partial(Step, "Table rules", name)

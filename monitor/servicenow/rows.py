@@ -9,7 +9,7 @@ from monitor.model.events import EventRow, Timeline
 from monitor.model.snapshot import DEFAULT_QUEUE
 from monitor.queries.query import CLAIMED, CLAIMED_PREFIXES, FINISHED, bounded, equals, in_queue, literal
 from monitor.servicenow.api.client import Client, Group, ReadError, Row
-from monitor.servicenow.api.memory import Forgetful
+from monitor.servicenow.api.memory import ProcessMemory
 from monitor.servicenow.api.paging import Order, hidden_rows, pages, require_fields
 from monitor.servicenow.api.results import number_in, time_in
 from monitor.servicenow.verify import proofs
@@ -69,7 +69,7 @@ class _Ran:
 
 def proven_time(client: Client, clock: Clock) -> Timestamp:
     """The instance's time, once the account is seen to find events and to get their times in UTC."""
-    return proofs.prove(client, Forgetful(), clock)
+    return proofs.prove(client, ProcessMemory(), clock)
 
 
 def read_timeline(

@@ -22,7 +22,7 @@ def remember(connection: Connection, scope: str, key: str, value: Mapping[str, A
     upsert(connection, memory, {"scope": scope, "key": key, "value": json.dumps(value)})
 
 
-class InstanceMemory:
+class StoredMemory:
     """What is known of one instance, written at once: a login must be on record before it is tried."""
 
     def __init__(self, database: Database, instance: str) -> None:
@@ -38,7 +38,7 @@ class InstanceMemory:
             remember(connection, self._scope, key, value)
 
 
-class DraftMemory:
+class PendingMemory:
     """What the read plan knows of one instance. It is saved with the check, so a full disk spoils no read."""
 
     def __init__(self, connection: Connection, instance: str) -> None:

@@ -10,7 +10,7 @@ from monitor.service.runtime import Runtime
 from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.collect.pace import Pace
 from monitor.store import checks
-from monitor.store.memory import InstanceMemory
+from monitor.store.memory import StoredMemory
 from monitor.util.clock import Clock, Seconds
 from monitor.util.units import format_duration
 
@@ -82,7 +82,7 @@ class LiveReads:
         with database.reading() as connection:
             check = checks.latest(connection, [instance]).get(instance)
         failed = check is not None and check.failure is not None and check.failure.kind in _STRAIN
-        if failed or Pace.recall(InstanceMemory(database, instance)).light:
+        if failed or Pace.recall(StoredMemory(database, instance)).light:
             raise NotReadError(
                 f"{instance} has lately throttled the monitor or cancelled a query. "
                 "The pages ask nothing of it until the checks are back to normal."

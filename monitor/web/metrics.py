@@ -85,7 +85,7 @@ class Exporter:
         return b"".join(map(b"".join, by_family))
 
     def _process(self, setup: Setup, store_answers: bool) -> Iterator[Metric]:
-        vitals, settings = self._runtime.vitals, setup.settings
+        health, settings = self._runtime.health, setup.settings
         for label, names, counts in (
             ("sn_instance", settings.instances, _BY_INSTANCE),
             ("channel", settings.channels, _BY_CHANNEL),
@@ -93,15 +93,15 @@ class Exporter:
             for count, meaning in counts.items():
                 family = CounterMetricFamily(f"sysevent_{count}", meaning, labels=[label])
                 for name in names:
-                    family.add_metric([name], vitals.total(count, name))
+                    family.add_metric([name], health.total(count, name))
                 yield family
         yield GaugeMetricFamily(
-            "sysevent_store_up", "1 if this process can read and record.", store_answers and not vitals.fault
+            "sysevent_store_up", "1 if this process can read and record.", store_answers and not health.fault
         )
         yield GaugeMetricFamily(
             "sysevent_config_last_reload_successful",
             "0 while this process refuses the files on disk and runs on the old ones.",
-            not vitals.reload_error,
+            not health.reload_error,
         )
         yield GaugeMetricFamily("sysevent_check_interval_seconds", "Time between checks.", settings.interval)
         yield _gauge(

@@ -21,7 +21,7 @@ def probe_routes(runtime: Runtime) -> list[Route]:
 
     # Not in the thread pool, which slow pages may fill.
     async def healthz(_: Request) -> Response:
-        return _verdict("" if runtime.vitals.is_alive else "the loop makes no progress")
+        return _verdict("" if runtime.health.is_alive else "the loop makes no progress")
 
     def readyz(_: Request) -> Response:
         try:
@@ -29,7 +29,7 @@ def probe_routes(runtime: Runtime) -> list[Route]:
                 checks.progress(connection)
         except StoreError:
             return _verdict("the database does not answer")
-        return _verdict("the monitor cannot record its work; see its log" if runtime.vitals.fault else "")
+        return _verdict("the monitor cannot record its work; see its log" if runtime.health.fault else "")
 
     return [Route("/metrics", metrics), Route("/healthz", healthz), Route("/readyz", readyz)]
 

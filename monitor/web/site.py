@@ -54,7 +54,7 @@ class Visit:
     @cached_property
     def standing(self) -> Standing:
         with self.database.reading() as connection:
-            return read_standing(connection, self.settings, self.runtime.vitals, self.now)
+            return read_standing(connection, self.settings, self.runtime.health, self.now)
 
     def url(self, path: str, **params: object) -> str:
         query = urlencode(

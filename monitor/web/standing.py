@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from sqlalchemy import Connection
 
 from monitor.config.settings import Settings
-from monitor.model.health import Vitals
+from monitor.model.health import ProcessHealth
 from monitor.store import checks, history, outbox
 from monitor.store.checks import Check
 from monitor.store.history import AlertCount
@@ -62,7 +62,7 @@ class Standing:
     counts: Sequence[AlertCount]
 
     @property
-    def doubts(self) -> list[Trouble]:
+    def setup_warnings(self) -> list[Trouble]:
         return [each.doubt for each in self.instances.values() if each.doubt]
 
     @property
@@ -98,7 +98,9 @@ class Standing:
         return sum(each.alerts for each in self.counts if each.state == state)
 
 
-def read_standing(connection: Connection, settings: Settings, vitals: Vitals, now: Timestamp) -> Standing:
+def read_standing(
+    connection: Connection, settings: Settings, health: ProcessHealth, now: Timestamp
+) -> Standing:
     latest = checks.latest(connection, settings.instances.keys())
     counts = history.alert_counts(connection, now - RECENT)
     instances = {}
@@ -107,7 +109,7 @@ def read_standing(connection: Connection, settings: Settings, vitals: Vitals, no
         fresh = check is not None and check.is_fresh(now, settings.interval)
         own = [each for each in counts if each.instance == name]
         instances[name] = InstanceStanding(name, check, fresh, _doubt(name, check, fresh, now), own)
-    return Standing(instances, [*_of_process(vitals), *_of_notices(connection, now)], counts)
+    return Standing(instances, [*_of_process(health), *_of_notices(connection, now)], counts)
 
 
 def _doubt(name: str, check: Check | None, fresh: bool, now: Timestamp) -> Trouble | None:
@@ -130,14 +132,14 @@ def _doubt(name: str, check: Check | None, fresh: bool, now: Timestamp) -> Troub
     return None
 
 
-def _of_process(vitals: Vitals) -> Iterator[Trouble]:
-    if fault := vitals.fault:
+def _of_process(health: ProcessHealth) -> Iterator[Trouble]:
+    if fault := health.fault:
         yield Trouble("critical", "The monitor cannot record its work", f"{fault}. It may raise no alert.")
-    if not vitals.is_alive:
+    if not health.is_alive:
         yield Trouble("critical", "The monitor's loop makes no progress", "See its log, and restart it.")
-    if vitals.reload_error:
+    if health.reload_error:
         text = "The earlier configuration and rules stay in force."
-        yield Trouble("warning", "The last reload failed", text, vitals.reload_error)
+        yield Trouble("warning", "The last reload failed", text, health.reload_error)
 
 
 def _of_notices(connection: Connection, now: Timestamp) -> Iterator[Trouble]:

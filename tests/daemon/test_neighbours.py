@@ -47,12 +47,12 @@ def alertmanager(folder, port, hook):
 
 def test_alertmanager_is_kept_firing_between_checks_and_across_its_restart_and_then_resolves(watch):
     """The real loop. Its clock comes up to Alertmanager's from behind: an end in the future is no end."""
-    port, vitals = free_port(), watch.runtime.vitals
+    port, health = free_port(), watch.runtime.health
     watch.clock.now = (time.time() // SLOT - 1) * SLOT
     watch.configure(channels={"am": {"type": "alertmanager", "url": f"http://127.0.0.1:{port}"}})
     watch.pile_up()
     with Receiver() as paged, watch.running():
-        eventually(lambda: vitals.total("notices_failed", "am"))  # it is not up yet
+        eventually(lambda: health.total("notices_failed", "am"))  # it is not up yet
         with alertmanager(watch.folder, port, paged) as firing:
             watch.clock.advance(1)
             [first] = eventually(firing)
@@ -62,7 +62,7 @@ def test_alertmanager_is_kept_firing_between_checks_and_across_its_restart_and_t
             watch.clock.advance(60)
             [again] = eventually(firing)
             assert (again["labels"], again["startsAt"]) == (first["labels"], first["startsAt"])
-            assert vitals.total("checks", "prod") == 1
+            assert health.total("checks", "prod") == 1
             assert {post.json["status"] for post in paged.posts} == {"firing"}
 
             eventually(lambda: len(paged.posts) > 1)

@@ -9,7 +9,7 @@ from sqlalchemy.pool import Pool
 
 from monitor.daemon.self_watch import FaultAlarm, Heartbeat
 from monitor.daemon.tasks import Tasks
-from monitor.model.health import Vitals
+from monitor.model.health import ProcessHealth
 from monitor.store.errors import StoreError
 from tests.support.daemon import eventually, instance_at
 from tests.support.receivers import Receiver
@@ -20,7 +20,7 @@ ALARM, ALL_CLEAR = ("monitor_failing", "firing"), ("monitor_failing", "resolved"
 
 
 def checks_made(watch):
-    return watch.runtime.vitals.total("checks", "prod")
+    return watch.runtime.health.total("checks", "prod")
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def test_a_full_disk_is_reported_and_the_check_is_recorded_later_without_being_r
     with watch.running():
         disk.set()
         watch.clock.advance(SLOT)
-        eventually(lambda: "database or disk is full" in watch.runtime.vitals.fault)
+        eventually(lambda: "database or disk is full" in watch.runtime.health.fault)
         asked = watch.instance.request_count
         eventually(lambda: watch.clock.advance(0.5) and watch.heard())
         assert watch.heard() == [ALARM]
@@ -71,7 +71,7 @@ def test_a_reload_retries_a_failed_check_only_if_it_could_have_mended_it(watch):
 def test_files_that_changed_during_the_start_are_reloaded(watch):
     with watch.running(lambda: 1 / 0, loaded_at=watch.config.stat().st_ctime - 1):
         assert (
-            eventually(lambda: watch.runtime.vitals.reload_error) == "An internal error (ZeroDivisionError)"
+            eventually(lambda: watch.runtime.health.reload_error) == "An internal error (ZeroDivisionError)"
         )
 
 
@@ -79,8 +79,8 @@ class TestTasks:
     @pytest.fixture
     def tasks(self, monkeypatch):
         monkeypatch.setattr("monitor.daemon.tasks._REST_AFTER_STORE_FAULT", 0)
-        self.vitals = Vitals()
-        return Tasks(self.vitals, threading.Event())
+        self.health = ProcessHealth()
+        return Tasks(self.health, threading.Event())
 
     def test_a_fault_stands_until_the_work_has_really_been_done(self, tasks):
         def fail():
@@ -90,12 +90,12 @@ class TestTasks:
         for work in (fail, lambda: False, lambda: None):
             tasks.start("work", work)
             tasks.wait()
-            faults.append(self.vitals.fault)
+            faults.append(self.health.fault)
         assert faults == ["The database failed: no room"] * 2 + [""]
 
     def test_a_bug_is_a_fault_and_does_not_spin(self, tasks):
         tasks.start("work", lambda: 1 / 0)
-        assert "ZeroDivisionError" in eventually(lambda: self.vitals.fault)
+        assert "ZeroDivisionError" in eventually(lambda: self.health.fault)
         assert not tasks.start("work", lambda: None)
 
     def test_work_that_does_not_end_is_trouble(self, tasks):
@@ -119,9 +119,9 @@ def test_without_threads_the_loop_lives_on_but_is_not_healthy(watch, monkeypatch
         eventually(lambda: watch.slots())
         with monkeypatch.context() as limited:
             limited.setattr(threading.Thread, "start", refuse)
-            eventually(lambda: not watch.runtime.vitals.is_alive)
-            assert "no more threads" in watch.runtime.vitals.fault
-        eventually(lambda: watch.runtime.vitals.is_alive and not watch.runtime.vitals.fault)
+            eventually(lambda: not watch.runtime.health.is_alive)
+            assert "no more threads" in watch.runtime.health.fault
+        eventually(lambda: watch.runtime.health.is_alive and not watch.runtime.health.fault)
 
 
 class TestAlarm:
@@ -131,8 +131,8 @@ class TestAlarm:
 
         def review(after, *, failing=True):
             watch.clock.advance(after)
-            vitals = watch.runtime.vitals
-            vitals.note_fault("work", "No room") if failing else vitals.clear_fault("work")
+            health = watch.runtime.health
+            health.note_fault("work", "No room") if failing else health.clear_fault("work")
             alarm.review()
             return len(watch.hook.posts)
 
@@ -196,9 +196,9 @@ class TestHeartbeat:
         assert [beat("one", "two"), beat(after=59), beat(after=1)] == [0, 0, 1]
 
     def test_no_ping_while_notices_cannot_go(self, watch, beat):
-        watch.runtime.vitals.note_fault("outbox", "An internal error")
+        watch.runtime.health.note_fault("outbox", "An internal error")
         assert beat("one", "two") == 0
-        watch.runtime.vitals.clear_fault("outbox")
+        watch.runtime.health.clear_fault("outbox")
         assert beat() == 1
 
 

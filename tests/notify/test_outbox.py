@@ -7,9 +7,9 @@ import pytest
 
 from monitor.alerts.alert import Destination
 from monitor.config.settings import Settings
-from monitor.model.health import Vitals
+from monitor.model.health import ProcessHealth
 from monitor.notify.channels import open_channel
-from monitor.notify.outbox import EXPIRY, Courier
+from monitor.notify.outbox import EXPIRY, OutboxWorker
 from monitor.notify.outbox_pace import backoff
 from monitor.notify.templates import load_templates
 from monitor.store import alerts, outbox
@@ -41,10 +41,10 @@ class Office:
             outbox.enqueue(connection, [owed])
         return owed
 
-    def courier(self, name="hook"):
+    def worker(self, name="hook"):
         """A new one each time, as after a restart."""
         known = name in self.settings.channels
-        return Courier(
+        return OutboxWorker(
             name=name,
             channel=open_channel(name, self.settings, self.templates, self.clock, self.clients.get)
             if known
@@ -53,14 +53,14 @@ class Office:
             database=self.database,
             leases=Leases(self.database, self.clock, "us"),
             clock=self.clock,
-            vitals=Vitals(),
+            health=ProcessHealth(),
             stopping=threading.Event(),
             is_reloaded=lambda: False,
         )
 
     def deliver(self, name="hook", *, after=0):
         self.clock.advance(after)
-        return self.courier(name).deliver()
+        return self.worker(name).deliver()
 
     def outcomes(self, record):
         with self.database.reading() as connection:
@@ -172,7 +172,7 @@ def test_a_critical_alert_overtakes_warnings_only_in_a_storm(office, warnings, p
 def test_a_long_round_makes_way_for_what_was_written_since(office):
     for number in range(30):
         office.owe(office.save(alert(f"queue{number}")))
-    slow = replace(office.courier(), clock=lambda: office.clock() + 6 * len(office.hook.posts))
+    slow = replace(office.worker(), clock=lambda: office.clock() + 6 * len(office.hook.posts))
     slow.deliver()
     office.owe(office.save(alert("critical", severity="critical")))
     slow.deliver()
@@ -182,7 +182,7 @@ def test_a_long_round_makes_way_for_what_was_written_since(office):
 def test_a_reload_ends_the_round(office):
     for number in range(5):
         office.owe(office.save(alert(f"queue{number}")))
-    replace(office.courier(), is_reloaded=lambda: len(office.hook.posts) == 2).deliver()
+    replace(office.worker(), is_reloaded=lambda: len(office.hook.posts) == 2).deliver()
     assert len(office.hook.attempts) == 2
 
 
@@ -334,8 +334,8 @@ def test_resending_repeats_only_what_the_channel_has_been_told(office):
     office.save(alert("silenced from the start"))
     office.save(ended(alert("over", told=told)))
     office.owe(office.save(alert("on its way", told=told)))
-    courier = office.courier()
-    courier.resend()
+    worker = office.worker()
+    worker.resend()
     assert office.heard() == [("told", "firing")]
 
 
@@ -349,6 +349,6 @@ def test_alertmanagers_replicas_hear_a_late_end_again_unless_the_alert_is_back(o
     for wait in (960, 900):
         office.clock.advance(wait)
         office.hook.posts.clear()
-        office.courier().resend()
+        office.worker().resend()
         resent.append(sorted(each["labels"]["queue"] for post in office.hook.posts for each in post.json))
     assert resent == [["back", "back", "over", "over"], ["back", "back"]]

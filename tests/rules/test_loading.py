@@ -199,10 +199,10 @@ def test_the_digest_follows_content_and_not_path_or_process(tmp_path):
         ("when: late > 1, match: {sn_instance: prd}", "Did you mean `prod`?"),
     ],
 )
-def test_what_is_probably_not_meant_is_a_caution(tmp_path, keys, said):
+def test_what_is_probably_not_meant_is_a_warning(tmp_path, keys, said):
     prod = {"url": "https://example.com", "auth": {"type": "basic", "username": "u", "password": "p"}}
-    [caution] = rules_from(tmp_path, f"name: r, {keys}", instances={"prod": prod}).cautions
-    assert said in str(caution)
+    [warning] = rules_from(tmp_path, f"name: r, {keys}", instances={"prod": prod}).warnings
+    assert said in str(warning)
 
 
 def test_too_many_rules_are_refused(tmp_path, monkeypatch):

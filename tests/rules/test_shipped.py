@@ -14,9 +14,9 @@ def test_yaml_tests_pass(path):
     assert [str(problem) for test in tests for problem in test.run()] == []
 
 
-def test_the_examples_load_together_without_a_caution_and_each_is_seen_to_fire():
+def test_the_examples_load_together_without_a_warning_and_each_is_seen_to_fire():
     rule_set = load_rules(Settings(rules=[RULES / "examples"]))
-    assert (rule_set.cautions, rule_set.disabled) == ((), ())
+    assert (rule_set.warnings, rule_set.disabled) == ((), ())
     tests = load_tests(find_tests([RULES]), lambda: rule_set)
     fired = {alert.rule for test in tests for check in test.case.checks for alert in check.firing}
     assert {rule.name for rule in rule_set.rules} - fired == {"rule_broken"}

@@ -24,5 +24,5 @@ def test_sqlites_writer_does_not_wait_behind_the_readers(tmp_path, monkeypatch):
         with ExitStack() as readers:
             for _ in range(15):  # the whole pool
                 readers.enter_context(database.reading())
-            memory.InstanceMemory(database, "prod").remember("key", {"written": True})
-        assert memory.InstanceMemory(database, "prod").recall("key") == {"written": True}
+            memory.StoredMemory(database, "prod").remember("key", {"written": True})
+        assert memory.StoredMemory(database, "prod").recall("key") == {"written": True}

@@ -19,7 +19,7 @@ from monitor.model.snapshot import (
 from monitor.store import alerts, checks, outbox, retention, silences, tables
 from monitor.store.checks import Check
 from monitor.store.errors import StoreError
-from monitor.store.memory import InstanceMemory
+from monitor.store.memory import StoredMemory
 from tests.support.records import alert, notice
 from tests.support.simulator import NOW
 
@@ -124,9 +124,9 @@ def test_retention_forgets_the_old_but_no_open_alert_and_no_waiting_notice(conne
 
 
 def test_memory_is_kept_by_instance(database):
-    InstanceMemory(database, "prod").remember("client", {"until": 5})
-    assert InstanceMemory(database, "prod").recall("client") == {"until": 5}
-    assert InstanceMemory(database, "dev").recall("client") == {}
+    StoredMemory(database, "prod").remember("client", {"until": 5})
+    assert StoredMemory(database, "prod").recall("client") == {"until": 5}
+    assert StoredMemory(database, "dev").recall("client") == {}
 
 
 @pytest.mark.parametrize("stored", [b"\x02anything", b"\x01not compressed"])

@@ -7,7 +7,7 @@ import pytest
 from monitor import simulator
 from monitor.config.instance import Instance
 from monitor.servicenow.api.client import Client, ReadError
-from monitor.servicenow.api.memory import Forgetful
+from monitor.servicenow.api.memory import ProcessMemory
 from tests.support.simulator import PASSWORD, USERNAME, ManualClock
 
 
@@ -19,7 +19,7 @@ class Lasting:
     """Stands in for the daemon's memory, which outlives a client."""
 
     def __init__(self):
-        kept = Forgetful()
+        kept = ProcessMemory()
         self.recall, self.remember = kept.recall, kept.remember
 
 

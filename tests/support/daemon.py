@@ -119,7 +119,7 @@ class Crank:
         self.config, setup, never = config, load_setup(config), threading.Event()
         self.runtime = Runtime(setup, open_database(setup.settings.database.get_secret_value()), clock)
         self.leases = Leases(self.runtime.database, clock, owner)
-        self.tasks = Tasks(self.runtime.vitals, never)
+        self.tasks = Tasks(self.runtime.health, never)
         self.checker = Checker(self.runtime, self.leases)
         self.dispatcher = Dispatcher(self.runtime, self.leases, self.tasks, never)
         self.upkeep = Upkeep(self.runtime, self.leases, self.tasks)
@@ -131,7 +131,7 @@ class Crank:
         for step in (self.upkeep.tidy, self.dispatcher.dispatch):
             step()
             self.tasks.wait()
-        assert not self.runtime.vitals.fault
+        assert not self.runtime.health.fault
 
     def reload(self):
         self.runtime.replace_setup(load_setup(self.config))

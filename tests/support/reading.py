@@ -6,7 +6,7 @@ from monitor.config.instance import BasicAuth
 from monitor.config.instance import Instance as Target
 from monitor.config.settings import Settings
 from monitor.servicenow.api.client import Client
-from monitor.servicenow.api.memory import Forgetful
+from monitor.servicenow.api.memory import ProcessMemory
 from monitor.servicenow.collect.reader import read_snapshot
 from monitor.simulator import Instance, serve
 from tests.support.simulator import NOW, PASSWORD, USERNAME, ManualClock, add_healthy_jobs, event
@@ -24,7 +24,7 @@ class Rig:
         self.deadline = 10
         self.asked = []  # the requests of the latest check
         self.client = None
-        self.restart(Forgetful())
+        self.restart(ProcessMemory())
 
     def restart(self, memory):
         self.close()

@@ -69,9 +69,9 @@ def test_one_unread_instance_spoils_the_verdict(watched):
 
 def test_the_monitors_own_troubles_are_shown(watched):
     watched.check()
-    watched.runtime.vitals.reload_error = "rules.yaml:3: <wrong>"
+    watched.runtime.health.reload_error = "rules.yaml:3: <wrong>"
     assert verdict(watched) == "warning"
-    watched.runtime.vitals.note_fault("outbox", "The database failed: disk full")
+    watched.runtime.health.note_fault("outbox", "The database failed: disk full")
     with watched.runtime.database.writing() as connection:
         outbox.enqueue(connection, [notice(alert(), created_at=NOW - 600), notice(alert(), channel="ops")])
         outbox.record(connection, outbox.waiting(connection, "ops")[0], "refused", "550", NOW)

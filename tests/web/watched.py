@@ -44,7 +44,7 @@ class Watched:
 
     def check(self, after=0, instance="prod"):
         self.clock.advance(after)
-        self.runtime.vitals.note_progress()
+        self.runtime.health.note_progress()
         self._checker.check(instance)
 
     def reload(self, *rules, **settings):

@@ -17,7 +17,7 @@ from typing import Any
 from monitor.model.snapshot import Failure
 from monitor.servicenow.api.auth import Identity
 from monitor.servicenow.api.errors import ReadError
-from monitor.servicenow.api.memory import Forgetful, Memory
+from monitor.servicenow.api.memory import Memory, ProcessMemory
 from monitor.util.clock import Clock, Seconds, Timestamp, rfc3339
 
 # The wait after the first, second, ... attempt that is not known to have worked. The last one repeats.
@@ -147,7 +147,7 @@ class Backoff:
     def _held(self, record: dict[str, Any], now: Timestamp) -> ReadError:
         failure = Failure(**record["failure"]) if "failure" in record else _CRASHED
         left = _left(record["at"], self._wait(record), now)
-        if isinstance(self._memory, Forgetful):  # a command, whose wait ends with it
+        if isinstance(self._memory, ProcessMemory):  # a command, whose wait ends with it
             plan = "Each failed login counts towards locking the account." if self._identity.lockable else ""
         elif left == math.inf:
             plan = "So as not to lock the account, the daemon tries again only on SIGHUP or a new secret."

@@ -13,7 +13,7 @@ class Memory(Protocol):
         """Replace it with JSON data, which is durable when this returns."""
 
 
-class Forgetful:
+class ProcessMemory:
     """A memory that ends with the process, for commands that store nothing."""
 
     def __init__(self) -> None:

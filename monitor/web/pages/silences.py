@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from monitor.alerts.silences import Matchers, Silence, covers, is_open, mismatches
+from monitor.alerts.silences import Matchers, Silence, covers, is_open, matcher_warnings
 from monitor.config.matchers import typed_matchers
 from monitor.store import alerts, silences
 from monitor.util.problems import InputError, Problem
@@ -12,8 +12,8 @@ _FIELDS = ("rule", "instance", "queue", "event")
 
 
 def show(visit: Visit) -> Response:
-    def doubts(matchers: Matchers) -> list[str]:
-        return list(mismatches(matchers, visit.settings.instances, visit.setup.rules))
+    def warnings_of(matchers: Matchers) -> list[str]:
+        return list(matcher_warnings(matchers, visit.settings.instances, visit.setup.rules))
 
     with visit.database.reading() as connection:
         in_force = silences.ending_after(connection, visit.now)
@@ -23,7 +23,7 @@ def show(visit: Visit) -> Response:
         silences=[(each, sum(covers(each.matchers, alert) for alert in open_alerts)) for each in in_force],
         windows=[(window, is_open(window, visit.now)) for window in visit.settings.maintenance],
         rules=[rule.name for rule in visit.setup.rules.rules],
-        doubts=doubts,
+        warnings_of=warnings_of,
     )
 
 

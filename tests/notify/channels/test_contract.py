@@ -20,7 +20,7 @@ from monitor.notify import samples
 from monitor.notify.channel import DeliveryError
 from monitor.notify.channels import attempt
 from monitor.servicenow.api.client import Client
-from monitor.servicenow.api.memory import Forgetful
+from monitor.servicenow.api.memory import ProcessMemory
 from monitor.simulator import Instance, serve
 from monitor.simulator.wire import Reply
 from tests.support.notices import OPS, channel, notice, stalled, texts_in
@@ -103,7 +103,7 @@ class InstanceEnd:
             {"url": f"{self.scheme}://127.0.0.1:{self.port}", "auth": auth}
         )
         client = self.stack.enter_context(
-            closing(Client(where, self.clock, Forgetful(), deadline=attempt.DEADLINE))
+            closing(Client(where, self.clock, ProcessMemory(), deadline=attempt.DEADLINE))
         )
         return channel(self.section(), client_for=lambda name: client, **settings)
 

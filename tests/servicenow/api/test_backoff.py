@@ -6,7 +6,7 @@ import pytest
 
 from monitor.servicenow.api import backoff
 from monitor.servicenow.api.client import ReadError
-from monitor.servicenow.api.memory import Forgetful
+from monitor.servicenow.api.memory import ProcessMemory
 from monitor.simulator.wire import failure
 from tests.support.connection import basic, connect, error_of
 from tests.support.simulator import CLIENT_ID, CLIENT_SECRET, PASSWORD, USERNAME
@@ -168,6 +168,6 @@ def test_a_wait_timed_by_a_wrong_clock_is_dropped(sn):
 
 def test_only_the_daemon_says_when_it_tries_again(sn):
     assert "at its first check after 2026-11-01T12:05:00Z" in error_of(ask, sn.new_client(WRONG)).failure.mend
-    sn.memory = Forgetful()
+    sn.memory = ProcessMemory()
     mend = error_of(ask, sn.new_client(WRONG)).failure.mend
     assert ("daemon" in mend, "locking the account" in mend) == (False, True)

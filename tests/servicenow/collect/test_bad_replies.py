@@ -9,7 +9,7 @@ from monitor.alerts.judging import judge
 from monitor.model.measures import MEASURES
 from monitor.model.snapshot import TableQuestion
 from monitor.rules.loading import load_files
-from monitor.servicenow.api.memory import Forgetful
+from monitor.servicenow.api.memory import ProcessMemory
 from monitor.simulator.faults import BAD_REPLIES, Reply
 from tests.support.reading import DAY, HOUR
 from tests.support.simulator import NOW, event
@@ -48,7 +48,7 @@ def test_a_bad_reply_never_reads_as_a_number_nor_resolves_an_alert(rig, fault):
     rig.deadline = 0.15 if fault in NEVER_ENDING else rig.deadline
 
     for nth, table in enumerate(tables, 1):
-        rig.restart(Forgetful())
+        rig.restart(ProcessMemory())
         rig.instance.faults.clear()
         aim = rig.instance.faults.inject(fault, nth=nth)
         snapshot = rig.check()

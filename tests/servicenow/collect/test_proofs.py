@@ -5,7 +5,7 @@ from itertools import product
 import pytest
 
 from monitor.model.measures import MEASURES
-from monitor.servicenow.api.memory import Forgetful
+from monitor.servicenow.api.memory import ProcessMemory
 from tests.support.reading import HOUR
 from tests.support.simulator import NOW, event
 
@@ -103,7 +103,7 @@ def test_a_trap_that_starts_between_two_requests_gives_no_wrong_number(rig, swit
     truth = rig.values()
     for nth in range(2, 10):
         flip(rig, {"blind_tables": set(), "literal_zone": "UTC", "query_range": {}})
-        rig.restart(Forgetful())
+        rig.restart(ProcessMemory())
         at = rig.instance.request_count + nth
         rig.instance.before_request.append(
             lambda request, at=at: request.number == at and flip(rig, switches)
@@ -118,7 +118,7 @@ def test_a_harmless_difference_changes_nothing(rig, switches):
     truth = rig.values()
     flip(rig, switches)
     assert rig.values() == truth
-    rig.restart(Forgetful())
+    rig.restart(ProcessMemory())
     assert rig.values() == truth
 
 

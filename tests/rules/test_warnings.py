@@ -8,13 +8,13 @@ from tests.support.rules import rules_from
 
 
 @pytest.fixture
-def cautions(tmp_path):
-    def cautions(line):
+def warnings(tmp_path):
+    def warnings(line):
         path = tmp_path / "r.yaml"
         path.write_text(f"rules:\n- name: r\n  table: ecc_queue\n  when: count > 1\n  {line}\n", "utf-8")
-        return "".join(map(str, load_rules(Settings(rules=[path])).cautions))
+        return "".join(map(str, load_rules(Settings(rules=[path])).warnings))
 
-    return cautions
+    return warnings
 
 
 @pytest.mark.parametrize(
@@ -34,8 +34,8 @@ def cautions(tmp_path):
         ("name=Job # 1^state=ready", "where a comment starts"),
     ],
 )
-def test_a_mistyped_query_loads_with_a_warning(cautions, query, said):
-    assert said in cautions(f"query: {query}")
+def test_a_mistyped_query_loads_with_a_warning(warnings, query, said):
+    assert said in warnings(f"query: {query}")
 
 
 @pytest.mark.parametrize(
@@ -49,12 +49,12 @@ def test_a_mistyped_query_loads_with_a_warning(cautions, query, said):
         "sourceLIKEhttps://example.com/?a=1",
     ],
 )
-def test_a_pasted_query_has_none(cautions, query):
-    assert cautions(f"query: {query}") == ""
+def test_a_pasted_query_has_none(warnings, query):
+    assert warnings(f"query: {query}") == ""
 
 
-def test_a_summary_that_is_cut_short(cautions):
-    assert "`summary` ends before" in cautions("summary: Agent #1 has {{ count }}")
+def test_a_summary_that_is_cut_short(warnings):
+    assert "`summary` ends before" in warnings("summary: Agent #1 has {{ count }}")
 
 
 @pytest.mark.parametrize(
@@ -78,5 +78,5 @@ def test_a_summary_that_is_cut_short(cautions):
     ],
 )
 def test_a_selection_that_leaves_nothing(tmp_path, keys, said):
-    found = rules_from(tmp_path, keys).cautions
+    found = rules_from(tmp_path, keys).warnings
     assert [said in str(each) for each in found] == ([True] if said else [])
