@@ -4,13 +4,15 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeAlias
+from typing import Annotated, TypeAlias
 
 import typer
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from monitor.alerts.alert import Alert
+from monitor.alerts.export import alert_as_json
 from monitor.cli.common import (
     SEVERITY_STYLES,
     ConfigOption,
@@ -24,14 +26,13 @@ from monitor.cli.common import (
     table,
 )
 from monitor.cli.stored import database_of, has_database
+from monitor.config.load import load_settings
 from monitor.model.measures import format_value, title_of
+from monitor.store import alerts, checks, outbox
+from monitor.store.database import Database
+from monitor.store.outbox import Attempt
 from monitor.util.clock import Timestamp, rfc3339
 from monitor.util.problems import InputError, Problem
-
-if TYPE_CHECKING:
-    from monitor.alerts.alert import Alert
-    from monitor.store.database import Database
-    from monitor.store.outbox import Attempt
 
 app = typer.Typer(help="Look at the alert records, and reset an alert.", no_args_is_help=True)
 
@@ -50,9 +51,6 @@ def list_alerts(
 
     Example: sysevent-monitor alerts list --all
     """
-    from monitor.alerts.export import alert_as_json
-    from monitor.config.load import load_settings
-    from monitor.store import alerts, checks
 
     settings, found = load_settings(config, need_instances=False), []
     if has_database(settings):
@@ -80,8 +78,6 @@ def show(alert_id: AlertId, config: ConfigOption = None, as_json: JsonOption = F
 
     Example: sysevent-monitor alerts show 12
     """
-    from monitor.alerts.export import alert_as_json
-    from monitor.store import alerts, outbox
 
     with _found(config, alert_id) as (database, alert), database.reading() as connection:
         attempts = outbox.attempts_of(connection, alert_id)
@@ -102,7 +98,6 @@ def reset(alert_id: AlertId, config: ConfigOption = None) -> None:
 
     Example: sysevent-monitor alerts reset 12
     """
-    from monitor.store import alerts
 
     with _found(config, alert_id) as (database, alert), database.writing() as connection:
         alerts.reset(connection, alert_id, time.time())
@@ -115,9 +110,7 @@ def reset(alert_id: AlertId, config: ConfigOption = None) -> None:
 
 
 @contextmanager
-def _found(config: Path | None, alert_id: int) -> Iterator[tuple["Database", "Alert"]]:
-    from monitor.config.load import load_settings
-    from monitor.store import alerts
+def _found(config: Path | None, alert_id: int) -> Iterator[tuple[Database, "Alert"]]:
 
     settings = load_settings(config, need_instances=False)
     if not has_database(settings):
@@ -132,13 +125,13 @@ def _found(config: Path | None, alert_id: int) -> Iterator[tuple["Database", "Al
         yield database, alert
 
 
-def _state(alert: "Alert") -> Text:
+def _state(alert: Alert) -> Text:
     notes = [note for note, applies in (("reset", alert.reset_at), ("held", alert.held)) if applies]
     text = f"{alert.state} ({', '.join(notes)})" if notes and alert.state != "resolved" else alert.state
     return Text(text, {"firing": "bold", "resolved": "green", "pending": "dim"}[alert.state])
 
 
-def _listing(alerts: Sequence["Alert"]) -> Table:
+def _listing(alerts: Sequence[Alert]) -> Table:
     ended = ("Resolved",) if any(alert.resolved_at for alert in alerts) else ()
     listing = table(
         "ID", "State", "Severity", "Instance", "Rule", "Labels", "Since (UTC)", *ended, right=("ID",)
@@ -158,7 +151,7 @@ def _listing(alerts: Sequence["Alert"]) -> Table:
 
 
 def _show(
-    out: Console, alert: "Alert", attempts: Sequence["Attempt"], suppressions: Sequence[tuple[Timestamp, str]]
+    out: Console, alert: Alert, attempts: Sequence[Attempt], suppressions: Sequence[tuple[Timestamp, str]]
 ) -> None:
     severity = (alert.severity, SEVERITY_STYLES[alert.severity])
     out.print(
@@ -201,7 +194,7 @@ def _show(
         out.print(_history(attempts, suppressions))
 
 
-def _figures(alert: "Alert") -> Table:
+def _figures(alert: Alert) -> Table:
     moments = {
         "At firing": alert.at_firing,
         "Peak": alert.at_peak,
@@ -215,7 +208,7 @@ def _figures(alert: "Alert") -> Table:
     return figures
 
 
-def _history(attempts: Sequence["Attempt"], suppressions: Sequence[tuple[Timestamp, str]]) -> Table:
+def _history(attempts: Sequence[Attempt], suppressions: Sequence[tuple[Timestamp, str]]) -> Table:
     rows = [
         (each.at, each.reason, f"{each.channel} {each.recipient}".strip(), str(each.outcome), each.detail)
         for each in attempts

@@ -1,27 +1,17 @@
 """The commands, put together, and the one place where an error becomes a message and an exit status."""
 
 import errno
+import signal
 import sys
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Annotated, NoReturn
+from importlib import import_module
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperGroup
 
 from monitor import __version__
-from monitor.cli import (
-    alerts,
-    backtest,
-    check,
-    demo,
-    doctor,
-    importing,
-    init,
-    notify,
-    rules,
-    run,
-    silences,
-    timeline,
-)
 from monitor.cli.common import ExitStatus, plain
 from monitor.cli.streams import guarded_streams
 from monitor.store.errors import StoreError
@@ -29,7 +19,38 @@ from monitor.util.problems import InputError
 
 _WRITE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF)
 
+# Each is a module of this package that holds a Typer `app`, or a function of the same name.
+_COMMANDS = ("demo", "init", "doctor", "check", "run", "timeline", "alerts", "silences", "notify", "rules")
+
+
+class _LazyCommands(Mapping[str, Any]):
+    """Imports a command's module only when the command is used, so that each starts quickly."""
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in _COMMANDS:
+            raise KeyError(name)
+        module, parent = import_module(f"monitor.cli.{name}"), typer.Typer()
+        if hasattr(module, "app"):
+            parent.add_typer(module.app, name=name)
+        else:
+            parent.command(name)(getattr(module, name))
+        return typer.main.get_group(parent).commands[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_COMMANDS)
+
+    def __len__(self) -> int:
+        return len(_COMMANDS)
+
+
+class _Root(TyperGroup):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.commands = _LazyCommands()  # type: ignore[assignment]
+
+
 app = typer.Typer(
+    cls=_Root,
     name="sysevent-monitor",
     no_args_is_help=True,
     pretty_exceptions_enable=False,  # its tracebacks can show local variables, secrets among them
@@ -55,21 +76,9 @@ def _root(
     """
 
 
-app.command()(demo.demo)
-app.command()(init.init)
-app.command()(doctor.doctor)
-app.command()(check.check)
-app.command()(run.run)
-app.command()(timeline.timeline)
-app.add_typer(alerts.app, name="alerts")
-app.add_typer(silences.app, name="silences")
-app.add_typer(notify.app, name="notify")
-rules.app.command()(backtest.backtest)
-rules.app.command("import")(importing.import_rules)
-app.add_typer(rules.app, name="rules")
-
-
 def main() -> None:
+    if sys.argv[1:2] == ["run"] and hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # it would end the daemon during its slow imports
     with guarded_streams():
         try:
             app(prog_name="sysevent-monitor")

@@ -3,10 +3,14 @@
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+from sqlalchemy import Connection
 
+from monitor.alerts.alert import Alert
+from monitor.analysis.backtest import Replay
+from monitor.analysis.suggestions import suggest
 from monitor.cli.common import (
     ConfigOption,
     ExitStatus,
@@ -18,18 +22,16 @@ from monitor.cli.common import (
     short_time,
     table,
 )
+from monitor.cli.instances import InstancesOption, chosen_instances
 from monitor.cli.stored import database_of, has_database
+from monitor.config.load import load_settings
+from monitor.rules.loading import load_rules
+from monitor.rules.rule import Rule
+from monitor.store import checks, silences
 from monitor.util import times
 from monitor.util.clock import Seconds, Timestamp, rfc3339
-from monitor.util.problems import InputError, Problem, choose
+from monitor.util.problems import InputError, Problem
 from monitor.util.units import format_duration, plural
-
-if TYPE_CHECKING:
-    from sqlalchemy import Connection
-
-    from monitor.alerts.alert import Alert
-    from monitor.analysis.backtest import Replay
-    from monitor.rules.rule import Rule
 
 _LISTED = 40
 
@@ -40,7 +42,7 @@ def backtest(
         typer.Argument(metavar="[FILE]...", help="Rule files, laid over those in force.", show_default=False),
     ] = None,
     since: Annotated[str, typer.Option(metavar="TIME", help="A duration before now, or a time.")] = "14d",
-    instance: Annotated[str | None, typer.Option(metavar="NAME", help="Only this instance.")] = None,
+    instance: InstancesOption = None,
     suggest: Annotated[
         bool, typer.Option("--suggest", help="Print thresholds for each queue instead, as YAML.")
     ] = False,
@@ -53,19 +55,11 @@ def backtest(
 
     Example: sysevent-monitor rules backtest draft.yaml --since 14d
     """
-    from monitor.analysis.backtest import Replay
-    from monitor.config.load import load_settings
-    from monitor.rules.loading import load_rules
-    from monitor.store import checks, silences
 
     settings = load_settings(config, need_instances=False)
-    if instance and instance not in settings.instances:
-        raise InputError(
-            Problem(f"There is no instance {instance}.", choose(instance, list(settings.instances)))
-        )
     if suggest and as_json:
         raise InputError(Problem("--suggest prints YAML, so it cannot go with --json."))
-    names = [instance] if instance else list(settings.instances)
+    names = chosen_instances(settings, instance)
     start = times.moment(since, "--since", time.time())
     rule_sets = [load_rules(settings, files), load_rules(settings)] if files else [load_rules(settings)]
     if not has_database(settings):
@@ -91,20 +85,18 @@ def backtest(
     raise typer.Exit(ExitStatus.OK if any(slots for slots, *_ in reports) else ExitStatus.UNKNOWN)
 
 
-def _suggest(connection: "Connection", names: Sequence[str], start: Timestamp) -> ExitStatus:
-    from monitor.analysis.suggestions import suggest
-    from monitor.store import checks
+def _suggest(connection: Connection, names: Sequence[str], start: Timestamp) -> ExitStatus:
 
     lines = [line for name in names for line in suggest(name, checks.history(connection, name, start))]
     typer.echo("\n  ".join(["rules:", *lines]))
     return ExitStatus.OK if any(line.startswith("-") for line in lines) else ExitStatus.UNKNOWN
 
 
-def _lasted(alert: "Alert", end: Timestamp) -> Seconds:
+def _lasted(alert: Alert, end: Timestamp) -> Seconds:
     return (alert.resolved_at or end) - (alert.fired_at or end)
 
 
-def _outcome(replay: "Replay", name: str, end: Timestamp) -> Mapping[str, Any] | None:
+def _outcome(replay: Replay, name: str, end: Timestamp) -> Mapping[str, Any] | None:
     """None if the rule is not in this set, or not for this instance."""
     rule = replay.rules.get(name)
     if rule is None or rule.selection.on(replay.instance) is None:
@@ -126,11 +118,11 @@ def _outcome(replay: "Replay", name: str, end: Timestamp) -> Mapping[str, Any] |
     }
 
 
-def _names(trial: "Replay", in_force: "Replay") -> list[str]:
+def _names(trial: Replay, in_force: Replay) -> list[str]:
     return list(dict.fromkeys(rule.name for replay in (in_force, trial) for rule in replay.rules.rules))
 
 
-def _as_json(slots: Sequence[Timestamp], trial: "Replay", in_force: "Replay") -> dict[str, Any]:
+def _as_json(slots: Sequence[Timestamp], trial: Replay, in_force: Replay) -> dict[str, Any]:
     end = slots[-1] if slots else 0
     return {
         "name": trial.instance,
@@ -144,7 +136,7 @@ def _as_json(slots: Sequence[Timestamp], trial: "Replay", in_force: "Replay") ->
     }
 
 
-def _in_words(outcome: Mapping[str, Any] | None, rule: "Rule | None") -> str:
+def _in_words(outcome: Mapping[str, Any] | None, rule: Rule | None) -> str:
     if outcome is None or rule is None:
         return "-"
     if not outcome["alerts"]:
@@ -156,7 +148,7 @@ def _in_words(outcome: Mapping[str, Any] | None, rule: "Rule | None") -> str:
     return f"{plural(alerts, 'alert')}, {lasted}, {plural(notices, 'notice')}"
 
 
-def _show(slots: Sequence[Timestamp], trial: "Replay", in_force: "Replay") -> None:
+def _show(slots: Sequence[Timestamp], trial: Replay, in_force: Replay) -> None:
     out = console()
     if not slots:
         out.print(f"{trial.instance}: no snapshots are stored for this period.\n")

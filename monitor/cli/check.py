@@ -1,12 +1,15 @@
 """`check`: read and judge once, storing and sending nothing."""
 
-from typing import TYPE_CHECKING, Any
+import time
+from typing import Any
 
 import typer
 from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
+from monitor.alerts.alert import Alert
+from monitor.alerts.export import cause_as_json
 from monitor.cli.common import (
     SEVERITY_STYLES,
     ConfigOption,
@@ -18,13 +21,13 @@ from monitor.cli.common import (
     table,
     warn,
 )
+from monitor.config.load import load_settings
 from monitor.model.measures import format_value
+from monitor.rules.loading import load_rules
+from monitor.service.check import CheckResult, check_all
+from monitor.service.warnings import setup_warnings
 from monitor.util.clock import rfc3339
 from monitor.util.units import plural
-
-if TYPE_CHECKING:
-    from monitor.alerts.alert import Alert
-    from monitor.service.check import CheckResult
 
 _COLUMNS = {
     "Backlog": "backlog",
@@ -44,12 +47,6 @@ def check(config: ConfigOption = None, as_json: JsonOption = False) -> None:
 
     Example: sysevent-monitor check --json
     """
-    import time
-
-    from monitor.config.load import load_settings
-    from monitor.rules.loading import load_rules
-    from monitor.service.check import check_all
-    from monitor.service.warnings import setup_warnings
 
     settings = load_settings(config)
     rules = load_rules(settings)
@@ -67,8 +64,7 @@ def check(config: ConfigOption = None, as_json: JsonOption = False) -> None:
     raise typer.Exit(ExitStatus.OK if all(each.is_known for each in results) else ExitStatus.UNKNOWN)
 
 
-def _as_json(result: "CheckResult") -> dict[str, Any]:
-    from monitor.alerts.export import cause_as_json
+def _as_json(result: CheckResult) -> dict[str, Any]:
 
     snapshot = result.snapshot
     return {
@@ -94,7 +90,7 @@ def _as_json(result: "CheckResult") -> dict[str, Any]:
     }
 
 
-def _show(out: Console, result: "CheckResult") -> None:
+def _show(out: Console, result: CheckResult) -> None:
     snapshot, count = result.snapshot, len(result.matches)
     if count:
         verdict = Text(f"{count} match{'es' if count > 1 else ''}", "bold red")
@@ -122,7 +118,7 @@ def _show(out: Console, result: "CheckResult") -> None:
         out.print(Text.assemble(("problem ", "yellow"), plain(problem)))
 
 
-def _show_match(out: Console, alert: "Alert") -> None:
+def _show_match(out: Console, alert: Alert) -> None:
     out.print(Text.assemble((alert.severity, SEVERITY_STYLES[alert.severity]), " ", (alert.rule, "bold")))
     cause = alert.diagnosis.cause
     for line in (alert.summary, cause and cause.text, alert.diagnosis.outlook, cause and cause.mend):

@@ -13,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from monitor.util.clock import Timestamp, rfc3339
+from monitor.util.text import printable
 
 SEVERITY_STYLES = {"info": "cyan", "warning": "yellow", "critical": "bold red"}
 STANDARD_OUTPUT = Path("-")  # as the value of --output
@@ -48,7 +49,7 @@ def console(*, stderr: bool = False) -> Console:
 
 def plain(text: str, style: str = "") -> Text:
     """Outside text for a terminal, without the control characters that would drive it."""
-    return Text("".join(c if c.isprintable() or c in "\n\u3000" else "?" for c in text), style=style)
+    return Text(printable(text, keep="\n"), style=style)
 
 
 def warn(warnings: Iterable[object]) -> None:

@@ -9,6 +9,9 @@ from typing import Annotated
 import typer
 
 from monitor.cli.common import console, plain
+from monitor.daemon.logs import set_up_logging
+from monitor.demo.stage import stage
+from monitor.demo.story import Story
 from monitor.util.problems import InputError, Problem
 
 _USUAL_PORT = 9863
@@ -24,9 +27,6 @@ def demo(
 
     Example: sysevent-monitor demo --port 8080
     """
-    from monitor.daemon.logs import set_up_logging
-    from monitor.demo.stage import stage
-    from monitor.demo.story import Story
 
     port = _free_port(port)
     out, stopping = console(), threading.Event()

@@ -1,7 +1,9 @@
 """`doctor`: prove access and assumptions, and say how to mend what fails."""
 
+import time
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated, Any
+from contextlib import closing
+from typing import Any
 
 import typer
 from rich.console import Console
@@ -10,22 +12,21 @@ from rich.text import Text
 
 from monitor import __version__
 from monitor.cli.common import ConfigOption, ExitStatus, JsonOption, console, plain, print_json, warn
-from monitor.util.problems import InputError, Problem, nearest
+from monitor.cli.instances import InstancesOption, chosen_instances
+from monitor.config.load import load_settings
+from monitor.rules.loading import load_rules
+from monitor.service.warnings import setup_warnings
+from monitor.servicenow.api.client import Client
+from monitor.servicenow.api.memory import ProcessMemory
+from monitor.servicenow.doctor import NATIVE_ALERTS, Step, examine
 from monitor.util.units import format_duration
-
-if TYPE_CHECKING:
-    from monitor.servicenow.doctor import Step
 
 _STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": "dim"}
 _LONG_NAMED = ("Optional tables", "Table rules")
 
-_InstanceOption = Annotated[
-    str | None, typer.Option("--instance", metavar="NAME", help="Examine only this instance. Default: all.")
-]
-
 
 def doctor(
-    config: ConfigOption = None, instance: _InstanceOption = None, as_json: JsonOption = False
+    config: ConfigOption = None, instance: InstancesOption = None, as_json: JsonOption = False
 ) -> None:
     """Test the connection, the login, each table, the filters, the clock, each query and each table rule.
 
@@ -33,21 +34,12 @@ def doctor(
 
     Example: sysevent-monitor doctor --instance prod
     """
-    import time
-    from contextlib import closing
-
-    from monitor.config.load import load_settings
-    from monitor.rules.loading import load_rules
-    from monitor.service.warnings import setup_warnings
-    from monitor.servicenow.api.client import Client
-    from monitor.servicenow.api.memory import ProcessMemory
-    from monitor.servicenow.doctor import examine
 
     settings = load_settings(config)
     rules = load_rules(settings)
     warn(setup_warnings(settings, rules))
     reports: list[dict[str, Any]] = []
-    for name in _chosen(list(settings.instances), instance):
+    for name in chosen_instances(settings, instance):
         target = settings.instances[name]
         with closing(Client(target, time.time, ProcessMemory())) as client:
             taken = examine(client, settings, time.time, rules.table_rules(name))
@@ -66,19 +58,7 @@ def doctor(
     )
 
 
-def _chosen(names: list[str], wanted: str | None) -> list[str]:
-    if wanted is None:
-        return names
-    if found := [name for name in names if name == wanted] or [
-        n for n in names if n.lower() == wanted.lower()
-    ]:
-        return found
-    close = nearest(wanted, names)
-    mend = f"Did you mean {close}?" if close else f"Choose from {', '.join(names)}."
-    raise InputError(Problem(f"No instance is named {wanted!r}.", mend))
-
-
-def _as_json(name: str, auth: str, requests: int, steps: list["Step"]) -> dict[str, Any]:
+def _as_json(name: str, auth: str, requests: int, steps: list[Step]) -> dict[str, Any]:
     return {
         "name": name,
         "status": "failed" if any(step.outcome == "failed" for step in steps) else "ok",
@@ -98,7 +78,7 @@ def _as_json(name: str, auth: str, requests: int, steps: list["Step"]) -> dict[s
     }
 
 
-def _show(out: Console, taken: Iterable["Step"]) -> list["Step"]:
+def _show(out: Console, taken: Iterable[Step]) -> list[Step]:
     """Prints each step as it comes, since a query can take a minute."""
     steps: list[Step] = []
     for step in taken:
@@ -119,8 +99,7 @@ def _show(out: Console, taken: Iterable["Step"]) -> list["Step"]:
     return steps
 
 
-def _conclude(out: Console, steps: list["Step"]) -> None:
-    from monitor.servicenow.doctor import NATIVE_ALERTS
+def _conclude(out: Console, steps: list[Step]) -> None:
 
     outcomes = [step.outcome for step in steps]
     out.print()

@@ -8,16 +8,20 @@ from typing import Annotated
 import typer
 
 from monitor.cli.common import STANDARD_OUTPUT, ConfigOption, ExitStatus, console, plain
-from monitor.util.problems import InputError, Problem, choose
+from monitor.cli.instances import InstancesOption, chosen_instances
+from monitor.config.load import load_settings
+from monitor.config.yaml import kind_of
+from monitor.rules.importing import Import
+from monitor.servicenow.api.client import Client, ReadError
+from monitor.servicenow.api.memory import ProcessMemory
+from monitor.servicenow.native import read_native_alerts
+from monitor.util.problems import InputError, Problem
 from monitor.util.units import plural
 
 
 def import_rules(
     config: ConfigOption = None,
-    instance: Annotated[
-        str | None,
-        typer.Option("--instance", metavar="NAME", help="Default: every instance.", show_default=False),
-    ] = None,
+    instance: InstancesOption = None,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -29,23 +33,15 @@ def import_rules(
 
     Example: sysevent-monitor rules import --instance prod --output rules.d/native.yaml
     """
-    from monitor.config.load import load_settings
-    from monitor.config.yaml import kind_of
-    from monitor.rules.importing import Import
-    from monitor.servicenow.api.client import Client, ReadError
-    from monitor.servicenow.api.memory import ProcessMemory
-    from monitor.servicenow.native import read_native_alerts
 
     settings = load_settings(config)
-    if instance is not None and instance not in settings.instances:
-        raise InputError(Problem(f"There is no instance `{instance}`.", choose(instance, settings.instances)))
     output = None if output == STANDARD_OUTPUT else output
     if output and kind_of(output):
         raise _taken(output)
 
     messages = console(stderr=True)
     made = Import(can_mail=any(channel.type == "email" for channel in settings.channels.values()))
-    for name in [instance] if instance else settings.instances:
+    for name in chosen_instances(settings, instance):
         try:
             with closing(Client(settings.instances[name], time.time, ProcessMemory())) as client:
                 made.add(name, *read_native_alerts(client))

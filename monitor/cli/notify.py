@@ -6,19 +6,22 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from enum import StrEnum
 from functools import cache
-from typing import TYPE_CHECKING, Annotated, TypeAlias
+from typing import Annotated, TypeAlias
 
 import typer
 
+from monitor.alerts.notice import Notice
 from monitor.cli.common import ConfigOption, ExitStatus, console, plain
+from monitor.config.channels import EmailSettings
+from monitor.config.load import load_settings
+from monitor.config.settings import Settings
+from monitor.notify import samples
+from monitor.notify.channel import Channel, DeliveryError
+from monitor.notify.channels import PreviewableChannel, open_channel
+from monitor.notify.templates import Templates, load_templates
+from monitor.servicenow.api.client import Client
+from monitor.servicenow.api.memory import ProcessMemory
 from monitor.util.problems import InputError, Problem, choose
-
-if TYPE_CHECKING:
-    from monitor.alerts.notice import Notice
-    from monitor.config.settings import Settings
-    from monitor.notify.channel import Channel
-    from monitor.notify.channels import PreviewableChannel
-    from monitor.notify.templates import Templates
 
 app = typer.Typer(help="Show or send a sample notice.", no_args_is_help=True)
 
@@ -48,8 +51,6 @@ def preview(
 
     Example: sysevent-monitor notify preview --sample resolved --html > mail.html
     """
-    from monitor.config.load import load_settings
-    from monitor.notify.templates import load_templates
 
     if html and channels:
         raise InputError(Problem("--html shows the mail, which is the same on every channel.", "Name none."))
@@ -81,8 +82,6 @@ def send_test(
 
     Example: sysevent-monitor notify test ops
     """
-    from monitor.config.load import load_settings
-    from monitor.notify.templates import load_templates
 
     settings = load_settings(config, need_instances=False)
     templates = load_templates(settings)
@@ -101,10 +100,7 @@ def send_test(
 
 
 @contextmanager
-def _opened(name: str, settings: "Settings", templates: "Templates") -> Iterator["PreviewableChannel"]:
-    from monitor.notify.channels import open_channel
-    from monitor.servicenow.api.client import Client
-    from monitor.servicenow.api.memory import ProcessMemory
+def _opened(name: str, settings: Settings, templates: Templates) -> Iterator[PreviewableChannel]:
 
     with ExitStack() as stack:
 
@@ -117,7 +113,7 @@ def _opened(name: str, settings: "Settings", templates: "Templates") -> Iterator
         yield open_channel(name, settings, templates, time.time, client_for)
 
 
-def _unread(channel: str, settings: "Settings") -> list[Problem]:
+def _unread(channel: str, settings: Settings) -> list[Problem]:
     """The secrets that it would send and that are not to be had here."""
     own = settings.channels[channel]
     used = [("channels", channel)]
@@ -126,12 +122,12 @@ def _unread(channel: str, settings: "Settings") -> list[Problem]:
     return [problem for at, problem in settings.origin.unread.items() if at[:2] in used]
 
 
-def _sample_instance(settings: "Settings", channel: str) -> str:
+def _sample_instance(settings: Settings, channel: str) -> str:
     own = settings.channels.get(channel)
     return next(iter((own and own.instances) or settings.instances), "prod")
 
 
-def _known(names: list[str], settings: "Settings") -> list[str]:
+def _known(names: list[str], settings: Settings) -> list[str]:
     for name in names:
         if name not in settings.channels:
             mend = choose(name, settings.channels) or "Add it under `channels`."
@@ -139,10 +135,8 @@ def _known(names: list[str], settings: "Settings") -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _sample(sample: Sample, settings: "Settings", channel: str = "") -> "Notice":
+def _sample(sample: Sample, settings: Settings, channel: str = "") -> Notice:
     """As the channel would get it: about an instance that it takes, and with no more alerts than fit."""
-    from monitor.config.channels import EmailSettings
-    from monitor.notify import samples
 
     own = settings.channels.get(channel)
     instance = _sample_instance(settings, channel)
@@ -158,8 +152,7 @@ def _sample(sample: Sample, settings: "Settings", channel: str = "") -> "Notice"
     return replace(notice, recipients=own.to) if isinstance(own, EmailSettings) else notice
 
 
-def _test_notices(sample: Sample, settings: "Settings", channel: str) -> list["Notice"]:
-    from monitor.notify import samples
+def _test_notices(sample: Sample, settings: Settings, channel: str) -> list[Notice]:
 
     for_people = settings.channels[channel].alerts_per_notice is None
     opening = Sample.FIRING if sample is Sample.RESOLVED and not for_people else sample
@@ -175,8 +168,7 @@ def _test_notices(sample: Sample, settings: "Settings", channel: str) -> list["N
     ]
 
 
-def _send(channel: "Channel", notice: "Notice") -> bool:
-    from monitor.notify.channel import DeliveryError
+def _send(channel: Channel, notice: Notice) -> bool:
 
     try:
         receipt = channel.send(notice, notice.recipients)

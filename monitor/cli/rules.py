@@ -5,18 +5,25 @@ from collections.abc import Callable
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import typer
 
+from monitor.analysis.rule_tests.running import find_tests, load_tests
+from monitor.cli.backtest import backtest
 from monitor.cli.common import ConfigOption, ExitStatus, JsonOption, console, plain, print_json, table, warn
+from monitor.cli.importing import import_rules
+from monitor.config.load import DEFAULT_FILES, load_settings
+from monitor.config.settings import Settings
+from monitor.config.yaml import kind_of
+from monitor.notify.templates import load_templates
+from monitor.rules.entries import files_in, holds_rules, is_test
+from monitor.rules.loading import load_files, load_rules
+from monitor.rules.rule import Rule
+from monitor.rules.selection import Selector
+from monitor.service.warnings import setup_warnings
 from monitor.util.problems import InputError, Problem
 from monitor.util.units import format_duration, plural
-
-if TYPE_CHECKING:
-    from monitor.config.settings import Settings
-    from monitor.rules.rule import Rule
-    from monitor.rules.selection import Selector
 
 T = TypeVar("T")
 
@@ -33,7 +40,6 @@ def list_rules(config: ConfigOption = None, as_json: JsonOption = False) -> None
 
     Example: sysevent-monitor rules list --json
     """
-    from monitor.rules.loading import load_rules
 
     rule_set = load_rules(_settings(config))
     rules = rule_set.rules + rule_set.disabled
@@ -62,12 +68,6 @@ def lint(
 
     Example: sysevent-monitor rules lint rules.d/mail.yaml
     """
-    from monitor.analysis.rule_tests.running import load_tests
-    from monitor.config.yaml import kind_of
-    from monitor.notify.templates import load_templates
-    from monitor.rules.entries import files_in, is_test
-    from monitor.rules.loading import load_files, load_rules
-    from monitor.service.warnings import setup_warnings
 
     problems: list[Problem] = []
 
@@ -113,9 +113,6 @@ def run_tests(
 
     Example: sysevent-monitor rules test rules.d/mail_test.yaml
     """
-    from monitor.analysis.rule_tests.running import find_tests, load_tests
-    from monitor.rules.entries import is_test
-    from monitor.rules.loading import load_rules
 
     found = find_tests(files) if files else list(filter(is_test, find_tests(_settings(config).rules)))
     if not found:
@@ -135,10 +132,12 @@ def run_tests(
         raise typer.Exit(ExitStatus.MATCH)
 
 
+app.command()(backtest)
+app.command("import")(import_rules)
+
+
 def _sort_out(config: Path | None, paths: list[Path]) -> tuple[Path | None, list[Path], bool]:
     """The configuration; the rule files and folders; and whether the whole configuration is to be checked."""
-    from monitor.config.load import DEFAULT_FILES
-    from monitor.rules.entries import files_in, holds_rules
 
     at_hand = (file for file in files_in(paths) if file in paths or file.parent in paths)
     config = config or next(
@@ -157,17 +156,16 @@ def _sort_out(config: Path | None, paths: list[Path]) -> tuple[Path | None, list
     return config, named, whole
 
 
-def _settings(config: Path | None) -> "Settings":
-    from monitor.config.load import load_settings
+def _settings(config: Path | None) -> Settings:
 
     return load_settings(config, need_instances=False)
 
 
-def _globs(selector: "Selector") -> dict[str, tuple[str, ...]]:
+def _globs(selector: Selector) -> dict[str, tuple[str, ...]]:
     return {label: globs for label, globs in asdict(selector).items() if globs}
 
 
-def _in_words(rule: "Rule") -> str:
+def _in_words(rule: Rule) -> str:
     parts = [rule.condition]
     if question := rule.question:
         within = f" within {format_duration(question.within)}" if question.within else ""
@@ -186,7 +184,7 @@ def _in_words(rule: "Rule") -> str:
     return "; ".join(parts)
 
 
-def _as_json(rule: "Rule") -> dict[str, object]:
+def _as_json(rule: Rule) -> dict[str, object]:
     question = rule.question
     return {
         "name": rule.name,

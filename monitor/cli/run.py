@@ -1,17 +1,16 @@
 """`run`: the daemon."""
 
-import signal
 import time
 from enum import StrEnum
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from monitor.cli.common import ConfigOption, ExitStatus
-
-if TYPE_CHECKING:
-    from monitor.service.runtime import Runtime
+from monitor.daemon import logs, service
+from monitor.service.runtime import Runtime, load_setup
+from monitor.store import checks, outbox
 
 
 class LogFormat(StrEnum):
@@ -46,11 +45,6 @@ def run(
 
     Example: sysevent-monitor run --config monitor.yaml --log-format json
     """
-    if hasattr(signal, "SIGHUP"):  # the imports take a while, and nothing is loaded yet that it could reload
-        signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    from monitor.daemon import logs, service
-    from monitor.service.runtime import load_setup
-
     logs.set_up_logging(as_json=log_format is LogFormat.JSON, level=log_level)
     load = partial(load_setup, config)
     if once:
@@ -58,8 +52,7 @@ def run(
     service.run(load, time.time)
 
 
-def _status(runtime: "Runtime") -> ExitStatus:
-    from monitor.store import checks, outbox
+def _status(runtime: Runtime) -> ExitStatus:
 
     settings = runtime.setup.settings
     with runtime.database.reading() as connection:

@@ -3,10 +3,11 @@
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from monitor.alerts.silences import Silence, covers, matcher_warnings
 from monitor.cli.common import (
     ConfigOption,
     ExitStatus,
@@ -20,12 +21,13 @@ from monitor.cli.common import (
     warn,
 )
 from monitor.cli.stored import database_of, has_database
+from monitor.config.load import load_settings
+from monitor.config.matchers import split_matchers, typed_matchers
+from monitor.rules.loading import load_rules
+from monitor.store import alerts, silences
 from monitor.util import times
 from monitor.util.clock import rfc3339
 from monitor.util.problems import InputError, Problem
-
-if TYPE_CHECKING:
-    from monitor.alerts.silences import Silence
 
 app = typer.Typer(help="Hold back notices for a time. Alerts are still recorded.", no_args_is_help=True)
 
@@ -57,11 +59,6 @@ def add(
 
     Example: sysevent-monitor silences add instance=prod queue=text_index --for 6h --comment "Re-index"
     """
-    from monitor.alerts.silences import Silence, covers, matcher_warnings
-    from monitor.config.load import load_settings
-    from monitor.config.matchers import split_matchers, typed_matchers
-    from monitor.rules.loading import load_rules
-    from monitor.store import alerts, silences
 
     if length and until:
         raise InputError(Problem("Give --for or --until, not both."))
@@ -99,8 +96,6 @@ def list_silences(config: ConfigOption = None, as_json: JsonOption = False) -> N
 
     Example: sysevent-monitor silences list
     """
-    from monitor.config.load import load_settings
-    from monitor.store import silences
 
     settings, found = load_settings(config, need_instances=False), []
     if has_database(settings):
@@ -130,8 +125,6 @@ def remove(
 
     Example: sysevent-monitor silences remove 3
     """
-    from monitor.config.load import load_settings
-    from monitor.store import silences
 
     settings, ended = load_settings(config, need_instances=False), False
     if has_database(settings):
@@ -144,7 +137,7 @@ def remove(
     console().print(f"Silence {silence_id} has ended.")
 
 
-def _show(found: Iterable["Silence"]) -> None:
+def _show(found: Iterable[Silence]) -> None:
     listing = table("ID", "Matches", "From (UTC)", "Until", "Comment", right=("ID",))
     for each in found:
         matchers = labels_text({label: ",".join(globs) for label, globs in each.matchers.items()})

@@ -2,26 +2,22 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING
 
 from monitor.cli.common import console
-
-if TYPE_CHECKING:
-    from monitor.config.settings import Settings
-    from monitor.store.database import Database
+from monitor.config.settings import Settings
+from monitor.store.database import Database
+from monitor.store.opening import missing_file, open_database
 
 
 @contextmanager
-def database_of(settings: "Settings") -> Iterator["Database"]:
-    from monitor.store.opening import open_database
+def database_of(settings: Settings) -> Iterator[Database]:
 
     with closing(open_database(settings.database.get_secret_value())) as database:
         yield database
 
 
-def has_database(settings: "Settings") -> bool:
+def has_database(settings: Settings) -> bool:
     """Looking must not make one: it might be in the wrong place, or belong to the wrong user."""
-    from monitor.store.opening import missing_file
 
     if path := missing_file(settings.database.get_secret_value()):
         console(stderr=True).print(

@@ -8,21 +8,30 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
+from monitor.analysis.timeline import Report
 from monitor.cli.common import STANDARD_OUTPUT, ConfigOption, ExitStatus, JsonOption, console, plain, table
+from monitor.cli.instances import InstanceOption, chosen_instance
 from monitor.cli.stored import database_of
+from monitor.config.load import load_settings
+from monitor.config.settings import Settings
+from monitor.config.yaml import kind_of
+from monitor.servicenow.api.client import Client, ReadError
+from monitor.servicenow.api.memory import ProcessMemory
+from monitor.servicenow.rows import proven_time, read_timeline
+from monitor.store import history
+from monitor.store.errors import StoreError
+from monitor.store.opening import missing_file
 from monitor.util import times
 from monitor.util.clock import Timestamp, rfc3339
-from monitor.util.problems import InputError, Problem, choose
+from monitor.util.problems import InputError, Problem
+from monitor.util.times import Period
 from monitor.util.units import format_duration
-
-if TYPE_CHECKING:
-    from monitor.analysis.timeline import Report
-    from monitor.config.settings import Settings
-    from monitor.util.times import Period
+from monitor.web import timeline_files
 
 _FORMATS = {".html": "html", ".htm": "html", ".csv": "csv", ".json": "json"}
 
@@ -31,7 +40,7 @@ def timeline(
     queue: Annotated[str, typer.Option(metavar="NAME", help="The queue.")] = "default",
     since: Annotated[str, typer.Option(metavar="TIME", help="A time, or a duration before now.")] = "1h",
     until: Annotated[str, typer.Option(metavar="TIME", help="A time, or a duration before now.")] = "now",
-    instance: Annotated[str | None, typer.Option(metavar="NAME", help="Needed if there are several.")] = None,
+    instance: InstanceOption = None,
     event: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only the events of this whole name.")
     ] = None,
@@ -60,10 +69,6 @@ def timeline(
 
     Example: sysevent-monitor timeline --queue default --since 2h --output incident.html
     """
-    from monitor.analysis.timeline import Report
-    from monitor.config.load import load_settings
-    from monitor.util.times import Period
-    from monitor.web import timeline_files
 
     def period_at(now: Timestamp) -> Period:
         return Period(times.moment(since, "--since", now), times.moment(until, "--until", now))
@@ -75,7 +80,7 @@ def timeline(
             Problem("--since must be before --until.", "Times are UTC unless they name an offset.")
         )
     settings = load_settings(config)
-    name = _instance(settings, instance)
+    name = chosen_instance(settings, instance)
     asked = Report(
         instance=name,
         url=settings.instances[name].url,
@@ -115,33 +120,12 @@ def _format(as_json: bool, as_csv: bool, output: Path | None) -> str:
 
 
 def _can_write(path: Path) -> bool:
-    from monitor.config.yaml import kind_of
 
     kind = kind_of(path)
     return kind != "folder" and os.access(path if kind else path.parent, os.W_OK)
 
 
-def _instance(settings: "Settings", written: str | None) -> str:
-    from monitor.config.settings import same_name
-
-    names = list(settings.instances)
-    if written is None and len(names) > 1:
-        raise InputError(
-            Problem("There are several instances.", f"Name one with --instance: {', '.join(names)}.")
-        )
-    if name := same_name(written or names[0], names):
-        return name
-    raise InputError(Problem(f"There is no instance {written}.", choose(written or "", names)))
-
-
-def _read(
-    settings: "Settings", asked: "Report", period_at: Callable[[Timestamp], "Period"], limit: int
-) -> "Report":
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress
-
-    from monitor.servicenow.api.client import Client, ReadError
-    from monitor.servicenow.api.memory import ProcessMemory
-    from monitor.servicenow.rows import proven_time, read_timeline
+def _read(settings: Settings, asked: Report, period_at: Callable[[Timestamp], Period], limit: int) -> Report:
 
     columns = ("Reading events", BarColumn(), MofNCompleteColumn())
     bar = Progress(*columns, console=console(stderr=True), transient=True, disable=not sys.stderr.isatty())
@@ -167,11 +151,8 @@ def _read(
     return replace(asked, timeline=found) if found.events else _kept(settings, asked, limit)
 
 
-def _kept(settings: "Settings", asked: "Report", limit: int) -> "Report":
+def _kept(settings: Settings, asked: Report, limit: int) -> Report:
     """What alerts kept of a period that the instance has forgotten."""
-    from monitor.store import history
-    from monitor.store.errors import StoreError
-    from monitor.store.opening import missing_file
 
     try:
         if missing_file(settings.database.get_secret_value()):
@@ -184,7 +165,7 @@ def _kept(settings: "Settings", asked: "Report", limit: int) -> "Report":
         return asked
 
 
-def _say_what_is_missing(report: "Report") -> None:
+def _say_what_is_missing(report: Report) -> None:
     shown, total = len(report.events), report.timeline.total
     if report.kept:
         text = f"The instance no longer has this period. These are the {shown:,} events that its alerts kept."
@@ -211,7 +192,7 @@ def _write(path: Path, contents: bytes) -> None:
         raise InputError(Problem(f"Cannot write {path}: {error.strerror}.")) from None
 
 
-def _summarise(report: "Report", path: Path) -> None:
+def _summarise(report: Report, path: Path) -> None:
     figures = ("Events", "Processor time", "Share", "Longest")
     ranking = table("Event", *figures, right=figures)
     for rank in report.ranking[:5]:

@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from monitor.util.text import printable
+
 _EXCERPT = 160  # characters of a long line, around the fault
 
 
@@ -31,7 +33,7 @@ class Problem:
             lines += (f"    {line}" for line in self._quoted())
         if self.mend:
             lines += (f"  {line}" for line in self.mend.split("\n"))
-        return "\n".join(map(_printable, lines))
+        return "\n".join(map(printable, lines))
 
     def _quoted(self) -> list[str]:
         column = self.place.column - 1 if self.place and self.place.column else None
@@ -41,13 +43,6 @@ class Problem:
             return [shown]
         wide = sum(unicodedata.east_asian_width(character) in "WF" for character in shown[: column - start])
         return [shown, " " * (column - start + wide) + "^"]
-
-
-def _printable(line: str) -> str:
-    """Keys and excerpts come from files, and must not drive the terminal."""
-    return "".join(
-        c if c.isprintable() or unicodedata.category(c) == "Zs" else " " if c.isspace() else "?" for c in line
-    )
 
 
 class InputError(Exception):

@@ -62,7 +62,7 @@ class Standing:
     counts: Sequence[AlertCount]
 
     @property
-    def setup_warnings(self) -> list[Trouble]:
+    def doubts(self) -> list[Trouble]:
         return [each.doubt for each in self.instances.values() if each.doubt]
 
     @property

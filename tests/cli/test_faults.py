@@ -74,7 +74,7 @@ def test_a_working_folder_that_is_gone(tmp_path, monkeypatch):
 
 
 def test_any_other_fault_of_the_system_names_its_path(monkeypatch):
-    monkeypatch.setattr("monitor.rules.loading.load_rules", lambda _: Path("absent").read_text())
+    monkeypatch.setattr("monitor.cli.rules.load_rules", lambda _: Path("absent").read_text())
     result = cli("rules", "list")
     assert (result.status, result.err) == (3, "Cannot use absent: No such file or directory.\n")
 
