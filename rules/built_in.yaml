@@ -2,6 +2,7 @@
 # To change one, give its name and the keys that differ in a rule file of your own.
 rules:
   - name: queue_stalled
+    digest: true
     severity: critical
     exclude: {queue: text_index}  # a re-index holds this queue up for hours, by design
     when: oldest_wait > 30m or (oldest_wait > 10m and idle_for > 5m)
@@ -12,6 +13,7 @@ rules:
       {{ 'at least' if idle_for >= window }} {{ idle_for }}{% endif %}
 
   - name: queue_delayed
+    digest: true
     when: oldest_wait > 5m or late >= 10 or (backlog > 1000 and oldest_wait > 1m)
     summary: >-
       Queue {{ queue }} is delayed:
@@ -21,6 +23,7 @@ rules:
       (backlog {{ backlog | number }})
 
   - name: processor_down
+    digest: true
     when: jobs_failing > 0 or jobs_missing > 0 or oldest_claim > 15m
     for: 15m
     summary: >-
@@ -30,6 +33,7 @@ rules:
       {%- if 'oldest_claim' in grounds %}{{ comma() }}a claimed event untouched for {{ oldest_claim }}{% endif %}
 
   - name: event_errors
+    digest: true
     by: [queue, event]
     when: (errors >= 10 and error_ratio > 5%) or (errors >= 3 and error_ratio > 90%)
     keep_firing_for: 2h  # an event that comes now and then would otherwise fire and resolve all day
@@ -38,6 +42,7 @@ rules:
       ({{ error_ratio }}) ended in error in the last {{ window }}
 
   - name: event_slow
+    digest: true
     by: [queue, event]
     when: max_duration > 1m
     keep_firing_for: 2h

@@ -21,6 +21,7 @@ from monitor.config.fields import (
     WholeNumber,
     narrow,
 )
+from monitor.config.local import Language, Zone
 from monitor.config.urls import is_loopback
 from monitor.util.problems import FieldError
 
@@ -68,6 +69,8 @@ PlatformName: TypeAlias = Annotated[Keyword[str], AfterValidator(_platform_name)
 
 
 class ChannelSettings(Section):
+    # Mail and chat: alerts are told in threads, and usual warnings wait for the digest.
+    for_people: ClassVar[bool] = False
     # People get one message however many alerts there are; machines get several that each fit.
     alerts_per_notice: ClassVar[int | None] = None
     # Whether the receiver forgets a firing alert unless it is sent again and again.
@@ -77,6 +80,8 @@ class ChannelSettings(Section):
     type: str
     instances: Listed[str] = Field(default=(), description="Only these instances. Default: all.")
     min_severity: SeverityName = Field(default="info", description="Only alerts of this severity or above.")
+    timezone: Zone | None = Field(default=None, description="Default: the monitor's for people, else UTC.")
+    language: Language | None = Field(default=None, description="Default: the monitor's for people, else en.")
 
     @property
     def target(self) -> str:
@@ -111,6 +116,8 @@ class MailOAuth(Section):
 
 class EmailSettings(ChannelSettings):
     """Mail, through an SMTP server."""
+
+    for_people = True
 
     type: Literal["email"] = "email"
     host: str = Field(description="The server's name or address, without a port.")
@@ -201,6 +208,8 @@ def signing_key(secret: SecretStr) -> bytes:
 class SlackSettings(HttpChannelSettings):
     """A message in a Slack channel."""
 
+    for_people = True
+
     type: Literal["slack"] = "slack"
     url: WebAddress = Field(description="An incoming webhook's address.")
 
@@ -210,6 +219,8 @@ class SlackSettings(HttpChannelSettings):
 
 class TeamsSettings(HttpChannelSettings):
     """A card in a Microsoft Teams channel."""
+
+    for_people = True
 
     type: Literal["teams"] = "teams"
     url: WebAddress = Field(description="The address of a workflow that posts the card it is sent.")

@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Callable
-from datetime import time
 from typing import Annotated, Any
-from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import BeforeValidator, Field, ValidationInfo, WithJsonSchema, field_validator
+from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator
 
 from monitor.config.fields import Line, Listed, Section, as_list, narrow
+from monitor.config.local import TimeOfDay, Zone
 from monitor.config.matchers import read_matchers
-from monitor.util.problems import FieldError, nearest
+from monitor.util.problems import FieldError
 
 _WEEK = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _WEEK_IN_JAPANESE = ("月曜日", "火曜日", "水曜日", "木曜日", "金曜日", "土曜日", "日曜日")
@@ -42,38 +41,6 @@ def _days(value: Any) -> Any:
     return sorted(set(days))
 
 
-def _time_of_day(value: Any, info: ValidationInfo) -> time:
-    if isinstance(value, time):
-        return value
-    text = narrow(value).lower() if isinstance(value, str) else ""
-    if re.fullmatch("24:00(:00)?", text):
-        if info.field_name == "start":
-            raise FieldError("cannot be 24:00", "Write 00:00, and name the next day.")
-        return time(0)
-    found = re.fullmatch(r"([0-9]{1,2})(?::([0-5][0-9]))?(?::([0-5][0-9]))? ?([ap]m)?", text)
-    if found and (found[2] or found[4]):
-        hour, minute, second = (int(part or 0) for part in found.groups()[:3])
-        if found[4] and 1 <= hour <= 12:
-            return time(hour % 12 + (12 if found[4] == "pm" else 0), minute, second)
-        if not found[4] and hour < 24:
-            return time(hour, minute, second)
-    raise FieldError("is not a time of day", "Write it like 22:00.")
-
-
-def _zone(value: Any) -> ZoneInfo:
-    if isinstance(value, ZoneInfo):
-        return value
-    wanted = narrow(value).lower().replace(" ", "_") if isinstance(value, str) else ""
-    names = {name.lower(): name for name in sorted(available_timezones() - {"localtime"})}
-    if wanted in names:
-        return ZoneInfo(names[wanted])
-    places = {name.rpartition("/")[2]: names[name] for name in names if "/" in name}
-    # An abbreviation or an offset is near the wrong zone: JST is one letter from EST.
-    close = nearest(wanted, names | places) if re.fullmatch(r"[a-z_/-]{5,40}", wanted) else None
-    mend = f"Did you mean `{(names | places)[close]}`?" if close else "Write it like Asia/Tokyo or UTC."
-    raise FieldError("is not an IANA time zone", mend)
-
-
 _TEXT = WithJsonSchema({"type": "string"})
 _TEXTS = WithJsonSchema({"type": "array", "items": {"type": "string"}})
 
@@ -86,13 +53,11 @@ class MaintenanceWindow(Section):
         default_factory=lambda: tuple(range(7)),  # Monday is 0
         description="The days on which it starts, such as [sat, sun] or mon-fri. Default: every day.",
     )
-    start: Annotated[time, BeforeValidator(_time_of_day), _TEXT] = Field(description="Such as 22:00.")
-    end: Annotated[time, BeforeValidator(_time_of_day), _TEXT] = Field(
+    start: TimeOfDay = Field(description="Such as 22:00.")
+    end: TimeOfDay = Field(
         description="Such as 06:00 or 24:00. If it is not after `start`, it is on the next day."
     )
-    timezone: Annotated[ZoneInfo, BeforeValidator(_zone), _TEXT] = Field(
-        description="An IANA time zone, such as Asia/Tokyo."
-    )
+    timezone: Zone = Field(description="An IANA time zone, such as Asia/Tokyo.")
     match: dict[str, Listed[str]] = Field(
         default_factory=dict, description="Globs by label, as in a silence. Default: every alert."
     )

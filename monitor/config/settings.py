@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import time
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeAlias
 
@@ -19,8 +20,10 @@ from monitor.config import urls
 from monitor.config.channels import AnyChannel, ChannelSettings, ServiceNowSettings, WebAddress
 from monitor.config.fields import Duration, Listed, Secret, Section, WholeNumber, as_list
 from monitor.config.instance import Instance
+from monitor.config.local import Language, TimeOrOff, Zone
 from monitor.config.maintenance import MaintenanceWindow
 from monitor.config.yaml.document import Document, KeyPath, Source
+from monitor.util.locale import ENGLISH, UTC_ZONE, Locale
 from monitor.util.problems import FieldError, Problem, choose
 from monitor.util.units import format_duration, may_be_months
 
@@ -67,6 +70,7 @@ class Retention(Section):
 
     snapshots: Period = Field(default=30 * 86400, description="What each check measured.")
     alerts: Period = Field(default=400 * 86400, description="Resolved alerts.")
+    history: Period = Field(default=400 * 86400, description="Hourly roll-ups, for reports.")
 
 
 class Settings(Section):
@@ -102,6 +106,11 @@ class Settings(Section):
         default=10_000, ge=1, description="The most events that one timeline fetches."
     )
     heartbeat_url: WebAddress | None = Field(default=None, description="Pinged after each stored cycle.")
+    timezone: Zone = Field(default=UTC_ZONE, description="For notices, reports and typed times.")
+    language: Language = Field(default=ENGLISH, description="For notices, pages and reports: en or ja.")
+    digest: TimeOrOff = Field(
+        default=time(9), description="When the daily digest goes. `off` tells every warning at once."
+    )
     channels: dict[Name, AnyChannel] = Field(default_factory=dict, description="Where notices go, by name.")
     maintenance: Listed[MaintenanceWindow] = Field(default=(), description="Recurring quiet times.")
 
@@ -119,6 +128,16 @@ class Settings(Section):
     @property
     def warnings(self) -> tuple[str, ...]:
         return self._origin.warnings
+
+    @property
+    def locale(self) -> Locale:
+        return Locale(self.language, self.timezone)
+
+    def locale_of(self, channel: str) -> Locale:
+        """A channel's own language and zone. Without them, people get the monitor's and machines get none."""
+        own = self.channels[channel]
+        usual = self.locale if own.for_people else Locale()
+        return Locale(own.language or usual.language, own.timezone or usual.zone)
 
     @property
     def address(self) -> tuple[str, int]:

@@ -8,6 +8,11 @@ from monitor.model.measures import MEASURES
 from monitor.util.clock import Seconds, Timestamp
 
 DEFAULT_QUEUE = "default"
+_DERIVED_FROM = {
+    "longest_wait": ("oldest_wait",),
+    "late_ratio": ("late", "finished"),
+    "utilization": ("busy_time", "jobs"),
+}
 
 FailureKind: TypeAlias = Literal[
     "network",  # no connection, a broken one, TLS, a time-out or a gateway error
@@ -41,6 +46,7 @@ class Tally:
     claimed: int = 0
     oldest_wait: Seconds = 0
     oldest_claim: Seconds = 0
+    claimed_wait: Seconds = 0  # the longest time that a claimed event has been due
     created: int = 0
     finished: int = 0
     errors: int = 0
@@ -112,7 +118,7 @@ class Snapshot:
     def absent_somewhere(self) -> frozenset[str]:
         """The measures that, where they have no value, are absent and not unknown."""
         in_a_queue = {"jobs_missing" for each in self.facts.values() if each.jobs_missing is None}
-        return (self.absent | in_a_queue) - self.unknown
+        return with_derived(self.absent | in_a_queue | {"utilization"}) - with_derived(self.unknown)
 
     @property
     def queues(self) -> set[str]:
@@ -132,6 +138,7 @@ class Snapshot:
             "waiting": total.backlog - total.claimed,
             "oldest_wait": total.oldest_wait,
             "oldest_claim": total.oldest_claim,
+            "longest_wait": max(total.oldest_wait, total.claimed_wait),
             "created": total.created,
             "finished": total.finished,
             "errors": total.errors,
@@ -140,20 +147,28 @@ class Snapshot:
             "max_duration": total.max_duration,
             "busy_time": total.busy_time,
             "late": total.late,
+            "late_ratio": total.late / total.finished if total.finished else 0,
             "idle_for": self.window if total.idle_for is None else min(total.idle_for, self.window),
         }
         if queues is not None:
             facts = [self.facts[queue] for queue in queues if queue in self.facts]
             values["max_delay"] = max((each.max_delay for each in facts), default=0)
-            values["jobs"] = sum(each.jobs for each in facts)
+            values["jobs"] = jobs = sum(each.jobs for each in facts)
+            # An event that began before the window counts whole, so the sum can pass the capacity.
+            values["utilization"] = min(total.busy_time / (self.window * jobs), 1) if jobs else None
             values["jobs_failing"] = sum(each.jobs_failing for each in facts)
             missing = [each.jobs_missing for each in facts]
             values["jobs_missing"] = sum(filter(None, missing)) or (None if None in missing else 0)
             values["nodes"] = self.nodes
-        for name in self.unknown | self.absent:
+        for name in with_derived(self.unknown | self.absent):
             if name in values:
                 values[name] = None
         return values
+
+
+def with_derived(measures: frozenset[str]) -> frozenset[str]:
+    """These measures, and those that are worked out from any of them."""
+    return measures | {name for name, sources in _DERIVED_FROM.items() if not measures.isdisjoint(sources)}
 
 
 def failed_snapshot(time: Timestamp, window: Seconds, failure: Failure, requests: int = 0) -> Snapshot:
@@ -170,6 +185,7 @@ def _sum(tallies: Iterable[Tally]) -> Tally:
         claimed=sum(part.claimed for part in parts),
         oldest_wait=max((part.oldest_wait for part in parts), default=0),
         oldest_claim=max((part.oldest_claim for part in parts), default=0),
+        claimed_wait=max((part.claimed_wait for part in parts), default=0),
         created=sum(part.created for part in parts),
         finished=sum(part.finished for part in parts),
         errors=sum(part.errors for part in parts),

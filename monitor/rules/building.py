@@ -73,6 +73,7 @@ class Draft:
             pending_for=float(keys.pending_for if "pending_for" in self._givers else rule.pending_for),
             keep_firing_for=float(keys.keep_firing_for),
             repeat=float(keys.repeat or (4 if severity == "critical" else 24) * 3600),
+            digest=bool(keys.digest),
             notify=keys.notify,
             watch_list=tuple(dict.fromkeys(keys.watch_list)),
             labels=keys.labels,

@@ -32,6 +32,7 @@ class Rule:
     pending_for: Seconds = 0  # `for`
     keep_firing_for: Seconds = 0
     repeat: Seconds = 86400
+    digest: bool = False  # its usual warnings wait for the digest
     notify: tuple[str, ...] | None = None  # None: every channel
     watch_list: tuple[str, ...] = ()
     labels: Mapping[str, str] = field(default_factory=dict)

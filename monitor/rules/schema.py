@@ -93,6 +93,9 @@ class RuleEntry(Section):
     repeat: Period | None = Field(
         None, description="Time between reminders. Default: 4h if critical, else 24h."
     )
+    digest: Flag = Field(
+        False, description="Whether its usual warnings wait for the digest. True in the built-in rules."
+    )
     labels: dict[LabelName, Line] = Field({}, description="Added to each alert, for receivers and silences.")
     summary: str | None = Field(None, description="One line of Jinja2.")
     runbook_url: WebAddress | None = Field(None, description="A link in each notice.")

@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, 
 from monitor.alerts.alert import Alert
 from monitor.alerts.diagnosis import Cause, Diagnosis, TopEvent
 from monitor.store.codec import Codec
+from monitor.store.database import insert_row
 from monitor.store.tables import alerts, suppressions
 from monitor.util.clock import Timestamp
 
@@ -82,7 +83,7 @@ def save(connection: Connection, alert: Alert) -> Alert:
     if alert.id:
         connection.execute(update(alerts).where(alerts.c.id == alert.id), columns)
         return alert
-    return replace(alert, id=connection.execute(insert(alerts).returning(alerts.c.id), columns).scalar_one())
+    return replace(alert, id=insert_row(connection, alerts, columns))
 
 
 def discard(connection: Connection, ids: Collection[int]) -> None:

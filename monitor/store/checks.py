@@ -77,8 +77,8 @@ SNAPSHOT = Codec(
     Snapshot,
     {
         Snapshot: "time window events facts nodes upgrading tables unknown absent failure problems requests",
-        Tally: "backlog claimed oldest_wait oldest_claim created finished errors timed busy_time "
-        "max_duration late idle_for",
+        Tally: "backlog claimed oldest_wait oldest_claim claimed_wait created finished errors timed "
+        "busy_time max_duration late idle_for",
         QueueFacts: "max_delay jobs jobs_failing jobs_missing",
         TableAnswer: "question groups failure table_empty",
         TableQuestion: "table query within time_field by figures",

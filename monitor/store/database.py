@@ -53,6 +53,12 @@ class Database:
             raise StoreError(str(cause).strip().partition("\n")[0]) from None
 
 
+def insert_row(connection: Connection, table: Table, columns: Mapping[str, Any]) -> int:
+    """Inserts a row and returns its new id, without the RETURNING that SQLite lacks before 3.35."""
+    key: Any = connection.execute(table.insert(), columns).inserted_primary_key
+    return int(key[0])
+
+
 def upsert(
     connection: Connection, table: Table, values: Mapping[str, Any], where: ColumnElement[bool] | None = None
 ) -> bool:

@@ -12,6 +12,7 @@ from monitor.alerts.notice import Notice, Offer
 from monitor.model.severity import Severity
 from monitor.store.alerts import IS_OPEN
 from monitor.store.codec import Codec
+from monitor.store.database import insert_row
 from monitor.store.tables import alerts, attempts, deliveries, notice_alerts, notices
 from monitor.util.clock import Timestamp
 
@@ -77,7 +78,7 @@ def enqueue(connection: Connection, owed: Iterable[Notice]) -> None:
             "created_at": notice.created_at,
             "record": NOTICE.pack(notice),
         }
-        number = connection.execute(insert(notices).returning(notices.c.number), columns).scalar_one()
+        number = insert_row(connection, notices, columns)
         connection.execute(
             insert(notice_alerts).values(notice=number),
             [{"alert_id": alert.id, "fingerprint": alert.fingerprint} for alert in notice.alerts],

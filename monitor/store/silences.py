@@ -3,9 +3,10 @@
 import json
 from dataclasses import replace
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, select, update
 
 from monitor.alerts.silences import Silence
+from monitor.store.database import insert_row
 from monitor.store.tables import silences
 from monitor.util.clock import Timestamp
 
@@ -17,9 +18,7 @@ def add(connection: Connection, silence: Silence) -> Silence:
         "ends_at": silence.ends_at,
         "comment": silence.comment,
     }
-    return replace(
-        silence, id=connection.execute(insert(silences).returning(silences.c.id), columns).scalar_one()
-    )
+    return replace(silence, id=insert_row(connection, silences, columns))
 
 
 def ending_after(connection: Connection, time: Timestamp) -> list[Silence]:

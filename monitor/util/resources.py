@@ -1,4 +1,4 @@
-"""Where the shipped rules, templates and runbooks are."""
+"""Where the shipped rules, templates, runbooks and translations are."""
 
 from pathlib import Path
 
@@ -9,3 +9,4 @@ _ROOT = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.pa
 RULES = _ROOT / "rules"
 TEMPLATES = _ROOT / "templates"
 RUNBOOKS = _ROOT / "docs" / "runbooks"
+CATALOGUES = _ROOT / "locales"

@@ -2,9 +2,10 @@
 
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 
 from monitor.util.clock import Seconds, Timestamp, rfc3339
+from monitor.util.locale import Locale, current, using
 from monitor.util.problems import InputError, Problem
 from monitor.util.units import format_duration, may_be_months, parse_duration
 
@@ -28,7 +29,9 @@ class Period:
     def params(self) -> dict[str, str]:
         """As an address holds it."""
         if self.rolling:
-            exact = parse_duration(short := format_duration(self.length)) == round(self.length)
+            with using(Locale()):
+                short = format_duration(self.length)
+            exact = parse_duration(short) == round(self.length)
             return {"period": short.replace(" ", "") if exact else f"{round(self.length)}s"}
         return {"since": rfc3339(self.since), "until": rfc3339(self.until)}
 
@@ -45,20 +48,31 @@ def duration(text: str, option: str) -> Seconds:
 
 
 def moment(text: str, option: str, now: Timestamp, *, ahead: bool = False) -> Timestamp:
-    """A date and time, in UTC unless it names an offset; or a duration, before now or `ahead` of it."""
+    """Reads a date and time, or a duration before now or `ahead` of it.
+
+    A time that names no offset is in the current locale's zone.
+    """
     if text.strip().lower() == "now":
         return now
     _refuse_months(text, option)
+    zone = current().zone
     try:
         parsed = datetime.fromisoformat(_spelt_out(text.strip().upper()))
     except ValueError:
         try:
             seconds = duration(text, option)
         except InputError:
-            mend = "Write a duration (2h) or a time: 2026-11-01T05:30 in UTC, or 2026-11-01T14:30+09:00."
+            mend = f"Write a duration (2h) or a time: 2026-11-01T05:30 in {zone}, or 2026-11-01T14:30+09:00."
             raise InputError(Problem(f"{option}: {text!r} is not a time.", mend)) from None
         return now + seconds if ahead else now - seconds
-    time = (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).timestamp()
+    if parsed.tzinfo is None:
+        parsed = parsed.replace(tzinfo=zone)
+        if parsed.utcoffset() != parsed.replace(fold=1).utcoffset():
+            cause = f"{option}: {text} is skipped or repeated when the clocks change in {zone}."
+            raise InputError(
+                Problem(cause, f"Name the offset, as in {parsed.isoformat(timespec='minutes')}.")
+            )
+    time = parsed.timestamp()
     if abs(time - now) > _LONGEST:
         raise InputError(Problem(f"{option}: {text} is more than ten years away."))
     return time

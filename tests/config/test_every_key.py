@@ -15,7 +15,7 @@ from monitor.notify.templates import load_templates
 
 ROOT = Path(__file__).parent.parent.parent
 URL = "https://example.com/a?b=c"
-ROUTING = {"instances": ["prod"], "min_severity": "critical"}
+ROUTING = {"timezone": "Europe/Paris", "language": "en", "instances": ["prod"], "min_severity": "critical"}
 HTTP = ROUTING | {"url": URL, "ca_file": "a.pem"}
 MAIL = {"type": "email", "host": "smtp.example.com", "from": "a@example.com"}
 CLIENT = {"client_id": "c", "client_secret": "s"}
@@ -33,7 +33,10 @@ EVERYTHING = {
     "window": "10m",
     "late_after": "2m",
     "lookback": "2d",
-    "retention": {"snapshots": "1w", "alerts": "2w"},
+    "retention": {"snapshots": "1w", "alerts": "2w", "history": "3w"},
+    "timezone": "Asia/Tokyo",
+    "language": "ja",
+    "digest": "08:30",
     "rules": ["mine"],
     "templates": "mine",
     "database": "postgresql://u:p@example.com/d",

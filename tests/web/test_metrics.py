@@ -84,7 +84,7 @@ def test_after_a_failed_check_the_measures_vanish_and_the_alerts_stay(watch):
 def test_absent_and_unknown_measures_are_left_out_and_only_unknown_is_down(watch, reply, up):
     watch.break_down(reply, when=lambda request: request.table == "sys_trigger")
     watch.turn()
-    assert set(MEASURES) - shown(watch) == {"jobs", "jobs_failing", "jobs_missing"}
+    assert set(MEASURES) - shown(watch) == {"jobs", "jobs_failing", "jobs_missing", "utilization"}
     assert scrape(watch)[UP] == up
 
 

@@ -89,6 +89,7 @@ def tally(answers: Answers, now: Timestamp) -> dict[str, dict[str, Tally]]:
             backlog=sum(group.count for group in unfinished),
             claimed=sum(group.count for group in claims),
             oldest_wait=max(now - since.get(key, now), 0),
+            claimed_wait=max(now - min((group.due for group in claims), default=now), 0),
             oldest_claim=max(now - claimed_at, 0),
             created=created[key],
             finished=sum(group.count for group in done),
