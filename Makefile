@@ -2,13 +2,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format bench soak screenshots
+.PHONY: demo test lowest-test deploy-test lint format bench soak screenshots
 
 demo: .venv/.installed
 	@$(BIN)/sysevent-monitor demo
 
 test: lint
 	$(BIN)/pytest -q -n auto
+
+lowest-test: .venv/.installed-dev
+	$(BIN)/pytest -q tests/deploy/lowest_versions.py
+
+deploy-test: .venv/.installed-dev
+	$(BIN)/pytest -q --timeout=1800 tests/deploy/booted.py
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

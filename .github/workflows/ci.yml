@@ -32,3 +32,17 @@ jobs:
         with:
           init-shell: none
       - run: .ci/run
+
+  windows:
+    name: Windows, as the README shows it
+    runs-on: windows-2025
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.13"
+      - run: pipx install .
+      - run: python tests/deploy/first_steps.py

@@ -46,17 +46,27 @@ def watch_as_the_unit_would(unit, url, root):
     assert (folders["STATE_DIRECTORY"] / "monitor.db").exists()
 
 
+def run_ctl(unit, *arguments):
+    """Runs sysevent-monitorctl with a systemd-run that prints its arguments and writes a file."""
+    stand_ins = {
+        "systemd-run": 'printf "%s\\n" "$@"\n'
+        'for each; do case $each in *WorkingDirectory=*) touch "${each##*=}/written.html";; esac; done',
+        "chown": "",
+    }
+    for name, script in stand_ins.items():
+        unit.with_name(name).write_text(f"#!/bin/sh\n{script}\n")
+        unit.with_name(name).chmod(0o755)
+    ctl, env = unit.with_name("sysevent-monitorctl"), {"PATH": f"{unit.parent}:{os.environ['PATH']}"}
+    spoil(ctl, "find /etc/sysevent-monitor/", f"find {unit.parent}/")
+    printed = run(ctl, *arguments, env=env, cwd=unit.parents[1])
+    return [part.splitlines() for part in printed.split("\n--\n")]
+
+
 def check_ctl(unit):
-    """Runs sysevent-monitorctl with a systemd-run that only prints its arguments."""
-    stand_in = unit.with_name("systemd-run")
-    stand_in.write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
-    stand_in.chmod(0o755)
-    env = {"PATH": f"{unit.parent}:{os.environ['PATH']}"}
-    printed = run(unit.with_name("sysevent-monitorctl"), "silences", "add", "--comment", "two words", env=env)
-    options, command = (part.splitlines() for part in printed.split("\n--\n"))
+    options, command = run_ctl(unit, "silences", "add", "--comment", "two words")
     settings = settings_of(unit)
     assert command == [settings["ExecStart"].split()[0], "silences", "add", "--comment", "two words"]
-    for key in ("User", "Environment", "WorkingDirectory", "StateDirectory", "LoadCredential", "UMask"):
+    for key in ("User", "Environment", "StateDirectory", "LoadCredential", "UMask"):
         assert f"--property={key}={settings[key]}" in options
 
 
@@ -98,3 +108,9 @@ def test_a_change_to_the_unit_alone_is_noticed(unit):
     spoil(unit, "User=sysevent-monitor", "User=monitor")
     with pytest.raises(AssertionError, match="User=monitor"):
         check_ctl(unit)
+
+
+def test_a_dollar_is_escaped_and_a_written_file_reaches_the_caller(unit):
+    _, command = run_ctl(unit, "--comment", "$HOME costs ${5}", "")
+    assert command[1:] == ["--comment", "$$HOME costs $${5}", ""]
+    assert (unit.parents[1] / "written.html").exists()
