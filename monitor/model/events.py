@@ -1,8 +1,13 @@
-"""Which processor ran which event, and when."""
+"""Single events: when each was due, started and ended."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from monitor.util.clock import Seconds, Timestamp
+
+CLAIMED_PREFIXES = ("queued", "resumed", "ready.")
+COPYING: Seconds = 60  # how far apart rotation may write a copy and its original
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -25,9 +30,74 @@ class EventRow:
         return self.state in ("processed", "error")
 
     @property
+    def claimed(self) -> bool:
+        return self.state.startswith(CLAIMED_PREFIXES)
+
+    @property
+    def transferred(self) -> bool:
+        return self.state == "transferred"
+
+    @property
+    def due(self) -> Timestamp | None:
+        """When it could first have run. A back-dated event is due when it is created."""
+        if self.process_on is None or self.created is None:
+            return self.created if self.process_on is None else self.process_on
+        return max(self.process_on, self.created)
+
+    @property
+    def delay(self) -> Seconds | None:
+        """The time from due to start, if the row records both."""
+        due = self.due
+        return None if due is None or self.processed is None else max(self.processed - due, 0)
+
+    @property
+    def ended(self) -> Timestamp | None:
+        """The second in which it finished. Not every instance records that as its last change."""
+        if not self.finished:
+            return None
+        if self.processed is None:
+            return self.updated
+        return max((self.processed + (self.duration or 0)) // 1, self.updated or 0, self.processed)
+
+    @property
     def started(self) -> Timestamp | None:
         """Without a recorded start, its last change: for an unfinished event, that is the claim."""
         return self.updated if self.processed is None else self.processed
+
+
+def join_transferred(rows: Iterable[EventRow]) -> list[EventRow]:
+    """One row for each event: a copy made by shard rotation takes its original's place and creation time.
+
+    A copy keeps the queue, name and `process_on` of its original. An original whose copy is not among the
+    rows stays as it is.
+    """
+    every = list(rows)
+    moved = {_kept_by_copy(row) for row in every if row.transferred}
+    if not moved:
+        return every
+    joined: list[EventRow] = []
+    alike: dict[object, list[EventRow]] = defaultdict(list)
+    for row in every:
+        key = _kept_by_copy(row)
+        (alike[key] if key in moved and row.created is not None else joined).append(row)
+    for same in alike.values():
+        originals: list[EventRow] = []
+        for row in sorted(same, key=lambda row: row.created or 0):
+            event = row
+            if originals and _could_be_copy(row, originals[0]):
+                event = replace(row, created=originals.pop(0).created)
+            (originals if event.transferred else joined).append(event)
+        joined += originals
+    return joined
+
+
+def _kept_by_copy(row: EventRow) -> tuple[str, str, Timestamp | None]:
+    return row.queue, row.name, row.process_on
+
+
+def _could_be_copy(row: EventRow, original: EventRow) -> bool:
+    created = row.created or 0
+    return created > (original.created or 0) and created >= (original.updated or 0) - COPYING
 
 
 @dataclass(frozen=True, slots=True)

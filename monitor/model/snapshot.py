@@ -8,11 +8,17 @@ from monitor.model.measures import MEASURES
 from monitor.util.clock import Seconds, Timestamp
 
 DEFAULT_QUEUE = "default"
+JOB_MEASURES = ("jobs", "jobs_failing", "jobs_missing")
+DURATION_MEASURES = ("avg_duration", "max_duration", "busy_time")
+DELAY_MEASURES = ("late", "max_delay")
 _DERIVED_FROM = {
     "longest_wait": ("oldest_wait",),
     "late_ratio": ("late", "finished"),
     "utilization": ("busy_time", "jobs"),
 }
+
+# How the events were read: grouped by the Aggregate API, as rows, or as the Table API's counts alone.
+Method: TypeAlias = Literal["aggregates", "rows", "counts"]
 
 FailureKind: TypeAlias = Literal[
     "network",  # no connection, a broken one, TLS, a time-out or a gateway error
@@ -109,6 +115,7 @@ class Snapshot:
     failure: Failure | None = None  # what failed the check
     problems: tuple[str, ...] = ()  # what else a person should know, such as what the account lacks
     requests: int = 0
+    method: Method = "aggregates"
 
     @property
     def complete(self) -> bool:

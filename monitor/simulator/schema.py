@@ -42,6 +42,9 @@ _STATISTICS = columns(
     max_duration="integer",
 )
 
+# Of the tables that descend from sys_metadata.
+_METADATA = columns(text="sys_update_name", sys_scope="reference:sys_scope", sys_mod_count="integer")
+
 TABLES: dict[str, dict[str, str]] = {
     "sysevent": columns(
         text="name state queue claimed_by table instance parm1 parm2 uri user_id user_name",
@@ -91,6 +94,24 @@ TABLES: dict[str, dict[str, str]] = {
     "sysevent_queue_stats": _STATISTICS,
     "sysevent_event_stats": _STATISTICS | {"event": "text"},
     "sysevent_handler_stats": _STATISTICS | {"event": "text"},
+    "sys_scope": columns(text="name scope"),
+    "sysevent_register": _METADATA
+    | columns(
+        text="event_name table queue fired_by description suffix caller_access",
+        priority="integer",
+        derived_priority="float",
+    ),
+    "sysevent_script_action": _METADATA
+    | columns(
+        text="event_name name condition_script script",
+        active="boolean",
+        order="integer",
+        synchronous="boolean",
+    ),
+    "sysevent_email_action": _METADATA
+    | columns(
+        text="event_name name generation_type collection condition", active="boolean", weight="integer"
+    ),
     "sys_user": columns(
         text="user_name name email time_zone", active="boolean", web_service_access_only="boolean"
     ),

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, bindparam, delete, insert, select
 from monitor.model.measures import Values
 from monitor.model.snapshot import (
     Failure,
+    Method,
     QueueFacts,
     Snapshot,
     TableAnswer,
@@ -39,6 +40,7 @@ class Check:
     checked_at: Timestamp  # our clock, so that freshness does not depend on the instance's
     duration: Seconds = 0
     requests: int = 0
+    method: Method = "aggregates"
     complete: bool
     succeeded_at: Timestamp | None = None  # the last complete check
     failure: Failure | None = None
@@ -69,14 +71,15 @@ CHECK = Codec(
     Check,
     {
         Check: "instance slot checked_at duration requests complete succeeded_at failure problems tries "
-        "retry_at queues last_seen broken_rules",
+        "retry_at queues last_seen broken_rules method",
     },
 )
 RULE_STATES = Codec(dict[str, RuleState], {RuleState: "health error matches worst"})
 SNAPSHOT = Codec(
     Snapshot,
     {
-        Snapshot: "time window events facts nodes upgrading tables unknown absent failure problems requests",
+        Snapshot: "time window events facts nodes upgrading tables unknown absent failure problems "
+        "requests method",
         Tally: "backlog claimed oldest_wait oldest_claim claimed_wait created finished errors timed "
         "busy_time max_duration late idle_for",
         QueueFacts: "max_delay jobs jobs_failing jobs_missing",
