@@ -3,7 +3,7 @@
 import logging
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 
@@ -41,12 +41,12 @@ class Loop:
         self._runtime = runtime
         self._leases = Leases(runtime.database, runtime.clock, owner)
         self._tasks = Tasks(runtime.health, self.stopping)
-        self._checker = Checker(runtime, self._leases)
-        self._dispatcher = Dispatcher(runtime, self._leases, self._tasks, self.stopping)
-        self._upkeep = Upkeep(runtime, self._leases, self._tasks)
+        self.checker = Checker(runtime, self._leases)
+        self.dispatcher = Dispatcher(runtime, self._leases, self._tasks, self.stopping)
+        self.upkeep = Upkeep(runtime, self._leases, self._tasks)
         self._reloader = Reloader(runtime, load, loaded_at)
         self._heartbeat = Heartbeat(runtime)
-        self._alarm = FaultAlarm(runtime, self._dispatcher.send_unrecorded)
+        self._alarm = FaultAlarm(runtime, self.dispatcher.send_unrecorded)
         self._progress: dict[str, Progress] = {}  # as last read, which spares most ticks a query
         self._mended = set(runtime.setup.settings.instances)
         self._reload_asked = self._stop_asked = False
@@ -56,10 +56,10 @@ class Loop:
         scheduler = schedule.Scheduler()
         chores = {
             "slots": (_TICK, self._start_due_checks),
-            "outbox": (1, self._dispatcher.dispatch),
+            "outbox": (1, self.dispatcher.dispatch),
             "leases": (RENEW_EVERY, self._leases.renew),
             "files": (1, self._watch_files),
-            "upkeep": (RENEW_EVERY, self._upkeep.tidy),
+            "upkeep": (RENEW_EVERY, self.upkeep.tidy),
         }
         for name, (period, work) in chores.items():
             scheduler.every(period).seconds.do(self._tasks.start, name, work, _CHORE_PATIENCE)  # type: ignore[arg-type]
@@ -71,24 +71,29 @@ class Loop:
             tick(scheduler)
         self._wind_down()
 
+    def step(self) -> None:
+        """Does what is due at the clock's time (checks, upkeep, delivery), and returns when that is done.
+
+        It is for a caller that moves the clock, such as a test or the demo, in place of `run`.
+        """
+        self.upkeep.declare()
+        self._cycle(self._read_due(), self._check, self.dispatcher.dispatch)
+
     def run_once(self) -> None:
-        """One check of each instance, then one attempt at each notice."""
+        """Checks each instance, makes one attempt at each notice, and stops."""
         finished = threading.Event()
         threading.Thread(target=self._renew_until, args=(finished,), daemon=True).start()
         try:
-            self._upkeep.declare()
-            for instance in self._runtime.setup.settings.instances:
-                self._tasks.start(lease_of(instance), partial(self._check_now, instance))
-            for step in (self._upkeep.tidy, partial(self._dispatcher.dispatch, until_done=True)):
-                self._finish_tasks()
-                step()
-            self._finish_tasks()
-            self._dispatcher.dispatch()  # reports of what could not be delivered
-            self._tasks.start("heartbeat", self._heartbeat.beat)
-            self._finish_tasks()
+            self.upkeep.declare()
+            instances = self._runtime.setup.settings.instances
+            self._cycle(instances, self._check_now, partial(self.dispatcher.dispatch, until_done=True))
         finally:
             finished.set()
             self._wind_down()
+
+    def retry_failed_checks(self, instances: Iterable[str]) -> None:
+        """Repeats this slot's check of each instance if it failed, without waiting for its back-off."""
+        self._mended.update(instances)
 
     def ask_to_reload(self) -> None:
         """Safe in a signal handler."""
@@ -110,34 +115,51 @@ class Loop:
             systemd.notify("WATCHDOG=1")
 
     def _start_due_checks(self) -> None:
-        self._upkeep.declare()
-        if self._due():
-            with self._runtime.database.reading() as connection:
-                self._progress = checks.progress(connection)
-            for instance in self._due():
-                self._tasks.start(lease_of(instance), partial(self._check, instance))
+        self.upkeep.declare()
+        for instance in self._read_due() if self._due() else ():
+            self._tasks.start(lease_of(instance), partial(self._check_and_send, instance))
+
+    def _cycle(
+        self, instances: Iterable[str], check: Callable[[str], object], dispatch: Callable[[], None]
+    ) -> None:
+        for instance in instances:
+            self._tasks.start(lease_of(instance), partial(check, instance))
+        # The second dispatch sends the reports of what the first could not deliver.
+        for work in (self.upkeep.tidy, dispatch, self.dispatcher.dispatch, self._heartbeat.beat):
+            self._finish_tasks()
+            work()
+
+    def _read_due(self) -> list[str]:
+        with self._runtime.database.reading() as connection:
+            self._progress = checks.progress(connection)
+        return self._due()
 
     def _due(self) -> list[str]:
         return [
             instance
             for instance in self._runtime.setup.settings.instances
             if not self._tasks.is_running(lease_of(instance))
-            and (instance in self._mended or self._checker.is_due(instance, self._progress.get(instance)))
+            and (instance in self._mended or self.checker.is_due(instance, self._progress.get(instance)))
         ]
 
     def _check(self, instance: str) -> bool:
         mended = instance in self._mended
         self._mended.discard(instance)
-        if not self._checker.check(instance, mended=mended):
+        ours = self.checker.check(instance, mended=mended)
+        if ours:
+            self._heartbeat.note_check()
+        return ours
+
+    def _check_and_send(self, instance: str) -> bool:
+        if not self._check(instance):
             self.stopping.wait(1)  # another replica is at it; look again in a moment
             return False
-        self._heartbeat.note_check()
         self._tasks.start("heartbeat", self._heartbeat.beat)
-        self._tasks.start("outbox", self._dispatcher.dispatch, _CHORE_PATIENCE)
+        self._tasks.start("outbox", self.dispatcher.dispatch, _CHORE_PATIENCE)
         return True
 
     def _check_now(self, instance: str) -> None:
-        while not self._checker.check(instance, mended=True) and not self.stopping.wait(0.5):
+        while not self.checker.check(instance, mended=True) and not self.stopping.wait(0.5):
             pass
         self._heartbeat.note_check()
 
@@ -152,7 +174,7 @@ class Loop:
             if asked:
                 self._runtime.client(name).allow_login()
             if asked or instance != before.get(name):  # a change to anything else mends no read
-                self._mended.add(name)
+                self.retry_failed_checks([name])
 
     def _renew_until(self, finished: threading.Event) -> None:
         while not finished.wait(RENEW_EVERY):

@@ -5,19 +5,15 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 import time
 from pathlib import Path
 
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from monitor.daemon.checking import Checker
-from monitor.daemon.dispatch import Dispatcher
-from monitor.daemon.tasks import Tasks
-from monitor.daemon.upkeep import Upkeep
+from monitor.daemon.loop import Loop
 from monitor.service.runtime import Runtime, load_setup
-from monitor.store.leases import Leases
+from monitor.store.errors import StoreError
 from monitor.store.opening import open_database
 from tests.support.programs import free_port
 from tests.support.simulator import PASSWORD, USERNAME
@@ -113,25 +109,21 @@ class Daemon:
 
 
 class Crank:
-    """What the loop does, one turn at a time and on the caller's clock."""
+    """A daemon's loop, stepped by the test on the test's clock."""
 
     def __init__(self, config, clock, owner="us"):
-        self.config, setup, never = config, load_setup(config), threading.Event()
+        self.config, setup = config, load_setup(config)
         self.runtime = Runtime(setup, open_database(setup.settings.database.get_secret_value()), clock)
-        self.leases = Leases(self.runtime.database, clock, owner)
-        self.tasks = Tasks(self.runtime.health, never)
-        self.checker = Checker(self.runtime, self.leases)
-        self.dispatcher = Dispatcher(self.runtime, self.leases, self.tasks, never)
-        self.upkeep = Upkeep(self.runtime, self.leases, self.tasks)
+        self.loop = Loop(self.runtime, lambda: load_setup(config), owner)
+        self.checker, self.dispatcher, self.upkeep = self.loop.checker, self.loop.dispatcher, self.loop.upkeep
         self.upkeep.declare()
 
     def turn(self, *, mended=False):
-        for instance in self.runtime.setup.settings.instances:
-            self.checker.check(instance, mended=mended)
-        for step in (self.upkeep.tidy, self.dispatcher.dispatch):
-            step()
-            self.tasks.wait()
-        assert not self.runtime.health.fault
+        if mended:
+            self.loop.retry_failed_checks(self.runtime.setup.settings.instances)
+        self.loop.step()
+        if fault := self.runtime.health.fault:  # what a task raised on its own thread
+            raise (StoreError if fault.startswith("The database") else AssertionError)(fault)
 
     def reload(self):
         self.runtime.replace_setup(load_setup(self.config))
