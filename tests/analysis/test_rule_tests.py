@@ -9,6 +9,7 @@ RULES = """\
 rules:
   - {name: mine, when: backlog > 1, notify: [elsewhere], summary: "{{ backlog // (late or errors) }}"}
   - {name: rows, table: t, by: agent, when: count > 1 or max(n) > 5}
+  - {name: derived, when: longest_wait > 2h or late_ratio > 50% and finished > 9 or utilization > 50%}
 """
 
 
@@ -25,6 +26,9 @@ def outcome(folder, checks, header="rule_files: r.yaml"):
     [
         "{measures: {backlog: 2, late: 1, oldest_wait: 1h}, firing: mine}",
         "{measures: {backlog: 2, late: 1}, firing: mine}, {unknown: backlog, firing: mine}, {}",
+        "{measures: {longest_wait: 3h}, firing: derived}, {measures: {oldest_wait: 3h}, firing: derived}, {}",
+        "{measures: {late: 6, finished: 10}, firing: derived}, {measures: {late: 5, finished: 10}}",
+        "{measures: {busy_time: 10m, jobs: 1}, firing: derived}, {measures: {busy_time: 10m, jobs: 2}}",
         "{tables: {rows: {agent: a, max(n): 6}}, firing: {rule: rows, labels: {agent: a}}}, {}",
         "{tables: {rows: [{agent: a, count: 2}, {agent: b, count: '1,000'}]},"
         " firing: [rows, {rule: rows, labels: {agent: a}}]}",
@@ -63,6 +67,8 @@ def test_without_rule_files_every_rule_in_force_is_compared(tmp_path):
         ("{measures: {baclog: 1}}", "Did you mean `backlog`?"),
         ("{measures: {oldest_wait: 5}}", "needs a unit"),
         ("{measures: {error_ratio: 5%}}", "Give errors and finished"),
+        ("{measures: {utilization: 5%}}", "Give busy_time and jobs"),
+        ("{measures: {oldest_wait: 2m, longest_wait: 1m}}", "cannot be less than `oldest_wait`"),
         ("{measures: {errors: 2, finished: 1}}", "cannot be more than `finished`"),
         ("{measures: [{backlog: 1}, {late: 1}]}", "given twice"),
         ("{unknown: lat}", "Did you mean `late`?"),

@@ -10,7 +10,12 @@ from monitor.model.snapshot import DEFAULT_QUEUE
 from monitor.rules.schema import Line, Period
 from monitor.util.problems import FieldError, choose
 
-_DERIVED = {"waiting": "backlog and claimed", "error_ratio": "errors and finished"}
+_DERIVED = {
+    "waiting": "backlog and claimed",
+    "error_ratio": "errors and finished",
+    "late_ratio": "late and finished",
+    "utilization": "busy_time and jobs",
+}
 
 
 def _measure(name: str) -> str:
@@ -32,6 +37,7 @@ class Reading(Section):
     claimed: Count = 0
     oldest_wait: Duration = 0
     oldest_claim: Duration = 0
+    longest_wait: Duration | None = None  # by default, `oldest_wait`
     created: Count = 0
     finished: Count | None = None  # by default, the least that the other measures need
     errors: Count = 0
@@ -58,6 +64,8 @@ class Reading(Section):
         for part, whole in (("claimed", "backlog"), ("errors", "finished"), ("late", "finished")):
             if getattr(self, whole) is not None and getattr(self, part) > getattr(self, whole):
                 raise FieldError(f"cannot be more than `{whole}`, which includes it", at=(part,))
+        if self.longest_wait is not None and self.longest_wait < self.oldest_wait:
+            raise FieldError("cannot be less than `oldest_wait`, which it includes", at=("longest_wait",))
         if self.avg_duration and self.busy_time:
             raise FieldError("cannot be given beside `busy_time`", "Keep one.", at=("avg_duration",))
         return self

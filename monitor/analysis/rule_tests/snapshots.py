@@ -56,6 +56,7 @@ def _tally(reading: Reading) -> Tally:
         claimed=reading.claimed,
         oldest_wait=reading.oldest_wait,
         oldest_claim=reading.oldest_claim,
+        claimed_wait=reading.longest_wait or 0,
         created=reading.created,
         finished=finished,
         errors=reading.errors,
