@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from monitor.config.fields import HeaderSecret, Line, Secret, Section
-from monitor.config.urls import instance_url, split_url
+from monitor.config.urls import ProxyAddress, instance_url
 from monitor.util.problems import FieldError
 
 
@@ -75,9 +75,9 @@ def with_type(auth: Any) -> Any:
 class Instance(Section):
     """A ServiceNow instance to watch."""
 
-    # Kept as scheme and host, with no closing slash.
+    # Kept as scheme, host and gateway path, with no closing slash.
     url: Annotated[str, AfterValidator(instance_url)] = Field(
-        description="Its name (acme), its host, or the address of any of its pages."
+        description="Its name (acme), its host, the address of any of its pages, or that of its gateway."
     )
     auth: Annotated[
         BasicAuth | OAuth | ApiKey | MutualTls, Field(discriminator="type"), BeforeValidator(with_type)
@@ -85,7 +85,9 @@ class Instance(Section):
     ca_file: Path | None = Field(default=None, description="A private certificate authority, in PEM.")
     cert_file: Path | None = Field(default=None, description="A client certificate, in PEM.")
     key_file: Path | None = Field(default=None, description="Its private key, if that is a separate file.")
-    proxy: Secret | None = Field(default=None, description="An HTTP proxy: http://USER:PASSWORD@HOST:PORT.")
+    proxy: ProxyAddress | None = Field(
+        default=None, description="An HTTP proxy: http://USER:PASSWORD@HOST:PORT."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -93,16 +95,6 @@ class Instance(Section):
         if isinstance(data, dict) and "cert_file" in data and not data.get("auth"):
             return {**data, "auth": MutualTls()}
         return data
-
-    @field_validator("proxy")
-    @classmethod
-    def _proxy_url(cls, proxy: SecretStr | None) -> SecretStr | None:
-        if proxy is None:
-            return None
-        written = proxy.get_secret_value()
-        url = written if "://" in written else f"http://{written}"
-        split_url(url, "http://proxy.example.com:3128, with a password's special characters percent-encoded")
-        return SecretStr(url)
 
     @model_validator(mode="after")
     def _has_certificate(self) -> Self:

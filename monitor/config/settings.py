@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from monitor.config import urls
-from monitor.config.channels import AnyChannel, ChannelSettings, ServiceNowSettings, WebAddress
+from monitor.config.channels import AnyChannel, ChannelSettings, ServiceNowSettings
 from monitor.config.fields import Duration, Listed, Secret, Section, WholeNumber, as_list
 from monitor.config.instance import Instance
 from monitor.config.local import Language, TimeOrOff, Zone
@@ -105,7 +105,7 @@ class Settings(Section):
     timeline_limit: WholeNumber = Field(
         default=10_000, ge=1, description="The most events that one timeline fetches."
     )
-    heartbeat_url: WebAddress | None = Field(default=None, description="Pinged after each stored cycle.")
+    heartbeat_url: urls.WebAddress | None = Field(default=None, description="Pinged after each stored cycle.")
     timezone: Zone = Field(default=UTC_ZONE, description="For notices, reports and typed times.")
     language: Language = Field(default=ENGLISH, description="For notices, pages and reports: en or ja.")
     digest: TimeOrOff = Field(

@@ -2,13 +2,28 @@
 
 import ipaddress
 import re
+from typing import Annotated, TypeAlias
 from urllib.parse import SplitResult, urlsplit
 
-from monitor.config.fields import narrow
+from pydantic import AfterValidator, SecretStr
+
+from monitor.config.fields import Secret, narrow
 from monitor.util.problems import FieldError
 
 SQLITE = "sqlite:///"
 _HOST = re.compile(r"([a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}\.?")
+_AT_A_HOST = re.compile(r"@([\w-]+(\.[\w-]+)+\.?(:\d+)?|[\w-]+:\d+|localhost|\[[^]]+\](:\d+)?)(?=[/?#]|$)")
+_CUT_LOGIN = (
+    "has a login with a special character, so it points to the wrong host",
+    "In a login, write # as %23, / as %2F, ? as %3F and @ as %40. After the host, write @ as %40.",
+)
+_PLATFORM_DOMAINS = (".service-now.com", ".servicenowservices.com")  # which have no gateway in front
+# Where the instance's own part of a path starts: a classic page, a workspace, an API or a stock portal.
+_PAGE = re.compile(
+    r"/([^/]*\.do|(\$|%24)[^/]*|now|x/[^/]+/[^/]+|api(?=/?$)|api/(now|global|sn_\w+|x_\w+)"
+    r"|navpage|login|sp|sp_config|esc|csm|csp|kb|hrportal|mesp|swp)(/|$)",
+    re.IGNORECASE,
+)
 
 
 def _ip(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
@@ -23,8 +38,27 @@ def is_loopback(host: str) -> bool:
     return address.is_loopback if address else host.lower() == "localhost"
 
 
+def check_login(url: str) -> None:
+    """Refuses a URL whose login holds a bare #, / or ?, which makes the user name its host.
+
+    An @ after the host is fine where it is not the end of such a login: in `/a@b/c` or `?to=a@example.com`.
+    """
+    start, *rest = re.split("(?=[/?#])", url.partition("://")[2], maxsplit=1)
+    after_host = "".join(rest)
+    host, colon, port = re.sub(r"\[.*\]", "localhost", start.rpartition("@")[2]).partition(":")
+    is_cut = "@" in after_host and (after_host[0] == "#" or not re.fullmatch("[0-9]*", port))
+    if not (_ip(host) or is_loopback(host)):  # neither is anybody's user name
+        for found in _AT_A_HOST.finditer(after_host):
+            before = after_host[: found.start()]
+            in_a_parameter = re.match(r"/.*\?.*=", before)
+            is_cut |= not in_a_parameter and ("." not in host or bool(colon and "/" not in before[1:]))
+    if is_cut:
+        raise FieldError(*_CUT_LOGIN)
+
+
 def split_url(text: str, example: str) -> SplitResult:
-    """The parts of an http or https address with a sound host and port."""
+    """The parts of an http or https address with a valid host and port."""
+    check_login(text)
     try:
         parts = urlsplit(text)
         host = parts.hostname or ""
@@ -36,7 +70,7 @@ def split_url(text: str, example: str) -> SplitResult:
 
 
 def instance_url(written: str) -> str:
-    """The scheme and host, from an instance's name, its host or the address of any of its pages."""
+    """The scheme, host and any gateway path, from an instance's name, host or the address of a page."""
     text = narrow(written)
     has_scheme = re.match(r"[A-Za-z]+:/", text)
     parts = split_url(text if has_scheme else f"https://{text}", "https://acme.service-now.com")
@@ -48,7 +82,44 @@ def instance_url(written: str) -> str:
     if not has_scheme and parts.port is None and re.fullmatch(r"[\w-]+", host) and host != "localhost":
         host += ".service-now.com"
     port = "" if parts.port in (None, {"http": 80, "https": 443}[parts.scheme]) else f":{parts.port}"
-    return f"{parts.scheme}://{f'[{host}]' if ':' in host else host}{port}"
+    path = "" if host.endswith(_PLATFORM_DOMAINS) else _gateway_path(parts)
+    return f"{parts.scheme}://{f'[{host}]' if ':' in host else host}{port}{path}"
+
+
+def _gateway_path(parts: SplitResult) -> str:
+    """The part of the path that comes before the instance's own pages."""
+    path = re.sub("/+", "/", parts.path).rstrip("/")
+    if page := _PAGE.search(path):
+        return path[: page.start()]
+    # A portal can have any name. Its pages are told by their parameters.
+    is_portal = re.search(r"(^|&)(id|spa|sys_id|sysparm_\w+)=", parts.query)
+    return path.rpartition("/")[0] if is_portal else path
+
+
+def _web_address(url: SecretStr) -> SecretStr:
+    text = url.get_secret_value()
+    check_login(text)
+    try:
+        parts = urlsplit(text)
+        valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or not text.isprintable() or " " in text:
+        raise FieldError("is not a web address", "Write one that starts with https:// and has no spaces.")
+    return url
+
+
+def _proxy_address(proxy: SecretStr) -> SecretStr:
+    written = proxy.get_secret_value()
+    url = written if "://" in written else f"http://{written}"
+    parts = split_url(url, "http://proxy.example.com:3128")
+    if "@" in parts.path + parts.query:  # a proxy has neither, so this is the rest of a login
+        raise FieldError(*_CUT_LOGIN)
+    return SecretStr(url)
+
+
+WebAddress: TypeAlias = Annotated[Secret, AfterValidator(_web_address)]
+ProxyAddress: TypeAlias = Annotated[Secret, AfterValidator(_proxy_address)]
 
 
 def external_url(written: str) -> str:
@@ -72,6 +143,9 @@ def database_url(written: str) -> str:
     """sqlite:///PATH or postgresql://..."""
     scheme, found, rest = written.partition("://")
     if found and scheme.lower() in ("postgresql", "postgres", "postgresql+psycopg"):
+        # The driver reads any character in a password except @, where it takes the rest for the host.
+        if re.match(r"[^:/]*:[^@]*@([^?]*|[^/]*)@", rest):
+            raise FieldError(*_CUT_LOGIN)
         return f"postgresql://{rest}"
     path = rest[1:] if scheme.lower() == "sqlite" and rest.startswith("/") else written
     if path == ":memory:":

@@ -17,6 +17,7 @@ from monitor.config.fields import (
     narrow,
 )
 from monitor.config.patterns import clean_glob
+from monitor.config.urls import check_login
 from monitor.rules.parser import FIELD
 from monitor.rules.tokens import INVISIBLE
 from monitor.util.problems import FieldError
@@ -49,6 +50,7 @@ def _label(name: str) -> str:
 def _url(text: str) -> str:
     if not re.fullmatch(r"https?://\S+", text, re.IGNORECASE):
         raise FieldError("is not a web address", "Start it with https://, and write a space as %20.")
+    check_login(text)
     return text
 
 

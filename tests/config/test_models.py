@@ -7,7 +7,7 @@ from monitor.config.channels import AnyChannel
 from monitor.config.instance import Instance
 from monitor.config.maintenance import MaintenanceWindow
 from monitor.config.settings import Settings
-from monitor.config.urls import database_url, instance_url, listen_address
+from monitor.config.urls import WebAddress, database_url, instance_url, listen_address
 from monitor.util.problems import FieldError
 
 ACME = "https://acme.service-now.com"
@@ -23,6 +23,7 @@ WINDOW = {"start": "22:00", "end": "24:00", "timezone": "asia/tokyo"}
         (instance_url, "acme.service-now.com/", ACME),
         (instance_url, "HTTPS://Acme.service-now.com:443/nav_to.do?uri=a@b#x", ACME),
         (instance_url, "http://[::1]:8080/", "http://[::1]:8080"),
+        (instance_url, "acme.service-now.com/our_portal", ACME),
         (listen_address, "9863", "127.0.0.1:9863"),
         (listen_address, ":9863", "0.0.0.0:9863"),
         (listen_address, "[::1]:0", "[::1]:0"),
@@ -49,6 +50,58 @@ def test_addresses(read, written, meant):
 def test_wrong_addresses(read, written):
     with pytest.raises(FieldError):
         read(written)
+
+
+@pytest.mark.parametrize("base", ["https://sn.example.com", "https://gw.example.com:8443/api/Snow-gw"])
+@pytest.mark.parametrize(
+    "page",
+    [
+        *("", "/", "/nav_to.do?uri=%2Fincident.do", "/now/nav/ui/classic/params/target/sysevent_list.do"),
+        *("/sp", "/esc?id=ec_home", "/our_portal?id=index", "/api/now/table/sysevent", "/api/now", "/api"),
+        *("/$pa_dashboard.do", "/login.do", "//navpage.do#a", "/x/acme/desk/home", "/now/sow/home"),
+    ],
+)
+def test_a_gateway_path_is_kept_and_a_page_is_dropped(base, page):
+    assert instance_url(base + page) == base
+
+
+@pytest.mark.parametrize(
+    "login",
+    [
+        *("admin:2024#Winter", "admin:2024/Winter", "admin:2024?Winter", "admin:#Winter", "admin:x#Winter"),
+        *("svc.mon:2024#Winter", "svc.mon:2024/Winter", "me@corp.example:20#Winter", "admin:p@ss/Winter"),
+        *("tok/en/Winter", "admin:12/ab/Winter", "admin:1?a=Winter"),
+    ],
+)
+@pytest.mark.parametrize("key", ["heartbeat_url", "external_url", "url", "proxy"])
+def test_a_login_that_changes_the_host_is_refused(key, login):
+    given = {key: f"https://{login}@hooks.example.com/t"}
+    instance = {"url": "acme", "auth": {"key": "k"}}
+    with pytest.raises(ValidationError, match="wrong host") as raised:
+        Instance(**instance | given) if key in Instance.model_fields else Settings(**given)
+    assert "Winter" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://admin:2024%23Winter@hooks.example.com/t",
+        "https://acme.webhook.office.com/webhookb2/1-a@2-b/IncomingWebhook/3/4",
+        "https://hooks.example.com:8443/mail/ops@example.com",
+        "https://hooks.example.com/ops@example.com",
+        "http://relay:8080/send?to=ops@example.com",
+        "http://127.0.0.1:8080/ops@example.com",
+        "http://[::1]:8080/ops@example.com",
+    ],
+)
+def test_an_at_sign_that_changes_nothing_is_kept(url):
+    assert TypeAdapter(WebAddress).validate_python(url).get_secret_value() == url
+
+
+def test_an_at_sign_in_a_database_password():
+    assert database_url("postgresql://me@corp:a#/b@db/x?user=me@corp")
+    with pytest.raises(FieldError, match="wrong host"):
+        database_url("postgresql://me:p@ss@db/x")
 
 
 @pytest.mark.parametrize(
