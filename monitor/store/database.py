@@ -1,13 +1,12 @@
 """Connections and transactions, alike on SQLite and PostgreSQL."""
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
-from sqlalchemy import URL, ColumnElement, Connection, Engine, Table, create_engine, event
+from sqlalchemy import URL, ColumnElement, Connection, Engine, Table, create_engine, event, func
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from monitor.store.errors import StoreError
@@ -63,22 +62,23 @@ def upsert(
     connection: Connection, table: Table, values: Mapping[str, Any], where: ColumnElement[bool] | None = None
 ) -> bool:
     """Insert a row, or replace the one with its key if that meets `where`. Says whether it wrote."""
-    build = _plain_upsert if where is None else partial(_upsert, where=where)
-    return (
-        connection.execute(build(connection.dialect.name, table, tuple(values)), values).first() is not None
-    )
+    statement = _insert(connection, table)
+    changes = {name: statement.excluded[name] for name in values}
+    statement = statement.on_conflict_do_update(index_elements=table.primary_key, set_=changes, where=where)
+    return connection.execute(statement.execution_options(preserve_rowcount=True), values).rowcount > 0
 
 
-def _upsert(
-    dialect: str, table: Table, names: tuple[str, ...], where: ColumnElement[bool] | None = None
-) -> Any:
-    statement = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
-    keys = list(table.primary_key)
-    changes = {name: statement.excluded[name] for name in names}
-    return statement.on_conflict_do_update(index_elements=keys, set_=changes, where=where).returning(*keys)
+def accumulate(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Inserts each row, or adds its figures to those of the row with its key. NULL adds nothing."""
+    statement = _insert(connection, table)
+    pairs = [(column, statement.excluded[column.name]) for column in table.c if not column.primary_key]
+    sums = {old.name: func.coalesce(old + new, old, new) for old, new in pairs}
+    if rows:
+        connection.execute(statement.on_conflict_do_update(index_elements=table.primary_key, set_=sums), rows)
 
 
-_plain_upsert = cache(_upsert)  # building one costs more than running it
+def _insert(connection: Connection, table: Table) -> Any:
+    return import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table)
 
 
 def _sqlite_engine(url: URL) -> Engine:

@@ -1,5 +1,7 @@
 """The schema. A change here needs a migration; a test compares the two."""
 
+import hashlib
+
 from sqlalchemy import (
     Column,
     Dialect,
@@ -17,6 +19,8 @@ from sqlalchemy import (
 
 from monitor.model.measures import MEASURES
 
+_LONGEST_KEY = 200  # characters; two of them fit the 2,704 bytes of a PostgreSQL index entry
+
 
 class OutsideText(TypeDecorator[str]):
     """Text from an instance or a receiver. PostgreSQL refuses NUL, which would fail the commit for ever."""
@@ -25,7 +29,24 @@ class OutsideText(TypeDecorator[str]):
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
-        return value and value.replace("\0", "?").encode(errors="replace").decode()
+        return value and _storable(value)
+
+
+class OutsideKey(TypeDecorator[str]):
+    """A name from an instance, in a primary key. One that is cleaned or cut gets a hash, to stay unique."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        if value is None or value == _storable(value)[:_LONGEST_KEY]:
+            return value
+        digest = hashlib.sha256(value.encode(errors="surrogatepass")).hexdigest()[:12]
+        return f"{_storable(value)[: _LONGEST_KEY - len(digest) - 1]}~{digest}"
+
+
+def _storable(text: str) -> str:
+    return text.replace("\0", "?").encode(errors="replace").decode()
 
 
 metadata = MetaData()
@@ -71,8 +92,40 @@ queue_samples = Table(
     metadata,
     Column("instance", Text, primary_key=True),
     Column("slot", Double, primary_key=True),
-    Column("queue", OutsideText, primary_key=True),
+    Column("queue", OutsideKey, primary_key=True),
     *(Column(name, Double) for name in MEASURES),
+)
+
+# The time that the roll-ups cover. The spans of an instance never overlap.
+observed_spans = Table(
+    "observed_spans",
+    metadata,
+    Column("instance", Text, primary_key=True),
+    Column("until", Double, primary_key=True),
+    Column("since", Double, nullable=False),
+)
+
+# A count is fractional where a window was divided between hours. NULL is a measure that was absent.
+queue_rollups = Table(
+    "queue_rollups",
+    metadata,
+    Column("instance", Text, primary_key=True),
+    Column("start", Double, primary_key=True),  # of the hour
+    Column("queue", OutsideKey, primary_key=True),
+    *(Column(name, Double) for name in ("finished", "late", "errors", "busy_time", "capacity", "used")),
+    sqlite_with_rowid=False,
+)
+
+event_rollups = Table(
+    "event_rollups",
+    metadata,
+    Column("instance", Text, primary_key=True),
+    Column("length", Integer, primary_key=True),  # an hour; or a UTC day, the sum of the hours starting in it
+    Column("start", Double, primary_key=True),
+    Column("queue", OutsideKey, primary_key=True),
+    Column("event", OutsideKey, primary_key=True),
+    *(Column(name, Double) for name in ("finished", "busy_time")),
+    sqlite_with_rowid=False,
 )
 
 alerts = Table(
@@ -84,6 +137,7 @@ alerts = Table(
     Column("fingerprint", Text, nullable=False),
     Column("queue", OutsideText),
     Column("event", OutsideText),
+    Column("cause", OutsideText),  # the event that was last blamed
     Column("severity", Text, nullable=False),
     Column("state", Text, nullable=False),
     Column("active_at", Double, nullable=False),
