@@ -53,7 +53,12 @@ def using(locale: Locale) -> Iterator[None]:
 
 def _(message: str, /, **values: object) -> str:
     """Translates a message, and fills in each `%(name)s`. Write a percent sign as `%%`."""
-    return _catalogue(current().language).gettext(message) % values
+    return lookup(message) % values
+
+
+def lookup(message: str) -> str:
+    """Translates a text that is no format string, such as a runbook's paragraph."""
+    return _catalogue(current().language).gettext(message)
 
 
 def ngettext(singular: str, plural: str, count: float, /, **values: object) -> str:
@@ -73,7 +78,7 @@ def translate_templates(environment: jinja2.Environment) -> None:
     environment.add_extension("jinja2.ext.i18n")
     environment.policies["ext.i18n.trimmed"] = True
     environment.install_gettext_callables(  # type: ignore[attr-defined]
-        lambda message: _catalogue(current().language).gettext(message),
+        lookup,
         lambda singular, plural, count: _catalogue(current().language).ngettext(singular, plural, count),
         newstyle=True,
     )
