@@ -35,4 +35,7 @@ def alert_as_json(alert: Alert) -> dict[str, Any]:
 
 
 def cause_as_json(alert: Alert) -> dict[str, Any] | None:
-    return asdict(alert.diagnosis.cause) if alert.diagnosis.cause else None
+    cause = alert.diagnosis.cause
+    if cause is None:
+        return None
+    return {"kind": cause.kind, "event": cause.event, "text": cause.text, "mend": cause.mend}
