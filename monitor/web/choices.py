@@ -4,10 +4,12 @@ from collections.abc import Collection, Mapping
 
 from monitor.util import times
 from monitor.util.clock import Seconds, Timestamp
+from monitor.util.locale import _, current
 from monitor.util.problems import InputError, Problem
 from monitor.util.times import Period
 
 LONGEST_TEXT = 500
+_BETWEEN = "between"  # the choice of period that leaves it to `since` and `until`
 
 
 class Choices:
@@ -17,7 +19,13 @@ class Choices:
     def text(self, name: str) -> str:
         text = self._given.get(name, "").strip()
         if len(text) > LONGEST_TEXT or "\0" in text:
-            raise _bad(f"The {name} is longer than {LONGEST_TEXT} characters, or is not text.")
+            raise _bad(
+                _(
+                    "The %(field)s is longer than %(limit)s characters, or is not text.",
+                    field=name,
+                    limit=LONGEST_TEXT,
+                )
+            )
         return text
 
     def one_of(self, name: str, allowed: Collection[str]) -> str:
@@ -25,19 +33,22 @@ class Choices:
         text = self.text(name)
         found = spelt_as(text, allowed)
         if text and found not in allowed:
-            raise _bad(f"There is no {name} “{text}”.", f"Choose from: {', '.join(allowed)}.")
+            raise _bad(
+                _("There is no %(field)s “%(text)s”.", field=name, text=text),
+                _("Choose from: %(names)s.", names=", ".join(allowed)),
+            )
         return found
 
     def number(self, name: str, default: int) -> int:
         text = self.text(name) or str(default)
         if not (text.isdecimal() and 0 < int(text) < 10**9):
-            raise _bad(f"The {name} must be a whole number from 1.")
+            raise _bad(_("The %(field)s must be a whole number from 1.", field=name))
         return int(text)
 
     def duration(self, name: str, default: Seconds) -> Seconds:
         seconds = times.duration(self.text(name), name) if self.text(name) else default
         if seconds < 1:
-            raise _bad(f"The {name} must be at least a second.")
+            raise _bad(_("The %(field)s must be at least a second.", field=name))
         return seconds
 
     def period(self, now: Timestamp, default: Seconds) -> Period:
@@ -47,9 +58,12 @@ class Choices:
         if self.text("since"):
             since = times.moment(self.text("since"), "since", now)
         else:
-            since = until - self.duration("period", default)
+            since = until - (default if self.text("period") == _BETWEEN else self.duration("period", default))
         if since >= until:
-            raise _bad("The period ends before it begins.", "Times are UTC unless they name an offset.")
+            raise _bad(
+                _("The period ends before it begins."),
+                _("Times are in %(zone)s unless they name an offset.", zone=current().zone),
+            )
         return Period(since, until, rolling=not self.text("until") and ":" not in self.text("since"))
 
 

@@ -8,13 +8,16 @@ from markupsafe import Markup
 
 from monitor import __version__
 from monitor.model.measures import MEASURES, format_value, title_of
+from monitor.model.message import translated
 from monitor.util.clock import Timestamp, rfc3339
+from monitor.util.locale import current, format_time, local_time, translate_templates
 from monitor.util.resources import RUNBOOKS, TEMPLATES
 from monitor.util.units import format_duration, plural
 from monitor.web import assets
 
 
 def render(template: str, **context: Any) -> bytes:
+    """Renders a template in the current locale."""
     return _environment().get_template(template).render(context).encode(errors="replace")
 
 
@@ -44,10 +47,9 @@ def _web_link(url: str) -> str:
 
 
 def _time(time: Timestamp, precision: str = "minute") -> Markup:
-    """In UTC, until the page's script puts it in the viewer's zone."""
-    text = rfc3339(time).replace("T", " ")[: 19 if precision == "second" else 16]
-    element = Markup('<time datetime="{}" data-precision="{}">{} UTC</time>')
-    return element.format(rfc3339(time), precision, text)
+    """Unless a zone is configured, the page's script rewrites it in the browser's."""
+    element = Markup('<time datetime="{}" data-precision="{}">{}</time>')
+    return element.format(rfc3339(time), precision, format_time(time, seconds=precision == "second"))
 
 
 @cache
@@ -60,13 +62,16 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
+    translate_templates(environment)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals.update(
-        version=__version__, asset=assets.address, figure=format_value, MEASURES=MEASURES
+        version=__version__, asset=assets.address, figure=format_value, MEASURES=MEASURES, locale=current
     )
     environment.filters.update(
         time=_time,
         rfc3339=rfc3339,
+        local=local_time,
+        translated=translated,
         duration=lambda seconds: format_duration(max(seconds, 0)),
         number="{:,}".format,
         plural=plural,

@@ -15,6 +15,7 @@ from starlette.routing import Route
 
 from monitor.service.runtime import Runtime
 from monitor.store.errors import StoreError
+from monitor.util.locale import _, using
 from monitor.util.problems import InputError
 from monitor.web.access import prefix_of
 from monitor.web.choices import Choices
@@ -88,16 +89,18 @@ class Site:
         async def endpoint(request: Request) -> Response:
             given = await _form(request) if method == "POST" else request.query_params
             visit = Visit(self._runtime, self._live, request, given or {})
-            if given is None:
-                return visit.error(413, "That form is too large", f"The limit is {_LARGEST_FORM:,} bytes.")
-            async with self._places:
-                return await run_in_threadpool(_answer, page, visit)
+            with using(visit.settings.locale):  # the thread inherits it
+                if given is None:
+                    limit = _("The limit is %(size)s bytes.", size=f"{_LARGEST_FORM:,}")
+                    return visit.error(413, _("That form is too large"), limit)
+                async with self._places:
+                    return await run_in_threadpool(_answer, page, visit)
 
         return Route(path, endpoint, methods=[method])
 
 
-def not_found(_: Visit) -> Response:
-    raise NotFoundError("There is no page at this address.")
+def not_found(_visit: Visit) -> Response:
+    raise NotFoundError(_("There is no page at this address."))
 
 
 async def _form(request: Request) -> dict[str, str] | None:
@@ -116,15 +119,19 @@ def _answer(page: Callable[[Visit], Response], visit: Visit) -> Response:
     try:
         return page(visit)
     except NotFoundError as error:
-        return visit.error(404, "Not found", str(error))
+        return visit.error(404, _("Not found"), str(error))
     except InputError as error:
         lines = (line for problem in error.problems for line in (problem.cause, problem.mend) if line)
-        return visit.error(400, "That cannot be used", *lines)
+        return visit.error(400, _("That cannot be used"), *lines)
     except StoreError as error:
-        meaning = "Nothing is known of the instances until it does, and new alerts may go unrecorded."
-        return visit.error(503, "The monitor's database does not answer", meaning, f"It said: {error}.")
+        meaning = _("Nothing is known of the instances until it does, and new alerts may go unrecorded.")
+        return visit.error(
+            503, _("The monitor's database does not answer"), meaning, _("It said: %(error)s.", error=error)
+        )
     except Exception as error:
         log.exception("A page failed")
         return visit.error(
-            500, "This page failed", f"The monitor's log has the cause ({type(error).__name__})."
+            500,
+            _("This page failed"),
+            _("The monitor's log has the cause (%(error)s).", error=type(error).__name__),
         )

@@ -9,17 +9,19 @@ const colour = (name, element = document.body) => getComputedStyle(element).getP
 const asPlotlyText = (text) => text.replace(/[&<>%$]/g, (character) => `&#${character.charCodeAt(0)};`);
 
 function formatDuration(seconds) {
-  if (seconds > 0 && seconds < 1) return `${Math.round(seconds * 1000)}ms`;
-  if (seconds < 10) return `${+seconds.toFixed(1)}s`;
+  const say = (amount, unit) => fill(READER.texts[unit], { amount });
+  if (seconds > 0 && seconds < 1) return say(Math.round(seconds * 1000), "milliseconds");
+  if (seconds < 10) return say(+seconds.toFixed(1), "seconds");
   const whole = Math.round(seconds);
-  const parts = [[whole / 86400, "d"], [(whole % 86400) / 3600, "h"], [(whole % 3600) / 60, "m"], [whole % 60, "s"]];
+  const parts = [[whole / 86400, "days"], [(whole % 86400) / 3600, "hours"], [(whole % 3600) / 60, "minutes"], [whole % 60, "seconds"]];
   const first = parts.findIndex(([amount]) => amount >= 1);
   const largest = parts.slice(first, first + 2).filter(([amount]) => amount >= 1);
-  return largest.map(([amount, unit]) => Math.floor(amount) + unit).join(" ");
+  const [larger, smaller] = largest.map(([amount, unit]) => say(Math.floor(amount), unit));
+  return smaller ? fill(READER.texts.twoUnits, { larger, smaller }) : larger;
 }
 
 function formatValue(value, unit) {
-  if (value === null) return "unknown";
+  if (value === null) return READER.texts.unknown;
   if (unit === "seconds") return formatDuration(value);
   return unit === "ratio" ? `${+(value * 100).toFixed(1)}%` : value.toLocaleString("en");
 }
@@ -27,16 +29,18 @@ function formatValue(value, unit) {
 const timeStep = (least) => TIME_STEPS.find((step) => step >= least) ?? Math.ceil(least / 86400) * 86400;
 
 function timeAxis([since, until], width) {
-  const step = timeStep((until - since) / Math.max(2, width / 72));
-  const offset = (time) => new Date(time * 1000).getTimezoneOffset() * 60;
+  const step = timeStep((until - since) / Math.max(2, width / 84));
+  const offset = (time) => Math.floor(time) - Date.parse(`${wallClock(time * 1000)}Z`) / 1000;
   const tickvals = [];
   for (let wall = Math.ceil((since - offset(since)) / step) * step; wall + offset(wall) <= until; wall += step) {
     tickvals.push(wall + offset(wall + offset(wall)));
   }
-  const ticktext = tickvals.map((time) => {
-    const date = new Date(time * 1000);
-    if ((time - offset(time)) % 86400 === 0) return date.toLocaleDateString([], { month: "short", day: "numeric" });
-    return date.toLocaleTimeString([], { ...CLOCK, second: step < 60 ? "2-digit" : undefined });
+  const ticktext = tickvals.map((time, index) => {
+    // The first label names the zone, and so does the first after the clocks have changed.
+    const timeZoneName = index && offset(time) === offset(tickvals[index - 1]) ? undefined : "short";
+    const midnight = (time - offset(time)) % 86400 === 0;
+    const fields = midnight ? { month: "short", day: "numeric", timeZone: ZONE } : { ...CLOCK, second: step < 60 ? "2-digit" : undefined };
+    return new Intl.DateTimeFormat(LANGUAGE, { ...fields, timeZoneName }).format(time * 1000);
   });
   return { type: "linear", range: [since, until], tickvals, ticktext, tickangle: 0, showgrid: false, zeroline: false, ticks: "outside", ticklen: 4, tickcolor: colour("line") };
 }

@@ -1,47 +1,59 @@
-// What every page gains from a script: the viewer's time zone, tidy addresses, and staying up to date.
+// What every page gains from a script: the browser's time zone, tidy addresses, and staying up to date.
 "use strict";
 
-const CLOCK = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
+const READER = JSON.parse(document.getElementById("reader")?.textContent ?? "{}");
+const LANGUAGE = document.documentElement.lang === "en" ? [] : document.documentElement.lang;
+const ZONE = READER.zone ?? Intl.DateTimeFormat().resolvedOptions().timeZone;
+const CLOCK = { hour: "2-digit", minute: "2-digit", hourCycle: "h23", timeZone: ZONE };
 const REFRESH_MS = 30_000;
+
+const fill = (text, values) => text.replace(/\{(\w+)\}/g, (_, name) => values[name]);
 
 function formatTime(seconds, precision = "minute") {
   const date = new Date(seconds * 1000);
   const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
   const second = precision === "second" ? "2-digit" : undefined;
-  return date.toLocaleString([], { year, month: "short", day: "numeric", ...CLOCK, second });
+  return date.toLocaleString(LANGUAGE, { year, month: "short", day: "numeric", ...CLOCK, second, timeZoneName: "short" });
 }
 
+// Swedish writes dates and times as ISO 8601 does.
+const WALL_CLOCK = new Intl.DateTimeFormat("sv", { dateStyle: "short", timeStyle: "medium", timeZone: ZONE });
+const wallClock = (milliseconds) => WALL_CLOCK.format(milliseconds).replace(" ", "T");
+
+// The server has written the times in the configured zone. Without one, they are shown in the browser's.
 function localise(root) {
+  if (READER.zone) return;
   for (const time of root.querySelectorAll("time")) {
     time.title = time.textContent;
     time.textContent = formatTime(Date.parse(time.dateTime) / 1000, time.dataset.precision);
   }
-  for (const zone of root.querySelectorAll("[data-zone]")) {
-    zone.textContent = Intl.DateTimeFormat().resolvedOptions().timeZone;
-  }
+  for (const zone of root.querySelectorAll("[data-zone]")) zone.textContent = ZONE;
+  for (const input of root.querySelectorAll("input[data-time]")) input.defaultValue = wallClock(Date.parse(input.dataset.time));
 }
 
-// The fields show local time, and the address holds UTC, so that a colleague elsewhere sees the same period.
+// The address of a period must mean the same to a colleague whose browser is in another zone.
+function addressOf(input) {
+  if (Date.parse(input.value) === Date.parse(input.defaultValue)) return input.dataset.time;
+  return READER.zone ? input.value : `${new Date(input.value).toISOString().slice(0, 19)}Z`;
+}
+
 function prepareFilter(form) {
   const moments = [...form.querySelectorAll("[type=datetime-local]")];
-  const local = (date) => new Date(date - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 19);
-  for (const input of moments.filter((input) => input.defaultValue)) {
-    input.value = local(new Date(`${input.defaultValue}Z`));
-  }
-  if (moments.length) {
-    const { period } = form.elements;
-    if (period.options[0].value) period.add(new Option("From and to", ""));
-    const arrange = () => {
-      for (const input of moments) input.parentElement.hidden = input.disabled = Boolean(period.value);
-    };
-    period.addEventListener("change", arrange);
-    addEventListener("pageshow", arrange);
+  const arrange = () => {
+    for (const input of moments) input.parentElement.hidden = input.disabled = form.elements.period.value !== "between";
+  };
+  form.addEventListener("change", arrange);
+  // After Back, a browser puts back what was last typed, which is not what the page's figures are of.
+  form.autocomplete = "off";
+  addEventListener("pageshow", ({ persisted }) => {
+    if (persisted) form.reset();
     arrange();
-  }
+  });
+  arrange();
   form.addEventListener("formdata", ({ formData }) => {
     for (const [name, value] of [...formData]) {
-      if (!value) formData.delete(name);
-      else if (moments.includes(form.elements[name])) formData.set(name, `${new Date(value).toISOString().slice(0, 19)}Z`);
+      if (!value || (name === "period" && value === "between")) formData.delete(name);
+      else if (moments.includes(form.elements[name])) formData.set(name, addressOf(form.elements[name]));
     }
   });
 }
@@ -77,7 +89,7 @@ function keepFresh() {
     document.getElementById("offline").hidden = Boolean(html);
     document.body.classList.toggle("offline", !html);
     const page = html && new DOMParser().parseFromString(html, "text/html");
-    document.title = page ? page.title : "Out of date · sysevent-monitor";
+    document.title = page ? page.title : `${READER.texts.outOfDate} · sysevent-monitor`;
     if (!page) return;
     parts(page).forEach(replace);
     document.dispatchEvent(new Event("refreshed"));
