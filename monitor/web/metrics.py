@@ -1,7 +1,7 @@
 """The gauges, built afresh from the store at each scrape, so that what is no longer known vanishes."""
 
 import platform
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from prometheus_client import generate_latest
@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 
 from monitor import __version__
 from monitor.model.health import Count
-from monitor.model.measures import MEASURES, Values
+from monitor.model.measures import MEASURES
 from monitor.model.snapshot import DEFAULT_QUEUE
 from monitor.service.runtime import Runtime, Setup
 from monitor.store import alerts, checks, outbox
@@ -20,6 +20,13 @@ from monitor.store.outbox import Backlog
 
 _Firing: TypeAlias = Mapping[tuple[str, str, str], int]  # by instance, rule and severity
 
+_OF_A_CHECK: Mapping[str, tuple[str, Callable[[Check], float | None]]] = {
+    "last_success_timestamp_seconds": ("When the last complete check ended.", lambda c: c.succeeded_at),
+    "last_check_timestamp_seconds": ("When the latest check ended.", lambda c: c.checked_at),
+    "check_duration_seconds": ("How long the latest check took to read.", lambda c: c.duration),
+    "check_requests": ("Requests that the latest check sent.", lambda c: c.requests),
+    "broken_rules": ("Rules that were broken at the latest check.", lambda c: len(c.broken_rules)),
+}
 _BY_INSTANCE: Mapping[Count, str] = {
     "checks": "Checks that this process has made.",
     "requests": "Requests that this process's checks have sent to the instance.",
@@ -36,25 +43,19 @@ _BY_CHANNEL: Mapping[Count, str] = {
 class Exporter:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._headings = [_text([family]) for family in _measures({})]
-        # Most lines are measures, and formatting them is most of a scrape. They change only with a check.
-        self._lines: dict[str, tuple[Mapping[str, Values], list[bytes]]] = {}
-        self._firing: tuple[Setup, _Firing, bytes] | None = None  # and these only with an alert
-        self._latest = checks.Latest()
 
     def scrape(self) -> bytes:
         setup, now = self._runtime.setup, self._runtime.clock()
         settings = setup.settings
         try:
             with self._runtime.database.reading() as connection:
-                latest = self._latest.read(connection, settings.instances.keys())
+                latest = checks.latest(connection, settings.instances.keys())
                 firing = alerts.count_firing(connection)
                 backlogs = outbox.backlogs(connection)
         except StoreError:
-            latest, store_answers, families, firing_text = {}, False, [], b""
+            latest, store_answers, families = {}, False, []
         else:
-            store_answers, firing_text = True, self._firing_text(setup, firing)
-            families = list(_outbox(settings.channels, backlogs))
+            store_answers, families = True, [_firing(setup, firing), *_outbox(settings.channels, backlogs)]
 
         fresh = {name: check for name, check in latest.items() if check.is_fresh(now, settings.interval)}
         up = _gauge(
@@ -64,25 +65,7 @@ class Exporter:
             (([name], name in fresh and fresh[name].complete) for name in settings.instances),
         )
         families += [up, *_checks(latest), *self._process(setup, store_answers)]
-        return self._measure_text(fresh) + firing_text + _text(families)
-
-    def _firing_text(self, setup: Setup, firing: _Firing) -> bytes:
-        known = self._firing
-        if known is None or known[0] is not setup or known[1] != firing:
-            known = self._firing = setup, firing, _text([_firing(setup, firing)])
-        return known[2]
-
-    def _measure_text(self, fresh: Mapping[str, Check]) -> bytes:
-        known, current = self._lines, {}
-        for name, check in fresh.items():
-            if name in known and known[name][0] == check.queues:
-                current[name] = known[name]
-            else:
-                own = zip(self._headings, _measures({name: check}), strict=True)
-                current[name] = check.queues, [_text([each]).removeprefix(heading) for heading, each in own]
-        self._lines = current
-        by_family = zip(self._headings, *(lines for _, lines in current.values()), strict=True)
-        return b"".join(map(b"".join, by_family))
+        return generate_latest(_Families([*_measures(fresh), *families]))
 
     def _process(self, setup: Setup, store_answers: bool) -> Iterator[Metric]:
         health, settings = self._runtime.health, setup.settings
@@ -120,10 +103,6 @@ class _Families(Collector):
         return self._families
 
 
-def _text(families: Iterable[Metric]) -> bytes:
-    return generate_latest(_Families(families))
-
-
 def _gauge(
     name: str, meaning: str, labels: Sequence[str], samples: Iterable[tuple[Sequence[str], float | None]]
 ) -> Metric:
@@ -148,35 +127,9 @@ def _measures(fresh: Mapping[str, Check]) -> Iterator[Metric]:
 
 
 def _checks(latest: Mapping[str, Check]) -> Iterator[Metric]:
-    for name, meaning, values in (
-        (
-            "last_success_timestamp_seconds",
-            "When the last complete check ended.",
-            [c.succeeded_at for c in latest.values()],
-        ),
-        (
-            "last_check_timestamp_seconds",
-            "When the latest check ended.",
-            [c.checked_at for c in latest.values()],
-        ),
-        (
-            "check_duration_seconds",
-            "How long the latest check took to read.",
-            [c.duration for c in latest.values()],
-        ),
-        ("check_requests", "Requests that the latest check sent.", [c.requests for c in latest.values()]),
-        (
-            "broken_rules",
-            "Rules that were broken at the latest check.",
-            [len(c.broken_rules) for c in latest.values()],
-        ),
-    ):
-        yield _gauge(
-            f"sysevent_{name}",
-            meaning,
-            ["sn_instance"],
-            zip(([each] for each in latest), values, strict=True),
-        )
+    for name, (meaning, value_of) in _OF_A_CHECK.items():
+        samples = (([instance], value_of(check)) for instance, check in latest.items())
+        yield _gauge(f"sysevent_{name}", meaning, ["sn_instance"], samples)
 
 
 def _firing(setup: Setup, firing: _Firing) -> Metric:
