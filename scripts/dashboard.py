@@ -63,7 +63,7 @@ def _stat(title: str, description: str, expression: str, *alarms: tuple[float, s
         .graph_mode(styles.BigValueGraphMode.NONE)
         .no_value("unknown")
         .unit("short")
-        .span(4)
+        .span(3)
         .height(4)
     )
 
@@ -119,6 +119,14 @@ def _now() -> list[stat.Panel | table.Panel | timeseries.Panel]:
         _stat("Alerts firing", "On the chosen instances, in any queue.", f"sum({_FIRING})", (1, "red")),
         _stat("Backlog", "Events that are due and unfinished.", f"sum({_per_queue('backlog')})"),
         _stat("Oldest wait", "In any of the chosen queues.", f"max({_per_queue('oldest_wait')})").unit("s"),
+        _stat(
+            "Started late",
+            "The share of the events that finished in the window.",
+            f"sum({_per_queue('late')}) / clamp_min(sum({_per_queue('finished')}), 1)",
+        ).unit("percentunit"),
+        _stat("Utilization", "Of the fullest queue.", f"max({_per_queue('utilization')})").unit(
+            "percentunit"
+        ),
         _stat("Errors", "Events that ended in error in the window.", f"sum({_per_queue('errors')})"),
         _stat(
             "Notices waiting",
@@ -203,7 +211,9 @@ def build() -> str:
             _measures("max_delay"),
             _measures("waiting", "claimed", title="Waiting and claimed"),
             _measures("oldest_claim"),
-            _measures("late"),
+            _measures("longest_wait"),
+            _measures("late").span(12),
+            _measures("late_ratio").span(12),
         ],
         "Throughput and errors": [
             _measures("created", "finished", title="Arrivals against throughput"),
@@ -212,14 +222,17 @@ def build() -> str:
         ],
         "Processing time": [_measures("avg_duration"), _measures("max_duration"), _measures("busy_time")],
         "Processors": [
-            _measures("jobs", "jobs_failing", "jobs_missing", title="Jobs").decimals(0),
-            _measures("idle_for"),
+            _measures("utilization").max(1).span(12),
+            _measures("jobs", "jobs_failing", "jobs_missing", title="Jobs").decimals(0).span(12),
+            _measures("idle_for").span(12),
             _graph(
                 "Active nodes",
                 f"{MEASURES['nodes'].meaning}.",
                 "short",
                 {_BY_INSTANCE: _per_instance("active_nodes")},
-            ).decimals(0),
+            )
+            .decimals(0)
+            .span(12),
         ],
         "The monitor": _monitor(),
     }
