@@ -110,6 +110,7 @@ def _postgresql_engine(url: URL) -> Engine:
     }
     engine = create_engine(
         url.set(drivername="postgresql+psycopg", query={**patience, **url.query}),
+        client_encoding="utf8",  # whatever the environment or the role's defaults say
         pool_pre_ping=True,
         pool_timeout=_POOL_WAIT,
     )

@@ -9,12 +9,13 @@ from sqlalchemy import URL, Connection, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError
 
 from monitor.config.yaml import kind_of
-from monitor.store import migrations
+from monitor.store import migrations, rollups
 from monitor.store.database import Database
 from monitor.store.errors import StoreError
 from monitor.util.problems import InputError, Problem
 
 _MIGRATION_LOCK = 0x73797365  # any number that replicas agree on
+_BEFORE_ROLLUPS = "0001"
 _RESTORE = "It was left untouched. Restore a backup, or move it aside to start afresh."
 
 
@@ -30,6 +31,8 @@ def open_database(address: str, *, verify: bool = False) -> Database:
     database = Database(url)
     try:
         with database.reading() as connection:
+            if not database.is_sqlite:
+                _require_utf8(connection)
             current = _revision(connection)
         _refuse_newer(current)
         if current != migrations.REVISIONS[-1]:
@@ -95,6 +98,17 @@ def _vet_file(path: Path, verify: bool) -> None:
         raise InputError(Problem(f"The database {path} is damaged: {error}.", _RESTORE)) from None
 
 
+def _require_utf8(connection: Connection) -> None:
+    """In any other encoding, one name that it cannot hold would fail every check's commit."""
+    encoding = connection.scalar(text("SHOW server_encoding"))
+    if encoding != "UTF8":
+        mend = (
+            "Make one with: createdb --encoding=UTF8 --locale=C --template=template0 NAME. "
+            "pg_dump and pg_restore carry any records over."
+        )
+        raise InputError(Problem(f"The PostgreSQL database's encoding is {encoding}, not UTF-8.", mend))
+
+
 def _revision(connection: Connection) -> str | None:
     if not inspect(connection).has_table("alembic_version"):
         return None
@@ -114,6 +128,11 @@ def _migrate(database: Database) -> None:
         if not database.is_sqlite:
             # Replicas that start together take turns, and the later ones find nothing to do.
             connection.execute(text("SET LOCAL lock_timeout = 0"))
+            connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
             connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
-        _refuse_newer(_revision(connection))
+        current = _revision(connection)
+        _refuse_newer(current)
         migrations.upgrade(connection)
+        # After the last migration and not in one, so that today's code meets only today's tables.
+        if current == _BEFORE_ROLLUPS:
+            rollups.fill(connection)
