@@ -26,13 +26,14 @@ _LATELY = "sys_updated_on>={since}"
 _EVENT_LISTS = (
     ({"backlog", "waiting", "oldest_wait"}, f"{UNFINISHED}^{_DUE}", "ORDERBYprocess_on"),
     ({"claimed", "oldest_claim"}, CLAIMED, "ORDERBYsys_updated_on"),
+    ({"longest_wait"}, f"{UNFINISHED}^{_DUE}", "ORDERBYprocess_on"),
     ({"errors", "error_ratio"}, f"state=error^{_LATELY}", "ORDERBYDESCsys_updated_on"),
     (
-        {"max_duration", "avg_duration", "busy_time"},
+        {"max_duration", "avg_duration", "busy_time", "utilization"},
         f"{FINISHED}^{_LATELY}",
         "ORDERBYDESCprocessing_duration",
     ),
-    ({"late", "max_delay"}, f"{FINISHED}^{_LATELY}", "ORDERBYprocess_on"),
+    ({"late", "late_ratio", "max_delay"}, f"{FINISHED}^{_LATELY}", "ORDERBYprocess_on"),
     ({"created"}, "sys_created_on>={since}", "ORDERBYDESCsys_created_on"),
     ({"finished", "idle_for"}, f"{FINISHED}^{_LATELY}", "ORDERBYDESCsys_updated_on"),
 )
@@ -50,9 +51,9 @@ def event_list(
     """The list behind the measures that an alert fired on: events, or else jobs or nodes."""
     fitting = [view for view in _EVENT_LISTS if not view[0].isdisjoint(grounds)]
     if not fitting and any(name.startswith("jobs") for name in grounds):
-        return _list(base_url, "sys_trigger", _jobs(queue))
+        return rows(base_url, "sys_trigger", _jobs(queue))
     if not fitting and "nodes" in grounds:
-        return _list(base_url, "sys_cluster_state", "")
+        return rows(base_url, "sys_cluster_state", "")
     _, which, order = (fitting or _EVENT_LISTS)[0]
     terms = (
         "" if queue is None else in_queue(queue),
@@ -60,7 +61,7 @@ def event_list(
         which.format(since=literal(since)),
         order,
     )
-    return _list(base_url, "sysevent", "^".join(filter(None, terms)))
+    return rows(base_url, "sysevent", "^".join(filter(None, terms)))
 
 
 def table_list(base_url: str, question: TableQuestion, labels: Mapping[str, str], since: Timestamp) -> str:
@@ -69,14 +70,15 @@ def table_list(base_url: str, question: TableQuestion, labels: Mapping[str, str]
     if question.within is not None:
         terms.append(f"{question.time_field}>={literal(since)}")
     query = "^".join(filter(None, (bounded(question.query, *terms), f"ORDERBYDESC{question.time_field}")))
-    return _list(base_url, question.table, query)
+    return rows(base_url, question.table, query)
 
 
 def record(base_url: str, table: str, sys_id: str) -> str:
     return f"{base_url}/{_quote(table)}.do?sys_id={_quote(sys_id)}"
 
 
-def _list(base_url: str, table: str, query: str) -> str:
+def rows(base_url: str, table: str, query: str) -> str:
+    """The list of a table's rows that match an encoded query."""
     return f"{base_url}/{_quote(table)}_list.do?sysparm_query={_quote(query)}"
 
 
