@@ -13,7 +13,6 @@ from urllib.parse import quote
 from markupsafe import Markup
 from starlette.responses import Response
 
-from monitor.util.locale import current
 from monitor.util.text import printable
 from monitor.web import assets
 from monitor.web.rendering import render
@@ -29,7 +28,6 @@ def html_file(
     """Renders a template that extends file.html, with these static files and pages.css inside it."""
     code = [_inline(name) for name in scripts]
     inside = {
-        "language": current().language,
         "styles": [_inline(name) for name in ("pages.css", *styles)],
         "scripts": code,
         "digests": [base64.b64encode(hashlib.sha256(each.encode()).digest()).decode() for each in code],

@@ -1,21 +1,12 @@
 """A timeline as a file: HTML that needs nothing else, CSV or JSON."""
 
-import base64
-import csv
-import hashlib
-import io
 import json
-import unicodedata
 from typing import Any
 
-from markupsafe import Markup
-
-from monitor.analysis.timeline import Report, delay_of
+from monitor.analysis.timeline import Report
 from monitor.model.events import EventRow
 from monitor.util.clock import rfc3339, rfc3339_or_none
-from monitor.util.text import printable
-from monitor.web import assets
-from monitor.web.rendering import render
+from monitor.web.downloads import CHARTS, csv_file, html_file
 
 _COLUMNS = (
     *("sys_id", "name", "state", "queue", "claimed_by"),
@@ -38,40 +29,14 @@ def as_json(report: Report) -> bytes:
 
 
 def as_csv(report: Report) -> bytes:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(_COLUMNS)
-    writer.writerows(map(_cell, _fields(event).values()) for event in report.events)
-    # Without the mark, Excel reads anything beyond ASCII in the machine's own code page.
-    return text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig")
+    return csv_file(_COLUMNS, (_fields(event).values() for event in report.events))
 
 
 def as_html(report: Report) -> bytes:
-    def inline(name: str) -> Markup:
-        text = assets.files()[name].read_text(encoding="utf-8")
-        return Markup(text.replace("</script", r"<\/script"))
-
-    scripts = [inline(name) for name in (assets.PLOTLY, "pages.js", "charts.js", "timeline.js")]
-    digests = [base64.b64encode(hashlib.sha256(each.encode()).digest()).decode() for each in scripts]
-    return render(
-        "timeline_file.html", report=report, style=inline("pages.css"), scripts=scripts, digests=digests
-    )
+    return html_file("timeline_file.html", scripts=(*CHARTS, "timeline.js"), report=report)
 
 
 def _fields(event: EventRow) -> dict[str, Any]:
     times = map(rfc3339_or_none, (event.created, event.process_on, event.processed, event.updated))
     texts = (event.sys_id, event.name, event.state, event.queue, event.claimed_by)
-    return dict(zip(_COLUMNS, (*texts, *times, event.duration, delay_of(event)), strict=True))
-
-
-def _cell(value: object) -> object:
-    """Text that neither a spreadsheet nor a terminal will act on."""
-    if not isinstance(value, str):
-        return value
-    text = printable(value)
-    # Where the list separator is a semicolon, a spreadsheet starts a new cell after one.
-    return ";".join(f"'{part}" if _is_formula(part) else part for part in text.split(";"))
-
-
-def _is_formula(text: str) -> bool:
-    return unicodedata.normalize("NFKC", text).lstrip(' "').startswith(("=", "+", "-", "@"))
+    return dict(zip(_COLUMNS, (*texts, *times, event.duration, event.delay), strict=True))
