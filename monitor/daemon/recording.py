@@ -14,7 +14,7 @@ from monitor.alerts.silences import why_quiet
 from monitor.model.snapshot import FailureKind, Snapshot
 from monitor.rules.findings import Verdict
 from monitor.service.runtime import Runtime, Setup
-from monitor.store import alerts, checks, memory, outbox, silences
+from monitor.store import alerts, checks, memory, outbox, rollups, silences
 from monitor.store.checks import Check, RuleState
 from monitor.store.leases import Leases
 from monitor.store.memory import PendingMemory
@@ -55,6 +55,7 @@ def record(
 ) -> tuple[Check, list[Alert]]:
     """The caller holds the instance's lease, which lets the rules run outside the transaction."""
     instance, slot, setup = reading.instance, reading.slot, reading.setup
+    settings = setup.settings
     with runtime.database.reading() as connection:
         before = alerts.open_alerts(connection, instance)
         previous = checks.snapshot_before(connection, instance, slot)
@@ -65,7 +66,7 @@ def record(
         setup.rules,
         reading.snapshot,
         instance=instance,
-        url=setup.settings.instances[instance].url,
+        url=settings.instances[instance].url,
         slot=slot,
         open_alerts=[_with_timers_by(slot, alert) for alert in before],
         known_queues=check.last_seen,
@@ -80,6 +81,7 @@ def record(
     with runtime.database.writing() as connection:
         leases.verify(connection, lease_of(instance))
         checks.save(connection, check, states, reading.snapshot)
+        rollups.add(connection, instance, slot, reading.snapshot, settings.interval, settings.timezone)
         reading.learned.save(connection)
         after = _save_alerts(connection, setup, before, judgement.alerts, slot, now)
 

@@ -1,12 +1,14 @@
 """Alert records."""
 
+import json
 from collections.abc import Collection
 from dataclasses import replace
 
 from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
 
 from monitor.alerts.alert import Alert
-from monitor.alerts.diagnosis import Cause, Diagnosis, TopEvent
+from monitor.alerts.diagnosis import Cause, Diagnosis, Moment, TopEvent
+from monitor.model import message
 from monitor.store.codec import Codec
 from monitor.store.database import insert_row
 from monitor.store.tables import alerts, suppressions
@@ -17,19 +19,16 @@ ALERT = Codec(
     {
         Alert: "id instance rule labels severity state active_at fired_at clearing_since resolved_at "
         "reset_at resolution summary condition watches grounds values at_firing at_peak diagnosis last_cause "
-        "link runbook_url told told_causes notified_at held",
+        "link runbook_url told told_causes notified_at held measured_at peaked_at latest worst",
+        Moment: "at window summary template grounds values diagnosis",
         Diagnosis: "cause top_events outlook",
-        Cause: "kind event text mend",
+        Cause: "kind event text mend at",
         TopEvent: "name backlog created busy_time",
     },
 )
 _LARGEST_ID = 2**31 - 1
 
 IS_OPEN = alerts.c.resolved_at.is_(None)
-
-# Built once, since every scrape runs it.
-_KIND = (alerts.c.instance, alerts.c.rule, alerts.c.severity)
-_FIRING = select(*_KIND, func.count()).where(IS_OPEN, alerts.c.state == "firing").group_by(*_KIND)
 
 
 def find(
@@ -61,7 +60,9 @@ def instances_with_open_alerts(connection: Connection) -> set[str]:
 
 def count_firing(connection: Connection) -> dict[tuple[str, str, str], int]:
     """By instance, rule and severity."""
-    rows = connection.execute(_FIRING).all()
+    kind = (alerts.c.instance, alerts.c.rule, alerts.c.severity)
+    firing = select(*kind, func.count()).where(IS_OPEN, alerts.c.state == "firing")
+    rows = connection.execute(firing.group_by(*kind))
     return {(instance, rule, severity): count for instance, rule, severity, count in rows}
 
 
@@ -73,6 +74,7 @@ def save(connection: Connection, alert: Alert) -> Alert:
         "fingerprint": alert.fingerprint,
         "queue": alert.labels.get("queue"),
         "event": alert.labels.get("event"),
+        "cause": alert.culprit,
         "severity": alert.severity,
         "state": alert.state,
         "active_at": alert.active_at,
@@ -98,9 +100,11 @@ def reset(connection: Connection, alert_id: int, now: Timestamp) -> None:
 
 
 def note_suppression(connection: Connection, alert_id: int, now: Timestamp, reason: str) -> None:
-    connection.execute(insert(suppressions), {"alert_id": alert_id, "at": now, "reason": reason})
+    stored = json.dumps(message.pack(reason)) if isinstance(reason, message.Message) else reason
+    connection.execute(insert(suppressions), {"alert_id": alert_id, "at": now, "reason": stored})
 
 
 def suppressions_of(connection: Connection, alert_id: int) -> list[tuple[Timestamp, str]]:
     chosen = select(suppressions.c.at, suppressions.c.reason).where(suppressions.c.alert_id == alert_id)
-    return [(row.at, row.reason) for row in connection.execute(chosen.order_by(suppressions.c.id))]
+    rows = connection.execute(chosen.order_by(suppressions.c.id))
+    return [(at, message.unpack(json.loads(text)) if text.startswith("{") else text) for at, text in rows]
