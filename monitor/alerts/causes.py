@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from monitor.alerts.alert import Alert
 from monitor.alerts.diagnosis import Cause, Diagnosis, TopEvent
 from monitor.model.measures import Values
+from monitor.model.message import duration, joined, message
 from monitor.model.snapshot import Snapshot, Tally
 from monitor.util.clock import Seconds
-from monitor.util.units import format_duration
+from monitor.util.locale import N_
 
 _DOMINANT = 0.6  # of the backlog, the arrivals or the processing time
 _FLOOD_BACKLOG = 200
@@ -26,6 +27,11 @@ _TOP = 5
 
 # An alert on these alone already names its trouble.
 _SELF_EXPLAINING = {"errors", "error_ratio", "avg_duration", "max_duration"}
+_SHARE_OF = {
+    "backlog": N_("%(share)s of the backlog (%(part)s of %(whole)s)"),
+    "created": N_("%(share)s of the arrivals (%(part)s of %(whole)s)"),
+    "finished": N_("%(share)s of the finished events (%(part)s of %(whole)s)"),
+}
 
 
 @dataclass(frozen=True)
@@ -57,13 +63,21 @@ class _Queue:
 def diagnose(alert: Alert, snapshot: Snapshot, previous: Snapshot | None) -> Diagnosis:
     if alert.grounds and alert.grounds <= _SELF_EXPLAINING:
         return Diagnosis()
-    name = alert.labels["queue"]
-    queue = _Queue(snapshot.events.get(name, {}), snapshot.queue_values(name), snapshot.window)
+    queue = alert.labels["queue"]
     return Diagnosis(
-        cause=_upgrade() if snapshot.upgrading else _cause(queue, alert.grounds),
-        top_events=_top_events(queue),
-        outlook=_outlook(name, snapshot, previous),
+        cause=cause_of(snapshot, queue, alert.grounds),
+        top_events=_top_events(_evidence(snapshot, queue)),
+        outlook=_outlook(queue, snapshot, previous),
     )
+
+
+def cause_of(snapshot: Snapshot, queue: str, grounds: frozenset[str] = frozenset()) -> Cause | None:
+    """Why a queue is in trouble. `grounds` are the measures that showed the trouble."""
+    return _upgrade() if snapshot.upgrading else _cause(_evidence(snapshot, queue), grounds)
+
+
+def _evidence(snapshot: Snapshot, queue: str) -> _Queue:
+    return _Queue(snapshot.events.get(queue, {}), snapshot.queue_values(queue), snapshot.window)
 
 
 def _cause(queue: _Queue, grounds: frozenset[str]) -> Cause | None:
@@ -86,39 +100,46 @@ def _cause(queue: _Queue, grounds: frozenset[str]) -> Cause | None:
 
 
 def _upgrade() -> Cause:
-    return Cause(
-        kind="upgrade",
-        text="An upgrade has started and not finished. The platform holds most events meanwhile.",
-        mend="Wait for it to end, then see that the backlog drains: event jobs can go missing in one.",
-    )
+    text = N_("An upgrade has started and not finished. The platform holds most events meanwhile.")
+    mend = N_("Wait for it to end, then see that the backlog drains: event jobs can go missing in one.")
+    return Cause(kind="upgrade", text=message(text), mend=message(mend))
 
 
 def _no_processor(queue: _Queue) -> Cause:
     facts = []
     if missing := queue["jobs_missing"]:
-        facts.append(f"{missing:,.0f} of {missing + queue['jobs']:,.0f} expected jobs missing")
+        fact = N_("%(missing)s of %(expected)s expected jobs missing")
+        facts.append(message(fact, missing=missing, expected=missing + queue["jobs"]))
     if failing := queue["jobs_failing"]:
-        facts.append(f"{failing:,.0f} of {queue['jobs']:,.0f} jobs in error or overdue")
-    if not facts and queue.values["jobs"] == 0:
-        facts.append("no job serves it")
+        fact = N_("%(failing)s of %(jobs)s jobs in error or overdue")
+        facts.append(message(fact, failing=failing, jobs=queue["jobs"]))
     if queue["waiting"] and queue["idle_for"] > _IDLE:
-        idle = ("at least " if queue["idle_for"] >= queue.window else "") + format_duration(queue["idle_for"])
-        facts.append(f"nothing finished for {idle}, with {queue['waiting']:,.0f} waiting")
+        fact = (
+            N_("nothing finished for at least %(idle)s, with %(waiting)s waiting")
+            if queue["idle_for"] >= queue.window
+            else N_("nothing finished for %(idle)s, with %(waiting)s waiting")
+        )
+        facts.append(message(fact, idle=duration(queue["idle_for"]), waiting=queue["waiting"]))
+    mend = N_(
+        "Restore the queue's job: look in System Scheduler > Scheduled Jobs, and in the Queue Registry."
+    )
+    listed = joined(facts, N_("%(first)s; %(rest)s"))
     return Cause(
         kind="no_processor",
-        text=f"The queue lacks processors: {'; '.join(facts)}.",
-        mend="Restore the queue's job: look in System Scheduler > Scheduled Jobs, and in the Queue Registry.",
+        text=message(N_("The queue lacks processors: %(facts)s."), facts=listed),
+        mend=message(mend),
     )
 
 
 def _stuck_claims(queue: _Queue, untouched_for: Seconds) -> Cause | None:
     if queue["oldest_claim"] <= untouched_for:
         return None
+    text = N_("Claimed events are not finishing: %(claimed)s claimed, the oldest untouched for %(age)s.")
+    mend = N_("If the node in claimed_by is gone, reprocess its events. If it runs, look for a hung handler.")
     return Cause(
         kind="stuck_claims",
-        text=f"Claimed events are not finishing: {queue['claimed']:,.0f} claimed, "
-        f"the oldest untouched for {format_duration(queue['oldest_claim'])}.",
-        mend="If the node in claimed_by is gone, reprocess its events. If it runs, look for a hung handler.",
+        text=message(text, claimed=queue["claimed"], age=duration(queue["oldest_claim"])),
+        mend=message(mend),
     )
 
 
@@ -131,14 +152,19 @@ def _slow_handler(queue: _Queue, share: float = _BUSY) -> Cause | None:
     flood = _flood(queue)
     if mean < (_VERY_SLOW_MEAN if flood and flood.event == name else _SLOW_MEAN):
         return None
-    return Cause(
-        kind="slow_handler",
+    text = message(
+        N_(
+            "%(event)s took %(share)s of the processing time: "
+            "%(mean)s each for %(count)s, the longest %(max)s."
+        ),
         event=name,
-        text=f"{name} took {tally.busy_time / queue['busy_time']:.0%} of the processing time: "
-        f"{format_duration(mean)} each for {tally.finished:,}, "
-        f"the longest {format_duration(tally.max_duration)}.",
-        mend=f"Speed up what handles {name} (a script action or notification), or give it its own queue.",
+        share=f"{tally.busy_time / queue['busy_time']:.0%}",
+        mean=duration(mean),
+        count=tally.finished,
+        max=duration(tally.max_duration),
     )
+    mend = N_("Speed up what handles %(event)s (a script action or notification), or give it its own queue.")
+    return Cause(kind="slow_handler", event=name, text=text, mend=message(mend, event=name))
 
 
 def _slow_batch(queue: _Queue) -> Cause | None:
@@ -171,19 +197,21 @@ def _flood(queue: _Queue) -> Cause | None:
     if leader is None:
         return None
     name, tally = leader
-    parts = [("backlog", "backlog", tally.backlog), ("arrivals", "created", tally.created)]
+    parts = {"backlog": tally.backlog, "created": tally.created}
     if leader is drained and tally.finished > tally.created:
-        parts.append(("finished events", "finished", tally.finished))
+        parts["finished"] = tally.finished
     shares = [
-        f"{part / queue[measure]:.0%} of the {noun} ({part:,} of {queue[measure]:,.0f})"
-        for noun, measure, part in parts
+        message(_SHARE_OF[measure], share=f"{part / queue[measure]:.0%}", part=part, whole=queue[measure])
+        for measure, part in parts.items()
         if part and queue[measure]
     ]
+    listed = joined(shares, N_("%(first)s and %(rest)s"))
+    mend = N_("Stop the business rule, import or job that fires %(event)s, or move it to a queue of its own.")
     return Cause(
         kind="flood",
         event=name,
-        text=f"{name} floods the queue: it is {' and '.join(shares)}.",
-        mend=f"Stop the business rule, import or job that fires {name}, or move it to a queue of its own.",
+        text=message(N_("%(event)s floods the queue: it is %(shares)s."), event=name, shares=listed),
+        mend=message(mend, event=name),
     )
 
 
@@ -210,7 +238,7 @@ def _outlook(queue: str, snapshot: Snapshot, previous: Snapshot | None) -> str:
     now = snapshot.queue_values(queue)
     backlog = now["backlog"]
     if not backlog:
-        return "" if backlog is None else "No backlog is left."
+        return "" if backlog is None else message(N_("No backlog is left."))
     elapsed = snapshot.time - previous.time if previous else 0
     before = (
         previous.queue_values(queue)["backlog"] if previous and 0 < elapsed <= 2 * snapshot.window else None
@@ -221,10 +249,13 @@ def _outlook(queue: str, snapshot: Snapshot, previous: Snapshot | None) -> str:
         change, elapsed = now["created"] - now["finished"], snapshot.window
     else:
         return ""
-    span = format_duration(elapsed)
+    span = duration(elapsed)
     if change > 0:
-        return f"The backlog is growing: up {change:,.0f} in {span}."
+        return message(N_("The backlog is growing: up %(change)s in %(span)s."), change=change, span=span)
     if change < 0:
-        left = format_duration(max(60, round(backlog / -change * elapsed / 60) * 60))
-        return f"The backlog is draining: down {-change:,.0f} in {span}, so it will be gone in about {left}."
-    return f"The backlog has not changed in {span}."
+        text = N_(
+            "The backlog is draining: down %(change)s in %(span)s, so it will be gone in about %(left)s."
+        )
+        left = max(60, round(backlog / -change * elapsed / 60) * 60)
+        return message(text, change=-change, span=span, left=duration(left))
+    return message(N_("The backlog has not changed in %(span)s."), span=span)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.causes import diagnose
+from monitor.alerts.diagnosis import Diagnosis, Moment
 from monitor.alerts.lifecycle import advance, labels_of, to_judge
 from monitor.model.measures import MEASURES
 from monitor.model.snapshot import Snapshot
@@ -46,10 +47,11 @@ def judge(
     alerts = []
     for alert in advance(open_alerts, verdicts, instance=instance, slot=slot, may_retire=may_retire):
         rule = matching.get((alert.rule, labels_of(alert)))
-        if alert.state == "resolved":
-            alerts.append(replace(alert, diagnosis=replace(alert.diagnosis, cause=alert.last_cause)))
+        if rule and alert.state != "resolved":
+            linked = replace(alert, link=_link(alert, rule, url, snapshot))
+            alerts.append(_with_moment(linked, rule, slot, snapshot, previous))
         else:
-            alerts.append(_explained(alert, rule, url, snapshot, previous) if rule else alert)
+            alerts.append(alert)
     return Judgement(verdicts, alerts)
 
 
@@ -57,15 +59,15 @@ def is_about_a_queue(alert: Alert) -> bool:
     return "queue" in alert.labels and any(name in MEASURES for name in alert.watches)
 
 
-def _explained(alert: Alert, rule: Rule, url: str, snapshot: Snapshot, previous: Snapshot | None) -> Alert:
+def _link(alert: Alert, rule: Rule, url: str, snapshot: Snapshot) -> str:
     if rule.question:
         since = snapshot.time - (rule.question.within or 0)
         # A dot-walked field has another name as a label.
         group = {field: alert.labels[label] for field, label in zip(rule.question.by, rule.by, strict=True)}
-        return replace(alert, link=links.table_list(url, rule.question, group, since))
+        return links.table_list(url, rule.question, group, since)
     if rule.kind == "monitor":
-        return alert
-    link = links.event_list(
+        return ""
+    return links.event_list(
         url,
         queue=alert.labels.get("queue"),
         event=alert.labels.get("event"),
@@ -73,5 +75,50 @@ def _explained(alert: Alert, rule: Rule, url: str, snapshot: Snapshot, previous:
         grounds=alert.grounds,
         since=snapshot.time - snapshot.window,
     )
-    diagnosis = diagnose(alert, snapshot, previous) if is_about_a_queue(alert) else alert.diagnosis
-    return replace(alert, link=link, diagnosis=diagnosis, last_cause=diagnosis.cause or alert.last_cause)
+
+
+def _with_moment(
+    alert: Alert, rule: Rule, slot: Timestamp, snapshot: Snapshot, previous: Snapshot | None
+) -> Alert:
+    """Diagnoses an alert whose rule matched at this check, and keeps the check if it is the worst so far."""
+    diagnosis = Diagnosis()
+    if rule.kind == "measure" and is_about_a_queue(alert):
+        diagnosis = diagnose(alert, snapshot, previous)
+        diagnosis = replace(diagnosis, cause=diagnosis.cause and replace(diagnosis.cause, at=slot))
+    moment = Moment(
+        at=slot,
+        window=snapshot.window,
+        summary=alert.summary,
+        template=rule.summary.source if rule.summary else "",
+        grounds=alert.grounds,
+        values=alert.values,
+        diagnosis=diagnosis,
+    )
+    return replace(
+        alert,
+        diagnosis=diagnosis,
+        last_cause=diagnosis.cause or alert.last_cause,
+        latest=moment,
+        worst=moment if _is_worst(moment, alert, rule) else alert.worst,
+    )
+
+
+def _is_worst(moment: Moment, alert: Alert, rule: Rule) -> bool:
+    """Adds up the relative changes, since the worst check so far, of the measures that the alert fired on.
+
+    The backlog counts too, or else the check after a queue has drained would win by its late events.
+    """
+    worst = alert.worst
+    if worst is None:
+        # An alert that an older version opened may already be past its peak.
+        return all(
+            alert.peaked_at.get(name) == moment.at for name in moment.grounds if moment.values.get(name)
+        )
+    if not rule.watches:
+        return True  # an alert about the monitor has no figures, and its latest summary says most
+    change = 0.0
+    for name in sorted(moment.grounds | worst.grounds | {"backlog"}.intersection(rule.watches)):
+        now, before = moment.values.get(name), worst.values.get(name)
+        if now is not None and before is not None and now != before:
+            change += (before - now if name in rule.falling else now - before) / max(abs(now), abs(before))
+    return change > 0

@@ -5,12 +5,15 @@ from dataclasses import replace
 
 from monitor.alerts.alert import Alert
 from monitor.model.measures import Values
+from monitor.model.message import message
 from monitor.rules.findings import Finding, Labels, OpenAlerts, Verdict
 from monitor.rules.rule import Rule
 from monitor.util.clock import Timestamp
+from monitor.util.locale import N_
 
-RULE_REMOVED = "the rule was removed"
-RULE_CHANGED = "the rule was changed"
+RULE_REMOVED = message(N_("the rule was removed"))
+RULE_CHANGED = message(N_("the rule was changed"))
+INSTANCE_REMOVED = message(N_("the instance was removed"))
 
 
 def advance(
@@ -89,7 +92,7 @@ def _step(alert: Alert, rule: Rule, finding: Finding, slot: Timestamp) -> Alert 
         return alert if finding.holds is None else None
     if finding.cleared is None:
         return alert
-    alert = replace(alert, values=finding.values)
+    alert = replace(alert, values=finding.values, measured_at=slot)
     if not finding.cleared:
         return replace(alert, clearing_since=None)
     since = slot if alert.clearing_since is None else alert.clearing_since
@@ -99,11 +102,21 @@ def _step(alert: Alert, rule: Rule, finding: Finding, slot: Timestamp) -> Alert 
 
 
 def _resolved(alert: Alert, slot: Timestamp) -> Alert:
-    """A longer interval, or a clock set back, can give a slot from before the alert fired."""
-    return replace(alert, state="resolved", resolved_at=max(slot, alert.fired_at or slot))
+    """Ends an alert, which from now on describes its worst check and not its last."""
+    summary, diagnosis = (alert.worst or alert).summary, (alert.worst or alert).diagnosis
+    return replace(
+        alert,
+        state="resolved",
+        # A longer interval, or a clock set back, can give a slot from before the alert fired.
+        resolved_at=max(slot, alert.fired_at or slot),
+        summary=summary,
+        diagnosis=replace(diagnosis, cause=diagnosis.cause or alert.last_cause),
+    )
 
 
 def _matched(alert: Alert, rule: Rule, finding: Finding, slot: Timestamp) -> Alert:
+    peaks = _peaks(alert.at_peak, finding.values, rule.falling)
+    new_peaks = [name for name, peak in peaks.items() if peak != alert.at_peak.get(name)]
     alert = replace(
         alert,
         summary=finding.summary,
@@ -112,7 +125,9 @@ def _matched(alert: Alert, rule: Rule, finding: Finding, slot: Timestamp) -> Ale
         runbook_url=rule.runbook_url,
         grounds=finding.grounds,
         values=finding.values,
-        at_peak=_worst(alert.at_peak, finding.values, rule.falling),
+        measured_at=slot,
+        at_peak=peaks,
+        peaked_at={**alert.peaked_at, **dict.fromkeys(new_peaks, slot)},
         clearing_since=None,
     )
     if alert.state == "pending" and slot - alert.active_at >= rule.pending_for:
@@ -120,7 +135,7 @@ def _matched(alert: Alert, rule: Rule, finding: Finding, slot: Timestamp) -> Ale
     return alert
 
 
-def _worst(peak: Values, values: Values, falling: frozenset[str]) -> Values:
+def _peaks(peak: Values, values: Values, falling: frozenset[str]) -> Values:
     worst = {}
     for name, value in values.items():
         known = [each for each in (peak.get(name), value) if each is not None]

@@ -9,10 +9,12 @@ from monitor.alerts.alert import Alert
 from monitor.config.maintenance import MaintenanceWindow
 from monitor.config.matchers import ALIASES, OPEN_LABELS, USUAL_LABELS
 from monitor.config.patterns import glob_warning
+from monitor.model.message import message
 from monitor.model.severity import RANK
 from monitor.rules.rule_set import RuleSet
 from monitor.util.clock import Timestamp
 from monitor.util.globs import matches
+from monitor.util.locale import N_
 from monitor.util.problems import choose, nearest
 
 Matchers: TypeAlias = Mapping[str, Sequence[str]]  # every label must match one of its globs
@@ -68,8 +70,9 @@ def why_quiet(
     """What keeps this alert quiet now, or nothing."""
     for silence in silences:
         if silence.starts_at <= now < silence.ends_at and covers(silence.matchers, alert):
-            return f"silence {silence.id}" + (f" ({silence.comment})" if silence.comment else "")
+            text = N_("silence %(id)s (%(comment)s)") if silence.comment else N_("silence %(id)s")
+            return message(text, id=str(silence.id), comment=silence.comment)
     for window in windows:
         if is_open(window, now) and covers(window.match, alert):
-            return f"maintenance window ({window.name})"
+            return message(N_("maintenance window (%(name)s)"), name=window.name)
     return ""

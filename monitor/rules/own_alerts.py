@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Iterable
 
-from monitor.model.snapshot import Snapshot, TableAnswer
+from monitor.model.message import joined, message
+from monitor.model.snapshot import Failure, Snapshot, TableAnswer
 from monitor.rules.findings import Finding, Health, Labels, Verdict
 from monitor.rules.rule import BUILT_IN, INSTANCE_UNREADABLE, RULE_BROKEN, Rule
+from monitor.util.locale import N_
 
 OWN_RULES = {
     INSTANCE_UNREADABLE: Rule(
@@ -24,7 +26,16 @@ OWN_RULES = {
     ),
 }
 _ABOUT_THE_QUESTION = ("forbidden", "missing", "unproven")
-_NOT_ASKED = "Its query was left out of this check, to spare an instance that is struggling to answer."
+_NOT_ASKED = message(
+    N_("Its query was left out of this check, to spare an instance that is struggling to answer.")
+)
+_UNREADABLE = N_("Cannot read %(instance)s: %(why)s")
+_BROKEN = N_("Rule %(rule)s is broken on %(instance)s. %(why)s")
+
+
+def failure_text(failure: Failure) -> str:
+    """The same as `str(failure)`, but it can still be translated."""
+    return joined([failure.text, failure.mend])
 
 
 def why_unanswered(answer: TableAnswer | None, snapshot: Snapshot) -> tuple[Health, str]:
@@ -34,10 +45,10 @@ def why_unanswered(answer: TableAnswer | None, snapshot: Snapshot) -> tuple[Heal
     """
     failure = answer.failure if answer else None
     if snapshot.failure is None:
-        return ("broken", str(failure)) if failure else ("unknown", _NOT_ASKED)
+        return ("broken", failure_text(failure)) if failure else ("unknown", _NOT_ASKED)
     if failure and failure != snapshot.failure and failure.kind in _ABOUT_THE_QUESTION:
-        return "broken", str(failure)
-    return "unknown", str(snapshot.failure)
+        return "broken", failure_text(failure)
+    return "unknown", failure_text(snapshot.failure)
 
 
 def judge_own(
@@ -45,7 +56,8 @@ def judge_own(
 ) -> Verdict:
     if rule.name == INSTANCE_UNREADABLE:
         holds = True if snapshot.failure else False if snapshot.complete else None
-        findings = [_finding(rule, {}, holds, f"Cannot read {instance}: {snapshot.failure}")]
+        why = failure_text(snapshot.failure) if snapshot.failure else ""
+        findings = [_finding(rule, {}, holds, message(_UNREADABLE, instance=instance, why=why))]
     else:
         results = {"ok": False, "unknown": None, "broken": True}
         findings = [
@@ -53,7 +65,7 @@ def judge_own(
                 rule,
                 {"rule": other.rule.name},
                 results[other.health],
-                f"Rule {other.rule.name} is broken on {instance}. {other.error}",
+                message(_BROKEN, rule=other.rule.name, instance=instance, why=other.error),
             )
             for other in others
             if alerts or other.health == "broken"

@@ -1,0 +1,73 @@
+"""An alert's texts in the reader's language and time zone. Call these under `using(locale)`."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from monitor.alerts.alert import Alert
+from monitor.alerts.diagnosis import Cause, CauseKind, Diagnosis, Moment
+from monitor.model.measures import format_value, title_of
+from monitor.model.message import translated
+from monitor.rules.summaries import parse_summary
+from monitor.rules.templating import TemplateError
+from monitor.util.locale import ENGLISH, N_, _, current, lookup
+
+_CAUSE_TITLES: dict[CauseKind, str] = {
+    "flood": N_("flood"),
+    "slow_handler": N_("slow handler"),
+    "no_processor": N_("no processor"),
+    "stuck_claims": N_("stuck claims"),
+    "upgrade": N_("upgrade"),
+}
+
+
+def worded(alert: Alert) -> Alert:
+    """A copy to show, never to store. What an older version or a user wrote stays as it is."""
+    moments = [each for each in (alert.latest, alert.worst) if each]
+    source = next((each for each in moments if each.summary == alert.summary), None)
+    return replace(
+        alert,
+        summary=_summary(alert, source) if source else translated(alert.summary),
+        held=translated(alert.held),
+        resolution=translated(alert.resolution),
+        diagnosis=_diagnosis(alert.diagnosis),
+        last_cause=alert.last_cause and worded_cause(alert.last_cause),
+        latest=alert.latest and _moment(alert, alert.latest),
+        worst=alert.worst and _moment(alert, alert.worst),
+    )
+
+
+def worded_cause(cause: Cause) -> Cause:
+    return replace(cause, text=translated(cause.text), mend=translated(cause.mend))
+
+
+def cause_title(kind: CauseKind) -> str:
+    return _(_CAUSE_TITLES[kind])
+
+
+def _diagnosis(diagnosis: Diagnosis) -> Diagnosis:
+    cause = diagnosis.cause and worded_cause(diagnosis.cause)
+    return replace(diagnosis, cause=cause, outlook=translated(diagnosis.outlook))
+
+
+def _moment(alert: Alert, moment: Moment) -> Moment:
+    return replace(moment, summary=_summary(alert, moment), diagnosis=_diagnosis(moment.diagnosis))
+
+
+def _summary(alert: Alert, moment: Moment) -> str:
+    if current().language == ENGLISH or not alert.watches:
+        return translated(moment.summary)
+    if not moment.template:
+        return _plain_summary(alert, moment)
+    if (template := lookup(moment.template)) != moment.template:
+        with suppress(TemplateError):  # a fault in a translation must not cost a notice
+            return parse_summary(template).write(
+                moment.values, alert.labels, moment.grounds, instance=alert.instance, window=moment.window
+            )
+    return moment.summary
+
+
+def _plain_summary(alert: Alert, moment: Moment) -> str:
+    """For a rule that has no `summary`."""
+    figures = (f"{title_of(name)} {format_value(name, moment.values.get(name))}" for name in alert.watches)
+    where = ", ".join(alert.labels.values()) or alert.instance
+    return _("%(rule)s in %(where)s: %(figures)s", rule=alert.rule, where=where, figures=", ".join(figures))
