@@ -74,7 +74,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(404)
 
     def log_message(self, format: str, *args: Any) -> None:
-        """The story tells of what arrives."""
+        """Logs nothing, since the narrator prints what arrives."""
 
     def _reply(self, html: str) -> None:
         self.send_response(200)

@@ -17,7 +17,7 @@ from monitor.util.clock import Timestamp
 _COST_OF_A_SNAPSHOT = 300  # however small it is, in the bytes that take as long to unpack
 
 
-class Sample(NamedTuple):
+class SlotValues(NamedTuple):
     slot: Timestamp
     values: Values
 
@@ -29,7 +29,7 @@ def queue_samples(
     since: Timestamp,
     until: Timestamp,
     measures: Sequence[str],
-) -> list[Sample]:
+) -> list[SlotValues]:
     """Oldest first. Without a queue, counts and processing time add up over all, and ages take the worst."""
     table = tables.queue_samples
 
@@ -44,7 +44,7 @@ def queue_samples(
     if queue is not None:
         chosen = chosen.where(table.c.queue == queue)
     rows = connection.execute(chosen.group_by(table.c.slot).order_by(table.c.slot))
-    return [Sample(row[0], dict(zip(measures, row[1:], strict=True))) for row in rows]
+    return [SlotValues(row[0], dict(zip(measures, row[1:], strict=True))) for row in rows]
 
 
 def snapshot_costs(

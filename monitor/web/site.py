@@ -21,7 +21,7 @@ from monitor.web.access import prefix_of
 from monitor.web.choices import Choices
 from monitor.web.live import LiveReads
 from monitor.web.rendering import render
-from monitor.web.standing import Standing, read_standing
+from monitor.web.status import Status, read_status
 
 log = logging.getLogger(__name__)
 
@@ -53,9 +53,9 @@ class Visit:
         return int(text) if text.isdecimal() and len(text) < 11 else 0
 
     @cached_property
-    def standing(self) -> Standing:
+    def status(self) -> Status:
         with self.database.reading() as connection:
-            return read_standing(connection, self.settings, self.runtime.health, self.now)
+            return read_status(connection, self.settings, self.runtime.health, self.now)
 
     def url(self, path: str, **params: object) -> str:
         query = urlencode(
@@ -63,19 +63,23 @@ class Visit:
         )
         return f"{prefix_of(self.settings)}{path}{'?' if query else ''}{query}"
 
-    def page(self, template: str, status: int = 200, /, **context: Any) -> Response:
-        return self._reply(template, status, standing=self.standing, **context)
+    @property
+    def standing(self) -> Status:
+        return self.status
 
-    def error(self, status: int, title: str, *lines: str) -> Response:
-        """It needs nothing of the store."""
-        return self._reply("error.html", status, standing=None, title=title, lines=lines)
+    def page(self, template: str, code: int = 200, /, **context: Any) -> Response:
+        return self._reply(template, code, status=self.status, **context)
+
+    def error(self, code: int, title: str, *lines: str) -> Response:
+        """An error page, which works without the database."""
+        return self._reply("error.html", code, status=None, title=title, lines=lines)
 
     def go_to(self, path: str) -> Response:
         return RedirectResponse(self.url(path), status_code=303)
 
-    def _reply(self, template: str, status: int, **context: Any) -> Response:
+    def _reply(self, template: str, code: int, **context: Any) -> Response:
         return HTMLResponse(
-            render(template, url=self.url, now=self.now, settings=self.settings, **context), status
+            render(template, url=self.url, now=self.now, settings=self.settings, **context), code
         )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from monitor.model.measures import MEASURES, title_of
-from monitor.store.history import Sample
+from monitor.store.history import SlotValues
 from monitor.util.clock import Seconds, Timestamp
 from monitor.util.times import Period
 
@@ -43,7 +43,7 @@ class Trend:
 
 
 def thin(
-    samples: Iterable[Sample],
+    samples: Iterable[SlotValues],
     measures: Sequence[str],
     period: Period,
     interval: Seconds,

@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import update
 
 from monitor.store import outbox, tables
-from monitor.store.history import Sample
+from monitor.store.history import SlotValues
 from monitor.util.times import Period
 from monitor.web.pages import overview
 from monitor.web.trends import MOST_POINTS, thin
@@ -122,9 +122,9 @@ def test_trends_have_gaps_where_a_check_failed_or_never_ran(watched):
 
 def test_thinning_keeps_the_worst_of_each_step():
     period = Period(NOW - 30 * 86400, NOW)
-    samples = [Sample(NOW - 900 * slot, {"backlog": 5, "jobs": 2}) for slot in range(2880)]
-    samples[1234] = Sample(samples[1234].slot, {"backlog": 9000, "jobs": 0})
-    samples[99] = Sample(samples[99].slot, {"backlog": None, "jobs": None})
+    samples = [SlotValues(NOW - 900 * slot, {"backlog": 5, "jobs": 2}) for slot in range(2880)]
+    samples[1234] = SlotValues(samples[1234].slot, {"backlog": 9000, "jobs": 0})
+    samples[99] = SlotValues(samples[99].slot, {"backlog": None, "jobs": None})
     trend = thin(samples, ["backlog", "jobs"], period, 900, falling={"jobs"})
     assert len(trend.times) <= MOST_POINTS + 1
     assert (trend.peak("backlog"), 0 in trend.series["jobs"], len(trend.unread)) == (9000, True, 1)

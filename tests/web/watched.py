@@ -7,14 +7,12 @@ from html import unescape
 import httpx
 
 from monitor.config.settings import Settings
-from monitor.daemon.checking import Checker
 from monitor.daemon.service import started
 from monitor.notify.templates import load_templates
 from monitor.rules.loading import load_rules
 from monitor.service.runtime import Setup
 from monitor.simulator import Instance, serve
 from monitor.store import alerts
-from monitor.store.leases import Leases
 from tests.support.daemon import instance_at
 from tests.support.simulator import NODES, NOW, ManualClock, add_healthy_jobs, event
 
@@ -40,7 +38,7 @@ class Watched:
         self.http = stack.enter_context(
             httpx.Client(base_url=self.url, trust_env=False, verify=False, timeout=60)
         )
-        self._checker = Checker(self.runtime, Leases(self.runtime.database, self.clock, "test"))
+        self._checker = daemon.loop.checker
 
     def check(self, after=0, instance="prod"):
         self.clock.advance(after)

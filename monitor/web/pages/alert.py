@@ -15,7 +15,7 @@ from monitor.rules.rule import Rule
 from monitor.rules.rule_set import answer_to
 from monitor.rules.selection import Selection
 from monitor.store import alerts, history, outbox, silences
-from monitor.store.history import Sample
+from monitor.store.history import SlotValues
 from monitor.util.times import Period
 from monitor.web.rendering import runbook_of
 from monitor.web.site import NotFoundError, Visit
@@ -103,7 +103,7 @@ def _measures(connection: Connection, visit: Visit, alert: Alert) -> dict[str, A
         slots = history.affordable(costs, costs, _BUDGET)
         covered_until = slots[-1] if len(slots) < len(costs) else None
         samples = [
-            Sample(slot, _values(each, alert, rule)) for slot, each in history.snapshots_at(*where, slots)
+            SlotValues(slot, _values(each, alert, rule)) for slot, each in history.snapshots_at(*where, slots)
         ]
     trend = thin(samples, alert.watches, period, interval, rule.falling if rule else ())
     known = any(trend.peak(name) is not None for name in alert.watches)

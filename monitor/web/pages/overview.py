@@ -7,12 +7,12 @@ from starlette.responses import Response
 
 from monitor.model.snapshot import Snapshot
 from monitor.store import history
-from monitor.store.history import AlertFilter, Sample
+from monitor.store.history import AlertFilter, SlotValues
 from monitor.util.times import Period
-from monitor.web import culprits
 from monitor.web.choices import spelt_as
 from monitor.web.site import Visit
-from monitor.web.standing import RECENT
+from monitor.web.status import RECENT
+from monitor.web.top_events import busiest_first, top_events
 from monitor.web.trends import thin
 
 _MEASURES = ("backlog", "oldest_wait", "max_delay", "created", "finished", "errors", "busy_time")
@@ -23,13 +23,13 @@ _ONE_EVENT_BUDGET = 3_000_000
 
 
 def show(visit: Visit) -> Response:
-    choices, standing = visit.choices, visit.standing
+    choices, status = visit.choices, visit.status
     instance = choices.one_of("instance", visit.settings.instances)
-    shown = [each for each in standing.instances.values() if instance in ("", each.name)]
+    shown = [each for each in status.instances.values() if instance in ("", each.name)]
     queues = sorted({queue for each in shown if each.check for queue in each.check.queues})
     queue, event = spelt_as(choices.text("queue"), queues), choices.text("event")
     homes = [each.name for each in shown if each.check and each.has_data and queue in each.check.queues]
-    charted = instance or (homes[0] if len(homes) == 1 else standing.worst_instance)
+    charted = instance or (homes[0] if len(homes) == 1 else status.worst_instance)
     period = choices.period(visit.now, 86400)
     ended = AlertFilter(
         instance=instance, queue=queue, event=event, state="resolved", since=visit.now - RECENT
@@ -55,18 +55,18 @@ def _history(
         slots = history.affordable(reversed(costs), costs, _ONE_EVENT_BUDGET)
         covered_since = slots[-1] if len(slots) < len(costs) else None
         stored = history.snapshots_at(connection, instance, slots)
-        samples = [Sample(slot, _of_event(snapshot, queue, event)) for slot, snapshot in stored]
+        samples = [SlotValues(slot, _of_event(snapshot, queue, event)) for slot, snapshot in stored]
     else:
         samples = history.queue_samples(
             connection, instance, queue or None, period.since, period.until, _MEASURES
         )
-    busy = culprits.busiest_first(samples)
+    busy = busiest_first(samples)
     ranked = history.affordable(busy, costs, _TOP_EVENTS_BUDGET)
     return {
         "trend": thin(samples, _MEASURES, period, visit.settings.interval),
         "checks": len(samples),
         "covered_since": covered_since,
-        "top": culprits.top_events(history.snapshots_at(connection, instance, ranked), queue, event),
+        "top": top_events(history.snapshots_at(connection, instance, ranked), queue, event),
         "ranked_checks": len(ranked) if len(ranked) < len(busy) else len(samples),
     }
 

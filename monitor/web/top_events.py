@@ -6,7 +6,7 @@ from itertools import chain, zip_longest
 from typing import NamedTuple
 
 from monitor.model.snapshot import Snapshot
-from monitor.store.history import Sample
+from monitor.store.history import SlotValues
 from monitor.util.clock import Timestamp
 
 RANKED_BY = ("backlog", "busy_time", "errors")
@@ -20,7 +20,7 @@ class Peak(NamedTuple):
     event: str
 
 
-def busiest_first(samples: Sequence[Sample]) -> list[Timestamp]:
+def busiest_first(samples: Sequence[SlotValues]) -> list[Timestamp]:
     """No event exceeds its queue's figure, so the peaks lie in the slots that come first, by each measure."""
     rankings = []
     for name in RANKED_BY:

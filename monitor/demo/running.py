@@ -1,0 +1,107 @@
+"""Starts the demo: a simulated instance, a daemon that watches it, and a day of history."""
+
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from monitor.config.settings import Settings
+from monitor.daemon.service import Daemon, started
+from monitor.demo.inbox import Inbox, receiving
+from monitor.notify.templates import load_templates
+from monitor.rules.loading import load_rules
+from monitor.service.runtime import Setup
+from monitor.simulator import Instance, Platform, incidents, serve
+from monitor.simulator.accounts import PASSWORD, USERNAME
+from monitor.util.clock import Timestamp, slot_of
+
+INSTANCE = "demo"
+SLOT = 900
+_MINUTE, _HOUR, _DAY = 60, 3600, 86400
+# What happened in the past day: the incident, how long ago it began, and how long it lasted.
+_PAST = (
+    (incidents.flood(), 20 * _HOUR, 25 * _MINUTE),
+    (incidents.failing_event(), 14 * _HOUR, 50 * _MINUTE),
+    (incidents.job_in_error("metric_update"), 9 * _HOUR, 55 * _MINUTE),
+    (incidents.slow_handler(), 4.5 * _HOUR, 55 * _MINUTE),
+)
+
+
+class DemoClock:
+    """Shared by the daemon and the simulator."""
+
+    def __init__(self, now: Timestamp) -> None:
+        self.set(now, speed=0)
+
+    def __call__(self) -> Timestamp:
+        origin, since, speed = self._setting
+        return origin + (time.monotonic() - since) * speed
+
+    def set(self, now: Timestamp, *, speed: float) -> None:
+        self._setting = (now, time.monotonic(), speed)
+
+
+@dataclass(frozen=True)
+class Demo:
+    daemon: Daemon
+    platform: Platform
+    inbox: Inbox
+    clock: DemoClock  # it stands still until someone sets it going
+    config: Path  # lets the other commands look at the demo
+
+
+@contextmanager
+def running_demo(port: int = 0) -> Iterator[Demo]:
+    now = slot_of(time.time(), SLOT)
+    clock = DemoClock(now - _DAY)
+    instance = Instance(clock)
+    platform = Platform(instance, seed=1, start=now - _DAY - SLOT, rate=0.15)
+    for incident, ago, lasting in _PAST:
+        platform.start(incident, at=now - ago, lasting=lasting)
+
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sysevent-demo-")))
+        inbox = stack.enter_context(receiving())
+        keys = _configuration(stack.enter_context(serve(instance)).url, inbox, folder, port)
+        daemon = stack.enter_context(started(lambda: _setup(keys), clock))
+        keys["external_url"] = daemon.url
+        daemon.runtime.replace_setup(_setup(keys))
+        YAML().dump(keys, folder / "monitor.yaml")
+
+        for slot in range(int(clock()), int(now) + 1, SLOT):
+            clock.set(slot, speed=0)
+            platform.advance(slot)
+            daemon.loop.step()
+        platform.follow_clock()
+        loop = threading.Thread(target=daemon.loop.run, name="loop")
+        loop.start()
+        stack.callback(loop.join)
+        stack.callback(daemon.loop.stopping.set)
+        yield Demo(daemon, platform, inbox, clock, folder / "monitor.yaml")
+
+
+def _configuration(url: str, inbox: Inbox, folder: Path, port: int) -> dict[str, Any]:
+    mail = {"type": "email", "host": "127.0.0.1", "port": inbox.smtp_port, "tls": "none"}
+    return {
+        "instances": {
+            INSTANCE: {"url": url, "auth": {"type": "basic", "username": USERNAME, "password": PASSWORD}}
+        },
+        "database": f"sqlite:///{folder / 'monitor.db'}",
+        "listen": f"127.0.0.1:{port}",
+        "channels": {
+            "ops": {**mail, "from": "monitor@example.com", "to": ["ops@example.com"]},
+            "hook": {"type": "webhook", "url": f"{inbox.url}/hook"},
+        },
+    }
+
+
+def _setup(keys: dict[str, Any]) -> Setup:
+    # Not through the loader, which would add the user's own instances and channels from the environment.
+    settings = Settings.model_validate(keys)
+    return Setup(settings, load_rules(settings), load_templates(settings))
