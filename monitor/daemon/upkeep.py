@@ -37,8 +37,10 @@ class Upkeep:
             self._tasks.start(
                 lease_of(instance), partial(retire_instance, runtime, self._leases, setup, instance)
             )
-        slot = slot_of(runtime.clock(), setup.settings.interval)
+        settings, now = setup.settings, runtime.clock()
+        slot = slot_of(now, settings.interval)
         if slot != self._pruned_slot:
             with runtime.database.writing() as connection:
-                retention.prune(connection, setup.settings.retention, runtime.clock())
+                if retention.is_clock_steady(connection, settings.retention, settings.interval, now):
+                    retention.prune(connection, settings.retention, now)
             self._pruned_slot = slot

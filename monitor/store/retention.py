@@ -1,19 +1,38 @@
 """Forgetting what is past its retention. Open alerts and undelivered notices are never forgotten."""
 
-from sqlalchemy import Connection, delete, exists, select
+from sqlalchemy import Connection, delete, exists, select, update
 
+from monitor.analysis.rollup import DAY, HOUR
 from monitor.config.settings import Retention
+from monitor.store import memory
 from monitor.store.tables import (
     alerts,
     checks,
     deliveries,
+    event_rollups,
     notice_alerts,
     notices,
+    observed_spans,
+    queue_rollups,
     queue_samples,
     silences,
     snapshots,
 )
-from monitor.util.clock import Timestamp
+from monitor.util.clock import Seconds, Timestamp, slot_of
+
+
+def is_clock_steady(connection: Connection, retention: Retention, interval: Seconds, now: Timestamp) -> bool:
+    """Records this reading of the clock, and says whether deletions may rest on it.
+
+    A jump of the clock looks like a long stop. After either, it must run on for a day, or for the shortest
+    retention if that is less. A wrong reading therefore deletes nothing.
+    """
+    shortest = min(retention.snapshots, retention.alerts, retention.history)
+    known = memory.recall(connection, "monitor", "clock")
+    runs_on = known and abs(now - known["read_at"]) <= max(3 * interval, shortest / 20)
+    since: Timestamp = known["steady_since"] if runs_on else now
+    memory.remember(connection, "monitor", "clock", {"read_at": now, "steady_since": since})
+    return now - since >= min(shortest, DAY)
 
 
 def prune(connection: Connection, retention: Retention, now: Timestamp) -> None:
@@ -23,6 +42,7 @@ def prune(connection: Connection, retention: Retention, now: Timestamp) -> None:
             connection.execute(
                 delete(table).filter_by(instance=instance).where(table.c.slot < now - retention.snapshots)
             )
+        _prune_rollups(connection, instance, slot_of(now - retention.history, HOUR))
 
     limit = now - retention.alerts
     connection.execute(delete(alerts).where(alerts.c.resolved_at < limit))
@@ -34,3 +54,17 @@ def prune(connection: Connection, retention: Retention, now: Timestamp) -> None:
         notice_alerts.c.notice == notices.c.number, notice_alerts.c.alert_id == alerts.c.id
     )
     connection.execute(delete(notices).where(notices.c.created_at < limit, ~unfinished, ~has_alert))
+
+
+def _prune_rollups(connection: Connection, instance: str, limit: Timestamp) -> None:
+    """An hour or a day goes once it has ended, so that what is still observed keeps its figures."""
+    connection.execute(
+        delete(queue_rollups).filter_by(instance=instance).where(queue_rollups.c.start <= limit - HOUR)
+    )
+    for length in (HOUR, DAY):
+        events = delete(event_rollups).filter_by(instance=instance, length=length)
+        connection.execute(events.where(event_rollups.c.start <= limit - length))
+    spans = observed_spans.c
+    connection.execute(delete(observed_spans).where(spans.instance == instance, spans.until <= limit))
+    straddling = update(observed_spans).where(spans.instance == instance, spans.since < limit)
+    connection.execute(straddling.values(since=limit))
