@@ -4,43 +4,61 @@ import importlib.util
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from sqlalchemy import URL, Connection, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError
 
 from monitor.config.yaml import kind_of
 from monitor.store import migrations, rollups
-from monitor.store.database import Database
+from monitor.store.database import Database, upsert
 from monitor.store.errors import StoreError
+from monitor.store.tables import memory
 from monitor.util.problems import InputError, Problem
 
 _MIGRATION_LOCK = 0x73797365  # any number that replicas agree on
 _BEFORE_ROLLUPS = "0001"
+_OLDEST_SQLITE = (3, 24)  # the first with ON CONFLICT DO UPDATE
 _RESTORE = "It was left untouched. Restore a backup, or move it aside to start afresh."
 
 
 def open_database(address: str, *, verify: bool = False) -> Database:
     """`verify` reads a whole SQLite file for damage, which is worth a daemon's time but not a command's."""
-    url = _parse(address)
-    if url.get_backend_name() == "sqlite":
-        _vet_file(Path(url.database or ""), verify)
-    elif importlib.util.find_spec("psycopg") is None:
-        raise InputError(
-            Problem("PostgreSQL needs its driver.", 'Install it with: pip install ".[postgresql]"')
-        )
-    database = Database(url)
+    database = _connect(address, verify)
     try:
         with database.reading() as connection:
-            if not database.is_sqlite:
-                _require_utf8(connection)
-            current = _revision(connection)
-        _refuse_newer(current)
+            current = _vetted_revision(connection)
         if current != migrations.REVISIONS[-1]:
-            _migrate(database)
+            with database.writing() as connection:
+                _migrate(connection)
     except (InputError, StoreError):
         database.close()
         raise
     return database
+
+
+def try_database(address: str) -> str:
+    """Migrates and writes as the daemon would, keeps none of it, and describes the database.
+
+    Raises InputError or StoreError if the daemon could not use it.
+    """
+    if path := missing_file(address):
+        _vet_file(path, verify=False)
+        try:
+            with TemporaryDirectory(dir=path.parent) as folder:
+                return f"{_try_writing(f'sqlite:///{folder}/{path.name}')}; the daemon will make {path}"
+        except OSError as error:
+            raise StoreError(f"{path.parent}: {error.strerror}") from None
+    return _try_writing(address)
+
+
+def _try_writing(address: str) -> str:
+    with closing(_connect(address, verify=True)) as database, database.writing() as connection:
+        _migrate(connection)
+        upsert(connection, memory, {"scope": "doctor", "key": "キュー", "value": "{}"})
+        connection.rollback()
+        version = ".".join(map(str, connection.dialect.server_version_info or ()))
+        return f"{'SQLite' if database.is_sqlite else 'PostgreSQL'} {version}, writable"
 
 
 def missing_file(address: str) -> Path | None:
@@ -48,6 +66,20 @@ def missing_file(address: str) -> Path | None:
     url = _parse(address)
     path = Path(url.database or "")
     return path if url.get_backend_name() == "sqlite" and not _exists(path) else None
+
+
+def _connect(address: str, verify: bool) -> Database:
+    url = _parse(address)
+    if url.get_backend_name() == "sqlite":
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            cause = f"This Python has SQLite {sqlite3.sqlite_version}, and 3.24 or later is needed."
+            raise InputError(Problem(cause, "Use a newer Python build, or PostgreSQL."))
+        _vet_file(Path(url.database or ""), verify)
+    elif importlib.util.find_spec("psycopg") is None:
+        raise InputError(
+            Problem("PostgreSQL needs its driver.", 'Install it with: pip install ".[postgresql]"')
+        )
+    return Database(url)
 
 
 def _exists(path: Path) -> bool:
@@ -109,10 +141,14 @@ def _require_utf8(connection: Connection) -> None:
         raise InputError(Problem(f"The PostgreSQL database's encoding is {encoding}, not UTF-8.", mend))
 
 
-def _revision(connection: Connection) -> str | None:
+def _vetted_revision(connection: Connection) -> str | None:
+    if connection.dialect.name == "postgresql":
+        _require_utf8(connection)
     if not inspect(connection).has_table("alembic_version"):
         return None
-    return connection.scalar(text("SELECT max(version_num) FROM alembic_version"))  # type: ignore[no-any-return]
+    revision: str | None = connection.scalar(text("SELECT max(version_num) FROM alembic_version"))
+    _refuse_newer(revision)
+    return revision
 
 
 def _refuse_newer(revision: str | None) -> None:
@@ -123,16 +159,14 @@ def _refuse_newer(revision: str | None) -> None:
         )
 
 
-def _migrate(database: Database) -> None:
-    with database.writing() as connection:
-        if not database.is_sqlite:
-            # Replicas that start together take turns, and the later ones find nothing to do.
-            connection.execute(text("SET LOCAL lock_timeout = 0"))
-            connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
-            connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
-        current = _revision(connection)
-        _refuse_newer(current)
-        migrations.upgrade(connection)
-        # After the last migration and not in one, so that today's code meets only today's tables.
-        if current == _BEFORE_ROLLUPS:
-            rollups.fill(connection)
+def _migrate(connection: Connection) -> None:
+    if connection.dialect.name == "postgresql":
+        # Replicas that start together take turns, and the later ones find nothing to do.
+        connection.execute(text("SET LOCAL lock_timeout = 0"))
+        connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+        connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
+    current = _vetted_revision(connection)
+    migrations.upgrade(connection)
+    # After the last migration and not in one, so that today's code meets only today's tables.
+    if current == _BEFORE_ROLLUPS:
+        rollups.fill(connection)

@@ -6,11 +6,12 @@ from contextlib import closing
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import text
+from sqlalchemy import inspect, make_url, text
 
 from monitor.store import alerts
+from monitor.store.database import Database
 from monitor.store.errors import StoreError
-from monitor.store.opening import open_database
+from monitor.store.opening import open_database, try_database
 from monitor.store.tables import metadata
 from monitor.util.problems import InputError
 from tests.support.records import alert
@@ -24,7 +25,7 @@ def test_the_migrations_build_the_schema_that_the_code_uses(database):
 def test_processes_that_start_together_migrate_safely(database_url):
     script = f"""
 import sys, alembic.command
-from monitor.store.opening import open_database
+from monitor.store.opening import open_database, try_database
 print(flush=True); sys.stdin.read(); open_database({database_url!r}, verify=True)
 """
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -109,3 +110,30 @@ def test_a_transaction_that_fails_leaves_no_trace(database):
         save_twice()
     with database.reading() as connection:
         assert alerts.find(connection) == []
+
+
+@pytest.mark.parametrize("encoding", ["LATIN1", "SQL_ASCII", "EUC_JP"])
+@pytest.mark.parametrize("use", [open_database, try_database])
+def test_postgresql_that_is_not_utf8_is_refused(postgres, encoding, use):
+    url = postgres.new_database(f"ENCODING '{encoding}' LOCALE 'C' TEMPLATE template0")
+    with pytest.raises(InputError, match=f"encoding is {encoding}"):
+        use(url)
+
+
+def test_the_clients_encoding_is_ours_to_choose(postgres, monkeypatch):
+    monkeypatch.setenv("PGCLIENTENCODING", "LATIN1")
+    assert "writable" in try_database(postgres.new_database())
+
+
+def test_trying_a_database_leaves_nothing_behind(database_url, tmp_path):
+    assert "writable" in try_database(database_url)
+    assert list(tmp_path.iterdir()) == []
+    with closing(Database(make_url(database_url))) as database, database.reading() as connection:
+        assert inspect(connection).get_table_names() == []
+
+
+def test_trying_a_database_finds_that_it_is_read_only(postgres):
+    url = postgres.new_database()
+    open_database(url).close()
+    with pytest.raises(StoreError, match="read-only"):
+        try_database(f"{url}?options=-c%20default_transaction_read_only%3Don")

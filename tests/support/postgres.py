@@ -36,11 +36,11 @@ class Postgres:
         """As in a crash: the next start must recover from the log."""
         self._run("pg_ctl", "-w", "-D", "data", "-m", "immediate", "stop")
 
-    def new_database(self):
+    def new_database(self, options=""):
         name = f"test_{uuid.uuid4().hex}"
         server = f"postgresql://postgres@127.0.0.1:{self.port}"
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} {options}")
         return f"{server}/{name}"
 
     def _run(self, program, *arguments):
