@@ -20,7 +20,11 @@ from monitor.util.problems import InputError
 _WRITE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF)
 
 # Each is a module of this package that holds a Typer `app`, or a function of the same name.
-_COMMANDS = ("demo", "init", "doctor", "check", "run", "timeline", "alerts", "silences", "notify", "rules")
+_COMMANDS = (
+    *("demo", "init", "doctor", "check", "run"),
+    *("explain", "timeline"),
+    *("alerts", "silences", "notify", "rules"),
+)
 
 
 class _LazyCommands(Mapping[str, Any]):
@@ -29,11 +33,12 @@ class _LazyCommands(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         if name not in _COMMANDS:
             raise KeyError(name)
-        module, parent = import_module(f"monitor.cli.{name}"), typer.Typer()
+        identifier = name.replace("-", "_")
+        module, parent = import_module(f"monitor.cli.{identifier}"), typer.Typer()
         if hasattr(module, "app"):
             parent.add_typer(module.app, name=name)
         else:
-            parent.command(name)(getattr(module, name))
+            parent.command(name)(getattr(module, identifier))
         return typer.main.get_group(parent).commands[name]
 
     def __iter__(self) -> Iterator[str]:

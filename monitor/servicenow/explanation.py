@@ -1,0 +1,96 @@
+"""Reads what registers and handles an event. No script is ever fetched, since one can hold credentials."""
+
+from monitor.model.explanation import TABLES, Definition, Explanation, Kind
+from monitor.model.snapshot import Failure
+from monitor.queries import links
+from monitor.queries.query import equals, escape, is_script
+from monitor.servicenow.api.client import Client, ReadError, Row
+from monitor.servicenow.api.paging import hidden_rows, require_fields
+from monitor.servicenow.api.results import time_in
+from monitor.util.clock import Timestamp
+
+REFUSALS = ("forbidden", "missing", "unproven")  # these concern one table, and do not pass by themselves
+
+_MOST_ROWS = 100
+_REGISTERED_LENGTH = 40  # the registry cuts a longer name without saying so
+_COMMON = ("sys_id", "event_name", "sys_scope", "sys_scope.name", "sys_updated_by", "sys_updated_on")
+_COLUMNS: dict[Kind, tuple[str, ...]] = {
+    "registry": ("table", "queue", "fired_by"),
+    "script_actions": ("name", "active"),
+    "notifications": ("name", "active", "collection", "generation_type"),
+}
+
+
+def read_explanation(client: Client, event: str, now: Timestamp) -> Explanation:
+    """Reads each table in one request, or two if it has no row for the event. Never raises `ReadError`."""
+    definitions: list[Definition] = []
+    unread: dict[Kind, Failure] = {}
+    halt = None
+    for kind in TABLES:
+        try:
+            found, failure = ([], halt) if halt else _read(client, kind, event)
+        except ReadError as error:
+            found, failure = [], error.failure
+            halt = None if failure.kind in REFUSALS else failure
+        definitions += sorted(found, key=lambda each: -(each.updated_on or 0))
+        if failure:
+            unread[kind] = failure
+    return Explanation(
+        event=event,
+        read_at=now,
+        definitions=tuple(definitions),
+        unread=unread,
+        lists=filtered_lists(client.url, event),
+    )
+
+
+def filtered_lists(url: str, event: str) -> dict[str, str]:
+    """Addresses that show the same records to a person whose own account may read them."""
+    lists: dict[str, str] = {kind: links.rows(url, table, _query(event)) for kind, table in TABLES.items()}
+    if not is_script(event):
+        lists["business_rules"] = links.rows(url, "sys_script", f"scriptLIKE{escape(event)}")
+    return lists
+
+
+def _names(event: str) -> list[str]:
+    return list(dict.fromkeys([event, event[:_REGISTERED_LENGTH]]))
+
+
+def _query(event: str) -> str:
+    return "^NQ".join(equals("event_name", name) for name in _names(event))
+
+
+def _read(client: Client, kind: Kind, event: str) -> tuple[list[Definition], Failure | None]:
+    """The records, and why there may be more."""
+    table = TABLES[kind]
+    page = client.rows(table, _query(event), fields=[*_COMMON, *_COLUMNS[kind]], limit=_MOST_ROWS)
+    require_fields(table, page.rows, ["sys_id", "event_name"])
+    names = {name.casefold() for name in _names(event)}
+    if any(row["event_name"].casefold() not in names for row in page.rows):
+        mend = f"Grant the account's role a read ACL on {table}.event_name."
+        raise ReadError.of("unproven", f"The instance ignored the filter on {table}.", mend)
+    # Every instance has stock rows in these tables, so an empty one is hidden from the account.
+    if not page.rows and not client.rows(table, "", fields=["sys_id"], limit=1, count=False).rows:
+        mend = f"Grant the account's role a read ACL on {table}."
+        raise ReadError.of("forbidden", f"The instance shows the account no rows of {table}.", mend)
+    # A notification keeps its event's name after it is set to another trigger.
+    rows = [row for row in page.rows if row.get("generation_type", "").lower() in ("", "event")]
+    definitions = [_definition(client.url, kind, row) for row in rows]
+    if (page.total or 0) > _MOST_ROWS:
+        return definitions, Failure("unproven", f"Only {_MOST_ROWS} of {page.total:,} rows were read.")
+    return definitions, hidden_rows(table).failure if (page.total or 0) > len(page.rows) else None
+
+
+def _definition(url: str, kind: Kind, row: Row) -> Definition:
+    return Definition(
+        kind=kind,
+        name=row["event_name"] if kind == "registry" else row.get("name"),
+        active=row["active"].lower() in ("true", "1") if "active" in row else None,
+        table=row.get("table", row.get("collection")),
+        queue=row.get("queue"),
+        fired_by=row.get("fired_by"),
+        scope=row.get("sys_scope.name") or row.get("sys_scope"),
+        updated_by=row.get("sys_updated_by"),
+        updated_on=time_in(row.get("sys_updated_on", ""), "sys_updated_on"),
+        link=links.record(url, TABLES[kind], row["sys_id"]),
+    )
