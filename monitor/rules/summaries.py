@@ -64,7 +64,6 @@ def parse_summary(source: str) -> Summary:
     return Summary(source, frozenset(names_in(source)), template)
 
 
-@lru_cache(maxsize=8192)  # many rules print the same figures
 def phrase(name: str, value: float | None, may_be_absent: bool) -> str:
     """A figure for a rule that has no summary, such as `oldest wait 13m 20s`."""
     shown = "no value" if value is None and may_be_absent else format_value(name, value)

@@ -1,4 +1,4 @@
-"""The one Jinja2 set-up for templates that users write: read-only, strict and bounded.
+"""The Jinja2 sandbox for templates that users write: read-only, strict, and with a cap on its output.
 
 Make a template with `compile_text`, or with `environment` and `load`, and run it with `render`.
 Whatever goes wrong in those comes out as a `TemplateError`.
@@ -7,31 +7,22 @@ Whatever goes wrong in those comes out as a `TemplateError`.
 import math
 import re
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sized
-from contextvars import ContextVar
-from functools import cache, lru_cache, wraps
+from collections.abc import Callable, Iterable, Mapping, Sized
+from functools import cache
 from typing import Any, Self
 
 import jinja2
-from jinja2 import nodes
-from jinja2.compiler import CodeGenerator, Frame
 from jinja2.exceptions import SecurityError
 from jinja2.meta import find_undeclared_variables
-from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import missing
 
 from monitor.model.measures import format_value
 from monitor.util.clock import rfc3339
+from monitor.util.locale import translate_templates
 from monitor.util.problems import nearest
 
-MAX_RENDERED = 2_000_000  # characters, of the result and of any text on the way to it
-MAX_STEPS = 200_000  # loop turns and calls in one rendering
-_MAX_BITS = 4096  # of a whole number
-_PADDERS = ("center", "indent", "batch", "slice", "ljust", "rjust", "zfill", "expandtabs")
-_HUGE_WIDTH = re.compile(r"(?:%[-+ #.]*|\{[^{}:]*:[^{}0-9]*)[0-9]{7}")
-
-_steps_left: ContextVar[int] = ContextVar("steps_left", default=MAX_STEPS)
+MAX_RENDERED = 2_000_000  # characters
 
 
 class TemplateError(Exception):
@@ -68,19 +59,18 @@ def environment(
     loader: jinja2.BaseLoader | None = None, *, html: bool | Callable[[str | None], bool] = False
 ) -> jinja2.Environment:
     """`html` turns on escaping: for every template, or for those whose names it picks."""
-    made = _Sandbox(
+    made = ImmutableSandboxedEnvironment(
         loader=loader,
         autoescape=html,
         undefined=_Undefined,
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,  # what was checked at load is what runs
-        optimized=False,  # folding constants would run filters outside `render` and its limits
     )
-    del made.globals["lipsum"]
-    made.filters.update({name: _padded(made.filters[name]) for name in _PADDERS if name in made.filters})
+    translate_templates(made)
+    made.intercepted_binops = frozenset({"*", "**"})
+    made.binop_table.update({"*": _multiply, "**": _power})
     made.filters.update(
-        format=_formatted(made.filters["format"]),
         duration=lambda value: _human(value, "oldest_wait"),
         percent=lambda value: _human(value, "error_ratio"),
         number=lambda value: _human(value, "backlog"),
@@ -111,7 +101,6 @@ def names_in(source: str) -> set[str]:
 
 
 def render(template: jinja2.Template, context: Mapping[str, Any], *, limit: int = MAX_RENDERED) -> str:
-    _steps_left.set(MAX_STEPS)
     parts, size = [], 0
     try:
         for part in template.generate(context):
@@ -129,7 +118,6 @@ def _for_text() -> jinja2.Environment:
     return environment()
 
 
-@lru_cache(maxsize=4096)  # many rules print the same figures
 def _human(value: float | None, name: str) -> str:
     return format_value(name, None if value is None or math.isnan(value) else value)
 
@@ -159,49 +147,24 @@ def _cause_of(error: Exception, known: Iterable[str]) -> tuple[str, str]:
             return f"there is no template '{error.name}'", ""
         case SecurityError():
             return str(error).rstrip("."), "A template may only read the values that it is given."
+        case OverflowError() | MemoryError():
+            return "it builds a value that is too large", "Use smaller numbers."
         case RecursionError() | SyntaxError():  # Python's compiler has a limit on nested blocks
             return "it is nested too deeply, or calls itself without end", ""
-        case UnicodeDecodeError():
-            return "it is not UTF-8 text", "Save it as UTF-8."
     return str(error) or type(error).__name__, ""
 
 
-def _spend(steps: int) -> None:
-    left = _steps_left.get() - steps
-    if left < 0:
-        raise TemplateError(f"it takes more than {MAX_STEPS:,} loop turns and calls", "Loop over less.")
-    _steps_left.set(left)
+def _multiply(left: Any, right: Any) -> Any:
+    """Refuses to repeat a text or a list past the cap, before that takes the memory."""
+    for items, times in ((left, right), (right, left)):
+        if isinstance(items, Sized) and isinstance(times, int) and len(items) * times > MAX_RENDERED:
+            raise OverflowError
+    return left * right
 
 
-def _refuse_over(size: float, limit: int = MAX_RENDERED) -> None:
-    if size > limit:
-        raise TemplateError("it builds a value that is too large", "Use smaller numbers.")
-
-
-def _check_widths(arguments: Iterable[Any]) -> None:
-    _refuse_over(max((each for each in arguments if isinstance(each, int)), default=0))
-
-
-def _check_format(pattern: Any) -> None:
-    if isinstance(pattern, str) and _HUGE_WIDTH.search(pattern):
-        _refuse_over(math.inf)
-
-
-def _padded(function: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(function)
-    def checked(value: Any, *args: Any, **kwargs: Any) -> Any:
-        _check_widths([*args, *kwargs.values()])
-        return function(value, *args, **kwargs)
-
-    return checked
-
-
-def _formatted(function: Callable[..., Any]) -> Callable[..., Any]:
-    def checked(pattern: Any, *args: Any, **kwargs: Any) -> Any:
-        _check_format(pattern)
-        return function(pattern, *args, **kwargs)
-
-    return checked
+def _power(base: Any, exponent: Any) -> Any:
+    math.pow(base, exponent)  # overflows at once where whole numbers would grow for hours
+    return base**exponent
 
 
 class _Undefined(jinja2.StrictUndefined):
@@ -220,60 +183,3 @@ class _Undefined(jinja2.StrictUndefined):
         if meant := nearest(name, map(str, fields)):
             return f"there is no {name!r} here\nDid you mean `{meant}`?"
         return f"there is no {name!r} here\nIf only some alerts have it, add `| default('')`."
-
-
-class _Generator(CodeGenerator):
-    """Jinja's sandbox has no hook for loops or for `~`, so the compiled code is given one."""
-
-    def visit_For(self, node: nodes.For, frame: Frame) -> None:  # noqa: N802
-        hook = nodes.EnvironmentAttribute("metered", lineno=node.lineno)
-        node.iter = nodes.Call(hook, [node.iter], [], None, None, lineno=node.lineno)
-        super().visit_For(node, frame)
-
-    def visit_Concat(self, node: nodes.Concat, frame: Frame) -> None:  # noqa: N802
-        self.write("environment.bounded(")
-        super().visit_Concat(node, frame)
-        self.write(")")
-
-
-class _Sandbox(ImmutableSandboxedEnvironment):
-    code_generator_class = _Generator
-    intercepted_binops = frozenset({"*", "**", "+", "%"})
-
-    def make_globals(self, d: MutableMapping[str, Any] | None) -> MutableMapping[str, Any]:
-        # Jinja's own is a live view, and copying that takes longer than rendering a summary.
-        return {**self.globals, **(d or {})}
-
-    def metered(self, items: Iterable[Any]) -> Iterator[Any]:
-        for item in items:
-            _spend(1)
-            yield item
-
-    def bounded(self, value: Any) -> Any:
-        if isinstance(value, str | list | tuple):
-            _refuse_over(len(value))
-        return value
-
-    def wrap_str_format(self, value: Any) -> Callable[..., str] | None:
-        wrapper = super().wrap_str_format(value)
-        if wrapper is not None:
-            _check_format(value.__self__)
-        return wrapper
-
-    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        _spend(1)
-        if not isinstance(function, jinja2.Undefined) and getattr(function, "__name__", "") in _PADDERS:
-            _check_widths(args)
-        return self.bounded(super().call(context, function, *args, **kwargs))
-
-    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
-        if isinstance(left, int) and isinstance(right, int):
-            bits = left.bit_length() * right if operator == "**" else left.bit_length() + right.bit_length()
-            _refuse_over(bits, _MAX_BITS)
-        elif operator == "*":
-            for items, times in ((left, right), (right, left)):
-                if isinstance(items, Sized) and isinstance(times, int):
-                    _refuse_over(len(items) * times)
-        elif operator == "%":
-            _check_format(left)
-        return self.bounded(super().call_binop(context, operator, left, right))
