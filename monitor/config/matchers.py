@@ -4,14 +4,13 @@ import re
 from collections.abc import Iterable, Sequence
 
 from monitor.config.fields import narrow
-from monitor.config.patterns import clean_glob, narrowed
+from monitor.config.patterns import clean_glob, narrowed, split_globs, unquoted
 from monitor.util.problems import FieldError, InputError, Problem
 
 ALIASES = {"rule": "alertname", "instance": "sn_instance"}
-OPEN_LABELS = ("queue", "event")  # whose values only the instance knows
+OPEN_LABELS = ("queue", "event", "cause")  # whose values only the instance knows
 USUAL_LABELS = ("alertname", "sn_instance", "severity", *OPEN_LABELS)
 
-_ITEM = re.compile(r"(?:\[[^\[\]]*\]|[^,;\u3001\n])+")  # a comma between brackets is the glob's own
 _MATCHER = re.compile(r"(\w+)\s*=(?![=~])\s*(.+)")
 _BETWEEN_MATCHERS = re.compile(r"[\s,;](?=\w+\s*!?=)")
 _LABELLED = re.compile(rf"(?:^|\s)(?:{'|'.join([*USUAL_LABELS, *ALIASES])})\s*!?=", re.IGNORECASE)
@@ -20,9 +19,13 @@ _LABELLED = re.compile(rf"(?:^|\s)(?:{'|'.join([*USUAL_LABELS, *ALIASES])})\s*!?
 def read_matchers(given: Iterable[tuple[str, str | Sequence[str]]]) -> dict[str, list[str]]:
     """Globs by label, from labels and what was written for each. Raises FieldError, at the label."""
     matchers: dict[str, list[str]] = {}
-    for written, globs in given:
-        folded = narrow(written).lower()
-        label = ALIASES.get(folded, folded if folded in USUAL_LABELS else narrow(written))
+    pairs = [(narrow(written).lower(), written, globs) for written, globs in given]
+    named = {folded for folded, _, _ in pairs}
+    for folded, written, globs in pairs:
+        label = folded if folded in (*USUAL_LABELS, *ALIASES) else narrow(written)
+        # Beside `alertname`, `rule` is a label of its own, as rule_broken has. So is `instance` of a table.
+        if label in ALIASES and ALIASES[label] not in named:
+            label = ALIASES[label]
         try:
             matchers.setdefault(label, []).extend(_globs(label, globs))
         except FieldError as error:
@@ -50,21 +53,10 @@ def split_matchers(text: str) -> list[tuple[str, str]]:
 
 
 def _globs(label: str, written: str | Sequence[str]) -> list[str]:
-    items = _items(narrowed(written)) if isinstance(written, str) else map(narrowed, written)
-    globs = [glob for item in items if (glob := _unquoted(item))]
+    items = split_globs(written) if isinstance(written, str) else (unquoted(narrowed(g)) for g in written)
+    globs = list(filter(None, items))
     if not globs:
         raise FieldError("is empty", "Give it a glob, or remove it.")
     if any(_LABELLED.search(glob) for glob in globs):
         raise FieldError("holds a LABEL=GLOB of its own", "Give only globs here, and each label by itself.")
     return [clean_glob(glob) for glob in globs] if label in OPEN_LABELS else globs
-
-
-def _items(text: str) -> list[str]:
-    text = _unquoted(text)
-    listed = re.fullmatch(r"[\[{]([^\[\]{}]*,[^\[\]{}]*)[\]}]", text)
-    return _ITEM.findall(listed[1] if listed else text)
-
-
-def _unquoted(text: str) -> str:
-    found = re.fullmatch(r"'([^']*)'|\"([^\"]*)\"", text.strip())
-    return (found[1] or found[2] or "").strip() if found else text.strip()

@@ -6,11 +6,24 @@ from monitor.config.fields import narrow
 from monitor.util.problems import FieldError
 
 _WILDCARDS = "Write * for any text and ? for one character."
+_ITEM = re.compile(r"(?:\[[^\[\]]*\]|[^,;\u3001\n])+")  # a comma between brackets is the glob's own
 
 
 def narrowed(text: str) -> str:
     """Names may be in any script, but a full-width star or letter is a slip of the keyboard."""
     return re.sub("[\uff01-\uff5e]+", lambda found: narrow(found[0]), text)
+
+
+def split_globs(text: str) -> list[str]:
+    """The globs in `a, b`, `[a, b]` or `{a,b}`."""
+    text = unquoted(narrowed(text))
+    listed = re.fullmatch(r"[\[{]([^\[\]{}]*,[^\[\]{}]*)[\]}]", text)
+    return [glob for item in _ITEM.findall(listed[1] if listed else text) if (glob := unquoted(item))]
+
+
+def unquoted(text: str) -> str:
+    found = re.fullmatch(r"'([^']*)'|\"([^\"]*)\"", text.strip())
+    return (found[1] or found[2] or "").strip() if found else text.strip()
 
 
 def clean_glob(text: str, mend: str = "List alternatives.") -> str:

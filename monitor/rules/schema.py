@@ -1,9 +1,9 @@
 """The shape of a rule file."""
 
 import re
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from monitor.config.fields import (
     Address,
@@ -16,7 +16,7 @@ from monitor.config.fields import (
     clean_line,
     narrow,
 )
-from monitor.config.patterns import clean_glob
+from monitor.config.patterns import clean_glob, split_globs
 from monitor.config.urls import check_login
 from monitor.rules.parser import FIELD
 from monitor.rules.tokens import INVISIBLE
@@ -31,6 +31,10 @@ def _line(text: str) -> str:
 
 def _glob(text: str) -> str:
     return clean_glob(_line(text), "List alternatives, and negate with `exclude`.")
+
+
+def _glob_list(given: Any) -> Any:
+    return (split_globs(given) or [given]) if isinstance(given, str) else given
 
 
 def _column(text: str) -> str:
@@ -55,7 +59,8 @@ def _url(text: str) -> str:
 
 
 Line: TypeAlias = Annotated[str, Field(max_length=200), AfterValidator(_line)]
-Globs: TypeAlias = Listed[Annotated[str, Field(max_length=200), AfterValidator(_glob)]]
+Glob: TypeAlias = Annotated[str, Field(max_length=200), AfterValidator(_glob)]
+Globs: TypeAlias = Annotated[Listed[Glob], BeforeValidator(_glob_list)]
 Column: TypeAlias = Annotated[Keyword[str], AfterValidator(_column)]
 LabelName: TypeAlias = Annotated[str, AfterValidator(narrow), AfterValidator(_label)]
 Period: TypeAlias = Annotated[Duration, Field(gt=0)]

@@ -235,6 +235,15 @@ def test_pasted_text_loses_its_invisible_spaces_but_keeps_its_emoji(tmp_path):
     assert (rule.selection.match.queue, rule.labels) == (("mail",), {"team": team})
 
 
+@pytest.mark.parametrize(
+    ("written", "globs"),
+    [("flow_[0,1]", ("flow_[0,1]",)), ("a, flow_[0,1]；b", ("a", "flow_[0,1]", "b")), ("{a,b}", ("a", "b"))],
+)
+def test_a_list_of_globs_is_not_split_between_brackets(tmp_path, written, globs):
+    rule = rules_from(tmp_path, f"name: r, when: late > 1, match: {{queue: '{written}'}}").get("r")
+    assert rule.selection.match.queue == globs
+
+
 def test_durations_may_be_written_in_japanese(tmp_path):
     rule = rules_from(tmp_path, "name: r, when: oldest_wait > 1時間30分, for: ５分").get("r")
     assert (rule.when.root.other, rule.pending_for) == (5400, 300)
