@@ -5,12 +5,13 @@ A file gives every scalar as text; code may give the final type. No message here
 
 import re
 import unicodedata
-from typing import Annotated, Any, TypeAlias, TypeVar
+from collections.abc import Callable
+from typing import Annotated, Any, NoReturn, TypeAlias, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, SecretStr, WithJsonSchema
 
 from monitor.model.severity import Severity
-from monitor.util.problems import FieldError
+from monitor.util.problems import FieldError, InputError, Problem
 from monitor.util.units import parse_duration
 
 T = TypeVar("T")
@@ -82,14 +83,33 @@ def clean_line(text: str) -> str:
     return text.strip()
 
 
-def _secret(value: SecretStr) -> SecretStr:
-    return SecretStr(clean_line(value.get_secret_value()))
+class MissingSecret(SecretStr):
+    """A secret that could not be read. A command that never uses it can still run."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__("")
+        self.problem = problem
+
+    def get_secret_value(self) -> NoReturn:
+        raise InputError(self.problem)
+
+    def __bool__(self) -> bool:
+        return True  # it is configured
 
 
-def _header_secret(value: SecretStr) -> SecretStr:
-    if not value.get_secret_value().isascii():
+def secret_check(check: Callable[[str], str]) -> AfterValidator:
+    """A validator for a secret's text, which `check` may rewrite. It passes over a missing secret."""
+
+    def validate(secret: SecretStr) -> SecretStr:
+        return secret if isinstance(secret, MissingSecret) else SecretStr(check(secret.get_secret_value()))
+
+    return AfterValidator(validate)
+
+
+def _ascii(text: str) -> str:
+    if not text.isascii():
         raise FieldError("holds a character that an HTTP header cannot carry", "Copy it again as plain text.")
-    return value
+    return text
 
 
 _WRITTEN_DURATION = WithJsonSchema(
@@ -108,5 +128,5 @@ SeverityName: TypeAlias = Keyword[Severity]
 Address: TypeAlias = Annotated[str, AfterValidator(_address)]  # for email; `Name <address>` loses its name
 
 # The loader accepts KEY_file for every field of these types. Spaces inside are kept.
-Secret: TypeAlias = Annotated[SecretStr, AfterValidator(_secret)]
-HeaderSecret: TypeAlias = Annotated[Secret, AfterValidator(_header_secret)]
+Secret: TypeAlias = Annotated[SecretStr, secret_check(clean_line)]
+HeaderSecret: TypeAlias = Annotated[Secret, secret_check(_ascii)]

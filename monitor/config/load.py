@@ -21,7 +21,7 @@ from monitor.util.problems import FieldError, InputError, Place, Problem
 from monitor.util.units import format_duration
 
 DEFAULT_FILES = ("monitor.yaml", "monitor.yml")
-_CERTIFICATES = ("ca_file", "cert_file", "key_file")
+_CERTIFICATES = ("ca_file", "heartbeat_ca_file", "cert_file", "key_file")
 
 
 def load_settings(path: Path | None = None, *, need_instances: bool = True) -> Settings:

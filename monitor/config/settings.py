@@ -92,7 +92,7 @@ class Settings(Section):
     templates: Path | None = Field(
         default=None, description="A folder of templates that replace ours. Default: templates.d, if any."
     )
-    database: Secret = Field(
+    database: urls.DatabaseAddress = Field(
         default=SecretStr("sqlite:///monitor.db"), description="A SQLite file, or postgresql://..."
     )
     listen: Annotated[str, AfterValidator(urls.listen_address)] = Field(
@@ -106,6 +106,10 @@ class Settings(Section):
         default=10_000, ge=1, description="The most events that one timeline fetches."
     )
     heartbeat_url: urls.WebAddress | None = Field(default=None, description="Pinged after each stored cycle.")
+    heartbeat_proxy: urls.ProxyAddress | None = Field(default=None, description="An HTTP proxy for it.")
+    heartbeat_ca_file: Path | None = Field(
+        default=None, description="A private certificate authority for it, in PEM."
+    )
     timezone: Zone = Field(default=UTC_ZONE, description="For notices, reports and typed times.")
     language: Language = Field(default=ENGLISH, description="For notices, pages and reports: en or ja.")
     digest: TimeOrOff = Field(
@@ -176,11 +180,6 @@ class Settings(Section):
             mend = "Move the rules, with their `rules:` line, to a file in rules.d."
             raise FieldError("names files or folders here, and holds no rules itself", mend)
         return rules
-
-    @field_validator("database")
-    @classmethod
-    def _known_database(cls, address: SecretStr) -> SecretStr:
-        return SecretStr(urls.database_url(address.get_secret_value()))
 
     @field_validator("instances", "channels")
     @classmethod

@@ -5,9 +5,7 @@ import re
 from typing import Annotated, TypeAlias
 from urllib.parse import SplitResult, urlsplit
 
-from pydantic import AfterValidator, SecretStr
-
-from monitor.config.fields import Secret, narrow
+from monitor.config.fields import Secret, narrow, secret_check
 from monitor.util.problems import FieldError
 
 SQLITE = "sqlite:///"
@@ -96,8 +94,7 @@ def _gateway_path(parts: SplitResult) -> str:
     return path.rpartition("/")[0] if is_portal else path
 
 
-def _web_address(url: SecretStr) -> SecretStr:
-    text = url.get_secret_value()
+def _web_address(text: str) -> str:
     check_login(text)
     try:
         parts = urlsplit(text)
@@ -106,20 +103,22 @@ def _web_address(url: SecretStr) -> SecretStr:
         valid = False
     if not valid or not text.isprintable() or " " in text:
         raise FieldError("is not a web address", "Write one that starts with https:// and has no spaces.")
+    return text
+
+
+def _encrypted(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme != "https" and not is_loopback(parts.hostname or ""):
+        raise FieldError("must start with https://", "Plain http would expose the client secret.")
     return url
 
 
-def _proxy_address(proxy: SecretStr) -> SecretStr:
-    written = proxy.get_secret_value()
+def _proxy_address(written: str) -> str:
     url = written if "://" in written else f"http://{written}"
     parts = split_url(url, "http://proxy.example.com:3128")
     if "@" in parts.path + parts.query:  # a proxy has neither, so this is the rest of a login
         raise FieldError(*_CUT_LOGIN)
-    return SecretStr(url)
-
-
-WebAddress: TypeAlias = Annotated[Secret, AfterValidator(_web_address)]
-ProxyAddress: TypeAlias = Annotated[Secret, AfterValidator(_proxy_address)]
+    return url
 
 
 def external_url(written: str) -> str:
@@ -155,3 +154,9 @@ def database_url(written: str) -> str:
         mend = "Write a file's path, sqlite:///monitor.db or postgresql://USER:PASSWORD@HOST/NAME."
         raise FieldError("is neither SQLite nor PostgreSQL", mend)
     return SQLITE + path
+
+
+WebAddress: TypeAlias = Annotated[Secret, secret_check(_web_address)]
+TokenAddress: TypeAlias = Annotated[WebAddress, secret_check(_encrypted)]
+ProxyAddress: TypeAlias = Annotated[Secret, secret_check(_proxy_address)]
+DatabaseAddress: TypeAlias = Annotated[Secret, secret_check(database_url)]

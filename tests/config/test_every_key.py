@@ -15,6 +15,7 @@ from monitor.notify.templates import load_templates
 
 ROOT = Path(__file__).parent.parent.parent
 URL = "https://example.com/a?b=c"
+PROXY = "http://u:p@example.com:3128"
 ROUTING = {"timezone": "Europe/Paris", "language": "en", "instances": ["prod"], "min_severity": "critical"}
 HTTP = ROUTING | {"url": URL, "ca_file": "a.pem"}
 MAIL = {"type": "email", "host": "smtp.example.com", "from": "a@example.com"}
@@ -24,7 +25,7 @@ FILES = {"ca_file": "a.pem", "cert_file": "a.pem", "key_file": "a.pem"}
 WINDOW = {"name": "n", "days": ["sat"], "start": "22:00", "end": "06:00", "timezone": "Asia/Tokyo"}
 EVERYTHING = {
     "instances": {
-        "prod": {"url": "a", "auth": {"type": "basic"} | LOGIN, "proxy": "http://u:p@example.com:3128"},
+        "prod": {"url": "a", "auth": {"type": "basic"} | LOGIN, "proxy": PROXY},
         "test": {"url": "b", "auth": {"type": "oauth", "refresh_token": "r"} | CLIENT | LOGIN},
         "dev": {"url": "c", "auth": {"type": "api_key", "key": "k", "header": "x-key"}},
         "lab": {"url": "d", "auth": {"type": "mtls"}} | FILES,
@@ -45,6 +46,8 @@ EVERYTHING = {
     "web_password": "w",
     "timeline_limit": "1,000",
     "heartbeat_url": URL,
+    "heartbeat_proxy": PROXY,
+    "heartbeat_ca_file": "a.pem",
     "channels": {
         "mail": MAIL | ROUTING | LOGIN | {"port": "26", "tls": "implicit", "ca_file": "a.pem"},
         "m365": MAIL | {"to": ["b@example.com"], "oauth": CLIENT | {"token_url": URL, "scope": "x"}},
