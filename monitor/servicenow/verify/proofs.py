@@ -23,7 +23,7 @@ from monitor.servicenow.api.groups import (
     range_mend,
     term,
 )
-from monitor.servicenow.api.memory import Memory
+from monitor.servicenow.api.memory import Memory, ProcessMemory
 from monitor.servicenow.api.results import Row, time_in
 from monitor.servicenow.verify.probes import open_mend
 from monitor.util.clock import Clock, Seconds, Timestamp
@@ -61,6 +61,11 @@ class Witness:
         early = ceil((now - self.created + CLOCK_TOLERANCE) / 60)
         late = floor((now - self.created - CLOCK_TOLERANCE) / 60)
         return f"{CREATED}RELATIVEGT{_ago(early or 1)}^{CREATED}RELATIVELT{_ago(late or -1)}"
+
+
+def proven_time(client: Client, clock: Clock) -> Timestamp:
+    """Proves the account's reads and gives the instance's time. Call it before any other read."""
+    return prove(client, ProcessMemory(), clock)
 
 
 def prove(client: Client, memory: Memory, clock: Clock) -> Timestamp:
