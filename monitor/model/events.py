@@ -10,7 +10,7 @@ CLAIMED_PREFIXES = ("queued", "resumed", "ready.")
 COPYING: Seconds = 60  # how far apart rotation may write a copy and its original
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True, unsafe_hash=True)  # a frozen one takes five times as long to make
 class EventRow:
     """One row of `sysevent`. A column that is empty is None."""
 
@@ -72,7 +72,7 @@ def join_transferred(rows: Iterable[EventRow]) -> list[EventRow]:
     rows stays as it is.
     """
     every = list(rows)
-    moved = {_kept_by_copy(row) for row in every if row.transferred}
+    moved = {_kept_by_copy(row) for row in every if row.state == "transferred"}
     if not moved:
         return every
     joined: list[EventRow] = []

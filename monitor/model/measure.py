@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from math import inf
+from typing import NamedTuple
 
 from monitor.model.events import EventRow, join_transferred
 from monitor.model.snapshot import (
@@ -16,6 +17,8 @@ from monitor.model.snapshot import (
 )
 from monitor.util.clock import Seconds, Timestamp
 
+_NOTHING = Tally()
+
 
 def measure(
     rows: Iterable[EventRow], at: Timestamp, window: Seconds, *, late_after: Seconds = 300
@@ -26,77 +29,96 @@ def measure(
     it. Others do no harm. What rows cannot tell is absent: jobs, nodes, and what needs a column that is empty
     in every finished row.
     """
-    since = at - window
-    queues: dict[str, list[EventRow]] = defaultdict(list)
-    for row in join_transferred(rows):
-        if _counts(row, since, at):
-            queues[row.queue.lower()].append(row)
-    events, facts = {}, {}
-    finished: list[EventRow] = []
-    for key, queue_rows in sorted(queues.items()):
-        queue = key if key == DEFAULT_QUEUE else max(row.queue for row in queue_rows)
-        events[queue] = {name: _tally(same, since, at, late_after) for name, same in _by_name(queue_rows)}
-        done = [row for row in queue_rows if _ended_within(row, since, at)]
-        facts[queue] = QueueFacts(max_delay=max((row.delay or 0 for row in done), default=0))
-        finished += done
+    events: dict[str, dict[str, Tally]] = {}
+    facts = {}
+    tallied: list[_Tallied] = []
+    for key, names in sorted(_grouped(join_transferred(rows)).items()):
+        found = [_tally(same, at - window, at, late_after) for _, same in sorted(names.items())]
+        if found := [each for each in found if each.tally != _NOTHING]:
+            queue = key if key == DEFAULT_QUEUE else max(each.queue for each in found)
+            events[queue] = {each.name: each.tally for each in found}
+            facts[queue] = QueueFacts(max_delay=max(each.max_delay or 0 for each in found))
+            tallied += (each for each in found if each.tally.finished)
     absent = {*JOB_MEASURES, "nodes"}
-    if finished and all(row.duration is None for row in finished):
+    if tallied and not any(each.has_durations for each in tallied):
         absent.update(DURATION_MEASURES)
-    if finished and all(row.delay is None for row in finished):
+    if tallied and all(each.max_delay is None for each in tallied):
         absent.update(DELAY_MEASURES)
     return Snapshot(
         time=at, window=window, events=events, facts=facts, absent=frozenset(absent), method="rows"
     )
 
 
-def _by_name(rows: list[EventRow]) -> list[tuple[str, list[EventRow]]]:
-    """The platform compares names without regard to case."""
-    names = defaultdict(list)
-    for row in rows:
-        names[row.name.lower()].append(row)
-    return [(max(row.name for row in same), same) for _, same in sorted(names.items())]
+class _Same(NamedTuple):
+    """The rows of one name in one queue, and how the two are spelt."""
+
+    queue: str
+    name: str
+    rows: list[EventRow]
 
 
-def _tally(rows: list[EventRow], since: Timestamp, at: Timestamp, late_after: Seconds) -> Tally:
-    waits, claimed_waits, claim_ages = [], [], []
+class _Tallied(NamedTuple):
+    queue: str
+    name: str
+    tally: Tally
+    max_delay: Seconds | None  # None: no finished row records its start
+    has_durations: bool
+
+
+def _grouped(rows: list[EventRow]) -> dict[str, dict[str, _Same]]:
+    """By queue, then name. The platform compares both without regard to case."""
+    as_spelt = defaultdict(list)
     for row in rows:
-        if _in_backlog(row, at):
-            wait = 0 if row.due is None else at - row.due
-            if (claimed_at := _claimed_at(row)) <= at:
-                claimed_waits.append(wait)
-                claim_ages.append(at - claimed_at if claimed_at > -inf else 0)
-            else:
-                waits.append(wait)
-    done = [row for row in rows if _ended_within(row, since, at)]
-    durations = [max(row.duration or 0, 0) for row in done]
-    return Tally(
-        backlog=len(waits) + len(claimed_waits),
-        claimed=len(claimed_waits),
-        oldest_wait=max(waits, default=0),
-        oldest_claim=max(claim_ages, default=0),
-        claimed_wait=max(claimed_waits, default=0),
-        created=sum(_created_within(row, since, at) for row in rows),
-        finished=len(done),
-        errors=sum(row.state == "error" for row in done),
-        timed=len(done),
+        as_spelt[row.queue, row.name].append(row)
+    queues: dict[str, dict[str, _Same]] = defaultdict(dict)
+    for (queue, name), same in as_spelt.items():
+        names = queues[queue.lower()]
+        known = names.get(name.lower(), _Same(queue, name, []))
+        names[name.lower()] = _Same(max(queue, known.queue), max(name, known.name), known.rows + same)
+    return queues
+
+
+def _tally(same: _Same, since: Timestamp, at: Timestamp, late_after: Seconds) -> _Tallied:
+    """`analyze` puts a million rows through this loop, so it spells out `EventRow.ended` and `delay`."""
+    created = errors = 0
+    backlog, ends, durations, delays = [], [], [], []
+    for row in same.rows:
+        state, born, start, duration = row.state, row.created or 0, row.processed, row.duration
+        if since < born <= at:
+            created += 1
+        ended = row.updated or 0
+        if start is not None and ended < start + (duration or 0) // 1:
+            ended = row.ended or 0
+        if ended > at or state not in ("processed", "error"):
+            if _in_backlog(row, at):
+                backlog.append(row)
+        elif ended > since:
+            ends.append(ended)
+            errors += state == "error"
+            if duration is not None:
+                durations.append(duration if duration > 0 else 0)
+            due = row.process_on or 0
+            if start is not None and (due or born):
+                delays.append(start - (due if due > born else born))
+    waits = [(at - (row.due or at), _claimed_at(row)) for row in backlog]
+    claims = [(wait, claimed_at) for wait, claimed_at in waits if claimed_at <= at]
+    max_delay = max(max(delays), 0) if delays else None
+    tally = Tally(
+        backlog=len(waits),
+        claimed=len(claims),
+        oldest_wait=max((wait for wait, claimed_at in waits if claimed_at > at), default=0),
+        oldest_claim=max((at - claimed_at for _, claimed_at in claims if claimed_at > -inf), default=0),
+        claimed_wait=max((wait for wait, _ in claims), default=0),
+        created=created,
+        finished=len(ends),
+        errors=errors,
+        timed=len(ends),
         busy_time=round(sum(durations), 3),
         max_duration=max(durations, default=0),
-        late=sum((row.delay or 0) > late_after for row in done),
-        idle_for=min((at - (row.ended or 0) for row in done), default=None),
+        late=sum(delay > late_after for delay in delays) if (max_delay or 0) > late_after else 0,
+        idle_for=at - max(ends) if ends else None,
     )
-
-
-def _counts(row: EventRow, since: Timestamp, at: Timestamp) -> bool:
-    return _ended_within(row, since, at) or _in_backlog(row, at) or _created_within(row, since, at)
-
-
-def _created_within(row: EventRow, since: Timestamp, at: Timestamp) -> bool:
-    return row.created is not None and since < row.created <= at
-
-
-def _ended_within(row: EventRow, since: Timestamp, at: Timestamp) -> bool:
-    ended = row.ended
-    return ended is not None and since < ended <= at
+    return _Tallied(same.queue, same.name, tally, max_delay, bool(durations))
 
 
 def _in_backlog(row: EventRow, at: Timestamp) -> bool:

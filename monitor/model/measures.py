@@ -40,7 +40,7 @@ MEASURES = {measure.name: measure for measure in (
     _measure("oldest_claim", "seconds", "event", "oldest_claim_seconds", N_("Oldest claim"),
              N_("Time since the least recently updated claim")),
     _measure("longest_wait", "seconds", "event", "longest_wait_seconds", N_("Longest wait"),
-             N_("The longest time that an event of the backlog, claimed or not, has been due")),
+             N_("The longest time that an event has been due, whether waiting or in a processor's batch")),
     _measure("created", "count", "event", "created_events", N_("Created"),
              N_("Events created in the window")),
     _measure("finished", "count", "event", "finished_events", N_("Finished"),

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from monitor.model.measures import MEASURES
+from monitor.model.message import Text
 from monitor.util.clock import Seconds, Timestamp
 
 DEFAULT_QUEUE = "default"
@@ -37,8 +38,8 @@ class Failure:
     """Why something could not be read, in words that are safe to show."""
 
     kind: FailureKind
-    text: str
-    mend: str = ""
+    text: Text
+    mend: Text = ""
 
     def __str__(self) -> str:
         return f"{self.text} {self.mend}".strip()
@@ -52,7 +53,7 @@ class Tally:
     claimed: int = 0
     oldest_wait: Seconds = 0
     oldest_claim: Seconds = 0
-    claimed_wait: Seconds = 0  # the longest time that a claimed event has been due
+    claimed_wait: Seconds = 0  # the longest time that a claimed event has been due; 0 if they are orphaned
     created: int = 0
     finished: int = 0
     errors: int = 0
@@ -71,6 +72,8 @@ class QueueFacts:
     jobs: int = 0
     jobs_failing: int = 0
     jobs_missing: int | None = 0  # None: absent, for want of the table that says how many to expect
+    usual_jobs: int = 0  # how many it had all week, if it now has fewer
+    long_runs: tuple[Seconds, ...] = ()  # of each job that has been running for over 15 minutes
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -113,7 +116,7 @@ class Snapshot:
     unknown: frozenset[str] = frozenset()  # measures whose read failed or was left out
     absent: frozenset[str] = frozenset()  # measures of an optional table that is missing or refused
     failure: Failure | None = None  # what failed the check
-    problems: tuple[str, ...] = ()  # what else a person should know, such as what the account lacks
+    problems: tuple[Text, ...] = ()  # what else a person should know, such as what the account lacks
     requests: int = 0
     method: Method = "aggregates"
 

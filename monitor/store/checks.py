@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, insert, select
+from sqlalchemy import Connection, delete, insert, select
 
 from monitor.model.measures import Values
+from monitor.model.message import Text
 from monitor.model.snapshot import (
     Failure,
     Method,
@@ -44,7 +45,7 @@ class Check:
     complete: bool
     succeeded_at: Timestamp | None = None  # the last complete check
     failure: Failure | None = None
-    problems: tuple[str, ...] = ()
+    problems: tuple[Text, ...] = ()
     tries: int = 1  # in this slot
     retry_at: Timestamp | None = None
     queues: Mapping[str, Values] = field(default_factory=dict)  # every queue seen within retention
@@ -62,9 +63,10 @@ class Check:
 @dataclass(frozen=True, kw_only=True)
 class RuleState:
     health: Health
-    error: str = ""
+    error: Text = ""
     matches: int = 0
     worst: Values | None = None
+    definition: str = ""  # a digest of the rule's `when` and selection as they were judged
 
 
 CHECK = Codec(
@@ -74,7 +76,7 @@ CHECK = Codec(
         "retry_at queues last_seen broken_rules method",
     },
 )
-RULE_STATES = Codec(dict[str, RuleState], {RuleState: "health error matches worst"})
+RULE_STATES = Codec(dict[str, RuleState], {RuleState: "health error matches worst definition"})
 SNAPSHOT = Codec(
     Snapshot,
     {
@@ -82,14 +84,13 @@ SNAPSHOT = Codec(
         "requests method",
         Tally: "backlog claimed oldest_wait oldest_claim claimed_wait created finished errors timed "
         "busy_time max_duration late idle_for",
-        QueueFacts: "max_delay jobs jobs_failing jobs_missing",
+        QueueFacts: "max_delay jobs jobs_failing jobs_missing usual_jobs long_runs",
         TableAnswer: "question groups failure table_empty",
         TableQuestion: "table query within time_field by figures",
         TableGroup: "by figures",
         Failure: "kind text mend",
     },
 )
-_LATEST = select(checks.c.record).where(checks.c.instance.in_(bindparam("instances", expanding=True)))
 
 
 def save(connection: Connection, check: Check, rules: dict[str, RuleState], snapshot: Snapshot) -> None:
@@ -97,9 +98,16 @@ def save(connection: Connection, check: Check, rules: dict[str, RuleState], snap
     key = {"instance": check.instance, "slot": check.slot}
     latest = {"retry_at": check.retry_at, "record": CHECK.pack(check), "rules": RULE_STATES.pack(rules)}
     upsert(connection, checks, {**key, **latest})
+    save_snapshot(connection, check.instance, check.slot, snapshot, check.queues)
+
+
+def save_snapshot(
+    connection: Connection, instance: str, slot: Timestamp, snapshot: Snapshot, queues: Mapping[str, Values]
+) -> None:
+    key = {"instance": instance, "slot": slot}
     upsert(connection, snapshots, {**key, "record": SNAPSHOT.pack(snapshot)})
     connection.execute(delete(queue_samples).filter_by(**key))
-    samples = [{**key, "queue": queue, **values} for queue, values in check.queues.items()]
+    samples = [{**key, "queue": queue, **values} for queue, values in queues.items()]
     connection.execute(insert(queue_samples), samples)
 
 
@@ -109,20 +117,8 @@ def progress(connection: Connection) -> dict[str, Progress]:
 
 
 def latest(connection: Connection, instances: Collection[str]) -> dict[str, Check]:
-    return Latest().read(connection, instances)
-
-
-class Latest:
-    """The latest checks, for a caller that asks often: it unpacks only those that have changed."""
-
-    def __init__(self) -> None:
-        self._unpacked: dict[bytes, Check] = {}
-
-    def read(self, connection: Connection, instances: Collection[str]) -> dict[str, Check]:
-        known = self._unpacked
-        records = connection.scalars(_LATEST, {"instances": list(instances)}).all()
-        self._unpacked = found = {record: known.get(record) or CHECK.unpack(record) for record in records}
-        return {check.instance: check for check in found.values()}
+    records = connection.scalars(select(checks.c.record).where(checks.c.instance.in_(instances)))
+    return {check.instance: check for check in map(CHECK.unpack, records)}
 
 
 def rule_states(connection: Connection, instance: str) -> dict[str, RuleState]:

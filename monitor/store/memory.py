@@ -4,17 +4,14 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, select
 
 from monitor.store.database import Database, upsert
 from monitor.store.tables import memory
 
-# Built once, since a check runs it before every request.
-_RECALL = select(memory.c.value).filter_by(scope=bindparam("scope"), key=bindparam("key"))
-
 
 def recall(connection: Connection, scope: str, key: str) -> dict[str, Any]:
-    value = connection.scalar(_RECALL, {"scope": scope, "key": key})
+    value = connection.scalar(select(memory.c.value).filter_by(scope=scope, key=key))
     return dict(json.loads(value or "{}"))
 
 
