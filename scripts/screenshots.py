@@ -10,7 +10,7 @@ from pathlib import Path
 
 from playwright.sync_api import Browser
 
-from monitor.demo.stage import INSTANCE, SLOT, Stage, stage
+from monitor.demo.running import INSTANCE, SLOT, Demo, running_demo
 from monitor.simulator import incidents
 from monitor.store import alerts, checks, outbox
 from tests.support.browser import chromium, tab, wait_for_charts
@@ -24,24 +24,24 @@ LOOKS = {"light": {}, "dark": {"color_scheme": "dark"}, "narrow": {"width": 390,
 @contextmanager
 def during_an_incident() -> Iterator[tuple[str, int]]:
     """The pages' address, and the alert of a queue that a slow handler holds up."""
-    with stage() as staged:
-        now = staged.clock()
-        staged.platform.start(incidents.slow_handler(), at=now + 240, lasting=4 * SLOT)
+    with running_demo() as demo:
+        now = demo.clock()
+        demo.platform.start(incidents.slow_handler(), at=now + 240, lasting=4 * SLOT)
         for _ in range(3):
-            _next_check(staged)
-        with staged.daemon.runtime.database.reading() as connection:
+            _next_check(demo)
+        with demo.daemon.runtime.database.reading() as connection:
             found = alerts.open_alerts(connection)
-        yield staged.daemon.url, next(alert.id for alert in found if alert.rule == "queue_delayed")
+        yield demo.daemon.url, next(alert.id for alert in found if alert.rule == "queue_delayed")
 
 
-def _next_check(staged: Stage) -> None:
+def _next_check(demo: Demo) -> None:
     def is_done() -> bool:
-        with staged.daemon.runtime.database.reading() as connection:
-            return checks.progress(connection)[INSTANCE].slot == staged.clock() and not outbox.backlogs(
+        with demo.daemon.runtime.database.reading() as connection:
+            return checks.progress(connection)[INSTANCE].slot == demo.clock() and not outbox.backlogs(
                 connection
             )
 
-    staged.clock.set(staged.clock() + SLOT, speed=0)
+    demo.clock.set(demo.clock() + SLOT, speed=0)
     eventually(is_done, timeout=120)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from monitor.util.clock import Seconds, Timestamp, rfc3339
-from monitor.util.locale import Locale, current, using
+from monitor.util.locale import Locale, _, current, using
 from monitor.util.problems import InputError, Problem
 from monitor.util.units import format_duration, may_be_months, parse_duration
 
@@ -40,10 +40,11 @@ def duration(text: str, option: str) -> Seconds:
     _refuse_months(text, option)
     try:
         seconds = parse_duration(text)
-    except ValueError as error:
-        raise InputError(Problem(f"{option}: {error}.")) from None
+    except ValueError:
+        cause = _("%(option)s: %(text)s is not a duration.", option=option, text=repr(text))
+        raise InputError(Problem(cause, _("Write a number and a unit, such as 90s, 15m or 1h30m."))) from None
     if seconds > _LONGEST:
-        raise InputError(Problem(f"{option}: {text} is more than ten years."))
+        raise InputError(Problem(_("%(option)s: %(text)s is more than ten years.", option=option, text=text)))
     return seconds
 
 
@@ -62,26 +63,42 @@ def moment(text: str, option: str, now: Timestamp, *, ahead: bool = False) -> Ti
         try:
             seconds = duration(text, option)
         except InputError:
-            mend = f"Write a duration (2h) or a time: 2026-11-01T05:30 in {zone}, or 2026-11-01T14:30+09:00."
-            raise InputError(Problem(f"{option}: {text!r} is not a time.", mend)) from None
+            mend = _(
+                "Write a duration (2h) or a time: 2026-11-01T05:30 in %(zone)s, or 2026-11-01T14:30+09:00.",
+                zone=zone,
+            )
+            cause = _("%(option)s: %(text)s is not a time.", option=option, text=repr(text))
+            raise InputError(Problem(cause, mend)) from None
         return now + seconds if ahead else now - seconds
     if parsed.tzinfo is None:
         parsed = parsed.replace(tzinfo=zone)
         if parsed.utcoffset() != parsed.replace(fold=1).utcoffset():
-            cause = f"{option}: {text} is skipped or repeated when the clocks change in {zone}."
+            cause = _(
+                "%(option)s: %(text)s is skipped or repeated when the clocks change in %(zone)s.",
+                option=option,
+                text=text,
+                zone=zone,
+            )
             raise InputError(
-                Problem(cause, f"Name the offset, as in {parsed.isoformat(timespec='minutes')}.")
+                Problem(
+                    cause,
+                    _("Name the offset, as in %(example)s.", example=parsed.isoformat(timespec="minutes")),
+                )
             )
     time = parsed.timestamp()
     if abs(time - now) > _LONGEST:
-        raise InputError(Problem(f"{option}: {text} is more than ten years away."))
+        raise InputError(
+            Problem(_("%(option)s: %(text)s is more than ten years away.", option=option, text=text))
+        )
     return time
 
 
 def _refuse_months(text: str, option: str) -> None:
     if may_be_months(text):
-        mend = "Write days, such as 30d, or minutes, such as 30m."
-        raise InputError(Problem(f"{option}: {text} may mean months or minutes.", mend))
+        mend = _("Write days, such as 30d, or minutes, such as 30m.")
+        raise InputError(
+            Problem(_("%(option)s: %(text)s may mean months or minutes.", option=option, text=text), mend)
+        )
 
 
 def _spelt_out(text: str) -> str:
