@@ -1,11 +1,9 @@
 """The daemon as a process: its port, its database, its signals and its supervisor."""
 
-import gc
 import logging
 import os
 import signal
 import socket
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -36,7 +34,7 @@ class Daemon:
 
 @contextmanager
 def started(load: Callable[[], Setup], clock: Clock) -> Iterator[Daemon]:
-    """Serving, and ready for `loop.run()`."""
+    """Opens the database and serves the pages. The caller runs the loop."""
     from monitor.web.server import listen, serving
 
     loaded_at, setup = time.time(), load()
@@ -61,11 +59,6 @@ def run(load: Callable[[], Setup], clock: Clock) -> None:
             every,
             extra={"url": daemon.url, "version": __version__},
         )
-        # A full collection would walk all that was imported, and stall a scrape for longer than it takes.
-        gc.collect()
-        gc.freeze()
-        # A scrape needs the interpreter many times over, and would wait 5 ms for a busy check each time.
-        sys.setswitchinterval(0.001)
         systemd.notify("READY=1", "STATUS=Watching")
         daemon.loop.run()
     log.info("Stopped")
@@ -89,7 +82,7 @@ def _open(setup: Setup, clock: Clock, patience: Seconds = 0) -> Runtime:
 
 
 def _await_database(address: str, patience: Seconds) -> Database:
-    """A server that starts together with the daemon may not be up yet."""
+    """Opens the database, waiting for a server that starts together with the daemon."""
     deadline, said = time.monotonic() + patience, ""
     while True:
         try:
@@ -104,7 +97,7 @@ def _await_database(address: str, patience: Seconds) -> Database:
 
 
 class _Signals:
-    """Handled from before the start, which can take a while: by default either would kill the process."""
+    """Handles stop and reload signals, also during the start, when by default either would kill."""
 
     def __init__(self) -> None:
         self._loop: Loop | None = None
