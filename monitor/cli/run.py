@@ -47,13 +47,15 @@ def run(
     """
     logs.set_up_logging(as_json=log_format is LogFormat.JSON, level=log_level)
     load = partial(load_setup, config)
-    if once:
-        raise typer.Exit(_status(service.run_once(load, time.time)))
-    service.run(load, time.time)
+    try:
+        if once:
+            raise typer.Exit(_status(service.run_once(load, time.time)))
+        service.run(load, time.time)
+    finally:
+        logs.flush_logs()
 
 
 def _status(runtime: Runtime) -> ExitStatus:
-
     settings = runtime.setup.settings
     with runtime.database.reading() as connection:
         latest = checks.latest(connection, settings.instances.keys()).values()
