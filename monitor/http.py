@@ -5,6 +5,7 @@ import logging
 import math
 import socket
 import ssl
+import sys
 import threading
 import time
 import zlib
@@ -14,8 +15,9 @@ from dataclasses import dataclass
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
+from http.cookiejar import CookieJar
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 from urllib.request import getproxies_environment
 
 import httpx
@@ -27,6 +29,8 @@ from monitor.util.units import format_duration
 MIB = 2**20
 _CONNECT_TIMEOUT: Seconds = 15
 _PROMPTLY: Seconds = 5
+_MOST_CONNECTIONS = 32
+_SPARE_CONNECTIONS = 8  # so that a notice or a page does not cost a check under way its connection
 _CLOSED = (ssl.SSLEOFError, ssl.SSLZeroReturnError)
 _CHECK_ROUTE = "Check the address, the network and any proxy."
 
@@ -75,8 +79,29 @@ class Reply:
         return None if until is None else max(until - (self.date or now), 0)
 
 
+def most_connections() -> int:
+    """How many instances to read, or channels to send to, at one time.
+
+    A low limit on open files lowers it, since the database and the pages need their share.
+    """
+    if sys.platform == "win32":
+        return _MOST_CONNECTIONS
+    import resource
+
+    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return (
+        _MOST_CONNECTIONS if limit == resource.RLIM_INFINITY else max(2, min(_MOST_CONNECTIONS, limit // 8))
+    )
+
+
 class Session:
-    """One connection and one cookie jar for the host of `url`, with one request in flight at a time."""
+    """One connection and one cookie jar for the host of `url`, with one request in flight at a time.
+
+    Only the sessions used most recently keep their connections, so open files do not grow with their number.
+    """
+
+    _connected: ClassVar[dict["Session", None]] = {}  # the one used longest ago first
+    _connected_lock = threading.Lock()
 
     def __init__(
         self,
@@ -91,6 +116,7 @@ class Session:
         self._files = (ca_file, cert_file, key_file)
         self._proxy = proxy
         self._client: httpx.Client | None = None
+        self._cookies = CookieJar()
         self._cutter = _Cutter()
         self._lock = threading.RLock()
 
@@ -111,6 +137,7 @@ class Session:
         `params` replaces the query of `url`.
         """
         with self._lock:
+            self._make_room()
             started = time.monotonic()
             try:
                 client = self._client = self._client or self._open()
@@ -137,16 +164,36 @@ class Session:
 
     def close(self) -> None:
         """Drop the connection and the cookies. A later request starts afresh."""
-        with self._lock:
-            if self._client:
-                self._client.close()
-            self._client, self._cutter = None, _Cutter()
+        with self._lock, self._connected_lock:
+            self._disconnect()
+            self._cookies.clear()
+
+    def _make_room(self) -> None:
+        """Disconnects idle sessions beyond the limit. They keep their cookies, and so their logins."""
+        with self._connected_lock:
+            self._connected.pop(self, None)
+            for other in list(self._connected):
+                if len(self._connected) < most_connections() + _SPARE_CONNECTIONS:
+                    break
+                if other._lock.acquire(blocking=False):
+                    try:
+                        other._disconnect()
+                    finally:
+                        other._lock.release()
+            self._connected[self] = None
+
+    def _disconnect(self) -> None:
+        self._connected.pop(self, None)
+        if self._client:
+            self._client.close()
+        self._client, self._cutter = None, _Cutter()
 
     def _open(self) -> httpx.Client:
         address = self._proxy or _proxy_from_environment(httpx.URL(self._url))
         return httpx.Client(
             verify=tls_context(*self._files),
             proxy=_proxy(address, self._files[0]) if address else None,
+            cookies=self._cookies,
             trust_env=False,
             limits=httpx.Limits(max_connections=1),
             headers={"User-Agent": f"sysevent-monitor/{__version__}", "Accept-Encoding": "gzip"},

@@ -6,12 +6,14 @@ import socket
 import socketserver
 import threading
 import tracemalloc
-from contextlib import closing
+from contextlib import ExitStack, closing
+from pathlib import Path
 
 import pytest
 
-from monitor.http import HttpError, Reply, Session, tls_context
+from monitor.http import HttpError, Reply, Session, most_connections, tls_context
 from monitor.simulator import Instance, serve
+from tests.support.daemon import eventually
 from tests.support.receivers import Answer, Receiver
 from tests.support.simulator import ManualClock, Tls
 
@@ -52,6 +54,10 @@ def proxy():
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
+
+
+def open_files():
+    return len(list(Path("/dev/fd").iterdir()))
 
 
 def get(url, *, session=None, **options):
@@ -226,3 +232,19 @@ def test_a_socks_proxy_is_refused_in_words(proxy):
 )
 def test_retry_after(headers, wait):
     assert Reply(429, headers, b"").retry_after(now=100) == wait
+
+
+def test_idle_sessions_give_up_their_connections_and_keep_their_cookies(monkeypatch):
+    monkeypatch.setattr("tests.support.receivers._Handler.protocol_version", "HTTP/1.1")
+    with Receiver() as receiver, ExitStack() as stack:
+        receiver.usual = Answer(headers={"Set-Cookie": "session=kept"})
+        sessions = [stack.enter_context(closing(Session(receiver.url))) for _ in range(100)]
+        before = open_files()
+        for session in sessions:
+            session.request("GET", receiver.url)
+        # Both ends of each connection are in this process.
+        eventually(lambda: open_files() - before <= 2 * (most_connections() + 8), timeout=10)
+        sessions[0].request("GET", receiver.url)
+        sessions[0].close()
+        sessions[0].request("GET", receiver.url)
+    assert [post.headers.get("cookie") for post in receiver.posts[-2:]] == ["session=kept", None]

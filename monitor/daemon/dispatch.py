@@ -38,7 +38,9 @@ class Dispatcher:
             if not names <= setup.settings.channels.keys() and not is_newest(connection, setup):
                 names &= setup.settings.channels.keys()
         for name in names | {name for name in setup.settings.channels if self._is_resend_due(setup, name)}:
-            self._tasks.start(f"channel {name}", partial(self._work, setup, name, until_done))
+            self._tasks.start(
+                f"channel {name}", partial(self._work, setup, name, until_done), pool="channels"
+            )
 
     def send_unrecorded(self, notice: Notice) -> bool:
         """One attempt past the outbox, for when that is itself the trouble. False: worth another."""

@@ -1,4 +1,4 @@
-"""The loop: `schedule` ticks, and the slots decide what is due."""
+"""The daemon's main loop: starts checks, deliveries and upkeep when they are due."""
 
 import logging
 import math
@@ -27,12 +27,12 @@ from monitor.util.clock import Timestamp
 log = logging.getLogger(__name__)
 
 _TICK = 0.1
-_CHORE_PATIENCE = 300  # for tasks that wait for nothing but the database and the disk
+_LOCAL_TIME_LIMIT = 300  # for tasks that wait for nothing but the database and the disk
 _GRACE = 6  # for work in hand at a stop; what is cut off is done again at the next start
 
 
 class Loop:
-    """Its own thread only starts tasks, so nothing that hangs or raises can stop it."""
+    """Starts what is due as tasks on other threads, so that nothing that hangs or raises can stop it."""
 
     def __init__(
         self, runtime: Runtime, load: Callable[[], Setup], owner: str, loaded_at: Timestamp = math.inf
@@ -48,21 +48,21 @@ class Loop:
         self._heartbeat = Heartbeat(runtime)
         self._alarm = FaultAlarm(runtime, self.dispatcher.send_unrecorded)
         self._progress: dict[str, Progress] = {}  # as last read, which spares most ticks a query
-        self._mended = set(runtime.setup.settings.instances)
+        self._to_retry = set(runtime.setup.settings.instances)
         self._reload_asked = self._stop_asked = False
 
     def run(self) -> None:
-        """Until `stopping` is set."""
+        """Runs until `stopping` is set."""
         scheduler = schedule.Scheduler()
-        chores = {
+        jobs = {
             "slots": (_TICK, self._start_due_checks),
             "outbox": (1, self.dispatcher.dispatch),
             "leases": (RENEW_EVERY, self._leases.renew),
             "files": (1, self._watch_files),
             "upkeep": (RENEW_EVERY, self.upkeep.tidy),
         }
-        for name, (period, work) in chores.items():
-            scheduler.every(period).seconds.do(self._tasks.start, name, work, _CHORE_PATIENCE)  # type: ignore[arg-type]
+        for name, (period, work) in jobs.items():
+            scheduler.every(period).seconds.do(self._tasks.start, name, work, _LOCAL_TIME_LIMIT)  # type: ignore[arg-type]
         scheduler.every().second.do(self._tasks.start, "heartbeat", self._heartbeat.beat)
         scheduler.every().second.do(self._tasks.start, "alarm", self._alarm.review)
         scheduler.every(min(1, systemd.watchdog_period() or 1)).seconds.do(self._note_progress)  # type: ignore[arg-type]
@@ -76,6 +76,7 @@ class Loop:
 
         It is for a caller that moves the clock, such as a test or the demo, in place of `run`.
         """
+        self._tasks.allow_retries()
         self.upkeep.declare()
         self._cycle(self._read_due(), self._check, self.dispatcher.dispatch)
 
@@ -93,14 +94,14 @@ class Loop:
 
     def retry_failed_checks(self, instances: Iterable[str]) -> None:
         """Repeats this slot's check of each instance if it failed, without waiting for its back-off."""
-        self._mended.update(instances)
+        self._to_retry.update(instances)
 
     def ask_to_reload(self) -> None:
-        """Safe in a signal handler."""
+        """Asks for a reload. Safe in a signal handler."""
         self._reload_asked = True
 
     def ask_to_stop(self) -> None:
-        """Safe in a signal handler, unlike `stopping.set`: the interrupted thread may hold that lock."""
+        """Asks for a stop. Safe in a signal handler, where `stopping.set` could wait for its own lock."""
         self._stop_asked = True
 
     def _note_progress(self) -> None:
@@ -117,13 +118,13 @@ class Loop:
     def _start_due_checks(self) -> None:
         self.upkeep.declare()
         for instance in self._read_due() if self._due() else ():
-            self._tasks.start(lease_of(instance), partial(self._check_and_send, instance))
+            self._tasks.start(lease_of(instance), partial(self._check_and_send, instance), pool="checks")
 
     def _cycle(
         self, instances: Iterable[str], check: Callable[[str], object], dispatch: Callable[[], None]
     ) -> None:
         for instance in instances:
-            self._tasks.start(lease_of(instance), partial(check, instance))
+            self._tasks.start(lease_of(instance), partial(check, instance), pool="checks")
         # The second dispatch sends the reports of what the first could not deliver.
         for work in (self.upkeep.tidy, dispatch, self.dispatcher.dispatch, self._heartbeat.beat):
             self._finish_tasks()
@@ -138,13 +139,13 @@ class Loop:
         return [
             instance
             for instance in self._runtime.setup.settings.instances
-            if not self._tasks.is_running(lease_of(instance))
-            and (instance in self._mended or self.checker.is_due(instance, self._progress.get(instance)))
+            if not self._tasks.is_busy(lease_of(instance))
+            and (instance in self._to_retry or self.checker.is_due(instance, self._progress.get(instance)))
         ]
 
     def _check(self, instance: str) -> bool:
-        mended = instance in self._mended
-        self._mended.discard(instance)
+        mended = instance in self._to_retry
+        self._to_retry.discard(instance)
         ours = self.checker.check(instance, mended=mended)
         if ours:
             self._heartbeat.note_check()
@@ -152,10 +153,9 @@ class Loop:
 
     def _check_and_send(self, instance: str) -> bool:
         if not self._check(instance):
-            self.stopping.wait(1)  # another replica is at it; look again in a moment
             return False
         self._tasks.start("heartbeat", self._heartbeat.beat)
-        self._tasks.start("outbox", self.dispatcher.dispatch, _CHORE_PATIENCE)
+        self._tasks.start("outbox", self.dispatcher.dispatch, _LOCAL_TIME_LIMIT)
         return True
 
     def _check_now(self, instance: str) -> None:
@@ -203,7 +203,7 @@ class Loop:
 
 
 def tick(scheduler: schedule.Scheduler) -> None:
-    """`schedule` reckons in local wall time. When that is set back, as each autumn, it would wait an hour."""
+    """Runs the jobs that are due, or all of them if local time was set back, as it is each autumn."""
     if (scheduler.idle_seconds or 0) > 2 * _TICK:
         scheduler.run_all()
     else:

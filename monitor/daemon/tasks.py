@@ -1,90 +1,121 @@
-"""Named pieces of work, each on its own thread: none waits for another, and none overlaps itself."""
+"""Runs named tasks, each on a thread of its own and never twice at once."""
 
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Container
+from typing import NamedTuple
 
+from monitor.http import most_connections
 from monitor.model.health import ProcessHealth
 from monitor.store.errors import LeaseLostError, StoreError
 from monitor.util.clock import Seconds
 
 log = logging.getLogger(__name__)
 
-_REST_AFTER_STORE_FAULT = 1
-_REST_AFTER_BUG = 30
-_PATIENCE = 3600  # every request has a deadline, so a task that takes this long will never end
-_REFUSAL_MEMORY = 5  # while no thread can start, the loop meets that more often than this
+_RETRY_AFTER = 1  # when the database failed, or another replica has the work
+_RETRY_AFTER_BUG = 30
+_TIME_LIMIT = 3600  # every request has a deadline, so a task that takes this long will never end
+_NO_THREADS_FOR = 5  # while no thread can start, the loop meets that more often than this
+
+
+class _Task(NamedTuple):
+    work: Callable[[], object]
+    time_limit: Seconds
 
 
 class Tasks:
     def __init__(self, health: ProcessHealth, stopping: threading.Event) -> None:
         self._health = health
         self._stopping = stopping
-        self._lock = threading.Lock()
-        self._running: dict[str, tuple[threading.Thread, float]] = {}  # with the time to give up on it
-        self._starved_until = 0.0
+        self._changed = threading.Condition()
+        # By pool and then by name. A task that is running has the time at which it counts as stuck.
+        self._waiting: dict[str, dict[str, _Task]] = defaultdict(dict)
+        self._running: dict[str, dict[str, float]] = defaultdict(dict)
+        self._retry_at: dict[str, float] = {}
+        self._no_threads_until = 0.0
 
-    def start(self, name: str, work: Callable[[], object], patience: Seconds = _PATIENCE) -> bool:
-        """Does nothing, and returns False, while the last one of that name is still running.
+    def start(
+        self, name: str, work: Callable[[], object], time_limit: Seconds = _TIME_LIMIT, *, pool: str = ""
+    ) -> bool:
+        """Starts the work, unless a task of that name is busy. Says whether it did.
 
+        Each task of a pool needs a connection, so only so many run at once and the rest wait their turn.
         Work that returns False was left to another replica, which says nothing of an earlier fault.
         """
-        with self._lock:
-            if name in self._running or self._stopping.is_set():
+        with self._changed:
+            if self.is_busy(name) or self._stopping.is_set():
                 return False
-            # A daemon thread, since a request that hangs must not hold up the exit.
-            thread = threading.Thread(target=self._run, args=(name, work), name=name, daemon=True)
-            try:
-                thread.start()
-            except RuntimeError:
-                self._starved_until = time.monotonic() + _REFUSAL_MEMORY
-                return False
-            self._running[name] = (thread, time.monotonic() + patience)
+            self._waiting[pool][name] = _Task(work, time_limit)
+            self._start_waiting(pool)
         return True
 
-    def is_running(self, name: str) -> bool:
-        return name in self._running
+    def is_busy(self, name: str) -> bool:
+        """Whether the task is running, waiting its turn, or waiting after a failure."""
+        with self._changed:
+            pools: list[Container[str]] = [*self._running.values(), *self._waiting.values()]
+            return any(name in pool for pool in pools) or time.monotonic() < self._retry_at.get(name, 0)
+
+    def allow_retries(self) -> None:
+        """Ends every wait after a failure."""
+        with self._changed:
+            self._retry_at.clear()
 
     def trouble(self) -> str:
-        """What only a restart will mend, or nothing."""
+        """Describes a fault that only a restart will mend, if there is one."""
         now = time.monotonic()
-        if now < self._starved_until:
+        if now < self._no_threads_until:
             return "The system lets the monitor start no more threads"
-        with self._lock:
-            stuck = [name for name, (_, limit) in self._running.items() if now > limit]
+        with self._changed:
+            stuck = [name for pool in self._running.values() for name, limit in pool.items() if now > limit]
         return f"A task does not end ({stuck[0]})" if stuck else ""
 
     def wait(self, timeout: float | None = None) -> bool:
-        """For all to end, those that they start too. Says whether they did."""
-        deadline = None if timeout is None else time.monotonic() + timeout
-        while True:
-            with self._lock:
-                thread, _ = next(iter(self._running.values()), (None, 0))
-            if thread is None:
-                return True
-            thread.join(None if deadline is None else max(0, deadline - time.monotonic()))
-            if thread.is_alive():
-                return False
+        """Waits for every task to end, those that they start too. Says whether they did."""
+        with self._changed:
+            return self._changed.wait_for(lambda: not any(self._running.values()), timeout)
 
-    def _run(self, name: str, work: Callable[[], object]) -> None:
-        rest = 0
+    def _start_waiting(self, pool: str) -> None:
+        waiting, running = self._waiting[pool], self._running[pool]
+        while waiting and not self._stopping.is_set() and (not pool or len(running) < most_connections()):
+            name = next(iter(waiting))
+            work, time_limit = waiting.pop(name)
+            try:
+                # A daemon thread, since a request that hangs must not hold up the exit.
+                threading.Thread(target=self._run, args=(pool, name, work), name=name, daemon=True).start()
+            except RuntimeError:
+                self._no_threads_until = time.monotonic() + _NO_THREADS_FOR
+            else:
+                running[name] = time.monotonic() + time_limit
+
+    def _run(self, pool: str, name: str, work: Callable[[], object]) -> None:
+        pause: Seconds = _RETRY_AFTER_BUG
         try:
-            done = work() is not False
+            pause = self._attempt(name, work)
+        finally:
+            with self._changed:
+                del self._running[pool][name]
+                self._retry_at[name] = time.monotonic() + pause
+                self._start_waiting(pool)
+                self._changed.notify_all()
+
+    def _attempt(self, name: str, work: Callable[[], object]) -> Seconds:
+        """Does the work, and returns how long to wait before it may start again."""
+        try:
+            if work() is False:
+                return _RETRY_AFTER
         except LeaseLostError:
             log.warning("Another replica took over", extra={"task": name})
         except StoreError as error:
-            rest = _REST_AFTER_STORE_FAULT
             if self._health.note_fault(name, f"The database failed: {error}"):
                 log.error("The database failed: %s", error, extra={"task": name})
+            return _RETRY_AFTER
         except Exception as error:
-            rest = _REST_AFTER_BUG
             self._health.note_fault(name, f"An internal error ({type(error).__name__}) in {name}")
             log.exception("Internal error", extra={"task": name})
+            return _RETRY_AFTER_BUG
         else:
-            if done and self._health.clear_fault(name):
+            if self._health.clear_fault(name):
                 log.info("Recovered", extra={"task": name})
-        finally:
-            self._stopping.wait(rest)  # keeps the name taken, so that a failure cannot spin
-            with self._lock:
-                del self._running[name]
+        return 0

@@ -77,8 +77,7 @@ def test_files_that_changed_during_the_start_are_reloaded(watch):
 
 class TestTasks:
     @pytest.fixture
-    def tasks(self, monkeypatch):
-        monkeypatch.setattr("monitor.daemon.tasks._REST_AFTER_STORE_FAULT", 0)
+    def tasks(self):
         self.health = ProcessHealth()
         return Tasks(self.health, threading.Event())
 
@@ -88,6 +87,7 @@ class TestTasks:
 
         faults = []
         for work in (fail, lambda: False, lambda: None):
+            tasks.allow_retries()
             tasks.start("work", work)
             tasks.wait()
             faults.append(self.health.fault)
@@ -95,14 +95,15 @@ class TestTasks:
 
     def test_a_bug_is_a_fault_and_does_not_spin(self, tasks):
         tasks.start("work", lambda: 1 / 0)
-        assert "ZeroDivisionError" in eventually(lambda: self.health.fault)
+        tasks.wait()
+        assert "ZeroDivisionError" in self.health.fault
         assert not tasks.start("work", lambda: None)
 
     def test_work_that_does_not_end_is_trouble(self, tasks):
         release = threading.Event()
         tasks.start("patient", release.wait)
         assert tasks.trouble() == ""
-        tasks.start("slots", release.wait, patience=0)
+        tasks.start("slots", release.wait, time_limit=0)
         assert eventually(tasks.trouble) == "A task does not end (slots)"
         release.set()
         tasks.wait()
@@ -114,7 +115,7 @@ def test_without_threads_the_loop_lives_on_but_is_not_healthy(watch, monkeypatch
         raise RuntimeError("can't start new thread")
 
     monkeypatch.setattr("monitor.model.health.LOOP_PATIENCE", 1.5)
-    monkeypatch.setattr("monitor.daemon.tasks._REFUSAL_MEMORY", 0.5)
+    monkeypatch.setattr("monitor.daemon.tasks._NO_THREADS_FOR", 0.5)
     with watch.running():
         eventually(lambda: watch.slots())
         with monkeypatch.context() as limited:
