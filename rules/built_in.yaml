@@ -5,26 +5,31 @@ rules:
     digest: true
     severity: critical
     exclude: {queue: text_index}  # a re-index holds this queue up for hours, by design
-    when: oldest_wait > 30m or (oldest_wait > 10m and idle_for > 5m)
+    when: oldest_wait > 30m or longest_wait > 30m or (oldest_wait > 10m and idle_for > 5m)
     summary: >-
-      Queue {{ queue }} is stalled: the oldest event has waited {{ oldest_wait }}
+      Queue {{ queue }} is stalled: the oldest event has waited {{ longest_wait }}
       (backlog {{ backlog | number }})
       {%- if 'idle_for' in grounds %} and nothing has finished for
       {{ 'at least' if idle_for >= window }} {{ idle_for }}{% endif %}
 
   - name: queue_delayed
     digest: true
-    when: oldest_wait > 5m or late >= 10 or (backlog > 1000 and oldest_wait > 1m)
+    when: oldest_wait > 5m or longest_wait > 15m or late >= 10 or (backlog > 1000 and oldest_wait > 1m)
     summary: >-
       Queue {{ queue }} is delayed:
-      {% if 'oldest_wait' in grounds %}the oldest event has waited {{ oldest_wait }}{% endif %}
-      {%- if 'oldest_wait' in grounds and 'late' in grounds %} and {% endif %}
+      {% set waited = 'oldest_wait' in grounds or 'longest_wait' in grounds %}
+      {%- if waited %}the oldest event has waited {{ longest_wait }}{% endif %}
+      {%- if waited and 'late' in grounds %} and {% endif %}
       {%- if 'late' in grounds %}{{ late | number }} started late in the last {{ window }}{% endif %}
       (backlog {{ backlog | number }})
 
   - name: processor_down
     digest: true
-    when: jobs_failing > 0 or jobs_missing > 0 or oldest_claim > 15m
+    # An old claim is no fault while a processor works through it: then it counts in longest_wait,
+    # and the events that finish have started late.
+    when: >-
+      jobs_failing > 0 or jobs_missing > 0
+      or (oldest_claim > 15m and (oldest_claim > longest_wait or max_delay < 5m))
     for: 15m
     summary: >-
       Queue {{ queue }} has a processor down: {% set comma = joiner(', ') %}

@@ -32,6 +32,30 @@ tests:
             Queue default is stalled: the oldest event has waited 25m (backlog 9)
             and nothing has finished for at least 15m
 
+  - name: a slow batch is a delay, critical after 30 minutes, and no processor is down
+    checks:
+      - measures: {claimed: 40, oldest_claim: 14m, longest_wait: 15m, max_delay: 13m, late: 5}
+      - measures: {claimed: 30, oldest_claim: 29m, longest_wait: 30m, max_delay: 28m, late: 9}
+        pending: []
+        firing:
+          rule: queue_delayed
+          summary: "Queue default is delayed: the oldest event has waited 30m (backlog 30)"
+      - measures: {claimed: 20, oldest_claim: 44m, longest_wait: 45m, max_delay: 43m, late: 9}
+        pending: []
+        firing:
+          - queue_delayed
+          - rule: queue_stalled
+            summary: "Queue default is stalled: the oldest event has waited 45m (backlog 20)"
+
+  - name: an orphaned claim only warns, also beside other late events and once it is reprocessed
+    checks:
+      - measures: {claimed: 10, oldest_claim: 2h, finished: 500}
+        pending: processor_down
+      - measures: {claimed: 10, oldest_claim: 2h 15m, longest_wait: 20m, max_delay: 20m, late: 300}
+        firing: [processor_down, queue_delayed]
+      - measures: {max_delay: 2h 20m, late: 10, finished: 500}
+        firing: queue_delayed
+
   - name: text_index is delayed, but never stalled
     checks:
       - measures: {queue: text_index, backlog: 90000, oldest_wait: 5h}

@@ -1,6 +1,7 @@
 """Each reported failure of event processing, and each look-alike, from the simulator's rows to the alerts."""
 
 from contextlib import ExitStack, closing
+from dataclasses import replace
 
 import pytest
 
@@ -71,7 +72,6 @@ EXPECTED = {
     "bulk_update": {"queue_delayed default": "flood ci.affected"},
     "slow_outbound_call": {
         "queue_delayed default": "slow_handler vendor.ticket.sync",
-        "processor_down default": "slow_handler vendor.ticket.sync",
         "event_slow default": None,
     },
     "slow_event_rule": {"event_slow default": None},
@@ -125,6 +125,44 @@ def test_a_record_ends_with_its_cause_though_the_evidence_faded_first(watch):
     assert watching.check()["queue_delayed default"] is None
     assert watching.check() == {}
     assert [alert.diagnosis.cause.kind for alert in watching.ended] == ["no_processor"]
+
+
+@pytest.mark.parametrize("absent", [(), ("sys_trigger",)])
+@pytest.mark.parametrize(("seconds", "rate"), [(30, 1 / 9), (99, 1 / 28), (400, 1 / 120)])
+def test_a_slow_batch_is_critical_while_events_wait_30_minutes_and_no_processor_is_down(
+    watch, seconds, rate, absent
+):
+    watching = watch("calm", absent=absent)
+    watching.platform.start(incidents.slow_handler(seconds=seconds, rate=rate), lasting=6 * SLOT)
+    waits = []
+    for _ in range(12):
+        alerts = watching.check()
+        rows = watching.instance.rows("sysevent")
+        unfinished = [row for row in rows if row["state"].startswith(("ready", "queued"))]
+        due = [max(row["process_on"], row["sys_created_on"]) for row in unfinished]
+        waits.append(watching.clock() - min(due, default=watching.clock()))
+        assert ("queue_stalled default" in alerts) == (waits[-1] > 1800)
+        assert "processor_down default" not in alerts
+    assert max(waits) > 1800
+
+
+def test_events_claimed_behind_one_that_hangs_are_critical(watch):
+    watching = watch("calm")
+    hanging = incidents.slow_handler(seconds=2 * 3600, rate=0)
+    watching.platform.start(replace(hanging, burst=1))
+    watching.platform.start(incidents.burst(count=20))
+    assert "queue_stalled default" not in watching.check(after=1700)
+    assert {"queue_stalled default", "processor_down default"} <= watching.check(after=200).keys()
+
+
+def test_orphaned_claims_only_warn_beside_a_flood_and_when_they_are_reprocessed(watch):
+    watching = watch("orphaned_claims", age=3600)
+    watching.platform.start(incidents.burst(count=8000))
+    assert watching.check().keys() == {"processor_down default", "queue_delayed default"}
+    watching.check()
+    watching.platform.stop()
+    for after in (11, SLOT):  # from the first poll, which claims them
+        assert "queue_stalled default" not in watching.check(after)
 
 
 def test_rotation_does_not_clear_an_alert(watch):

@@ -8,18 +8,21 @@ from typing import Literal, TypeAlias
 
 from monitor.model.snapshot import DEFAULT_QUEUE, QueueFacts
 from monitor.servicenow.api.groups import queue_key
-from monitor.util.clock import Timestamp
+from monitor.servicenow.collect.job_history import JobHistory
+from monitor.util.clock import Seconds, Timestamp
 
 # What says how many jobs a queue should have.
-Yardstick: TypeAlias = Literal["registry", "nodes", "at least one"]
+Basis: TypeAlias = Literal["registry", "nodes", "at least one"]
 
 _OVERDUE = 15 * 60
 _SOUND_STATES = ("", "0", "1", "2")  # ready, running, queued; Permanent Error has no published code
-_NAME_LENGTH = 40  # where the platform cuts a job's name
+_RUNNING = "1"
+_CUT_LENGTH = 40  # some instances are reported to cut a job's name here
 _FRAMEWORK_JOB_IDS = ("d43002a443233110114b9c0d7ab8f291", "9dc04ab4eb0212100679ed9c425228cf")
 _FLOW_QUEUE = "flow_engine"
 
-_NAMED_IN_SCRIPT = re.compile(r"""GlideEventManager\\?\(\s*\\?['"]([^'"\\]+)""")
+_NAMED_IN_SCRIPT = re.compile(r"""(?:GlideEventManager|processDelegatedEvents)\\?\(\s*\\?['"]([^'"\\]+)""")
+_DELEGATED = re.compile(r"""processDelegatedEvents(?!\\?\(\s*\w)""")  # a variable may name any queue
 _DEFAULT_JOB = re.compile(r"events process(?: \d+)?")
 _FLOW_JOB = re.compile(r"flow engine .*event handler")
 _FLOW_ENTRY = re.compile(r"flow_engine\.\[.*\]")
@@ -48,28 +51,38 @@ class Job:
         name = self.name.lower()
         return "events process" not in name and bool(_NAMED_IN_SCRIPT.search(self.context))
 
+    def overdue_for(self, now: Timestamp) -> Seconds:
+        """0 unless it is well past its next run. That time stands still while the job runs."""
+        past = 0 if self.next_action is None else now - self.next_action
+        return past if past > _OVERDUE else 0
+
     def failing(self, now: Timestamp) -> bool:
-        overdue = self.next_action is not None and now - self.next_action > _OVERDUE
-        return overdue or self.state not in _SOUND_STATES
+        return bool(self.overdue_for(now)) or self.state not in _SOUND_STATES
 
     def serves(self, known: Collection[str]) -> list[str]:
         """One queue or none, unless the name was cut where several `known` queues still agree."""
         name = self.name.strip().lower()
         if named := _NAMED_IN_SCRIPT.search(self.context):
             return [queue_key(named[1])]
-        if _DEFAULT_JOB.fullmatch(name) or "processDelegatedEvents" in self.context:
+        if _DEFAULT_JOB.fullmatch(name) or _DELEGATED.search(self.context):
             return [DEFAULT_QUEUE]
         if _FLOW_JOB.match(name):
             return [_FLOW_QUEUE]
-        if name.startswith("events process "):
-            rest = name.removeprefix("events process ")
-            cut = [queue for queue in known if queue.startswith(rest) and len(name) >= _NAME_LENGTH]
-            return cut or [registry_key(rest)]
         spelt = name.replace(" ", "_")
-        fitting = [q for q in known if f"{q.replace(' ', '_')}_events_process"[:_NAME_LENGTH] == spelt]
-        if not fitting and name.endswith(" events process"):
-            return [spelt.removesuffix("_events_process")]
-        return fitting
+        names = [(queue, each) for queue in known for each in _job_names(queue)]
+        if fitting := (
+            [queue for queue, each in names if each == spelt]
+            or [queue for queue, each in names if each[:_CUT_LENGTH].rstrip("_") == spelt]
+        ):
+            return fitting
+        if name.startswith("events process "):
+            return [registry_key(name.removeprefix("events process "))]
+        return [spelt.removesuffix("_events_process")] if name.endswith(" events process") else []
+
+
+def _job_names(queue: str) -> tuple[str, str]:
+    spelt = queue.replace(" ", "_")
+    return f"events_process_{spelt}", f"{spelt}_events_process"
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,9 +108,10 @@ def count_jobs(
     nodes: int | None,
     queues: Collection[str],
     behind: Collection[str],
-    last_short: Mapping[str, Yardstick],
+    last_short: Mapping[str, Basis],
     now: Timestamp,
-) -> tuple[dict[str, QueueFacts], dict[str, Yardstick]]:
+    history: JobHistory | None = None,
+) -> tuple[dict[str, QueueFacts], dict[str, Basis]]:
     """The facts, and what the next check needs as `last_short`: by what each queue was last found short.
 
     `queues` are those that hold events, and `behind` those among them where events are kept waiting.
@@ -106,8 +120,10 @@ def count_jobs(
     for provision in provisions or ():
         registry[provision.queue].append(provision)
     lacking = {name for name, answer in (("nodes", nodes), ("registry", provisions)) if answer is None}
-    unseen = (queue for queue, yardstick in last_short.items() if yardstick in lacking)
-    serving: dict[str, list[Job]] = {queue: [] for queue in (DEFAULT_QUEUE, *registry, *unseen)}
+    unseen = (queue for queue, basis in last_short.items() if basis in lacking)
+    serving: dict[str, list[Job]] = {
+        queue: [] for queue in (DEFAULT_QUEUE, *registry, *unseen, *(history.queues if history else ()))
+    }
     known = {*queues, *serving}
     for job in jobs:
         for queue in job.serves(known):
@@ -116,9 +132,11 @@ def count_jobs(
     facts, short = {}, {}
     for queue, found in serving.items():
         running = [job for job in found if not job.template]
-        count = len(running)
+        count, usual = len(running), history.usual(queue) if history else 0
+        if history:
+            history.record(queue, count, now)
         if entries := registry.get(queue):
-            if not found and queue != DEFAULT_QUEUE and queue not in behind:
+            if not (found or usual or queue == DEFAULT_QUEUE or queue in behind):
                 count = sum(entry.actual or 0 for entry in entries)  # other providers name their jobs freely
             missing = _short_of_request(entries, count)
         elif not found and queue != DEFAULT_QUEUE:
@@ -126,23 +144,28 @@ def count_jobs(
         else:
             missing = (nodes or 1 if queue == DEFAULT_QUEUE and _one_per_node(found) else 1) - count
         missing = max(missing, int(queue == DEFAULT_QUEUE and not count), 0)
-        yardstick = _yardstick(queue, found, registered=bool(entries), registry_read=provisions is not None)
+        basis = _basis(queue, found, registered=bool(entries), registry_read=provisions is not None)
         earlier = last_short.get(queue)
         if earlier in lacking:  # losing the table that showed a shortfall does not end it
-            short[queue] = yardstick = earlier
-        elif yardstick in lacking and (missing or earlier == "at least one"):
-            short[queue] = yardstick = "at least one"  # what showed without the table can end without it
+            short[queue] = basis = earlier
+        elif basis in lacking and (missing or earlier == "at least one"):
+            short[queue] = basis = "at least one"  # what showed without the table can end without it
         elif missing:
-            short[queue] = yardstick
+            short[queue] = basis
+        shortfall = max(missing, usual - count)
         facts[queue] = QueueFacts(
             jobs=count,
             jobs_failing=sum(job.failing(now) for job in running),
-            jobs_missing=None if yardstick in lacking and not missing else missing,
+            jobs_missing=None if basis in lacking and not shortfall else shortfall,
+            usual_jobs=usual if usual - count > missing else 0,
+            long_runs=tuple(
+                run for job in running if job.state == _RUNNING and (run := job.overdue_for(now))
+            ),
         )
     return facts, short
 
 
-def _yardstick(queue: str, jobs: list[Job], *, registered: bool, registry_read: bool) -> Yardstick:
+def _basis(queue: str, jobs: list[Job], *, registered: bool, registry_read: bool) -> Basis:
     if registered or (not registry_read and any(job.of_framework for job in jobs)):
         return "registry"
     return "nodes" if queue == DEFAULT_QUEUE and _one_per_node(jobs) else "at least one"

@@ -24,7 +24,8 @@ WITHOUT = {
 _MOST_ROWS = 2000
 _LONGEST_UPGRADE = 2 * DAY  # an older one with no end was abandoned
 _BY_NAME = ("nameLIKEevents process", "nameLIKEEvent Handler")
-_BY_SCRIPT = "job_contextLIKEGlideEventManager"
+_BY_SCRIPT = "job_contextLIKEGlideEventManager^ORjob_contextLIKEprocessDelegatedEvents"
+_ON_DEMAND = "2"  # the trigger_type of a job that is switched off: its next_action stays in the past
 _OTHER_NAMES = "nameNOT LIKEevents process"
 
 
@@ -33,7 +34,8 @@ def read_jobs(client: Client, known_by_script: int = 0) -> list[Job]:
     # A dropped term lets in too many jobs, which does no harm. An emptied one on the name leaves none.
     signs = (*_BY_NAME, f"{_OTHER_NAMES}^{_BY_SCRIPT}")
     query = "^NQ".join(f"nameISNOTEMPTY^{sign}" for sign in signs)
-    rows = _rows(client, JOBS, query, ("name", "state", "next_action", "system_id"), "job_id", "job_context")
+    needed = ("name", "state", "next_action", "system_id")
+    rows = _rows(client, JOBS, query, needed, "job_id", "job_context", "trigger_type")
     jobs = [
         Job(
             name=row["name"],
@@ -44,9 +46,10 @@ def read_jobs(client: Client, known_by_script: int = 0) -> list[Job]:
             context=row.get("job_context", ""),
         )
         for row in rows
+        if row.get("trigger_type") != _ON_DEMAND
     ]
     # Either jobs are gone, or the account can no longer see or search them.
-    if not jobs:
+    if not rows:
         _require_some_job(client, "^NQ".join((_OTHER_NAMES, *signs)))
     elif sum(job.known_by_script_alone for job in jobs) < known_by_script:
         _require_some_job(client, f"{_BY_SCRIPT}^ORjob_contextNOT LIKEGlideEventManager")
@@ -66,9 +69,9 @@ def count_nodes(client: Client) -> int:
     for row in online:
         if not row.get("schedulers") and "node_type.schedulers" not in row:
             raise no_such_field("sys_node_type" if "schedulers" in row else NODES, "schedulers")
-    return sum(
-        (r.get("schedulers") or r.get("node_type.schedulers") or "any").lower() == "any" for r in online
-    )
+    # A property that cannot be read from here says which of the two counts, so both must allow jobs.
+    settings = ("schedulers", "node_type.schedulers")
+    return sum(all(row.get(name, "").lower() in ("", "any") for name in settings) for row in online)
 
 
 def read_registry(client: Client, *, in_use: bool) -> list[Provision]:

@@ -47,12 +47,12 @@ def _job(layout: Layout) -> dict[str, Any]:
         return {"name": "events process 0", "job_context": "GlideEventManager.processDelegatedEvents();"}
     if layout.model == "dedicated":
         context = f"fcScriptName=javascript\\:GlideEventManager('{layout.name}').process();"
-        return {"name": f"{layout.name.replace('_', ' ')} events process"[:40], "job_context": context}
+        return {"name": f"{layout.name.replace('_', ' ')} events process", "job_context": context}
     if layout.model == "flow":
         return {"name": "Flow Engine Event Handler"}
     if layout.name == "flow_engine":
         return {"name": "Flow Engine [0-9] Event Handler", "job_id": _NOWMQ_JOB}
-    return {"name": f"events process {layout.name or 0}"[:40], "job_id": _FRAMEWORK_JOB}
+    return {"name": f"events process {layout.name or 0}", "job_id": _FRAMEWORK_JOB}
 
 
 def _progress(queue: Queue, processor: Processor, now: Timestamp) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from monitor.servicenow.collect import job_history
 from monitor.simulator.scenarios import SCENARIOS
 from monitor.simulator.wire import json_reply
 from tests.support.reading import DAY, HOUR
@@ -19,7 +20,7 @@ def jobs(snapshot):
 
 
 def add_job(rig, name, **columns):
-    rig.instance.add("sys_trigger", **{"name": name[:40], "state": 0, "next_action": NOW} | columns)
+    rig.instance.add("sys_trigger", **{"name": name, "state": 0, "next_action": NOW} | columns)
 
 
 def register(rig, queue, requested, actual, status="active"):
@@ -76,6 +77,10 @@ def test_each_model_of_the_platform(rig, scenario, default):
             LONG,
         ),
         (f"events process {LONG}", {"job_id": FRAMEWORK}, LONG),
+        (f"events process {LONG}"[:40], {"job_id": FRAMEWORK}, LONG),
+        (f"events process {LONG[:-2]}", {"job_id": FRAMEWORK}, LONG[:-2]),
+        ("Order worker", {"job_context": "gs.processDelegatedEvents('orders');"}, "orders"),
+        ("events process 1", {"job_context": 'gs.processDelegatedEvents("orders");'}, "orders"),
         ("Flow Engine Interactive Event Handler", {}, "flow_engine"),
         ("Flow Engine [0-2] Event Handler", {}, "flow_engine"),
     ],
@@ -111,6 +116,7 @@ def test_a_job_fails_when_in_error_or_overdue(healthy, columns, failing):
         ({"status": "online", "schedulers": "none"}, 2),
         ({"status": "online", "schedulers": "any"}, 3),
         ({"status": "online", "node_type": "standby"}, 2),
+        ({"status": "online", "schedulers": "any", "node_type": "standby"}, 2),
     ],
 )
 def test_the_delegator_wants_a_job_on_each_active_node(healthy, node, nodes):
@@ -118,6 +124,39 @@ def test_the_delegator_wants_a_job_on_each_active_node(healthy, node, nodes):
     healthy.instance.add("sys_cluster_state", system_id="third", **node)
     values = healthy.values()
     assert (values["nodes"], values["jobs_missing"]) == (nodes, nodes - 2)
+
+
+def test_an_on_demand_job_is_switched_off_and_not_failing(healthy):
+    add_job(healthy, "Sidebar notification events process", trigger_type=2, next_action=NOW - 400 * DAY)
+    assert jobs(healthy.check()) == {"default": (2, 0, 0), "text_index": (1, 0, 0)}
+    healthy.instance.update("sys_trigger", {"trigger_type": 2}, name="events process 0")
+    assert jobs(healthy.check())["default"] == (0, 0, 2)
+
+
+@pytest.mark.parametrize(
+    ("daily_counts", "missing"),
+    [
+        ([6, 6, 2, 2, 6], [0, 0, 4, 4, 0]),
+        ([6, 0], [0, 6]),
+        ([2, 6, 6, 2], [0, 0, 0, 0]),  # more for a while is not the usual number
+        ([2, *[6] * 7, 2], [*[0] * 8, 4]),
+        ([6, 5, "accept", 5, 4], [0, 1, 0, 1]),
+        ([6, 0, "accept", 0], [0, 6, 0]),
+    ],
+)
+def test_a_queue_is_held_to_the_jobs_that_it_had_all_week(healthy, daily_counts, missing):
+    found, values = [], {}
+    for count in daily_counts:
+        if count == "accept":
+            job_history.accept(healthy.memory, "flow_engine", values["jobs"], healthy.clock())
+            continue
+        healthy.instance.delete("sys_trigger", name="Flow Engine Event Handler")
+        for _ in range(count):
+            add_job(healthy, "Flow Engine Event Handler")
+        values = healthy.values("flow_engine")
+        found.append(values["jobs_missing"])
+        healthy.clock.advance(DAY)
+    assert found == missing
 
 
 def test_one_job_for_the_whole_instance_is_healthy(healthy):
@@ -172,8 +211,9 @@ def test_a_table_that_the_account_lacks_is_absent_and_listed(healthy, switch, va
     setattr(healthy.switches, switch, value)
     snapshot = healthy.check()
     (problem,) = snapshot.problems
-    assert (snapshot.complete, snapshot.absent_somewhere) == (True, absent)
-    assert {name for name, value in snapshot.queue_values("default").items() if value is None} == absent
+    assert (snapshot.complete, snapshot.absent_somewhere) == (True, absent | {"utilization"})
+    without_value = {name for name, value in snapshot.queue_values("default").items() if value is None}
+    assert without_value == absent | ({"utilization"} if "jobs" in absent else set())
     assert f"Without {next(iter(value)).partition('.')[0]}," in problem
 
 
