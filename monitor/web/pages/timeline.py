@@ -25,7 +25,7 @@ def show(visit: Visit) -> Response:
         alert = alerts.get(connection, choices.number("alert", 1)) if choices.text("alert") else None
     # An alert outlives its instance's place in the configuration, and so do the events that it kept.
     instance = choices.one_of("instance", dict.fromkeys([*instances, *([alert.instance] if alert else [])]))
-    instance = instance or visit.standing.worst_instance
+    instance = instance or visit.status.worst_instance
     asked = Report(
         instance=instance,
         url=instances[instance].url if instance in instances else "",
@@ -35,7 +35,7 @@ def show(visit: Visit) -> Response:
         read_at=visit.now,
     )
     report, unread = _find(visit, asked) if asked.queue else (None, None)
-    checks = [each.check for each in visit.standing.instances.values() if each.check]
+    checks = [each.check for each in visit.status.instances.values() if each.check]
     return visit.page(
         "timeline.html",
         unread.status if unread and not report else 200,

@@ -12,7 +12,7 @@ from monitor.web.site import Visit
 
 def show(visit: Visit) -> Response:
     choices = visit.choices
-    instance = choices.one_of("instance", visit.settings.instances) or visit.standing.worst_instance
+    instance = choices.one_of("instance", visit.settings.instances) or visit.status.worst_instance
     queue, event, period = choices.text("queue"), choices.text("event"), choices.period(visit.now, 86400)
 
     def ask(client: Client) -> tuple[Period, Timestamp, dict[str, int]]:
@@ -22,7 +22,7 @@ def show(visit: Visit) -> Response:
             totals_by_state(client, period.since, period.until, queue or None, event or None),
         )
 
-    check = visit.standing.instances[instance].check
+    check = visit.status.instances[instance].check
     context = {
         "chosen": {"instance": instance, "queue": queue, "event": event},
         "queues": sorted(check.queues) if check else [],
