@@ -23,7 +23,7 @@ _WRITE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF)
 _COMMANDS = (
     *("demo", "init", "doctor", "check", "run"),
     *("explain", "timeline"),
-    *("alerts", "silences", "notify", "rules"),
+    *("alerts", "silences", "notify", "rules", "accept-jobs"),
 )
 
 
