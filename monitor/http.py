@@ -32,6 +32,8 @@ _PROMPTLY: Seconds = 5
 _MOST_CONNECTIONS = 32
 _SPARE_CONNECTIONS = 8  # so that a notice or a page does not cost a check under way its connection
 _CLOSED = (ssl.SSLEOFError, ssl.SSLZeroReturnError)
+# OpenSSL's X509_V_ERR codes. A wrong signature, 7, usually means another CA of the same name.
+_UNKNOWN_ISSUER, _OUT_OF_DATE, _WRONG_NAME = (2, 7, 18, 19, 20, 21), (9, 10), (62, 64)
 _CHECK_ROUTE = "Check the address, the network and any proxy."
 
 # These log whole URLs and headers, and a webhook's URL is a secret.
@@ -215,13 +217,26 @@ class Session:
             mend = "Check the proxy's address, its login and the hosts that it allows."
             return HttpError("connect", f"The proxy refused to connect to {host} (HTTP {status}).", mend)
         if isinstance(cause, ssl.SSLError) and not isinstance(cause, _CLOSED):
-            return _tls_error(host, cause)
+            return self._tls_error(host, cause)
         if isinstance(error, httpx.ConnectError):
             reason = f": {cause.strerror}" if isinstance(cause, OSError) and cause.strerror else ""
             return HttpError("connect", f"Cannot connect to {host}{reason}.", _CHECK_ROUTE)
         stale = self._cutter.reused and not self._cutter.answered and elapsed < _PROMPTLY
         text = f"The connection to {host} broke before the reply was whole."
         return HttpError("stale" if stale else "broken", text)
+
+    def _tls_error(self, host: str, error: ssl.SSLError) -> HttpError:
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return untrusted(host, error, self._files[0])
+        reason = (getattr(error, "reason", None) or "no reason given").replace("_", " ").lower()
+        mend = ""
+        if "certificate" in reason or "unknown ca" in reason:
+            mend = (
+                "The server does not accept the client certificate in cert_file."
+                if self._files[1]
+                else "The server wants a client certificate. For an instance, set cert_file."
+            )
+        return HttpError("tls", f"TLS with {host} failed: {reason}.", mend)
 
 
 class _Cutter:
@@ -284,14 +299,20 @@ def _root_cause(error: BaseException) -> BaseException:
     return error
 
 
-def _tls_error(host: str, error: ssl.SSLError) -> HttpError:
-    if isinstance(error, ssl.SSLCertVerificationError):
-        text = f"The certificate of {host} is not trusted: {error.verify_message.rstrip('.')}."
-        return HttpError("tls", text, "If a private CA or a proxy issued it, set ca_file.")
-    reason = (getattr(error, "reason", None) or "no reason given").replace("_", " ").lower()
-    about_ours = "certificate" in reason or "unknown ca" in reason
-    mend = "The server wants a client certificate that it trusts: check cert_file." if about_ours else ""
-    return HttpError("tls", f"TLS with {host} failed: {reason}.", mend)
+def untrusted(host: str, error: ssl.SSLCertVerificationError, ca_file: Path | None) -> HttpError:
+    """Says why a server's certificate was refused, with the advice that fits that reason."""
+    if error.verify_code in _WRONG_NAME:
+        mend = "Use a name that the certificate is for."
+    elif error.verify_code in _OUT_OF_DATE:
+        mend = "Have it or its CA renewed, or check this machine's clock."
+    elif error.verify_code not in _UNKNOWN_ISSUER:
+        mend = "Have it issued anew."
+    elif ca_file:
+        mend = f"Its issuer is not in {ca_file}. Add that CA, and any intermediate CA, to the file."
+    else:
+        mend = "If a private CA or a proxy issued it, set ca_file."
+    text = f"The certificate of {host} is not trusted: {error.verify_message.rstrip('.')}."
+    return HttpError("tls", text, mend)
 
 
 def _parse_date(text: str) -> Timestamp | None:
@@ -326,6 +347,8 @@ def _load_context(
     context = ssl.create_default_context()
     if not context.cert_store_stats()["x509"] and not ssl.get_default_verify_paths().capath:
         context = httpx.create_ssl_context(trust_env=False)  # no system store: use the bundled one
+    # As curl verifies. Python's own flags changed in 3.13, which refuses many companies' CAs.
+    context.verify_flags = ssl.VERIFY_X509_TRUSTED_FIRST | ssl.VERIFY_X509_PARTIAL_CHAIN
     try:
         if ca_file:
             context.load_verify_locations(ca_file)
