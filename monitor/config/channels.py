@@ -20,25 +20,14 @@ from monitor.config.fields import (
     SeverityName,
     WholeNumber,
     narrow,
+    secret_check,
 )
 from monitor.config.local import Language, Zone
-from monitor.config.urls import is_loopback
-from monitor.util.problems import FieldError
+from monitor.config.urls import ProxyAddress, TokenAddress, WebAddress, is_loopback
+from monitor.util.problems import FieldError, InputError
 
 _SMTP_PORTS = {"starttls": 587, "implicit": 465, "none": 25}
 _OWN_HEADERS = ("content-length", "transfer-encoding", "webhook-id", "webhook-timestamp", "webhook-signature")
-
-
-def _web_address(url: SecretStr) -> SecretStr:
-    text = url.get_secret_value()
-    try:
-        parts = urlsplit(text)
-        sound = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        sound = False
-    if not sound or not text.isprintable() or " " in text:
-        raise FieldError("is not a web address", "Write one that starts with https:// and has no spaces.")
-    return url
 
 
 def _sendable(headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
@@ -58,13 +47,11 @@ def _platform_name(name: str) -> str:
     return name
 
 
-WebAddress: TypeAlias = Annotated[Secret, AfterValidator(_web_address)]
 Headers: TypeAlias = Annotated[
     dict[str, HeaderSecret],
     AfterValidator(_sendable),
     Field(description="Sent with each request. NAME_file takes a value from a file."),
 ]
-CaFile: TypeAlias = Annotated[Path | None, Field(description="A private certificate authority, in PEM.")]
 PlatformName: TypeAlias = Annotated[Keyword[str], AfterValidator(_platform_name)]
 
 
@@ -85,36 +72,41 @@ class ChannelSettings(Section):
 
     @property
     def target(self) -> str:
-        """Where it leads, as a digest to store. It outlasts a new name, and changes with the receiver."""
-        return hashlib.sha256(repr((self.type, self._receiver())).encode()).hexdigest()[:12]
+        """A hash that identifies the receiver. It stays the same when the channel is renamed."""
+        try:
+            receiver = self._receiver()
+        except InputError:  # a secret cannot be read, so this process only replays or previews
+            receiver = None
+        return hashlib.sha256(repr((self.type, receiver)).encode()).hexdigest()[:12]
 
     @property
     def resends_ends(self) -> bool:
         return False
 
     def _receiver(self) -> object:
-        """Nothing for mail, whose recipients are its receivers."""
+        """The settings that identify the receiver. Mail has none: each recipient is one."""
         return None
+
+
+class ConnectingSettings(ChannelSettings):
+    """A channel that makes connections of its own, and not through an instance's settings."""
+
+    ca_file: Path | None = Field(default=None, description="A private certificate authority, in PEM.")
+    proxy: ProxyAddress | None = Field(
+        default=None, description="An HTTP proxy: http://USER:PASSWORD@HOST:PORT. For mail, only for `oauth`."
+    )
 
 
 class MailOAuth(Section):
     """The client credentials with which to get tokens for XOAUTH2."""
 
-    token_url: WebAddress = Field(description="The identity provider's token endpoint.")
+    token_url: TokenAddress = Field(description="The identity provider's token endpoint.")
     client_id: Line = Field(description="The application's ID.")
     client_secret: Secret = Field(description="The application's secret.")
     scope: Line = Field(default="https://outlook.office365.com/.default", description="What to ask for.")
 
-    @field_validator("token_url")
-    @classmethod
-    def _encrypted(cls, url: SecretStr) -> SecretStr:
-        parts = urlsplit(url.get_secret_value())
-        if parts.scheme != "https" and not is_loopback(parts.hostname or ""):
-            raise FieldError("must start with https://", "Plain http would expose the client secret.")
-        return url
 
-
-class EmailSettings(ChannelSettings):
+class EmailSettings(ConnectingSettings):
     """Mail, through an SMTP server."""
 
     for_people = True
@@ -128,7 +120,7 @@ class EmailSettings(ChannelSettings):
         default_factory=lambda given: "implicit" if given.get("port") == 465 else "starttls",
         description="How the connection is encrypted. Default: starttls, or implicit on port 465.",
     )
-    ca_file: CaFile = None
+    hello: str | None = Field(default=None, description="The name to greet it with. Default: this host's.")
     sender: Address = Field(alias="from", description="The sender's address.")
     to: Listed[Address] = Field(default=(), description="Who gets every notice, beside a rule's watch list.")
     username: Line | None = Field(default=None, description="For the login. With `oauth`, default: `from`.")
@@ -147,6 +139,21 @@ class EmailSettings(ChannelSettings):
             raise FieldError("is not a host name", "Write it like smtp.example.com; the port goes in `port`.")
         return host
 
+    @field_validator("hello")
+    @classmethod
+    def _domain_or_literal(cls, hello: str | None) -> str | None:
+        name = hello and narrow(hello)
+        if name and not re.fullmatch(r"[\w.-]+|\[[\w.:]+\]", name, re.ASCII):
+            raise FieldError("is not a host name", "Write it like monitor.example.com.")
+        return name
+
+    @model_validator(mode="after")
+    def _proxy_only_for_tokens(self) -> Self:
+        if self.proxy and not self.oauth:
+            mend = "Remove it, and name a mail relay that this machine can reach in `host`."
+            raise FieldError("is only for the tokens of `oauth`, not for mail itself", mend, at=("proxy",))
+        return self
+
     @model_validator(mode="after")
     def _one_safe_login(self) -> Self:
         if self.password and self.oauth:
@@ -162,40 +169,14 @@ class EmailSettings(ChannelSettings):
         return self
 
 
-class HttpChannelSettings(ChannelSettings):
-    ca_file: CaFile = None
-
-
 def _without_login(url: SecretStr) -> str:
     parts = urlsplit(url.get_secret_value())
     return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
 
-class WebhookSettings(HttpChannelSettings):
-    """A POST of JSON to any address."""
-
-    alerts_per_notice = 50  # about 50 kB, where many web frameworks stop at 100
-
-    type: Literal["webhook"] = "webhook"
-    url: WebAddress = Field(description="Where to post.")
-    secret: Secret | None = Field(default=None, description="Signs each request: whsec_ and base64.")
-    headers: Headers = Field(default_factory=dict)
-    body: str | None = Field(default=None, description="A template of JSON. Default: Alertmanager's.")
-
-    @field_validator("secret")
-    @classmethod
-    def _decodable(cls, secret: SecretStr | None) -> SecretStr | None:
-        if secret is not None:
-            signing_key(secret)
-        return secret
-
-    def _receiver(self) -> object:
-        return _without_login(self.url)
-
-
-def signing_key(secret: SecretStr) -> bytes:
-    """Standard Webhooks signs with the decoded bytes, and its libraries let the prefix and padding go."""
-    encoded = secret.get_secret_value().removeprefix("whsec_").rstrip("=")
+def signing_key(secret: str) -> bytes:
+    """Decodes the secret. As in Standard Webhooks' libraries, the prefix and padding are optional."""
+    encoded = secret.removeprefix("whsec_").rstrip("=")
     try:
         key = base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
     except ValueError:
@@ -205,7 +186,29 @@ def signing_key(secret: SecretStr) -> bytes:
     return key
 
 
-class SlackSettings(HttpChannelSettings):
+def _decodable(secret: str) -> str:
+    signing_key(secret)
+    return secret
+
+
+class WebhookSettings(ConnectingSettings):
+    """A POST of JSON to any address."""
+
+    alerts_per_notice = 50  # about 50 kB, where many web frameworks stop at 100
+
+    type: Literal["webhook"] = "webhook"
+    url: WebAddress = Field(description="Where to post.")
+    secret: Annotated[Secret, secret_check(_decodable)] | None = Field(
+        default=None, description="Signs each request: whsec_ and base64."
+    )
+    headers: Headers = Field(default_factory=dict)
+    body: str | None = Field(default=None, description="A template of JSON. Default: Alertmanager's.")
+
+    def _receiver(self) -> object:
+        return _without_login(self.url)
+
+
+class SlackSettings(ConnectingSettings):
     """A message in a Slack channel."""
 
     for_people = True
@@ -217,7 +220,7 @@ class SlackSettings(HttpChannelSettings):
         return _without_login(self.url)
 
 
-class TeamsSettings(HttpChannelSettings):
+class TeamsSettings(ConnectingSettings):
     """A card in a Microsoft Teams channel."""
 
     for_people = True
@@ -229,10 +232,11 @@ class TeamsSettings(HttpChannelSettings):
         return _without_login(self.url)
 
 
-class PagerDutySettings(HttpChannelSettings):
+class PagerDutySettings(ConnectingSettings):
     """An event for each alert, through Events API v2."""
 
     alerts_per_notice = 1
+    notices_a_minute = 120  # what PagerDuty takes for one routing key
 
     type: Literal["pagerduty"] = "pagerduty"
     routing_key: Secret = Field(description="The service's integration key.")
@@ -244,7 +248,7 @@ class PagerDutySettings(HttpChannelSettings):
         return _without_login(self.url), self.routing_key.get_secret_value()
 
 
-class AlertmanagerSettings(HttpChannelSettings):
+class AlertmanagerSettings(ConnectingSettings):
     """Alerts for Prometheus's Alertmanager to route."""
 
     alerts_per_notice = 256  # as many as Prometheus sends at once
@@ -256,7 +260,7 @@ class AlertmanagerSettings(HttpChannelSettings):
 
     @property
     def resends_ends(self) -> bool:
-        """One replica is enough to take a notice, so another may have missed it."""
+        """Whether resolved alerts are repeated too, for a replica that missed the notice."""
         return len(self.url) > 1
 
     def _receiver(self) -> object:

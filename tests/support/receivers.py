@@ -1,5 +1,6 @@
 """Real places for notices to go, on loopback: a mailbox and an HTTP receiver. Both are context managers."""
 
+import asyncio
 import base64
 import email
 import email.policy
@@ -11,7 +12,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from aiosmtpd.controller import Controller
-from aiosmtpd.smtp import AuthResult
+from aiosmtpd.smtp import SMTP, AuthResult
 
 from tests.support.programs import free_port
 
@@ -31,6 +32,7 @@ class Mail:
     raw: bytes
     login: str | None
     encrypted: bool
+    hello: str = ""
 
     @property
     def message(self):
@@ -49,6 +51,14 @@ class Mail:
         return self.message.get_body(("html",)).get_content()
 
 
+class _Controller(Controller):
+    class _Smtp(SMTP):
+        line_length_limit = 12288  # RFC 4954, for the lines of a login. A command still has 512
+
+    def factory(self):
+        return self._Smtp(self.handler, **self.SMTP_kwargs)
+
+
 class Mailbox:
     """An SMTP server that keeps what it accepts in `mails`.
 
@@ -62,6 +72,7 @@ class Mailbox:
         self.passwords, self.tokens = passwords, tokens
         self.refused = dict(refused or {})
         self.data_replies = deque()
+        self.accept_delay = 0  # between keeping a message and saying so
         self.mails = []
         self.port = free_port()
         self._controller = None
@@ -76,7 +87,7 @@ class Mailbox:
 
     def start(self):
         starttls = self.tls == "starttls"
-        self._controller = Controller(
+        self._controller = _Controller(
             self,
             hostname="127.0.0.1",
             port=self.port,
@@ -107,7 +118,8 @@ class Mailbox:
         return AuthResult(success=right, handled=False, auth_data=user)
 
     async def auth_XOAUTH2(self, server, arguments):  # noqa: N802
-        user, token, *_ = base64.b64decode(arguments[1]).decode().split("\x01")
+        given = base64.b64decode(arguments[1]) if arguments[1:] else await server.challenge_auth("")
+        user, token, *_ = given.decode().split("\x01")
         if token.removeprefix("auth=Bearer ") in (self.tokens or ()):
             return AuthResult(success=True, auth_data=user.removeprefix("user="))
         await server.challenge_auth('{"status":"401"}')  # the client must answer before it hears the 535
@@ -130,7 +142,10 @@ class Mailbox:
             return self.data_replies.popleft()
         encrypted = server.transport.get_extra_info("ssl_object") is not None
         login = session.auth_data if session.authenticated else None
-        self.mails.append(Mail(envelope.mail_from, envelope.rcpt_tos, envelope.content, login, encrypted))
+        self.mails.append(
+            Mail(envelope.mail_from, envelope.rcpt_tos, envelope.content, login, encrypted, session.host_name)
+        )
+        await asyncio.sleep(self.accept_delay)
         return "250 2.0.0 Queued"
 
 

@@ -11,6 +11,7 @@ from pydantic import SecretStr
 from monitor.alerts.alert import Alert
 from monitor.alerts.notice import Notice
 from monitor.config.channels import AlertmanagerSettings
+from monitor.http import Reply
 from monitor.notify.channel import Channel, DeliveryError, Receipt, as_preview
 from monitor.notify.channels import attempt
 from monitor.notify.channels.endpoint import Endpoint
@@ -25,32 +26,31 @@ class Alertmanager(Channel):
     def __init__(
         self, settings: AlertmanagerSettings, interval: Seconds, external_url: str | None, clock: Clock
     ) -> None:
-        self._replicas = [
-            Endpoint(_api(url), settings.ca_file, headers=settings.headers) for url in settings.url
-        ]
+        self._settings = settings
         # As in Prometheus: a few missed sends must not read as a recovery.
         self._valid_for = 4 * max(interval, 60)
         self._external_url = external_url
         self._clock = clock
 
     def send(self, notice: Notice, recipients: Sequence[str]) -> Receipt:
-        """One replica that takes it is enough: it notifies, and resending brings the others up to date."""
+        """Posts to every replica. One that takes it is enough, since resending updates the others."""
         now = self._clock()
         body = json.dumps([self._alert(alert, notice, now) for alert in notice.alerts]).encode()
-        failures = []
-        for replica in self._replicas:
+        urls, failures = self._settings.url, []
+        for url in urls:
+            replica = Endpoint(_api(url), self._settings, headers=self._settings.headers, is_final=_is_final)
             try:
-                replica.post(body, deadline=attempt.DEADLINE / len(self._replicas))
+                replica.post(body, deadline=attempt.DEADLINE / len(urls))
             except DeliveryError as error:
                 failures.append(error)
-        taken = len(self._replicas) - len(failures)
+        taken = len(urls) - len(failures)
         if not taken:
             raise DeliveryError(
                 "; ".join(map(str, failures)),
                 permanent=all(error.permanent for error in failures),
                 retry_after=max(error.retry_after or 0 for error in failures) or None,
             )
-        return Receipt("; ".join([f"taken by {taken} of {len(self._replicas)}", *map(str, failures)]))
+        return Receipt("; ".join([f"taken by {taken} of {len(urls)}", *map(str, failures)]))
 
     def preview(self, notice: Notice) -> str:
         return as_preview([self._alert(alert, notice, self._clock()) for alert in notice.alerts])
@@ -65,6 +65,11 @@ class Alertmanager(Channel):
             "endsAt": rfc3339(end),
             "generatorURL": generator_url(alert, self._external_url),
         }
+
+
+def _is_final(reply: Reply) -> bool:
+    """400 is its answer to alerts that are not valid."""
+    return reply.status == 400
 
 
 def _api(url: SecretStr) -> SecretStr:

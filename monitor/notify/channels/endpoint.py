@@ -4,13 +4,13 @@ import base64
 import json
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
-from pathlib import Path
 from urllib.parse import quote, quote_plus, unquote, urlsplit
 
 from pydantic import SecretStr
 
+from monitor.config.channels import ConnectingSettings
 from monitor.http import HttpError, Reply, Session
 from monitor.notify.channel import DeliveryError
 from monitor.notify.channels import attempt
@@ -20,49 +20,63 @@ _SHORTEST_TOKEN = 6  # a shorter part of an address or header is a word such as 
 
 
 class Endpoint:
-    """It connects anew each time: notices are far apart, and a connection kept so long is often dead."""
+    """Posts to one URL, on a new connection each time: one kept between notices is often dead.
+
+    `is_final` says which refusals the receiver's documentation calls final. All others are retried, since a
+    deployment, a gateway or a setting that someone will mend can answer with any status.
+    """
 
     def __init__(
         self,
         url: SecretStr,
-        ca_file: Path | None,
+        settings: ConnectingSettings,
         *,
+        is_final: Callable[[Reply], bool] = lambda _: False,
         headers: Mapping[str, SecretStr] | None = None,
         secrets: Iterable[SecretStr] = (),
     ) -> None:
-        self._url = url.get_secret_value()
-        self._host = urlsplit(self._url).netloc.rpartition("@")[2]
-        self._ca_file = ca_file
-        self._headers = {name.lower(): value.get_secret_value() for name, value in (headers or {}).items()}
-        self._secrets = _spellings(
-            self._url, [*self._headers.values(), *(s.get_secret_value() for s in secrets)]
-        )
+        self._url = url
+        self._settings = settings
+        self._is_final = is_final
+        self._headers = headers or {}
+        self._secrets = [*self._headers.values(), *secrets]
 
     def post(
         self, body: bytes, headers: Mapping[str, str] | None = None, *, deadline: Seconds | None = None
     ) -> Reply:
-        """The reply if it is a success; anything else raises `DeliveryError`."""
-        sent = {"content-type": "application/json", **self._headers, **(headers or {})}
+        """Returns the reply if it is a success, and otherwise raises `DeliveryError`."""
+        url = self._url.get_secret_value()
+        configured = {name.lower(): value.get_secret_value() for name, value in self._headers.items()}
+        sent = {"content-type": "application/json", **configured, **(headers or {})}
         try:
-            with closing(Session(self._url, ca_file=self._ca_file)) as session:
+            with closing(Session(url, ca_file=self._settings.ca_file, proxy=self._proxy)) as session:
                 reply = session.request(
-                    "POST", self._url, headers=sent, body=body, deadline=deadline or attempt.DEADLINE
+                    "POST", url, headers=sent, body=body, deadline=deadline or attempt.DEADLINE
                 )
         except HttpError as error:
             raise DeliveryError(str(error)) from None
         if 200 <= reply.status < 300:
             return reply
+        host = urlsplit(url).netloc.rpartition("@")[2]
         raise DeliveryError(
-            f"{self._host} answered HTTP {reply.status}{self._reason(reply)}",
-            permanent=attempt.is_permanent(reply.status),
+            f"{host} answered HTTP {reply.status}{self._reason(reply)}",
+            permanent=self._is_final(reply),
             retry_after=reply.retry_after(time.time()),
         )
+
+    @property
+    def _proxy(self) -> str | None:
+        return self._settings.proxy.get_secret_value() if self._settings.proxy else None
 
     def _reason(self, reply: Reply) -> str:
         if 300 <= reply.status < 400:
             return ": redirects are not followed; set url to the final address"
         said = reply.body.decode(errors="replace").strip()
-        return f": {attempt.quote(said, self._secrets)}" if said and not said.startswith("<") else ""
+        if not said or said.startswith("<"):
+            return ""
+        hidden = _spellings(self._url.get_secret_value(), [each.get_secret_value() for each in self._secrets])
+        hidden += _spellings(self._proxy or "", [])  # over plain HTTP, the reply may be the proxy's own
+        return f": {attempt.quote(said, hidden)}"
 
 
 def _spellings(url: str, secrets: list[str]) -> list[str]:

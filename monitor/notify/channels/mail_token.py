@@ -1,20 +1,19 @@
 """The access token with which XOAUTH2 logs in to a mail server."""
 
 import json
-from pathlib import Path
 from urllib.parse import urlencode
 
-from monitor.config.channels import MailOAuth
+from monitor.config.channels import EmailSettings, MailOAuth
 from monitor.notify.channel import DeliveryError
 from monitor.notify.channels.endpoint import Endpoint
 from monitor.util.clock import Clock, Timestamp
 
 
 class MailToken:
-    def __init__(self, oauth: MailOAuth, ca_file: Path | None, clock: Clock) -> None:
+    def __init__(self, oauth: MailOAuth, settings: EmailSettings, clock: Clock) -> None:
         self._oauth = oauth
         self._clock = clock
-        self._endpoint = Endpoint(oauth.token_url, ca_file, secrets=[oauth.client_secret])
+        self._endpoint = Endpoint(oauth.token_url, settings, secrets=[oauth.client_secret])
         self._token = ""
         self._renew_at: Timestamp = 0
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from monitor.alerts.notice import Notice
 from monitor.config.channels import PagerDutySettings
+from monitor.http import Reply
 from monitor.notify.channel import Channel, Receipt, as_preview
 from monitor.notify.channels.attempt import record_key
 from monitor.notify.channels.endpoint import Endpoint
@@ -21,7 +22,7 @@ class PagerDuty(Channel):
     def __init__(self, settings: PagerDutySettings, templates: Templates) -> None:
         self._routing_key = settings.routing_key
         self._templates = templates
-        self._endpoint = Endpoint(settings.url, settings.ca_file, secrets=[settings.routing_key])
+        self._endpoint = Endpoint(settings.url, settings, secrets=[settings.routing_key], is_final=_is_final)
 
     def send(self, notice: Notice, recipients: Sequence[str]) -> Receipt:
         if notice.reason == "reminder":  # a trigger would page again for an incident that someone has closed
@@ -33,6 +34,11 @@ class PagerDuty(Channel):
 
     def preview(self, notice: Notice) -> str:
         return as_preview(_event(notice, self._templates.draft(notice)))
+
+
+def _is_final(reply: Reply) -> bool:
+    """400 is the one status that PagerDuty says not to retry."""
+    return reply.status == 400
 
 
 def _event(notice: Notice, draft: Draft) -> dict[str, Any]:

@@ -2,14 +2,16 @@
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.notice import Notice
+from monitor.alerts.wording import worded
 from monitor.model.measures import format_value, title_of
 from monitor.notify.view import page_url, started_at
 from monitor.util.clock import Timestamp
+from monitor.util.locale import _
 from monitor.util.units import format_duration
 
 
 def ended_at(alert: Alert, now: Timestamp) -> Timestamp:
-    """Not in the future, which would mean firing, and not before the start, which is refused."""
+    """The time of the end: never in the future, which would mean firing, nor before the start."""
     return max(started_at(alert), now if alert.resolved_at is None else min(alert.resolved_at, now))
 
 
@@ -18,6 +20,7 @@ def generator_url(alert: Alert, external_url: str | None) -> str:
 
 
 def annotations(alert: Alert, notice: Notice) -> dict[str, str]:
+    alert = worded(alert)
     resolved = alert.state == "resolved"
     cause = alert.diagnosis.cause
     found = {
@@ -36,11 +39,14 @@ def annotations(alert: Alert, notice: Notice) -> dict[str, str]:
         "link": alert.link,
         "runbook_url": alert.runbook_url,
         "alert_id": str(alert.id or ""),
-        "test": "This is a test of sysevent-monitor." if notice.reason == "test" else "",
+        "test": _("This is a test of sysevent-monitor.") if notice.reason == "test" else "",
     }
     return {name: value for name, value in found.items() if value}
 
 
 def _figure(alert: Alert, name: str) -> str:
-    peak = f" (peak {format_value(name, alert.at_peak.get(name))})" if alert.state == "resolved" else ""
-    return f"{title_of(name)}: {format_value(name, alert.values.get(name))}{peak}"
+    title, value = title_of(name), format_value(name, alert.values.get(name))
+    if alert.state != "resolved":
+        return f"{title}: {value}"
+    peak = format_value(name, alert.at_peak.get(name))
+    return _("%(title)s: %(value)s (peak %(peak)s)", title=title, value=value, peak=peak)

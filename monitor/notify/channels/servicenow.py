@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from monitor.alerts.notice import Notice
 from monitor.config.channels import ServiceNowSettings
 from monitor.notify.channel import Channel, DeliveryError, Receipt, as_preview
-from monitor.notify.channels.attempt import is_permanent, record_key
+from monitor.notify.channels.attempt import record_key
 from monitor.notify.templates import Draft, Templates
 from monitor.notify.view import clip, one_line
 from monitor.servicenow.api.client import Client, ReadError, Row
@@ -17,6 +17,7 @@ _KEY = "correlation_id"
 # been written without reading the journal, which takes far wider rights.
 _MARK = "correlation_display"
 _JOURNALS = ("work_notes", "comments")  # these read back empty
+_DUPLICATE_STATUSES = (400, 403, 409)  # how it refuses a sys_id that exists is not documented
 _URGENCY = {"critical": "1", "warning": "2", "info": "3"}
 _CANCELED = "8"  # unlike Resolved, it needs no close code, and those differ between releases
 _SHORT_DESCRIPTION_LENGTH = 160
@@ -51,8 +52,8 @@ class ServiceNow(Channel):
         try:
             return Receipt(self._write(client, notice, draft), template_error=draft.error)
         except ReadError as error:
-            permanent = error.failure.kind != "login" and is_permanent(error.status or 0)
-            raise DeliveryError(str(error), permanent=permanent, retry_after=error.retry_after) from None
+            # Never final: the platform answers 400 and 403 for a table or role that can be mended.
+            raise DeliveryError(str(error), retry_after=error.retry_after) from None
 
     def preview(self, notice: Notice) -> str:
         draft = self._templates.draft(notice)
@@ -80,7 +81,7 @@ class ServiceNow(Channel):
         try:
             return _outcome("opened", client.create(self._table, {**fields, "sys_id": sys_id}), fields)
         except ReadError as error:
-            if is_permanent(error.status or 0) and (found := self._find(client, notice)):
+            if error.status in _DUPLICATE_STATUSES and (found := self._find(client, notice)):
                 return f"{_number(found)} already has it"
             raise
 

@@ -7,18 +7,24 @@ from typing import Any
 
 from monitor.alerts.notice import Notice
 from monitor.config.channels import SlackSettings
+from monitor.http import Reply
 from monitor.notify.channel import Channel, Receipt, as_preview
 from monitor.notify.channels.chat import Passage, passages
 from monitor.notify.channels.endpoint import Endpoint
 from monitor.notify.templates import Draft, Templates
 
 _TEXT_LENGTH = 3000  # of one block; the few passages stay far below the 50 blocks of a message
+# Not the errors that a new `url` mends, such as no_service and invalid_token.
+_FINAL_ERRORS = re.compile(
+    rb"invalid_payload|invalid_blocks\w*|no_text|too_many_attachments|action_prohibited"
+    rb"|channel_is_archived|channel_not_found|user_not_found|posting_to_general_channel_denied"
+)
 
 
 class Slack(Channel):
     def __init__(self, settings: SlackSettings, templates: Templates) -> None:
         self._templates = templates
-        self._endpoint = Endpoint(settings.url, settings.ca_file)
+        self._endpoint = Endpoint(settings.url, settings, is_final=_is_final)
 
     def send(self, notice: Notice, recipients: Sequence[str]) -> Receipt:
         draft = self._templates.draft(notice)
@@ -27,6 +33,10 @@ class Slack(Channel):
 
     def preview(self, notice: Notice) -> str:
         return as_preview(_message(self._templates.draft(notice)))
+
+
+def _is_final(reply: Reply) -> bool:
+    return reply.status < 500 and _FINAL_ERRORS.fullmatch(reply.body.strip()) is not None
 
 
 def _message(draft: Draft) -> dict[str, Any]:
@@ -41,7 +51,7 @@ def _message(draft: Draft) -> dict[str, Any]:
 def _blocks(passage: Passage) -> list[dict[str, Any]]:
     title = f"*{_escape(passage.title)}*\n" if passage.title else ""
     blocks = [{"type": "section", "text": _markup(_fit((title + _escape(passage.text)).strip()))}]
-    links = [f"<{_escape(link.url.replace('|', '%7C'))}|{link.title}>" for link in passage.links]
+    links = [f"<{_escape(link.url.replace('|', '%7C'))}|{_escape(link.title)}>" for link in passage.links]
     if fitting := [_markup(link) for link in links if len(link) <= _TEXT_LENGTH]:
         return [*blocks, {"type": "context", "elements": fitting}]
     return blocks

@@ -1,55 +1,82 @@
-"""One SMTP transaction, verified and within a deadline."""
+"""Hands one mail to an SMTP server, and says what its replies mean for the notice."""
 
 import base64
+import re
 import smtplib
 import socket
 import ssl
 import threading
-import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 
 from monitor.config.channels import EmailSettings
-from monitor.http import HttpError, tls_context
+from monitor.http import HttpError, tls_context, untrusted
 from monitor.notify.channel import DeliveryError
 from monitor.notify.channels import attempt
 from monitor.notify.channels.mail_token import MailToken
 from monitor.util.clock import Clock, Seconds
+from monitor.util.units import format_duration
+
+# RFC 5321, 4.5.3.2. A server that is slow to accept a message usually delivers it all the same, so a client
+# that gives up early sends a copy with each retry.
+REPLY_TIMEOUT: Seconds = 300
+_ACCEPT_TIMEOUT: Seconds = 600
+_QUIT_TIMEOUT: Seconds = 2
 
 # These refuse our login or its absence, not the mail: once the settings are mended it will pass.
 _LOGIN_CODES = (530, 534, 535, 538)
+# Conditions that pass, though many servers give them a 5xx: RFC 3463's full mailbox or system, routing
+# failure, congestion and too many recipients, and quotas in the words of the large providers.
+_PASSING = re.compile(
+    r"^5\.(2\.2|3\.[12]|4\.[235]|5\.3)\b|quota|(rate|daily|sending|relay) limit|at a rate|try again",
+    re.IGNORECASE,
+)
+# Relays wait for RCPT before they refuse the client itself: its greeting, address or right to relay.
+_ABOUT_THE_CLIENT = re.compile(
+    r"^5\.(1\.[78]|[57]\.\d+)\b|relay(ing| access| not)|unable to relay", re.IGNORECASE
+)
 
 
 class _Session(smtplib.SMTP):
-    """smtplib's time-out is per read, so a timer cuts the wire of a server that drips."""
+    """An SMTP connection with a deadline for each whole reply. smtplib's own starts again with each byte."""
 
-    def __init__(self, seconds: Seconds, implicit: ssl.SSLContext | None) -> None:
-        super().__init__(local_hostname="localhost", timeout=seconds)  # the default would wait for DNS
+    def __init__(self, hello: str, implicit: ssl.SSLContext | None) -> None:
+        super().__init__(local_hostname=hello)
+        self.deadline = attempt.DEADLINE  # of the step that is under way
         self.expired = False
         self._implicit = implicit
         self._wire: socket.socket | None = None
-        self._timer = threading.Timer(seconds, self._expire)
-        self._timer.daemon = True
-        self._timer.start()
+
+    def getreply(self) -> tuple[int, bytes]:
+        timer = threading.Timer(self.deadline, self._expire)
+        timer.daemon = True
+        timer.start()
+        try:
+            reply = super().getreply()
+        finally:
+            timer.cancel()
+        if self.expired:  # a line that was cut looks whole
+            raise TimeoutError
+        return reply
 
     def finish(self) -> None:
-        with suppress(OSError):  # the mail's fate is settled, whatever becomes of the goodbye
+        self.deadline = _QUIT_TIMEOUT
+        with suppress(OSError):  # the outcome is known, whatever happens to QUIT
             self.quit()
-        self._timer.cancel()
         self.close()
         if self._wire:
             self._wire.close()
 
     def _get_socket(self, host: str, port: int, timeout: float) -> socket.socket:
-        connection = socket.create_connection((host, port), timeout)
+        connection = socket.create_connection((host, port), self.deadline)
         self._wire = connection.dup()  # TLS takes the original over
-        if self.expired:
-            connection.close()
-            raise TimeoutError
         self._host = host  # `starttls` verifies this name
-        own = connection.getsockname()[0]
-        self.local_hostname = f"[IPv6:{own}]" if ":" in own else f"[{own}]"
-        return self._implicit.wrap_socket(connection, server_hostname=host) if self._implicit else connection
+        if self._implicit:
+            connection = self._implicit.wrap_socket(connection, server_hostname=host)
+        self.deadline = REPLY_TIMEOUT
+        connection.settimeout(_ACCEPT_TIMEOUT)  # for writes
+        return connection
 
     def _expire(self) -> None:
         self.expired = True
@@ -58,20 +85,27 @@ class _Session(smtplib.SMTP):
                 self._wire.shutdown(socket.SHUT_RDWR)
 
 
+@cache
+def _host_name() -> str:
+    """This machine's full name, if it has one. Finding that can take a DNS query."""
+    full = socket.getfqdn()
+    name = socket.gethostname() if full.startswith("localhost") or full.endswith(".arpa") else full
+    return re.sub(r"[^A-Za-z0-9.-]", "-", name)
+
+
 class MailServer:
     def __init__(self, settings: EmailSettings, clock: Clock) -> None:
         self._settings = settings
-        self._token = settings.oauth and MailToken(settings.oauth, settings.ca_file, clock)
+        self._token = settings.oauth and MailToken(settings.oauth, settings, clock)
         self._where = "{}:{}".format(*settings.address)
         self._secrets: list[str] = []
 
     def deliver(self, message: bytes, recipients: Sequence[str]) -> tuple[str, dict[str, DeliveryError]]:
-        """What the server said on taking the message, and the recipients that it refused."""
-        ends = time.monotonic() + attempt.DEADLINE
+        """Sends the message. Returns what the server said, and the recipients that it refused."""
         tls = self._settings.tls
         context = None if tls == "none" else self._context()
         token = self._token.get() if self._token else None
-        session = _Session(max(ends - time.monotonic(), 0.1), context if tls == "implicit" else None)
+        session = _Session(self._settings.hello or _host_name(), context if tls == "implicit" else None)
         try:
             self._expect(session.connect(*self._settings.address), "the connection")
             session.ehlo_or_helo_if_needed()
@@ -80,12 +114,12 @@ class MailServer:
             self._log_in(session, token)
             return self._transact(session, message, recipients)
         except (OSError, UnicodeError) as error:  # smtplib's and ssl's errors are all OSErrors
-            raise DeliveryError(f"{self._where}: {self._explain(error, session.expired)}") from None
+            raise DeliveryError(self._explain(error, session)) from None
         finally:
             session.finish()
 
     def _context(self) -> ssl.SSLContext:
-        """smtplib's own would accept any certificate."""
+        """A context that verifies the server. smtplib's own would accept any certificate."""
         try:
             return tls_context(self._settings.ca_file)
         except HttpError as error:
@@ -98,7 +132,7 @@ class MailServer:
         session.ehlo_or_helo_if_needed()
 
     def _log_in(self, session: _Session, token: str | None) -> None:
-        """One try with one mechanism. smtplib's `login` tries them all, which hastens a lock-out."""
+        """Tries one mechanism once. smtplib's `login` tries them all, which hastens a lock-out."""
         user = self._settings.username or self._settings.sender
         offered = session.esmtp_features.get("auth", "").upper().split()
         if token:
@@ -115,7 +149,9 @@ class MailServer:
             raise DeliveryError(f"{self._where} offers no login by {wanted}; check the settings port and tls")
         lines = [base64.b64encode(step.encode()).decode() for step in steps]
         self._secrets = [secret, *lines]
-        reply = session.docmd("AUTH", mechanism if mechanism == "LOGIN" else f"{mechanism} {lines.pop(0)}")
+        # RFC 4954: what would make the command too long, as a token does, must wait for the 334.
+        at_once = mechanism == "PLAIN" and len(f"AUTH PLAIN {lines[0]}\r\n") <= 512
+        reply = session.docmd("AUTH", f"{mechanism} {lines.pop(0)}" if at_once else mechanism)
         while reply[0] == 334 and lines:
             reply = session.docmd(lines.pop(0))
         if reply[0] != 235 and self._token:
@@ -129,17 +165,19 @@ class MailServer:
         refused = {}
         for recipient in recipients:
             if (reply := session.rcpt(recipient))[0] not in (250, 251):
-                refused[recipient] = self._refusal(reply, f"the recipient {recipient}", final=True)
+                final = _is_final_for_recipient(reply)
+                refused[recipient] = self._refusal(reply, f"the recipient {recipient}", final=final)
         if refused.keys() == set(recipients):
             text = "; ".join(map(str, refused.values()))
             raise DeliveryError(text, permanent=all(error.permanent for error in refused.values()))
+        session.deadline = _ACCEPT_TIMEOUT
         try:
             reply = session.data(message)
         except smtplib.SMTPDataError as error:
             said = error.smtp_error
             reply = error.smtp_code, said.encode() if isinstance(said, str) else said
         if reply[0] != 250:
-            raise self._refusal(reply, "the message", final=True)
+            raise self._refusal(reply, "the message", final=_is_final(reply))
         return self._said(reply), refused
 
     def _expect(self, reply: tuple[int, bytes], what: str) -> None:
@@ -147,23 +185,33 @@ class MailServer:
             raise self._refusal(reply, what, final=False)
 
     def _refusal(self, reply: tuple[int, bytes], what: str, *, final: bool) -> DeliveryError:
-        permanent = final and reply[0] >= 500 and reply[0] not in _LOGIN_CODES
-        return DeliveryError(f"{self._where} refused {what}: {self._said(reply)}", permanent=permanent)
+        return DeliveryError(f"{self._where} refused {what}: {self._said(reply)}", permanent=final)
 
     def _said(self, reply: tuple[int, bytes]) -> str:
         return attempt.quote(f"{reply[0]} {reply[1].decode(errors='replace')}", self._secrets)
 
-    def _explain(self, error: Exception, expired: bool) -> str:
-        if expired or isinstance(error, TimeoutError):
-            hint = "; port 465 needs tls: implicit" if self._settings.port == 465 else ""
-            return f"no complete answer within {attempt.DEADLINE:g}s{hint}"
-        match error:
-            case ssl.SSLCertVerificationError():
-                return (
-                    f"its certificate is not trusted ({error.verify_message}); a private CA goes in ca_file"
-                )
-            case ssl.SSLError():
-                return f"TLS failed ({error.reason}); check the settings port and tls"
-            case socket.gaierror() | UnicodeError():
-                return "the name does not resolve; check the setting host"
-        return attempt.quote(getattr(error, "strerror", None) or str(error), self._secrets)
+    def _explain(self, error: Exception, session: _Session) -> str:
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return str(untrusted(self._where, error, self._settings.ca_file))
+        if session.expired or isinstance(error, TimeoutError):
+            cause = f"no complete answer within {format_duration(session.deadline)}"
+            if self._settings.port == 465 and self._settings.tls != "implicit":
+                cause += "; port 465 needs tls: implicit"
+        elif isinstance(error, ssl.SSLError):
+            cause = f"TLS failed ({error.reason}); check the settings port and tls"
+        elif isinstance(error, socket.gaierror | UnicodeError):
+            cause = "the name does not resolve; check the setting host"
+        else:
+            cause = attempt.quote(getattr(error, "strerror", None) or str(error), self._secrets)
+        return f"{self._where}: {cause}"
+
+
+def _is_final(reply: tuple[int, bytes]) -> bool:
+    code, text = reply
+    return code >= 500 and code not in _LOGIN_CODES and not _PASSING.search(text.decode(errors="replace"))
+
+
+def _is_final_for_recipient(reply: tuple[int, bytes]) -> bool:
+    """RFC 5321 has a client take 552 to RCPT for 452."""
+    code, text = reply
+    return _is_final(reply) and code != 552 and not _ABOUT_THE_CLIENT.search(text.decode(errors="replace"))

@@ -14,17 +14,18 @@ from monitor.notify.templates import Draft, Templates
 from monitor.notify.view import clip
 
 _MAX_BYTES = 24_000  # Teams takes about 28 kB, and drops a larger card after it has answered 202
+_HEADERS = {"content-type": "application/json; charset=utf-8"}
 _COLOURS = {"critical": "Attention", "warning": "Warning", "info": "Accent"}
 
 
 class Teams(Channel):
     def __init__(self, settings: TeamsSettings, templates: Templates) -> None:
         self._templates = templates
-        self._endpoint = Endpoint(settings.url, settings.ca_file)
+        self._endpoint = Endpoint(settings.url, settings)  # no status is final: a paused workflow answers 400
 
     def send(self, notice: Notice, recipients: Sequence[str]) -> Receipt:
         draft = self._templates.draft(notice)
-        reply = self._endpoint.post(json.dumps(_fitting_message(draft)).encode())
+        reply = self._endpoint.post(_encoded(_fitting_message(draft)), _HEADERS)
         detail = f"HTTP {reply.status}: accepted by the workflow, which does not say whether it posted"
         return Receipt(detail, template_error=draft.error)
 
@@ -32,9 +33,14 @@ class Teams(Channel):
         return as_preview(_fitting_message(self._templates.draft(notice)))
 
 
+def _encoded(message: dict[str, Any]) -> bytes:
+    """In UTF-8. Escaped, a Japanese character would take six bytes of the limit instead of three."""
+    return json.dumps(message, ensure_ascii=False).encode(errors="replace")
+
+
 def _fitting_message(draft: Draft) -> dict[str, Any]:
     told, room = list(passages(draft)), 4096
-    while len(json.dumps(message := _message(draft, told, room))) > _MAX_BYTES and room > 1:
+    while len(_encoded(message := _message(draft, told, room))) > _MAX_BYTES and room > 1:
         room //= 2
     return message
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from monitor.alerts.notice import Notice
 from monitor.config.channels import WebhookSettings, signing_key
+from monitor.http import Reply
 from monitor.notify.channel import Channel, Receipt, as_preview
 from monitor.notify.channels.endpoint import Endpoint
 from monitor.notify.channels.prometheus_alert import annotations, ended_at, generator_url
@@ -24,18 +25,19 @@ class Webhook(Channel):
         self._name = name
         self._templates = templates
         self._templated = settings.body is not None
-        self._key = settings.secret and signing_key(settings.secret)
-        self._endpoint = Endpoint(settings.url, settings.ca_file, headers=settings.headers)
+        self._secret = settings.secret
+        self._endpoint = Endpoint(settings.url, settings, headers=settings.headers, is_final=_is_final)
 
     def send(self, notice: Notice, recipients: Sequence[str]) -> Receipt:
         draft = self._templates.draft(notice) if self._templated else None
         body = ((draft and draft.body(self._name)) or json.dumps(self._payload(notice))).encode()
         # The receiver compares this with its own clock, so it is the real time whatever clock the daemon has.
         headers = {"webhook-id": notice.id, "webhook-timestamp": str(int(time.time()))}
-        if self._key:
+        if self._secret:
+            key = signing_key(self._secret.get_secret_value())
             signed = f"{notice.id}.{headers['webhook-timestamp']}.".encode() + body
             headers["webhook-signature"] = (
-                "v1," + base64.b64encode(hmac.digest(self._key, signed, "sha256")).decode()
+                "v1," + base64.b64encode(hmac.digest(key, signed, "sha256")).decode()
             )
         reply = self._endpoint.post(body, headers)
         return Receipt(f"HTTP {reply.status}", template_error=draft.error if draft else "")
@@ -71,6 +73,11 @@ class Webhook(Channel):
             "externalURL": external_url or "",
             "alerts": alerts,
         }
+
+
+def _is_final(reply: Reply) -> bool:
+    """Standard Webhooks retries every failure except 410 Gone."""
+    return reply.status == 410
 
 
 def _common(maps: Sequence[Mapping[str, str]]) -> dict[str, str]:

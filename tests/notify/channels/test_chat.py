@@ -1,6 +1,7 @@
 import pytest
 
 from monitor.notify import samples
+from monitor.notify.channel import DeliveryError
 from tests.support.notices import channel, notice, stalled, texts_in
 from tests.support.simulator import NOW
 
@@ -28,6 +29,29 @@ def test_slack_stays_within_its_limits_on_blocks(receiver):
     assert len(sent["blocks"]) <= 50
     assert max(map(len, texts_in(sent))) <= 3000
     assert "And 489 of other rules." in sent["blocks"][-2]["text"]["text"]
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "final"),
+    [
+        (400, b"invalid_payload", True),
+        (404, b"channel_not_found", True),
+        (410, b"channel_is_archived", True),
+        (404, b"no_service", False),
+        (403, b"<html>Blocked by the company's proxy</html>", False),
+    ],
+)
+def test_slack_is_given_up_on_by_its_own_word_only(receiver, status, body, final):
+    receiver.fail(status, body=body)
+    with pytest.raises(DeliveryError) as raised:
+        message(receiver, "slack")
+    assert raised.value.permanent is final
+
+
+def test_teams_has_as_much_room_for_japanese_as_its_bytes_need(receiver):
+    sent = message(receiver, "teams", *(stalled(rule=f"rule_{n}", summary="遅" * 900) for n in range(5)))
+    assert "".join(texts_in(sent)).count("遅") >= 4500
+    assert len(receiver.posts[0].body) < 28_000
 
 
 def test_teams_gets_an_adaptive_card_in_the_workflow_envelope(receiver):

@@ -10,6 +10,7 @@ import time
 import traceback
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -19,10 +20,12 @@ from monitor.config.settings import Settings
 from monitor.notify import samples
 from monitor.notify.channel import DeliveryError
 from monitor.notify.channels import attempt
+from monitor.notify.templates import Templates
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.api.memory import ProcessMemory
 from monitor.simulator import Instance, serve
 from monitor.simulator.wire import Reply
+from monitor.util.locale import Locale, current
 from tests.support.notices import OPS, channel, notice, stalled, texts_in
 from tests.support.programs import free_port
 from tests.support.receivers import Answer, Mailbox, Receiver
@@ -180,10 +183,39 @@ def test_a_passing_fault_is_one_attempt_and_the_retry_arrives(end, status):
     assert len(end.received()) == 1
 
 
-@pytest.mark.parametrize(("status", "permanent"), [(400, True), (401, False), (302, False)])
-def test_only_a_refusal_of_the_notice_itself_is_permanent(end, status, permanent):
-    end.refuse(status)
-    assert failure(end.open()).permanent is permanent
+FINAL = {"webhook": [410], "pagerduty": [400], "alertmanager": [400]}
+
+
+@pytest.mark.parametrize("end", KINDS[1:], indirect=True)
+def test_only_what_the_receiver_documents_as_final_is_permanent(end):
+    permanent = []
+    for status in (302, 400, 401, 403, 404, 405, 410, 413, 422):
+        end.refuse(status)
+        if failure(end.open()).permanent:
+            permanent.append(status)
+    assert permanent == FINAL.get(end.kind, [])
+
+
+@pytest.mark.parametrize("end", KINDS[1:-1], indirect=True)
+def test_a_channel_posts_through_its_own_proxy(end):
+    with Receiver() as proxy:
+        section = end.section() | {"proxy": proxy.url.replace("//", f"//me:{SECRET}proxy@")}
+        proxy.fail(407, body=f"wrong password {SECRET}proxy".encode())
+        assert str(failure(channel(section))).endswith("wrong password ***")
+        channel(section).send(notice(), OPS)
+    assert proxy.posts[0].path.startswith(f"http://127.0.0.1:{end.port}/in/")
+    assert proxy.posts[0].headers["proxy-authorization"].startswith("Basic ")
+    assert end.received() == []
+
+
+@pytest.mark.parametrize("end", ["email", "slack", "teams", "pagerduty", "servicenow"], indirect=True)
+def test_a_notice_is_worded_in_its_channels_locale(end, monkeypatch):
+    out, seen, draft = end.open(language="ja", timezone="Asia/Tokyo"), set(), Templates.draft
+    monkeypatch.setattr(Templates, "draft", lambda *given: seen.add(current()) or draft(*given))
+    out.send(notice(), OPS)
+    out.preview(notice())
+    for_people = end.kind in ("email", "slack", "teams")
+    assert seen == {Locale("ja", ZoneInfo("Asia/Tokyo")) if for_people else Locale()}
 
 
 @pytest.mark.parametrize("end", KINDS[1:], indirect=True)
@@ -210,6 +242,7 @@ def test_an_untrusted_certificate_gets_nothing_and_is_retried(kind, tmp_path):
 
 def test_a_server_that_drips_is_cut_off_at_the_deadline(end, monkeypatch):
     monkeypatch.setattr(attempt, "DEADLINE", 0.3)
+    monkeypatch.setattr("monitor.notify.channels.smtp.REPLY_TIMEOUT", 0.3)
     outlasted = threading.Event()
 
     def drip(listener):

@@ -1,4 +1,5 @@
 import json
+import socket
 from dataclasses import replace
 from urllib.parse import parse_qs
 
@@ -7,6 +8,7 @@ import pytest
 from monitor.notify import samples
 from monitor.notify.channel import DeliveryError
 from tests.support.notices import EXTERNAL_URL, OPS, channel, notice, stalled
+from tests.support.programs import free_port
 from tests.support.receivers import Answer, Mailbox
 from tests.support.simulator import NOW, ManualClock, Tls
 
@@ -131,7 +133,8 @@ def test_a_certificate_for_another_name_is_refused(tls):
     context = tls.server()
     tls.ca.issue_cert("other.example.com").configure_cert(context)
     with Mailbox(tls="starttls", context=context) as mailbox:
-        assert "mismatch" in str(refusal(mailbox.settings(ca_file=tls.ca_file)))
+        error = str(refusal(mailbox.settings(ca_file=tls.ca_file)))
+    assert ("mismatch" in error, "ca_file" in error) == (True, False)
 
 
 def test_it_never_falls_back_to_clear_text(mailbox):
@@ -154,6 +157,62 @@ def test_all_refused_is_permanent_only_if_each_refusal_is(mailbox):
     mailbox.refused = dict(REFUSALS)
     assert refusal(mailbox.settings(), TEAM[1:2]).permanent
     assert not refusal(mailbox.settings(), TEAM[1:]).permanent
+
+
+@pytest.mark.parametrize(
+    ("reply", "for_recipient", "for_message"),
+    [
+        ("550 5.1.1 No such user", True, True),
+        ("550 Unknown user", True, True),
+        ("554 5.6.0 Message content rejected", True, True),
+        ("552 5.3.4 Message size exceeds fixed limit", False, True),
+        ("554 5.7.1 Relay access denied", False, True),
+        ("504 5.5.2 Helo command rejected", False, True),
+        ("550 5.4.5 Daily user sending limit exceeded", False, False),
+        ("552 5.2.2 Mailbox full", False, False),
+        ("554 5.2.0 STOREDRV.Submission.Exception:SubmissionQuotaExceededException", False, False),
+        ("530 5.7.0 Authentication required", False, False),
+        ("451 4.3.0 Local error", False, False),
+    ],
+)
+def test_which_refusals_are_final(mailbox, reply, for_recipient, for_message):
+    mailbox.data_replies.append(reply)
+    assert refusal(mailbox.settings()).permanent is for_message
+    mailbox.refused = {OPS[0]: reply}
+    assert refusal(mailbox.settings()).permanent is for_recipient
+
+
+def test_a_server_has_longer_to_accept_a_message_than_for_anything_else(mailbox, monkeypatch):
+    monkeypatch.setattr("monitor.notify.channels.attempt.DEADLINE", 1)
+    monkeypatch.setattr("monitor.notify.channels.smtp.REPLY_TIMEOUT", 1)
+    mailbox.accept_delay = 1.2
+    assert channel(mailbox.settings()).send(notice(), OPS).detail.startswith("250")
+
+
+def test_the_greeting_is_this_hosts_name_or_the_one_that_is_set(mailbox):
+    for section in (mailbox.settings(), mailbox.settings(hello="monitor.example.com")):
+        channel(section).send(notice(), OPS)
+    usual, named = (mail.hello for mail in mailbox.mails)
+    assert usual in (socket.getfqdn(), socket.gethostname())
+    assert named == "monitor.example.com"
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [({"hello": "a b\r\nRSET"}, "not a host name"), ({"proxy": "proxy:3128"}, "only for")],
+)
+def test_a_setting_that_cannot_work_is_refused(mailbox, setting, cause):
+    with pytest.raises(ValueError, match=cause):
+        channel(mailbox.settings(**setting))
+
+
+def test_a_token_too_long_for_a_command_is_fetched_through_the_proxy_and_logs_in(receiver):
+    token = "t" * 3000
+    receiver.usual = Answer(body=json.dumps({"access_token": token}).encode())
+    oauth = {"token_url": f"http://127.0.0.1:{free_port()}/token", "client_id": "a", "client_secret": "s"}
+    with Mailbox(tokens={token}) as mailbox:
+        channel(mailbox.settings(oauth=oauth, proxy=receiver.url)).send(notice(), OPS)
+    assert (receiver.posts[0].path, mailbox.mails[0].login) == (oauth["token_url"], "monitor@example.com")
 
 
 def test_xoauth2_keeps_its_token_and_renews_it_when_it_ages_or_is_refused(tls, receiver):
