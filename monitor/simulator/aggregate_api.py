@@ -3,9 +3,9 @@
 import random
 from typing import Any
 
-from monitor.simulator import failures, terms
+from monitor.simulator import dates, failures, terms
 from monitor.simulator.selection import Selection, hidden
-from monitor.simulator.switches import has_table
+from monitor.simulator.switches import has_field, has_table
 from monitor.simulator.view import Field, View
 from monitor.simulator.wire import RefusalError, Reply, failure, json_reply
 
@@ -19,6 +19,8 @@ def answer(view: View) -> Reply:
     if has_table(view.switches.stats_refused, view.table):
         return failures.not_authorized()
     groups = _fields(view, request.names("sysparm_group_by"))
+    if any(has_field(view.switches.refused_groups, view.table, field.name) for field in groups):
+        return failures.field_refused()
     aggregates = [
         (function, field)
         for function in _FUNCTIONS
@@ -37,7 +39,8 @@ def answer(view: View) -> Reply:
 
 
 def _run(view: View, groups: list[Field], aggregates: list[tuple[str, Field]]) -> list[tuple[Any, ...]]:
-    keys = [field.sql for field in groups]
+    by_day = view.switches.time_groups in ("day", "midnight")
+    keys = [_day_of(f.sql) if by_day and f.kind == "datetime" else f.sql for f in groups]
     selected = ["count(*)", *(f"{function}({field.sql})" for function, field in aggregates), *keys]
     having, order = _having(view), _order(view)
     statement = f'SELECT {", ".join(selected)} FROM "{view.table}" t WHERE {_visible(view)}'
@@ -47,6 +50,10 @@ def _run(view: View, groups: list[Field], aggregates: list[tuple[str, Field]]) -
     if not order:
         random.Random(view.request.number).shuffle(found)
     return found
+
+
+def _day_of(sql: str) -> str:
+    return f"{sql} / {dates.DAY} * {dates.DAY}"
 
 
 def _visible(view: View) -> str:
@@ -107,8 +114,10 @@ def _order(view: View) -> str:
 def _stats(view: View, count: int, aggregates: list[tuple[str, Field]], values: list[Any]) -> dict[str, Any]:
     stats: dict[str, Any] = {"count": str(count)} if view.request.flag("sysparm_count") else {}
     for (function, field), value in zip(aggregates, values, strict=True):
-        if function in ("min", "max"):
-            text = view.raw(field, value, view.switches.min_max_zone)
+        if function in ("min", "max") and field.kind == "datetime" and value is not None:
+            text = dates.write(value, view.switches.min_max_zone, view.switches.min_max_format)
+        elif function in ("min", "max"):
+            text = view.raw(field, value)
         elif value is None or field.kind not in ("integer", "float"):
             text = ""
         else:
@@ -121,6 +130,11 @@ def _stats(view: View, count: int, aggregates: list[tuple[str, Field]], values: 
 def _group(view: View, field: Field, value: Any) -> dict[str, str]:
     mode = view.display_mode
     entry = {"field": field.name, "value": (view.display if mode == "true" else view.raw)(field, value)}
+    if field.kind == "datetime" and value is not None:
+        if view.switches.time_groups in ("day", "labelled_day"):
+            entry["value"] = entry["value"][:10]
+        elif view.switches.time_groups == "local_second":
+            entry["value"] = view.display(field, value)
     if mode == "all":
         entry["display_value"] = view.display(field, value)
     return entry

@@ -28,7 +28,7 @@ class Database:
         self._connection.executescript("PRAGMA synchronous=OFF; PRAGMA temp_store=MEMORY")
         for name, kinds in TABLES.items():
             self.add_table(name, kinds)
-        for column in ("sys_created_on", "sys_updated_on"):
+        for column in ("sys_created_on", "sys_updated_on", "processed"):
             self.execute(f"CREATE INDEX by_{column} ON sysevent ({column})")
 
     def add_table(self, name: str, kinds: Mapping[str, str]) -> None:

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from monitor.util.clock import Timestamp
 
+FORM = "%Y-%m-%d %H:%M:%S"
 MINUTE, HOUR, DAY = 60, 3600, 86400
 _LONG_UNITS = {"month": 30 * DAY, "quarter": 91 * DAY, "year": 365 * DAY}
 
@@ -26,8 +27,9 @@ def _zone(name: str) -> tzinfo:
     return UTC if name == "UTC" else ZoneInfo(name)
 
 
-def write(time: Timestamp, zone: str = "UTC") -> str:
-    return datetime.fromtimestamp(int(time), _zone(zone)).isoformat(" ")[:19]
+def write(time: Timestamp, zone: str = "UTC", form: str = FORM) -> str:
+    moment = datetime.fromtimestamp(int(time), _zone(zone))
+    return moment.isoformat(" ")[:19] if form == FORM else moment.strftime(form)
 
 
 def read(text: str, zone: str = "UTC") -> int | None:

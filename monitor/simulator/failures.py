@@ -68,8 +68,8 @@ def bad_content_type() -> Reply:
     return failure(415, "Invalid content-type", "The Content-Type header names no supported media type")
 
 
-def url_too_long() -> Reply:
-    return html_reply(414, "414 Request-URI Too Large")
+def url_too_long(status: int = 414) -> Reply:
+    return html_reply(status, f"{status} Request-URI Too Large")
 
 
 def rate_limited(limit: int, now: Timestamp, wait: Seconds) -> Reply:

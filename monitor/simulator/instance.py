@@ -14,10 +14,9 @@ from monitor.simulator.faults import Faults
 from monitor.simulator.sessions import Session, Sessions
 from monitor.simulator.switches import Switches
 from monitor.simulator.view import View
-from monitor.simulator.wire import RefusalError, Reply, Request
+from monitor.simulator.wire import RefusalError, Reply, Request, html_reply
 from monitor.util.clock import Clock
 
-LONGEST_URL = 8218
 _LOGGED_REQUESTS = 5000
 
 _USUAL_HEADERS = {
@@ -74,6 +73,7 @@ class Instance(Database):
         return reply
 
     def _arrive(self, request: Request) -> None:
+        request.path = request.path.removeprefix(self.switches.gateway_path)
         with self._counters:
             self.request_count += 1
             request.number, request.time = self.request_count, self.clock()
@@ -83,8 +83,10 @@ class Instance(Database):
             self.peak_concurrent = max(self.peak_concurrent, self._running)
 
     def _run(self, request: Request) -> Reply:
-        if len(request.origin + request.target) > LONGEST_URL:
-            return failures.url_too_long()
+        if len(request.origin + request.target) > self.switches.longest_url:
+            return failures.url_too_long(self.switches.long_url_status)
+        if not request.target.startswith(f"{self.switches.gateway_path}/"):
+            return html_reply(404, "404 Not Found")
         if self._running > self.switches.semaphore_places:
             return failures.overflow(429, self.switches.overflow_body)
         if request.path == "/oauth_token.do":

@@ -26,7 +26,10 @@ class Selection:
         self._spans: list[tuple[float, float]] = []  # the creation times that each part admits
         self._emptied = has_table(view.switches.blind_tables, view.table)
         query = encoded.parse(text)
-        parts = [sql for groups in query.parts if (sql := self._part(groups))]
+        unions = view.switches.unions if view.table == "sysevent" and len(query.parts) > 1 else "honoured"
+        self._emptied |= unions == "no_rows"
+        followed = query.parts[:1] if unions == "first_part" else query.parts
+        parts = [sql for groups in followed if (sql := self._part(groups))]
         self.order = [sql for name, descending in query.order if (sql := self._sort(name, descending))]
         self.where = NONE if self._emptied else _join("OR", parts or [ALL])
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from monitor.simulator import dates
 from monitor.util.clock import Seconds
 
 
@@ -13,6 +14,7 @@ class Switches:
     # Time
     literal_zone: str = "UTC"
     min_max_zone: str = "UTC"
+    min_max_format: str = dates.FORM  # as for strftime
     user_zone: str = "UTC"  # of display values, gs.dateGenerate and gs.beginningOfToday
     date_header_offset: Seconds | None = 0  # a proxy may supply its own Date; None sends none
 
@@ -20,8 +22,21 @@ class Switches:
     returns_no_rows: bool = False  # the property glide.invalid_query.returns_no_rows
     invalid_or_term: Literal["dropped", "matches_all"] = "dropped"
     emptied_part: Literal["matches_all", "ignored"] = "matches_all"  # an ^NQ part with no valid term left
+    unions: Literal["honoured", "first_part", "no_rows"] = "honoured"  # ^NQ on sysevent, which is rotated
+
+    # Which changes to an event set its sys_updated_on. `Platform` follows these.
+    claim_sets_updated: bool = True
+    finish_sets_updated: bool = True
+    rotation_sets_updated: bool = True
+
+    # What stands in front of the instance
+    gateway_path: str = ""  # such as "/snow-gw"; nothing else is served
+    longest_url: int = 8218
+    long_url_status: int = 414
 
     # The Aggregate API
+    time_groups: Literal["second", "local_second", "day", "midnight", "labelled_day"] = "second"
+    refused_groups: set[str] = field(default_factory=set)  # fields that are fine in a filter
     grouped_zero: Literal["no_groups", "zero_group"] = "no_groups"
     empty_aggregate: Literal["blank", "absent"] = "blank"
     unknown_aggregate_field: Literal["silent", "400"] = "silent"  # in group_by or a list of aggregates

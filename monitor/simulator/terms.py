@@ -76,7 +76,7 @@ def _compare(view: View, field: Field, term: Term) -> str | None:
         return ALL if field.kind == "datetime" and sign in (">", ">=") else NONE
     if field.kind == "boolean":
         return f"coalesce({field.sql}, 0) {sign} {value}"
-    if field.name == "sys_updated_on":  # steers SQLite to this index, whose ranges are the narrow ones
+    if field.name in ("sys_updated_on", "processed"):  # steers SQLite to the narrow ranges
         return f"likelihood({field.sql} {sign} {value}, 0.01)"
     return f"{field.sql} {sign} {value}"
 

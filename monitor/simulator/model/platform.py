@@ -131,7 +131,7 @@ class Platform:
             node = self.nodes[place]
             name = f"{node}:{turn}" if turn else node
             processors.append(Processor(jobs.fixed_id("job", layout.name, number), node, name, self.now))
-        self._queues[layout.name] = Queue(layout, processors, self._changed)
+        self._queues[layout.name] = Queue(layout, processors, self._changed, self.instance.switches)
         return self._queues[layout.name]
 
     def _queue(self, name: str) -> Queue:

@@ -10,6 +10,7 @@ from typing import Literal
 
 from monitor.simulator.model.incidents import Outage
 from monitor.simulator.model.traffic import CUSTOM, DEFAULT, Event
+from monitor.simulator.switches import Switches
 from monitor.util.clock import Seconds, Timestamp
 
 
@@ -48,7 +49,10 @@ class Processor:
 
 
 class Queue:
-    def __init__(self, layout: Layout, processors: list[Processor], changed: dict[str, Event]) -> None:
+    def __init__(
+        self, layout: Layout, processors: list[Processor], changed: dict[str, Event], switches: Switches
+    ) -> None:
+        self._switches = switches
         self.layout = layout
         self.processors = processors
         self._changed = changed  # events whose rows are out of date, by sys_id
@@ -99,7 +103,9 @@ class Queue:
         for place, (due, arrival, event) in enumerate(self._waiting):
             if event.state == "ready":
                 copy = replace(event, sys_id=new_id(), created=now, updated=now)
-                event.state, event.updated = "transferred", now
+                event.state = "transferred"
+                if self._switches.rotation_sets_updated:
+                    event.updated = now
                 self._waiting[place] = (due, arrival, copy)
                 self._changed |= {event.sys_id: event, copy.sys_id: copy}
 
@@ -111,7 +117,9 @@ class Queue:
             taker = takers[turn % len(takers)]
             taker.batch.append(event)
             taker.free_at = taker.claimed_at = now
-            event.state, event.claimed_by, event.updated = f"queued.{taker.id}", taker.name, now
+            event.state, event.claimed_by = f"queued.{taker.id}", taker.name
+            if self._switches.claim_sets_updated:
+                event.updated = now
             self._changed[event.sys_id] = event
 
     def _work(
@@ -123,6 +131,8 @@ class Queue:
                 return
             event = processor.batch.popleft()
             event.state, event.started, event.duration = state, processor.free_at, duration
-            event.updated = processor.free_at = processor.free_at + duration
+            processor.free_at += duration
+            if self._switches.finish_sets_updated:
+                event.updated = processor.free_at
             processor.running = None
             self._changed[event.sys_id] = event

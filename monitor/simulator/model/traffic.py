@@ -78,7 +78,7 @@ class Event:
             "sys_updated_on": self.updated,
             "process_on": self.process_on,
             "processed": self.started,
-            "processing_duration": None if self.started is None else round(self.duration * 1000),
+            "processing_duration": 0 if self.started is None else round(self.duration * 1000),
         }
 
 
