@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
 from monitor.alerts.diagnosis import Cause, Diagnosis, Moment
+from monitor.model.explanation import Explanation
 from monitor.model.measures import Values
 from monitor.model.message import Text
 from monitor.model.severity import Severity
@@ -18,6 +19,34 @@ State: TypeAlias = Literal["pending", "firing", "resolved"]
 class Destination(NamedTuple):
     channel: str
     recipient: str = ""  # only email has recipients
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usual:
+    """How a warning compares with the last seven days, on at least three of which it fired."""
+
+    state: Literal[
+        "held",  # as usual, so it waits for the digest
+        "departed",  # not as usual
+        "back",  # as usual again, but only just
+        "from_tomorrow",  # it has just completed its third day
+    ]
+    days: int
+    text: Text
+    departure: Text = ""  # how it last differed
+    back_since: Timestamp | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Thread:
+    """An alert's part in what people are told of one trouble."""
+
+    key: str = ""  # the same for all the alerts of the trouble
+    notified_at: Timestamp | None = None
+    joined: tuple[Destination, ...] = ()  # who knows of the trouble, but not yet of this alert
+    owed_end: tuple[Destination, ...] = ()  # who has yet to hear that it resolved
+    causes: tuple[str, ...] = ()  # those that were told
+    peaks: Values = field(default_factory=dict)  # how bad it was in the hour after it was last told
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +83,7 @@ class Alert:
     worst: Moment | None = None  # the worst such check. A resolved alert has its summary and diagnosis
     diagnosis: Diagnosis = field(default_factory=Diagnosis)
     last_cause: Cause | None = None  # the evidence may fade before the alert ends
+    explanation: Explanation | None = None  # what registers and handles the event that it is about
     link: str = ""  # the filtered list on the instance
     runbook_url: str = ""
 
@@ -61,6 +91,8 @@ class Alert:
     told_causes: tuple[str, ...] = ()
     notified_at: Timestamp | None = None
     held: Text = ""  # why notices are being held back
+    usual: Usual | None = None
+    thread: Thread = field(default_factory=Thread)
 
     @property
     def all_labels(self) -> dict[str, str]:
@@ -77,6 +109,31 @@ class Alert:
         """The event that is blamed."""
         cause = self.diagnosis.cause or self.last_cause
         return cause.event if cause else None
+
+    @property
+    def blamed(self) -> str:
+        """The event that it names or blames; else the kind of its cause; else nothing."""
+        cause = self.diagnosis.cause or self.last_cause
+        return self.labels.get("event") or self.culprit or (cause.kind if cause else "")
+
+    @property
+    def cause_key(self) -> str:
+        """The present cause, as `told_causes` holds it."""
+        cause = self.diagnosis.cause
+        return f"{cause.kind} {cause.event or ''}".strip() if cause else ""
+
+    @property
+    def started_at(self) -> Timestamp:
+        return self.active_at if self.fired_at is None else self.fired_at
+
+    @property
+    def is_held_as_usual(self) -> bool:
+        return self.usual is not None and self.usual.state == "held"
+
+    @property
+    def is_calm(self) -> bool:
+        """Whether it has cleared or is as usual, though it is still open."""
+        return self.clearing_since is not None or (self.usual is not None and self.usual.state != "departed")
 
     @property
     def fingerprint(self) -> str:

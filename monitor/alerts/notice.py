@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 from monitor.alerts.alert import Alert, Destination
-from monitor.util.clock import Timestamp
+from monitor.util.clock import Seconds, Timestamp
 
 Reason: TypeAlias = Literal[
     "firing",  # at least one of its alerts is news to the receiver
@@ -13,7 +13,19 @@ Reason: TypeAlias = Literal[
     "resolved",
     "report",  # about the monitor itself, such as an undelivered notice; its alert has no record
     "test",
+    "usual",  # a warning that people were told of is now usual, or is back to usual
+    "digest",
 ]
+News: TypeAlias = Reason | Literal["worse"]  # what one alert owes one receiver
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trend:
+    """A usual warning's week."""
+
+    measure: str = ""
+    peaks: tuple[float | None, ...] = ()  # for each day, the latest last; None if it did not fire
+    lasted: Seconds = 0  # on the latest day
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,11 +34,14 @@ class Notice:
 
     id: str  # unique, without dots, and the same on every attempt
     channel: str
-    instance: str
+    instance: str  # that of its first alert
     reason: Reason
     created_at: Timestamp
-    alerts: tuple[Alert, ...]  # all firing or all resolved; the most severe first
+    alerts: tuple[Alert, ...]  # the most severe first; except in a digest, all firing or all resolved
     recipients: tuple[str, ...] = ("",)  # only email has real ones
+    worse: bool = False  # a firing, of a trouble that the receiver knows of
+    ongoing: tuple[Alert, ...] = ()  # with an end, the alerts of the same troubles that are still open
+    trends: tuple[Trend, ...] = ()  # a digest has one for each alert
 
 
 class Offer(NamedTuple):

@@ -1,4 +1,4 @@
-"""Replays stored snapshots through the steps that the daemon takes, to see what rules would have done."""
+"""Replays snapshots through the steps that the daemon takes, to see what rules would have done."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,8 +6,11 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 
 from monitor.alerts.alert import Alert
-from monitor.alerts.announcing import announce, compose
+from monitor.alerts.composing import compose
+from monitor.alerts.digest import Cursor, advance, compose_digest, times_due
 from monitor.alerts.judging import judge
+from monitor.alerts.ledger import Ledger
+from monitor.alerts.notice import Notice
 from monitor.alerts.silences import Silence, why_quiet
 from monitor.config.channels import WebhookSettings
 from monitor.config.settings import Settings
@@ -27,13 +30,18 @@ class Replay:
     instance: str
     settings: Settings
     silences: Sequence[Silence] = ()
-    notices: Counter[str] = field(default_factory=Counter)  # by rule, the messages that tell of it
+    notices: Counter[str] = field(default_factory=Counter)  # by rule, the notices that tell of it
+    digests: Counter[str] = field(default_factory=Counter)  # by rule, the digests that list it
+    sent: Counter[str] = field(default_factory=Counter)  # by channel, notices and digests together
     judged: Counter[str] = field(default_factory=Counter)  # by rule, the checks that had its figures
+    ledger: Ledger = field(default_factory=Ledger)
 
     def __post_init__(self) -> None:
+        self.settings = self.settings.model_copy(update={"channels": self.settings.channels or _STAND_IN})
         self._alerts: dict[int, Alert] = {}  # those that fired
         self._open: list[Alert] = []
         self._queues: set[str] = set()
+        self._cursors: dict[str, Cursor] = {}
         self._ids = count(1)
 
     @property
@@ -52,15 +60,29 @@ class Replay:
             known_queues=self._queues,
         )
         self.judged.update(each.rule.name for each in judgement.verdicts if each.health == "ok")
-        channels = self.settings.channels or _STAND_IN
-        announcements = announce(
+        announcements = self.ledger.announce(
             [alert if alert.id else replace(alert, id=next(self._ids)) for alert in judgement.alerts],
+            ended=[self._alerts[alert_id] for alert_id in self.ledger.ends_owed],
+            is_measured=snapshot.failure is None,
             rules=self.rules.by_name,
-            channels=channels,
+            settings=self.settings,
             slot=slot,
             why_quiet=lambda alert: why_quiet(alert, self.silences, self.settings.maintenance, slot),
         )
-        for notice in compose(announcements, channels, slot):
-            self.notices.update({alert.rule for alert in notice.alerts})
+        self.ledger.note(announcements, slot)
         self._open = [each.alert for each in announcements if each.alert.state != "resolved"]
         self._alerts |= {each.alert.id: each.alert for each in announcements if each.alert.state != "pending"}
+        for notice in (*compose(announcements, self.settings.channels, slot), *self._digests_due(slot)):
+            by_rule = self.digests if notice.reason == "digest" else self.notices
+            by_rule.update({alert.rule for alert in notice.alerts})
+            self.sent[notice.channel] += 1
+
+    def _digests_due(self, slot: Timestamp) -> list[Notice]:
+        notices = []
+        for channel, due in times_due(self.settings, slot).items():
+            cursor = self._cursors.get(channel)
+            if cursor is None or cursor.is_behind(due.date()):
+                self._cursors[channel], held = advance(cursor, [self.ledger.history], due)
+                warnings = [(history, self._alerts[each.alert_id]) for history, each in held]
+                notices += compose_digest(channel, warnings, self.rules.by_name, self.settings, slot)
+        return notices

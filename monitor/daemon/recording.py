@@ -7,23 +7,33 @@ from dataclasses import dataclass, replace
 from sqlalchemy import Connection
 
 from monitor.alerts.alert import Alert
-from monitor.alerts.announcing import announce, compose
+from monitor.alerts.composing import compose, is_worth_gathering
 from monitor.alerts.judging import judge
-from monitor.alerts.lifecycle import retire
+from monitor.alerts.ledger import Ledger
+from monitor.alerts.lifecycle import INSTANCE_REMOVED, retire
+from monitor.alerts.occurrences import KEPT_FOR
 from monitor.alerts.silences import why_quiet
+from monitor.alerts.usual import may_be_usual
+from monitor.analysis.backtest import Replay
 from monitor.model.snapshot import FailureKind, Snapshot
 from monitor.rules.findings import Verdict
 from monitor.service.runtime import Runtime, Setup
-from monitor.store import alerts, checks, memory, outbox, rollups, silences
+from monitor.store import alerts, checks, digests, gathering, memory, outbox, rollups, silences
 from monitor.store.checks import Check, RuleState
+from monitor.store.errors import StoreError
 from monitor.store.leases import Leases
 from monitor.store.memory import PendingMemory
+from monitor.util.backoff import Backoff
 from monitor.util.clock import Seconds, Timestamp, slot_of
 
 log = logging.getLogger(__name__)
 
-# The first wait before another try within the slot; each later one is three times as long.
-_RETRY_AFTER: Mapping[FailureKind, Seconds] = {"network": 10, "bad_reply": 20, "throttled": 60}
+# Before another try within the slot.
+_BACKOFFS: Mapping[FailureKind, Backoff] = {
+    "network": Backoff(10, longest=86400, factor=3),
+    "bad_reply": Backoff(20, longest=86400, factor=3),
+    "throttled": Backoff(60, longest=86400, factor=3),
+}
 
 
 @dataclass(frozen=True)
@@ -77,13 +87,25 @@ def record(
     check = replace(
         check, broken_rules=tuple(name for name, state in states.items() if state.health == "broken")
     )
+    with runtime.database.reading() as connection:
+        ledger = _ledger(connection, reading, judgement.alerts)
 
     with runtime.database.writing() as connection:
         leases.verify(connection, lease_of(instance))
         checks.save(connection, check, states, reading.snapshot)
         rollups.add(connection, instance, slot, reading.snapshot, settings.interval, settings.timezone)
         reading.learned.save(connection)
-        after = _save_alerts(connection, setup, before, judgement.alerts, slot, now)
+        after = _save_alerts(
+            connection,
+            setup,
+            instance,
+            ledger,
+            before,
+            judgement.alerts,
+            slot=slot,
+            now=now,
+            is_measured=not check.failure,
+        )
 
     runtime.health.count("rule_errors", instance, len(check.broken_rules))
     _log_check(check, last)
@@ -100,15 +122,20 @@ def retire_instance(runtime: Runtime, leases: Leases, setup: Setup, instance: st
             with runtime.database.writing() as connection:
                 leases.verify(connection, lease_of(instance))
                 before = alerts.open_alerts(connection, instance)
-                ended = [retire(alert, slot, "the instance was removed") for alert in before]
-                after = _save_alerts(connection, setup, before, list(filter(None, ended)), slot, now)
+                ended = list(filter(None, (retire(alert, slot, INSTANCE_REMOVED) for alert in before)))
+                ledger = digests.ledger(connection, instance)
+                after = _save_alerts(
+                    connection, setup, instance, ledger, before, ended, slot=slot, now=now, is_measured=False
+                )
             _log_changes(before, after)
 
 
 def _with_timers_by(slot: Timestamp, alert: Alert) -> Alert:
     """A timer that began before the clock was set back would otherwise run as much longer."""
+    told_at = alert.thread.notified_at
     return replace(
         alert,
+        thread=replace(alert.thread, notified_at=told_at and min(told_at, slot)),
         active_at=min(alert.active_at, slot) if alert.state == "pending" else alert.active_at,
         clearing_since=alert.clearing_since and min(alert.clearing_since, slot),
         notified_at=alert.notified_at and min(alert.notified_at, slot),
@@ -120,7 +147,7 @@ def _summarise(reading: Reading, last: Check | None) -> Check:
     last_seen = {queue: at for queue, at in (last.last_seen if last else {}).items() if now - at <= retention}
     last_seen |= dict.fromkeys(snapshot.queues, now)
     tries = last.tries + 1 if last and last.slot == reading.slot else 1
-    wait = _RETRY_AFTER.get(snapshot.failure.kind) if snapshot.failure else None
+    backoff = _BACKOFFS.get(snapshot.failure.kind) if snapshot.failure else None
     return Check(
         instance=reading.instance,
         slot=reading.slot,
@@ -132,7 +159,7 @@ def _summarise(reading: Reading, last: Check | None) -> Check:
         failure=snapshot.failure,
         problems=snapshot.problems,
         tries=tries,
-        retry_at=wait and now + wait * 3 ** min(tries - 1, 8),
+        retry_at=now + backoff.after(tries) if backoff else None,
         queues={queue: snapshot.queue_values(queue) for queue in sorted(last_seen)},
         last_seen=last_seen,
     )
@@ -143,37 +170,72 @@ def _state_of(verdict: Verdict) -> RuleState:
     return RuleState(health=verdict.health, error=verdict.error, matches=matches, worst=verdict.worst)
 
 
+def _ledger(connection: Connection, reading: Reading, judged: Iterable[Alert]) -> Ledger:
+    """Learns from the stored snapshots first, if a warning fires after an upgrade or a backfill."""
+    instance, rules = reading.instance, reading.setup.rules
+    ledger, request = digests.ledger(connection, instance), digests.request_to_relearn(connection, instance)
+    if ledger.learned == request or not any(may_be_usual(each, rules.get(each.rule)) for each in judged):
+        return ledger
+    ledger.learned = request
+    replay, since = Replay(rules, instance, reading.setup.settings), reading.slot
+    try:
+        for slot, snapshot in checks.history(connection, instance, reading.slot - KEPT_FOR):
+            if slot < reading.slot:
+                replay.feed(slot, snapshot)
+                since = min(since, slot)
+    except StoreError as error:  # a damaged old snapshot must not hold up today's alerts
+        log.warning("Could not learn which warnings are usual: %s", error, extra={"instance": instance})
+    else:
+        ledger.history.adopt(replay.ledger.history, since)
+    return ledger
+
+
 def _save_alerts(
     connection: Connection,
     setup: Setup,
+    instance: str,
+    ledger: Ledger,
     before: Iterable[Alert],
     after: Sequence[Alert],
+    *,
     slot: Timestamp,
     now: Timestamp,
+    is_measured: bool,
 ) -> list[Alert]:
+    """Writes the alerts and the notices that they owe. Returns `after` as it is stored."""
     settings = setup.settings
     stored = {alert.id: alert for alert in before}
     alerts.discard(connection, stored.keys() - {alert.id for alert in after})
-    if not after:
+    ended = [alert for alert_id in ledger.ends_owed if (alert := alerts.get(connection, alert_id))]
+    if not after and not ended:
         return []
+    stored |= {alert.id: alert for alert in ended}
     in_force = silences.ending_after(connection, now)
     announcements = []
-    for each in announce(
+    for each in ledger.announce(
         after,
+        ended=ended,
+        is_measured=is_measured,
         rules=setup.rules.by_name,
-        channels=settings.channels,
+        settings=settings,
         slot=slot,
         why_quiet=lambda alert: why_quiet(alert, in_force, settings.maintenance, now),
         undelivered=outbox.undelivered(connection),
-        offers=outbox.offers(connection, after[0].instance),
+        offers=outbox.offers(connection, instance),
     ):
         old = stored.get(each.alert.id)
         alert = each.alert if each.alert == old else alerts.save(connection, each.alert)
         if alert.held and (old is None or old.held != alert.held):
             alerts.note_suppression(connection, alert.id, now, alert.held)
         announcements.append(replace(each, alert=alert))
-    outbox.enqueue(connection, compose(announcements, settings.channels, now))
-    return [each.alert for each in announcements]
+    ledger.note(announcements, slot)
+    digests.save_ledger(connection, instance, ledger)
+    for notice in compose(announcements, settings.channels, now):
+        if is_worth_gathering(notice, settings):
+            gathering.set_aside(connection, notice)
+        else:
+            outbox.enqueue(connection, [notice])
+    return [each.alert for each in announcements[: len(after)]]
 
 
 def _log_check(check: Check, last: Check | None) -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
 
-from monitor.alerts.alert import Alert
+from monitor.alerts.alert import Alert, Thread, Usual
 from monitor.alerts.diagnosis import Cause, Diagnosis, Moment, TopEvent
 from monitor.model import message
 from monitor.store.codec import Codec
@@ -19,7 +19,10 @@ ALERT = Codec(
     {
         Alert: "id instance rule labels severity state active_at fired_at clearing_since resolved_at "
         "reset_at resolution summary condition watches grounds values at_firing at_peak diagnosis last_cause "
-        "link runbook_url told told_causes notified_at held measured_at peaked_at latest worst",
+        "link runbook_url told told_causes notified_at held measured_at peaked_at latest worst usual thread "
+        "explanation",
+        Usual: "state days text departure back_since",
+        Thread: "key notified_at joined owed_end causes peaks",
         Moment: "at window summary template grounds values diagnosis",
         Diagnosis: "cause top_events outlook",
         Cause: "kind event text mend at",

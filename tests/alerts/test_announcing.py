@@ -3,7 +3,8 @@ from dataclasses import replace
 import pytest
 
 from monitor.alerts.alert import Destination
-from monitor.alerts.announcing import announce, compose
+from monitor.alerts.announcing import announce
+from monitor.alerts.composing import compose
 from monitor.alerts.diagnosis import Cause, Diagnosis
 from monitor.alerts.notice import Offer
 from monitor.alerts.routing import route

@@ -1,0 +1,100 @@
+"""Packs the news that is owed into notices."""
+
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from monitor.alerts.alert import Alert, Destination
+from monitor.alerts.announcing import Announcement
+from monitor.alerts.notice import News, Notice
+from monitor.alerts.routing import route
+from monitor.config.channels import ChannelSettings
+from monitor.config.settings import Settings
+from monitor.model.severity import RANK
+from monitor.rules.rule import INSTANCE_UNREADABLE
+from monitor.util.clock import Timestamp
+
+_FIRST: tuple[News, ...] = ("firing", "worse", "new_cause", "reminder", "resolved", "report", "usual")
+# What fires goes first, so that when one alert takes over from another the receiver sees no moment of calm.
+_TURN = {"resolved": 1, "usual": 2}
+
+
+def compose(
+    announcements: Iterable[Announcement], channels: Mapping[str, ChannelSettings], now: Timestamp
+) -> list[Notice]:
+    """One instance's notices: for each channel one of what fires, one of what ended, one of what is usual."""
+    owed: dict[tuple[int, Destination], list[tuple[Alert, News]]] = defaultdict(list)
+    ongoing: dict[Destination, list[Alert]] = defaultdict(list)
+    for each in sorted(announcements, key=lambda each: (-RANK[each.alert.severity], each.alert.id)):
+        for destination, news in each.owed.items():
+            owed[_TURN.get(news, 0), destination].append((each.alert, news))
+        for destination in each.ongoing_for:
+            ongoing[destination].append(each.alert)
+
+    notices = []
+    for (_, destination), items in sorted(owed.items(), key=lambda entry: entry[0][0]):
+        channel = channels.get(destination.channel)
+        # A channel that only another replica knows gets the size that suits every kind.
+        size = (channel.alerts_per_notice or len(items)) if channel else 1
+        for start in range(0, len(items), size):
+            alerts, reasons = zip(*items[start : start + size], strict=True)
+            news = min(reasons, key=_FIRST.index)
+            is_for_people = channel is not None and channel.for_people
+            notices.append(
+                Notice(
+                    id=uuid.uuid4().hex,
+                    channel=destination.channel,
+                    instance=alerts[0].instance,
+                    reason="firing" if news == "worse" else news,
+                    worse=news == "worse",
+                    created_at=now,
+                    alerts=alerts if is_for_people else tuple(replace(each, usual=None) for each in alerts),
+                    ongoing=tuple(ongoing[destination]) if news == "resolved" else (),
+                    recipients=(destination.recipient,),
+                )
+            )
+    return shared(notices)
+
+
+def shared(notices: Iterable[Notice]) -> list[Notice]:
+    """Makes one notice of those that say the same to several recipients of a channel."""
+    found: dict[object, Notice] = {}
+    for notice in notices:
+        alerts = [(alert.fingerprint, alert.id) for alert in (*notice.alerts, *notice.ongoing)]
+        key = (notice.channel, notice.reason, notice.worse, *alerts)
+        first = found.get(key)
+        found[key] = replace(first, recipients=first.recipients + notice.recipients) if first else notice
+    return list(found.values())
+
+
+def report(alert: Alert, channels: Mapping[str, ChannelSettings], now: Timestamp) -> list[Notice]:
+    """Notices about the monitor's own trouble, for an alert that has no record."""
+    news: News = "resolved" if alert.state == "resolved" else "report"
+    return compose([Announcement(alert, dict.fromkeys(route(alert, None, channels), news))], channels, now)
+
+
+def is_worth_gathering(notice: Notice, settings: Settings) -> bool:
+    """Whether it tells people only that an instance cannot be read, as other instances may be about to."""
+    channel = settings.channels.get(notice.channel)
+    if channel is None or not channel.for_people or len(channel.instances or settings.instances) < 2:
+        return False
+    return all(alert.rule == INSTANCE_UNREADABLE for alert in notice.alerts)
+
+
+def gathered(notices: Sequence[Notice]) -> list[Notice]:
+    """Joins like notices about different instances, and keeps each instance's news in its order."""
+    merged: list[Notice] = []
+    latest: dict[object, int] = {}  # the position of the last notice of each kind
+    latest_about: dict[tuple[str, str], int] = {}
+    for notice in notices:
+        kind, about = (notice.channel, notice.recipients, notice.reason), (notice.channel, notice.instance)
+        position = latest.get(kind, -1)
+        if position > latest_about.get(about, -1):
+            alerts = sorted(merged[position].alerts + notice.alerts, key=lambda alert: alert.instance)
+            merged[position] = replace(merged[position], alerts=tuple(alerts), created_at=notice.created_at)
+        else:
+            position = latest[kind] = len(merged)
+            merged.append(notice)
+        latest_about[about] = position
+    return merged

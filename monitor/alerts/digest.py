@@ -1,0 +1,107 @@
+"""The daily digest: when it is due, and the usual warnings that it lists for each recipient."""
+
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+from monitor.alerts.alert import Alert
+from monitor.alerts.composing import shared
+from monitor.alerts.notice import Notice, Trend
+from monitor.alerts.occurrences import Held, History
+from monitor.alerts.routing import route
+from monitor.alerts.usual import WEEK, by_day, worst_of
+from monitor.config.settings import Settings
+from monitor.rules.rule import Rule
+from monitor.util.clock import Timestamp
+
+
+@dataclass(frozen=True)
+class Cursor:
+    """How far a channel's digests have got."""
+
+    day: date  # of the last one, in the channel's zone
+    listed: Mapping[str, Timestamp] = field(default_factory=dict)  # as `History.held` then stood
+
+    def is_behind(self, day: date) -> bool:
+        """A day far ahead was written while the clock was wrong."""
+        return not timedelta(0) <= self.day - day <= timedelta(1)
+
+
+def times_due(settings: Settings, now: Timestamp) -> dict[str, datetime]:
+    """By channel, the latest time at which a digest was due."""
+    return {
+        name: last_due(now, settings.digest, settings.locale_of(name).zone)
+        for name, channel in settings.channels.items()
+        if channel.for_people and settings.digest is not None
+    }
+
+
+def last_due(now: Timestamp, at: time, zone: ZoneInfo) -> datetime:
+    """An hour that daylight saving repeats counts the first time; one that it skips comes an hour later."""
+    today = datetime.combine(datetime.fromtimestamp(now, zone).date(), at, zone)
+    return today if today.timestamp() <= now else today - timedelta(1)
+
+
+def advance(
+    cursor: Cursor | None, histories: Iterable[History], due: datetime
+) -> tuple[Cursor, list[tuple[History, Held]]]:
+    """The cursor after the digest of that time, and what the digest lists. A new channel starts empty."""
+    held = {key: (history, each) for history in histories for key, each in history.held.items()}
+    slots = {key: each.slot for key, (_, each) in held.items()}
+    if cursor is None:
+        return Cursor(due.date(), {key: slot for key, slot in slots.items() if slot < due.timestamp()}), []
+    return Cursor(due.date(), slots), [held[key] for key in held if cursor.listed.get(key) != slots[key]]
+
+
+def compose_digest(
+    channel: str,
+    warnings: Iterable[tuple[History, Alert]],
+    rules: Mapping[str, Rule],
+    settings: Settings,
+    now: Timestamp,
+) -> list[Notice]:
+    """One notice for each recipient to whom any of the warnings would have gone."""
+    zone = settings.locale_of(channel).zone
+    lists: dict[str, dict[int, tuple[Alert, Trend]]] = defaultdict(dict)
+    for history, alert in sorted(warnings, key=lambda pair: (pair[1].instance, pair[1].rule, pair[1].id)):
+        rule = rules.get(alert.rule)
+        trend = _trend(alert, rule or Rule(name=alert.rule), history, zone)
+        for destination in route(alert, rule, settings.channels):
+            if destination.channel == channel:
+                lists[destination.recipient][alert.id] = alert, trend
+    notices = []
+    for recipient, entries in lists.items():
+        alerts, trends = zip(*entries.values(), strict=True)
+        notices.append(
+            Notice(
+                id=uuid.uuid4().hex,
+                channel=channel,
+                instance=alerts[0].instance,
+                reason="digest",
+                created_at=now,
+                alerts=alerts,
+                trends=trends,
+                recipients=(recipient,),
+            )
+        )
+    return shared(notices)
+
+
+def _trend(alert: Alert, rule: Rule, history: History, zone: ZoneInfo) -> Trend:
+    """By the measure that it fired on most days."""
+    known = history.of(alert)
+    own = [each for each in known if alert.resolved_at is None or each.start <= alert.resolved_at]
+    if not own:
+        return Trend()
+    days = by_day(alert, [each for each in own if alert.blamed in each.culprits], own[-1].start, zone)
+    daily = [worst_of((each.peaks for each in days.get(ago, ())), rule) for ago in reversed(range(WEEK))]
+    names = sorted(alert.watches, key=lambda name: name not in alert.grounds)
+    measure = next((name for name in names if daily[-1].get(name) is not None), "")
+    return Trend(
+        measure=measure,
+        peaks=tuple(day.get(measure) for day in daily),
+        lasted=sum(each.lasted for each in days.get(0, ())),
+    )

@@ -1,0 +1,43 @@
+"""What became of the earlier notices about the open alerts."""
+
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from monitor.alerts.alert import Alert, Destination
+from monitor.alerts.notice import Offer
+
+
+@dataclass(frozen=True)
+class Receipts:
+    targets: Mapping[str, str]  # by channel, where it leads now
+    undelivered: Container[tuple[Destination, int]]  # with the alert's id
+    offers: Mapping[int, Sequence[Offer]]  # by the alert's id
+
+    def is_waiting(self, alert: Alert, destination: Destination) -> bool:
+        return (destination, alert.id) in self.undelivered
+
+    def lacks_firing(self, alert: Alert, destination: Destination, *, has_news: bool) -> bool:
+        """Whether a receiver that was sent the firing needs it again.
+
+        It does at once if its channel now leads elsewhere. If it refused the firing, it gets that in place
+        of other news, since a pager acts on nothing else.
+        """
+        if self.is_waiting(alert, destination):
+            return False
+        offers = self.offers.get(alert.id, ())
+        receiver = (self.targets[destination.channel], destination.recipient)
+        if here := [each.taken for each in offers if (each.target, each.destination.recipient) == receiver]:
+            return has_news and not any(here)
+        return any(each.destination == destination for each in offers)
+
+    def follow_renames(self, alert: Alert) -> Alert:
+        """Moves what a receiver was told to its channel's new name."""
+        moved = {
+            offer.destination: offer.destination._replace(channel=name)
+            for offer in self.offers.get(alert.id, ())
+            if offer.taken and offer.destination.channel not in self.targets
+            for name, target in self.targets.items()
+            if target == offer.target
+        }
+        told = tuple(dict.fromkeys(moved.get(each, each) for each in alert.told))
+        return replace(alert, told=told) if moved else alert

@@ -1,0 +1,218 @@
+"""Decides which warnings are usual, and when a usual one is news again."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from statistics import median_high, median_low
+from zoneinfo import ZoneInfo
+
+from monitor.alerts.alert import Alert, Usual
+from monitor.alerts.occurrences import DAY, OVER_THE_WINDOW, History, Occurrence, continues
+from monitor.alerts.troubles import troubles_of
+from monitor.model.measures import MEASURES, Values, format_value
+from monitor.model.message import Part, duration, message
+from monitor.rules.rule import Rule
+from monitor.util.clock import Seconds, Timestamp
+from monitor.util.locale import N_
+
+WEEK = 7
+_USUAL_FROM = 3  # days of the week
+_ABOUT = 90 * 60  # either side of the time of day; more than the hour by which daylight saving shifts a job
+_SETTLES_AFTER = 2 * 3600  # back within its usual bounds, before a warning waits for the digest again
+
+
+@dataclass(frozen=True)
+class _Baseline:
+    """The median day, so that one bad day makes nothing usual."""
+
+    days: int
+    lasts: Seconds
+    peaks: Values
+    highs: Values
+
+
+@dataclass(frozen=True)
+class Assessor:
+    """Compares the warnings of one check with their history, and adds the check to it."""
+
+    history: History
+    rules: Mapping[str, Rule]
+    slot: Timestamp
+    interval: Seconds
+    zone: ZoneInfo
+
+    def assess(self, alerts: Sequence[Alert]) -> list[Alert]:
+        """The alerts, each with its `usual`."""
+        self.history.forget_old(self.slot)
+        pairs = list(zip(alerts, troubles_of(alerts), strict=True))
+        critical = {key: each for each, key in pairs if (each.state, each.severity) == ("firing", "critical")}
+        return [replace(alert, usual=self._usual(alert, critical.get(key))) for alert, key in pairs]
+
+    def _usual(self, alert: Alert, critical: Alert | None) -> Usual | None:
+        """`critical` is an alert of the same trouble."""
+        rule = self.rules.get(alert.rule)
+        if alert.state == "resolved":
+            return alert.usual or (self._usual_from_tomorrow(alert, rule) if rule else None)
+        if rule is None or not may_be_usual(alert, rule):
+            return None
+        if alert.clearing_since is not None:
+            return alert.usual and self._within_bounds(alert.usual)
+
+        before = [
+            each.latest for each in self.history.of(alert)[-1:] if each.end == self.slot - self.interval
+        ]
+        self.history.record(alert, rule, self.slot, self.interval)
+        *earlier, current = self.history.of(alert)
+        # A cause often shows only at the second check.
+        unnamed = not alert.blamed and current.checks == 1
+        alike = [each for each in earlier if unnamed or alert.blamed in each.culprits]
+        own = self._baseline(alert, rule, alike, current.start)
+        baseline = own or self._baseline(alert, rule, earlier, current.start)
+        if baseline is None:
+            return None
+
+        if own is None:
+            departure = _another_culprit(alert)
+        elif critical:
+            departure = message(N_("Not as usual: %(rule)s is firing too."), rule=critical.rule)
+        else:
+            departure = _worse(alert, rule, baseline, *before) or self._longer(alert, baseline)
+        text = _describe(alert, baseline)
+        if departure:
+            return Usual(state="departed", days=baseline.days, text=text, departure=departure)
+        usual = alert.usual or Usual(state="held", days=baseline.days, text=text)
+        return self._within_bounds(replace(usual, days=baseline.days, text=text))
+
+    def _within_bounds(self, usual: Usual) -> Usual:
+        if usual.state == "held":
+            return usual
+        since = min(usual.back_since or self.slot, self.slot)
+        return replace(
+            usual, state="held" if self.slot - since >= _SETTLES_AFTER else "back", back_since=since
+        )
+
+    def _longer(self, alert: Alert, baseline: _Baseline) -> str:
+        # With the day before, or an alert that never ends would look usual again each time a day begins.
+        own = [each for each in self.history.of(alert)[-2:] if continues(each, alert, self.interval)]
+        if max(each.lasted for each in own) - self.interval < 2 * baseline.lasts:
+            return ""
+        return message(
+            N_("Not as usual: it has lasted at least twice its usual %(usual)s."),
+            usual=duration(baseline.lasts),
+        )
+
+    def _usual_from_tomorrow(self, alert: Alert, rule: Rule) -> Usual | None:
+        """Set on the one alert that completes the three days, whose last notice then says so."""
+        alike = [each for each in self.history.of(alert) if alert.blamed in each.culprits]
+        if not alike or alert.resolution or not may_be_usual(alert, rule):
+            return None
+        tomorrow = alike[-1].start + DAY
+        baseline = self._baseline(alert, rule, alike, tomorrow)
+        if baseline is None or self._baseline(alert, rule, alike[:-1], tomorrow):
+            return None
+        return Usual(state="from_tomorrow", days=baseline.days, text=_describe(alert, baseline))
+
+    def _baseline(
+        self, alert: Alert, rule: Rule, earlier: Iterable[Occurrence], time: Timestamp
+    ) -> _Baseline | None:
+        days = [own for ago, own in by_day(alert, earlier, time, self.zone).items() if 1 <= ago <= WEEK]
+        if len(days) < _USUAL_FROM:
+            return None
+        return _Baseline(
+            days=len(days),
+            lasts=median_low(max(each.lasted for each in day) for day in days),
+            peaks=_median_day(days, lambda each: each.peaks, rule),
+            highs=_median_day(days, lambda each: each.highs, rule),
+        )
+
+
+def may_be_usual(alert: Alert, rule: Rule | None) -> bool:
+    return rule is not None and rule.digest and alert.severity != "critical" and alert.state != "pending"
+
+
+def by_day(
+    alert: Alert, occurrences: Iterable[Occurrence], time: Timestamp, zone: ZoneInfo
+) -> dict[int, list[Occurrence]]:
+    """By how many days before `time` they were. Unless the alert names an event, only those at that hour."""
+    days = defaultdict(list)
+    for each in occurrences:
+        if "event" in alert.labels:
+            then, now = (datetime.fromtimestamp(moment, zone).date() for moment in (each.start, time))
+            days[(now - then).days].append(each)
+        else:
+            ago = int((time - each.start + _ABOUT) // DAY)
+            if time - ago * DAY <= each.end + _ABOUT:
+                days[ago].append(each)
+    return days
+
+
+def doubled(alert: Alert, rule: Rule, bounds: Values, values: Values | None = None) -> list[str]:
+    """The measures that the alert fires on and that are at least twice as bad as `bounds`."""
+    names = [name for name in alert.watches if name in alert.grounds]
+    if any(OVER_THE_WINDOW.get(name) == "max_delay" for name in alert.watches):
+        names.append("max_delay")
+    found = []
+    for name in names:
+        value, bound = (alert.values if values is None else values).get(name), _bound(name, rule, bounds)
+        if value is not None and bound is not None:
+            low, high = (value, bound) if name in rule.falling else (bound, value)
+            if high > low and high >= 2 * low:
+                found.append(name)
+    return found
+
+
+def worst_of(many: Iterable[Values], rule: Rule) -> dict[str, float]:
+    worst: dict[str, float] = {}
+    for values in many:
+        for name, value in values.items():
+            if value is not None:
+                worst[name] = (min if name in rule.falling else max)(value, worst.get(name, value))
+    return worst
+
+
+def _bound(name: str, rule: Rule, bounds: Values) -> float | None:
+    bound, wider = bounds.get(name), bounds.get(OVER_THE_WINDOW.get(name, name))
+    return bound if bound is None or wider is None or name in rule.falling else max(bound, wider)
+
+
+def _median_day(
+    days: Sequence[Sequence[Occurrence]], figures: Callable[[Occurrence], Values], rule: Rule
+) -> dict[str, float]:
+    daily = [worst_of(map(figures, day), rule) for day in days]
+    return {
+        name: (median_high if name in rule.falling else median_low)(day[name] for day in daily if name in day)
+        for name in set().union(*daily)
+    }
+
+
+def _worse(alert: Alert, rule: Rule, baseline: _Baseline, before: Values | None = None) -> str:
+    """One check must double the usual peak. If the one before was as bad, it need only double the highs."""
+    goes_on = alert.usual is not None and alert.usual.state != "held"
+    was_as_bad = before is not None and doubled(alert, rule, baseline.highs, before)
+    bounds = baseline.highs if goes_on or was_as_bad else baseline.peaks
+    for name in doubled(alert, rule, bounds):
+        return message(
+            N_("Not as usual: %(measure)s reached %(value)s, against a usual %(usual)s."),
+            measure=message(MEASURES[name].title) if name in MEASURES else name,
+            value=_figure(name, alert.values[name]),
+            usual=_figure(name, _bound(name, rule, bounds)),
+        )
+    return ""
+
+
+def _figure(name: str, value: float | None) -> Part:
+    is_time = name == "oldest" or (name in MEASURES and MEASURES[name].unit == "seconds")
+    return duration(value) if is_time and value is not None else format_value(name, value)
+
+
+def _another_culprit(alert: Alert) -> str:
+    if alert.culprit:
+        return message(N_("Not as usual: %(event)s is to blame this time."), event=alert.culprit)
+    return message(N_("Not as usual: the usual culprit is not to blame."))
+
+
+def _describe(alert: Alert, baseline: _Baseline) -> str:
+    if "event" in alert.labels:
+        return message(N_("It fired on %(days)s of the last 7 days."), days=baseline.days)
+    return message(N_("It fired at about this time on %(days)s of the last 7 days."), days=baseline.days)
