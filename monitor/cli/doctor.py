@@ -14,27 +14,28 @@ from monitor import __version__
 from monitor.cli.common import ConfigOption, ExitStatus, JsonOption, console, plain, print_json, warn
 from monitor.cli.instances import InstancesOption, chosen_instances
 from monitor.config.load import load_settings
+from monitor.queries.native_alerts import CONFIGURATIONS
 from monitor.rules.loading import load_rules
+from monitor.service.doctor.instance import examine
+from monitor.service.doctor.steps import Step
 from monitor.service.warnings import setup_warnings
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.api.memory import ProcessMemory
-from monitor.servicenow.doctor import NATIVE_ALERTS, Step, examine
 from monitor.util.units import format_duration
 
 _STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": "dim"}
-_LONG_NAMED = ("Optional tables", "Table rules")
+_LONG_NAMED = ("Optional tables", "Secrets", "Table rules")
 
 
 def doctor(
     config: ConfigOption = None, instance: InstancesOption = None, as_json: JsonOption = False
 ) -> None:
-    """Test the connection, the login, each table, the filters, the clock, each query and each table rule.
+    """Test the database, the account and what is assumed of the instance, and say what would fire.
 
     Exits with 3 when something required fails. The JSON holds no secrets, so it can go in a bug report.
 
     Example: sysevent-monitor doctor --instance prod
     """
-
     settings = load_settings(config)
     rules = load_rules(settings)
     warn(setup_warnings(settings, rules))
@@ -42,7 +43,7 @@ def doctor(
     for name in chosen_instances(settings, instance):
         target = settings.instances[name]
         with closing(Client(target, time.time, ProcessMemory())) as client:
-            taken = examine(client, settings, time.time, rules.table_rules(name))
+            taken = examine(client, name, settings, rules, time.time)
             if as_json:
                 steps = list(taken)
             else:
@@ -88,19 +89,21 @@ def _show(out: Console, taken: Iterable[Step]) -> list[Step]:
         said = plain(step.detail)
         if step.seconds is not None and step.section == "Queries":
             said.append(f" ({format_duration(step.seconds)})", "dim")
-        if step.mend:
+        to_copy = "\n" in step.mend or step.mend.startswith("http")
+        if step.mend and not to_copy:
             said.append("\n").append(plain(step.mend, "bold"))
         row = Table.grid(padding=(0, 1))
         row.add_column(width=9)
-        row.add_column(min_width=28 if step.section in _LONG_NAMED else 14, no_wrap=True)
+        row.add_column(min_width=28 if step.section in _LONG_NAMED else 16, no_wrap=True)
         row.add_column(overflow="fold")
         row.add_row(Text(f"  {step.outcome}", _STYLES[step.outcome]), step.name, said)
         out.print(row, soft_wrap=False)
+        if to_copy:  # neither indented nor folded
+            out.print(plain(step.mend), soft_wrap=True)
     return steps
 
 
 def _conclude(out: Console, steps: list[Step]) -> None:
-
     outcomes = [step.outcome for step in steps]
     out.print()
     if "failed" in outcomes:
@@ -108,5 +111,5 @@ def _conclude(out: Console, steps: list[Step]) -> None:
     else:
         rest = " The warnings do not stop it." if "warning" in outcomes else ""
         out.print(Text.assemble(("Ready.", "bold green"), f" The monitor can watch this instance.{rest}"))
-    if any(step.name == NATIVE_ALERTS and step.outcome == "ok" for step in steps):
+    if any(step.name == CONFIGURATIONS and step.outcome == "ok" for step in steps):
         out.print("To bring in its own alert conditions: sysevent-monitor rules import")

@@ -5,11 +5,15 @@ import typer
 from typer.testing import CliRunner
 
 from monitor.cli.doctor import doctor
+from monitor.model.explanation import TABLES
 from monitor.simulator.faults import BAD_REPLIES
 from monitor.simulator.wire import failure
 from monitor.util.problems import InputError
 from tests.support.reading import DAY, rigged
 from tests.support.simulator import NOW, PASSWORD, USERNAME, event
+
+SECRETS = ("sysevent.parm1", "sysevent.parm2", "sysevent.uri")
+SCRIPTS = ("script", "condition_script")
 
 
 @pytest.fixture
@@ -18,7 +22,9 @@ def rig(tmp_path, monkeypatch):
     with rigged() as rig:
         rig.add_trouble()
         rig.add(*(event(state="processed", created=NOW - days * DAY) for days in range(2, 7)))
-        rig.instance.add("sysevent_alert_configuration", category="queue")
+        for table in ("sysevent_alert_configuration", "sys_scope", *TABLES.values()):
+            rig.instance.add(table)
+        rig.switches.unreadable_fields |= {*SECRETS, *(f"sysevent_script_action.{each}" for each in SCRIPTS)}
         auth = f"{{type: basic, username: {USERNAME}, password: '{PASSWORD}'}}"
         (tmp_path / "monitor.yaml").write_text(f"instances:\n  prod: {{url: '{rig.url}', auth: {auth}}}\n")
         yield rig
@@ -117,11 +123,44 @@ def test_each_table_rule_of_the_instance_is_tried(rig, tmp_path):
 
 
 def test_optional_tables_only_warn(rig):
-    rig.switches.refused_tables |= {"sys_trigger", "sysevent_alert_configuration"}
+    lacking = {"sys_trigger", "sysevent_alert_configuration", "sys_scope", *TABLES.values()}
+    rig.switches.refused_tables |= lacking
+    warned = steps(run("--json"), "warning")
+    assert {name for name, step in warned.items() if step["section"] == "Optional tables"} == lacking
     result = run()
     assert result.exit_code == 0
-    assert result.stdout.count("  warning ") == 2
     assert "sysevent-monitor rules import" not in result.stdout
+
+
+def test_readable_parameters_get_a_warning_and_are_not_fetched(rig):
+    rig.instance.update("sysevent", {"parm2": "one-time code"})
+    assert "sysevent" not in steps(run("--json"), "warning")
+    rig.switches.unreadable_fields -= {"sysevent.parm2", "sysevent.uri", "sysevent_script_action.script"}
+    warned = steps(run("--json"), "warning")
+    assert "can read parm2, uri, which" in warned["sysevent"]["detail"]
+    assert "can read script, which" in warned["sysevent_script_action"]["detail"]
+    for request in rig.instance.requests:
+        asked = [value for key, value in request.params.items() if key != "sysparm_query"]
+        assert not {"parm1", "parm2", "uri", *SCRIPTS} & {name for each in asked for name in each.split(",")}
+
+
+def test_what_would_fire_comes_with_lines_that_exclude_it(rig, tmp_path):
+    rig.instance.delete("sysevent", name="stuck")
+    rig.add(event("old: a|b", queue="mail", created=NOW - 365 * DAY))
+    rig.add(event("lost", state="queued.1", queue="flows", created=NOW - 365 * DAY))
+    warned = steps(run("--json"), "warning")
+    assert "at once as critical: Queue mail is stalled" in warned["queue_stalled"]["detail"]
+    assert "after 15m as warning" in warned["processor_down"]["detail"]
+    lines = warned["To exclude these"]["mend"]
+    assert '- {queue: "text_index"}\n      - {queue: "mail", event: "old??a?b", sn_instance: "prod"}' in lines
+    assert f"\n{lines}\n" in run().stdout
+
+    (tmp_path / "mine.yaml").write_text(lines)
+    with (tmp_path / "monitor.yaml").open("a") as config:
+        config.write("rules: mine.yaml\n")
+    assert steps(run("--json"), "ok")["Alerts"]["detail"] == "Nothing would fire."
+    rig.add(event("another", queue="mail", created=NOW - 3600))
+    assert "queue_stalled" in steps(run("--json"), "warning")
 
 
 @pytest.mark.parametrize("fault", sorted({*BAD_REPLIES} - {"dripping", "dripping_headers", "no_answer"}))
@@ -139,5 +178,5 @@ def test_the_instance_cannot_drive_the_terminal(rig):
 
 
 def test_an_unknown_instance_is_bad_usage(rig):
-    with pytest.raises(InputError, match="Did you mean prod"):
+    with pytest.raises(InputError, match="Did you mean `prod`"):
         run("--instance", "prd")
