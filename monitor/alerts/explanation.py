@@ -1,13 +1,18 @@
 """An event's explanation in words and as JSON, for `explain`, notices and pages."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 
+from monitor.alerts.alert import Alert
 from monitor.model.explanation import TABLES, Definition, Explanation
+from monitor.model.measures import MEASURES
 from monitor.util.clock import Timestamp, rfc3339_or_none
 from monitor.util.locale import N_, _, format_time
+from monitor.util.text import printable
 from monitor.util.units import format_duration
 
+_MOST_SHOWN = 5
+_LONGEST_LINE = 400
 _HEADINGS = {
     "registry": N_("Registration"),
     "script_actions": N_("Script actions"),
@@ -25,6 +30,23 @@ _KEYS = {
     "script_actions": ("name", "active", *_SHARED_KEYS),
     "notifications": ("name", "active", "table", *_SHARED_KEYS),
 }
+
+
+@dataclass(frozen=True)
+class Record:
+    title: str
+    details: str
+    url: str
+
+
+@dataclass(frozen=True)
+class Handlers:
+    """An explanation as notices and pages show it."""
+
+    event: str
+    change: str  # a sentence on a change shortly before the alert, or nothing
+    records: tuple[Record, ...]  # the one that was changed first
+    lists: tuple[Record, ...]  # filtered lists, for what could not be read or shown
 
 
 def heading(kind: str) -> str:
@@ -57,17 +79,43 @@ def describe(definition: Definition) -> str:
     return ": ".join(filter(None, (title(definition), details(definition))))
 
 
-def recent_change(explanation: Explanation, began: Timestamp) -> str:
-    """A sentence on the last change before an alert began, or nothing if none was recent."""
-    changed = explanation.changed_before(began)
-    if changed is None or changed.updated_on is None:
-        return ""
+def event_of(alert: Alert) -> str:
+    """The event that an alert blames, or that it is about; or nothing."""
+    is_about_events = any(name in MEASURES for name in alert.watches)
+    return alert.culprit or (alert.labels.get("event", "") if is_about_events else "")
+
+
+def handlers_of(alert: Alert) -> Handlers | None:
+    """What the alert knows of its event, in the current locale and on one line each."""
+    explanation = alert.explanation
+    if explanation is None or explanation.event != event_of(alert):
+        return None
+    changed = explanation.changed_before(alert.active_at)
+    shown = sorted(explanation.definitions, key=lambda each: (each != changed, each.active is False))
+    whole = {each.kind for each in shown[_MOST_SHOWN:]} | {*explanation.unread, "business_rules"}
+    return Handlers(
+        event=_line(explanation.event),
+        change=_line(_change(changed, alert.active_at)) if changed else "",
+        records=tuple(
+            Record(_line(title(each)), _line(details(each)), each.link) for each in shown[:_MOST_SHOWN]
+        ),
+        lists=tuple(
+            Record(heading(kind), "", url) for kind, url in explanation.lists.items() if kind in whole
+        ),
+    )
+
+
+def _change(changed: Definition, began: Timestamp) -> str:
     return _(
         "%(record)s was changed by %(user)s %(duration)s before this alert began.",
         record=title(changed),
         user=changed.updated_by or "?",
-        duration=format_duration(began - changed.updated_on),
+        duration=format_duration(began - (changed.updated_on or began)),
     )
+
+
+def _line(text: str) -> str:
+    return printable(text[:_LONGEST_LINE])
 
 
 def explanation_as_json(explanation: Explanation) -> dict[str, Any]:

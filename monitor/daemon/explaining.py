@@ -1,0 +1,118 @@
+"""Gives each alert that blames an event what the instance says of that event, asking at most once a day."""
+
+import logging
+import threading
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+
+from pydantic import TypeAdapter
+
+from monitor.alerts.alert import Alert
+from monitor.alerts.explanation import event_of
+from monitor.config.instance import Instance
+from monitor.model.explanation import TABLES, Explanation
+from monitor.model.severity import RANK
+from monitor.model.snapshot import Failure, Snapshot
+from monitor.service.runtime import Runtime
+from monitor.servicenow.api.client import Client
+from monitor.servicenow.explanation import REFUSALS, filtered_lists, read_explanation
+from monitor.store.memory import StoredMemory
+from monitor.util.clock import Seconds
+
+log = logging.getLogger(__name__)
+
+_EVENTS_A_CHECK = 2
+_WAIT: Seconds = 1.5  # so that the first notice can carry it; a later answer goes with the next check
+_DEADLINE: Seconds = 20
+_KEPT_FOR: Seconds = 86400
+_RETRY_AFTER: Seconds = 3600
+_KEY = "explanations"
+_STORED = TypeAdapter(dict[str, Explanation])
+_NOT_READ = dict.fromkeys(TABLES, Failure("network", "It has not been read yet."))
+
+
+class Explainer:
+    """For one check of one instance. It reads on a thread and a session of its own, which can fail alone."""
+
+    def __init__(self, runtime: Runtime, name: str, instance: Instance) -> None:
+        self._clock = runtime.clock
+        self._name, self._instance = name, instance
+        self._health = runtime.health
+        self._memory = StoredMemory(runtime.database, name)
+
+    def add_to(self, alerts: Sequence[Alert], snapshot: Snapshot) -> list[Alert]:
+        lacking = sorted(filter(_lacks_explanation, alerts), key=lambda alert: -RANK[alert.severity])
+        if not lacking:
+            return list(alerts)
+        known = self._recall()
+        new = [event for event in dict.fromkeys(map(event_of, lacking)) if event not in known]
+        refused = next(filter(_is_refused, known.values()), None)
+        if new and snapshot.complete and not refused:
+            known = self._read_briefly(new[:_EVENTS_A_CHECK])
+
+        def explained(alert: Alert) -> Alert:
+            event = event_of(alert)
+            return replace(alert, explanation=known.get(event) or self._links_alone(event, refused))
+
+        return [explained(alert) if _lacks_explanation(alert) else alert for alert in alerts]
+
+    def _read_briefly(self, events: list[str]) -> dict[str, Explanation]:
+        for event in events:  # so that a read which hangs is not begun again
+            self._remember(self._links_alone(event))
+        thread = threading.Thread(target=self._read, args=(events,), daemon=True)
+        with suppress(RuntimeError):  # no thread can be started
+            thread.start()
+            thread.join(_WAIT)
+        return self._recall()
+
+    def _read(self, events: list[str]) -> None:
+        try:
+            with closing(Client(self._instance, self._clock, self._memory, deadline=_DEADLINE)) as client:
+                for event in events:
+                    self._remember(explanation := read_explanation(client, event, self._clock()))
+                    if _is_refused(explanation) or _is_worth_retrying(explanation):
+                        break
+                self._health.count("requests", self._name, client.requests)
+        except Exception:
+            log.exception("Could not read what handles an event", extra={"instance": self._name})
+
+    def _links_alone(self, event: str, refused: Explanation | None = None) -> Explanation:
+        return Explanation(
+            event=event,
+            read_at=self._clock(),
+            unread=refused.unread if refused else _NOT_READ,
+            lists=filtered_lists(self._instance.url, event),
+        )
+
+    def _recall(self) -> dict[str, Explanation]:
+        stored, now = _STORED.validate_python(self._memory.recall(_KEY)), self._clock()
+        return {
+            event: each
+            for event, each in stored.items()
+            if abs(now - each.read_at) < (_RETRY_AFTER if _is_worth_retrying(each) else _KEPT_FOR)
+        }
+
+    def _remember(self, explanation: Explanation) -> None:
+        known = self._recall() | {explanation.event: explanation}
+        self._memory.remember(_KEY, _STORED.dump_python(known, mode="json"))
+
+
+def _lacks_explanation(alert: Alert) -> bool:
+    has, event = alert.explanation, event_of(alert)
+    return (
+        bool(event) and alert.state == "firing" and (not has or has.event != event or _is_worth_retrying(has))
+    )
+
+
+def _is_worth_retrying(explanation: Explanation) -> bool:
+    return any(failure.kind not in REFUSALS for failure in explanation.unread.values())
+
+
+def _is_refused(explanation: Explanation) -> bool:
+    """Whether the account may read none of the tables, so that asking about another event is pointless."""
+    return (
+        not explanation.definitions
+        and len(explanation.unread) == len(TABLES)
+        and not _is_worth_retrying(explanation)
+    )
