@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from math import inf
 from typing import NamedTuple
 
+from monitor.model.claims import classify_claims
 from monitor.model.events import EventRow, join_transferred
 from monitor.model.snapshot import (
     DEFAULT_QUEUE,
@@ -29,6 +30,11 @@ def measure(
     it. Others do no harm. What rows cannot tell is absent: jobs, nodes, and what needs a column that is empty
     in every finished row.
     """
+    return classify_claims(tally_rows(rows, at, window, late_after))
+
+
+def tally_rows(rows: Iterable[EventRow], at: Timestamp, window: Seconds, late_after: Seconds) -> Snapshot:
+    """`measure` before its claims are classified, for a caller that has the jobs to add first."""
     events: dict[str, dict[str, Tally]] = {}
     facts = {}
     tallied: list[_Tallied] = []

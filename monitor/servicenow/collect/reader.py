@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from monitor.config.settings import Settings
+from monitor.model.claims import classify_claims
 from monitor.model.snapshot import (
     Failure,
     QueueFacts,
@@ -21,6 +22,7 @@ from monitor.servicenow.api.errors import UNREACHABLE, ReadError
 from monitor.servicenow.api.groups import PROCESS_ON, STARTED, EventGroup, Key
 from monitor.servicenow.api.memory import Memory
 from monitor.servicenow.collect import lateness, optional, questions, rotation, tables, waits
+from monitor.servicenow.collect.job_history import JobHistory
 from monitor.servicenow.collect.jobs import count_jobs
 from monitor.servicenow.collect.lookback import OldBacklog
 from monitor.servicenow.collect.pace import Pace
@@ -84,7 +86,7 @@ class _Check:
             time = (self._client.instance_time if answered else None) or self._clock()
             snapshot = failed_snapshot(self._now or time, self._settings.window, error.failure)
         else:
-            snapshot = self._complete(table_questions)
+            snapshot = classify_claims(self._complete(table_questions))
             for key, value in self._learned.items():
                 if value != self._memory.recall(key):
                     self._memory.remember(key, value)
@@ -232,12 +234,20 @@ class _Check:
         self._absent.discard("jobs_missing")  # each queue's facts say so for themselves
         if "nodes" in self._unknown:
             self._unknown.add("jobs_missing")
+        history = JobHistory(last, self._memory)
         facts, short = count_jobs(
-            jobs, registry, nodes=nodes, queues=queues, behind=behind, last_short=last_short, now=self._now
+            jobs,
+            registry,
+            nodes=nodes,
+            queues=queues,
+            behind=behind,
+            last_short=last_short,
+            now=self._now,
+            history=history,
         )
         if "jobs_missing" not in self._unknown:
             by_script = sum(job.known_by_script_alone for job in jobs)
-            self._learned["jobs"] = {"short": short, "known by script": by_script}
+            self._learned["jobs"] = {"short": short, "known by script": by_script, **history.stored()}
         return facts, nodes or 0
 
     def _read_upgrading(self) -> bool:
