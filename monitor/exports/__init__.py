@@ -1,0 +1,1 @@
+"""Reads lists of `sysevent` that were exported as CSV, XLSX, XML or JSON."""

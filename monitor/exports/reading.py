@@ -1,0 +1,181 @@
+"""Reads several exported files, which may overlap, as one list of events."""
+
+import gc
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from operator import attrgetter
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from monitor.exports.cells import DateOrder
+from monitor.exports.file import MOST_ROWS, ExportedFile, read_file
+from monitor.model.events import EventRow
+from monitor.util.clock import Seconds, Timestamp
+from monitor.util.locale import N_, UTC_ZONE, _, format_time, ngettext
+from monitor.util.problems import InputError, Problem
+
+_CREATED = attrgetter("created")
+_ADJOINING: Seconds = 300  # files that follow each other this closely leave no gap
+_ENOUGH_TO_TELL = 20  # times that all fall on the minute
+_WITHOUT = {
+    "process_on": N_(
+        "The export has no process_on, so delays count from creation and are estimates. "
+        "Events that seem to have been scheduled for later are not counted as late."
+    ),
+    "state": N_("The export has no state, so errors and stuck claims cannot be seen."),
+    "claimed_by": N_("The export has no claimed_by, so it does not show which processor ran what."),
+    "processing_duration": N_("The export has no processing_duration, so a slow handler cannot be seen."),
+    "queue": N_("The export has no queue, so all events are taken to be in the default queue."),
+    "sys_created_on": N_("The export has no sys_created_on, so a back-dated event looks late."),
+}
+
+
+@dataclass(frozen=True)
+class Export:
+    rows: list[EventRow]  # in order of creation, each once; they keep no sys_id
+    missing: frozenset[str]  # the columns that any of the files lacks
+    spans: list[tuple[Timestamp, Timestamp]]  # the stretches of creation time that the files cover
+    latest: Timestamp  # the last thing that the rows record, which stands for the time of the export
+    cut_short: bool
+    local: bool  # some times named no zone, and were read in the one given
+    problems: list[str]  # what a reader should know, in the current language
+
+
+def read_exports(paths: Sequence[Path], zone: ZoneInfo = UTC_ZONE, order: DateOrder | None = None) -> Export:
+    """Raises InputError for a file that cannot be used. `zone` is that of times which name none."""
+    files: list[ExportedFile] = []
+    with _without_garbage_collection():
+        for path in dict.fromkeys(paths):
+            files.append(read_file(path, zone, order, MOST_ROWS - sum(len(file.rows) for file in files)))
+    if not any(file.rows for file in files):
+        cause = f"There are no events in {', '.join(map(str, paths))}."
+        raise InputError(Problem(cause, "Export a period of the last six days, which the instance keeps."))
+    # Where files overlap, the one with the most columns speaks.
+    files.sort(key=lambda file: (-len(file.missing), str(file.path)))
+    identified = all(len(file.ids) == len(file.rows) for file in files)
+    rows = _distinct_by_id(files) if identified else _distinct_by_values(files)
+    rows.sort(key=_CREATED)
+    missing = frozenset().union(*(file.missing for file in files if file.rows))
+    spans = _spans(files)
+    problems = [*chain.from_iterable(map(_problems_of, files)), *_gaps(spans)]
+    problems += (_(text) for column, text in _WITHOUT.items() if column in missing)
+    latest = max(
+        max(filter(None, map(attrgetter(name), rows)), default=0) for name in ("processed", "updated")
+    )
+    return Export(
+        rows=rows,
+        missing=missing,
+        spans=spans,
+        latest=max(latest, spans[-1][1]),
+        cut_short=any(file.cut_short for file in files),
+        local=any(file.local for file in files),
+        problems=problems,
+    )
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Rows hold no cycles, and searching a million of them again and again would take a third of the time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+def _distinct_by_id(files: list[ExportedFile]) -> list[EventRow]:
+    """Of a row that was exported twice, the later version."""
+    if len(files) == 1 and len(set(files[0].ids)) == len(files[0].rows):
+        return files[0].rows
+    latest: dict[int, EventRow] = {}
+    for file in files:
+        for key, row in zip(file.ids, file.rows, strict=True):
+            known = latest.setdefault(key, row)
+            if known is not row and _progress(row) >= _progress(known):
+                latest[key] = row
+    return list(latest.values())
+
+
+def _progress(row: EventRow) -> tuple[bool, Timestamp]:
+    return row.finished or row.transferred, row.updated or 0
+
+
+def _distinct_by_values(files: list[ExportedFile]) -> list[EventRow]:
+    """Without sys_id, equal rows in one file are different events, and in two files the same."""
+    if len(files) == 1:
+        return files[0].rows
+    origin = attrgetter("queue", "name", "created")
+    outcome = attrgetter("queue", "name", "created", "processed", "duration")
+    started = _union([[row for row in file.rows if row.processed] for file in files], outcome)
+    # A row that had not started in one file may have in another.
+    places = Counter(map(origin, _union([file.rows for file in files], origin)))
+    places.subtract(map(origin, started))
+    waiting = []
+    for row in _union([[row for row in file.rows if not row.processed] for file in files], origin):
+        if places[origin(row)] > 0:
+            places[origin(row)] -= 1
+            waiting.append(row)
+    return started + waiting
+
+
+def _union(lists: list[list[EventRow]], key: "attrgetter[tuple[object, ...]]") -> list[EventRow]:
+    """Rows of each key, as often as the list that has most of them."""
+    found: dict[tuple[object, int], EventRow] = {}
+    for rows in lists:
+        seen: Counter[object] = Counter()
+        for row in rows:
+            seen[values := key(row)] += 1
+            found[values, seen[values]] = row
+    return list(found.values())
+
+
+def _spans(files: list[ExportedFile]) -> list[tuple[Timestamp, Timestamp]]:
+    spans: list[tuple[Timestamp, Timestamp]] = []
+    times = (list(map(_CREATED, file.rows)) for file in files if file.rows)
+    for first, last in sorted((min(each), max(each)) for each in times):
+        if spans and first - spans[-1][1] <= _ADJOINING:
+            spans[-1] = (spans[-1][0], max(spans[-1][1], last))
+        else:
+            spans.append((first, last))
+    return spans
+
+
+def _gaps(spans: list[tuple[Timestamp, Timestamp]]) -> Iterator[str]:
+    for (_first, since), (until, _last) in pairwise(spans):
+        text = N_("No file covers the time from %(since)s to %(until)s. It may not have been calm.")
+        yield _(text, since=format_time(since), until=format_time(until))
+
+
+def _problems_of(file: ExportedFile) -> Iterator[str]:
+    name, rows = file.path.name, file.rows
+    if file.cut_short:
+        yield _(
+            "%(file)s has %(rows)s rows and was probably cut short at the instance's export limit. "
+            "What it does not show may not have been calm. Export shorter periods, and give all the files.",
+            file=name,
+            rows=f"{len(rows):,}",
+        )
+    if len(rows) >= _ENOUGH_TO_TELL and not any((row.processed or _CREATED(row)) % 60 for row in rows):
+        yield _("The times in %(file)s have no seconds, so a delay may be off by a minute.", file=name)
+    if file.clocks_went_back:
+        yield _(
+            "The clocks went back during %(file)s, so times in that hour may be an hour early.", file=name
+        )
+    if file.unknown_states:
+        yield ngettext(
+            "%(num)s row of %(file)s has an unknown state. If it has started, it counts as processed.",
+            "%(num)s rows of %(file)s have an unknown state. Those that have started count as processed.",
+            file.unknown_states,
+            file=name,
+        )
+    for sheet in file.skipped_sheets:
+        yield _(
+            "The sheet %(sheet)s of %(file)s has no headings of sysevent, and was left out.",
+            sheet=sheet,
+            file=name,
+        )
