@@ -32,6 +32,7 @@ class ExportedFile:
     # The hash of each row's sys_id, in a tenth of the room. It is shorter than `rows` if any has none.
     ids: "array[int]" = field(default_factory=lambda: array("q"))
     missing: set[str] = field(default_factory=set)  # columns
+    latest: Timestamp = 0  # the last time that it records, which stands for the time of the export
     stopped: bool = False  # it says itself that the export stopped early
     local: bool = False  # its times name no zone, and its format does not settle one
     clocks_went_back: bool = False
@@ -117,6 +118,9 @@ class _Reader:
         }
         if None in values.setdefault("sys_created_on", values.get("process_on", [])):
             raise ValueError("a row has no time")
+        values.setdefault("process_on", values["sys_created_on"])
+        for column in ("sys_created_on", "processed", "sys_updated_on"):
+            self._file.latest = max(self._file.latest, max(filter(None, values.get(column, ())), default=0))
         states = values.get("state") or [""] * len(rows)
         if "" in states:
             self._file.unknown_states += states.count("") if "state" in places else 0

@@ -19,6 +19,7 @@ from monitor.util.problems import InputError, Problem
 
 _CREATED = attrgetter("created")
 _ADJOINING: Seconds = 300  # files that follow each other this closely leave no gap
+_SAME_MOMENT: Seconds = 60
 _ENOUGH_TO_TELL = 20  # times that all fall on the minute
 _WITHOUT = {
     "process_on": N_(
@@ -57,19 +58,20 @@ def read_exports(paths: Sequence[Path], zone: ZoneInfo = UTC_ZONE, order: DateOr
     files.sort(key=lambda file: (-len(file.missing), str(file.path)))
     identified = all(len(file.ids) == len(file.rows) for file in files)
     rows = _distinct_by_id(files) if identified else _distinct_by_values(files)
+    latest = max(file.latest for file in files)
+    for file in files:
+        if latest - file.latest > _SAME_MOMENT:
+            _close_unfinished(file)
     rows.sort(key=_CREATED)
     missing = frozenset().union(*(file.missing for file in files if file.rows))
     spans = _spans(files)
     problems = [*chain.from_iterable(map(_problems_of, files)), *_gaps(spans)]
     problems += (_(text) for column, text in _WITHOUT.items() if column in missing)
-    latest = max(
-        max(filter(None, map(attrgetter(name), rows)), default=0) for name in ("processed", "updated")
-    )
     return Export(
         rows=rows,
         missing=missing,
         spans=spans,
-        latest=max(latest, spans[-1][1]),
+        latest=latest,
         cut_short=any(file.cut_short for file in files),
         local=any(file.local for file in files),
         problems=problems,
@@ -132,6 +134,16 @@ def _union(lists: list[list[EventRow]], key: "attrgetter[tuple[object, ...]]") -
             seen[values := key(row)] += 1
             found[values, seen[values]] = row
     return list(found.values())
+
+
+def _close_unfinished(file: ExportedFile) -> None:
+    """Of a row that was unfinished in an earlier file, all that is known is that it waited until then.
+
+    That is what `transferred` says. Left as it is, it would seem to wait until the last file was exported.
+    """
+    for row in file.rows:
+        if not (row.finished or row.transferred):
+            row.state, row.updated = "transferred", file.latest
 
 
 def _spans(files: list[ExportedFile]) -> list[tuple[Timestamp, Timestamp]]:

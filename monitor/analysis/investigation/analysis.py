@@ -1,0 +1,194 @@
+"""Puts together all that a record shows: its queues, incidents, remedies and the alerts it would have raised."""
+
+import heapq
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from monitor.alerts.alert import Alert
+from monitor.analysis.backtest import Replay
+from monitor.analysis.investigation.incidents import Incident, incidents_of
+from monitor.analysis.investigation.queues import EventFigures, Queue, queues_of
+from monitor.analysis.investigation.record import Record, prepared
+from monitor.analysis.investigation.sweep import sweep
+from monitor.analysis.investigation.what_if import Change, Trial, remedies, trial_of_incident, trial_of_period
+from monitor.analysis.timeline import Report
+from monitor.config.settings import Settings
+from monitor.model.events import EventRow, Timeline
+from monitor.model.snapshot import DEFAULT_QUEUE
+from monitor.rules.loading import RuleSet
+from monitor.util.clock import Seconds, Timestamp, slot_of
+from monitor.util.locale import _, format_time
+from monitor.util.problems import InputError, Problem, nearest
+from monitor.util.times import Period
+
+MOST_DETAILED = 10  # incidents that get a timeline and remedies: the largest
+_MOST_CHECKS = 3000  # a month of them, at the usual interval
+
+
+class Load(NamedTuple):
+    """One queue in the window before a check."""
+
+    at: Timestamp
+    busy_time: Seconds
+    max_delay: Seconds
+
+
+@dataclass(frozen=True)
+class Detail:
+    timeline: Report
+    trial: Trial | None  # None: the rows hold nothing to replay
+    remedies: list[Change]
+
+
+@dataclass(frozen=True)
+class WhatIf:
+    trials: list[Trial]  # one for each queue that the change touches
+    changes: list[Change]  # empty unless all of them fit
+
+    @property
+    def fits(self) -> bool:
+        return bool(self.changes)
+
+
+@dataclass
+class Analysis:
+    record: Record
+    settings: Settings
+    queues: dict[str, Queue]
+    incidents: list[Incident]  # in order of start
+    problems: list[str]
+    loads: dict[str, list[Load]] = field(default_factory=dict)  # by queue
+    alerts: list[Alert] = field(default_factory=list)  # that the rules would have fired
+    checks: int = 0
+    unjudged: list[str] = field(default_factory=list)  # rules that need what the rows do not hold
+    what_if: WhatIf | None = None
+
+    @property
+    def events(self) -> list[EventFigures]:
+        """By processor time."""
+        names = (each for queue in self.queues.values() for each in queue.names)
+        return sorted(names, key=lambda each: (-each.busy_time, -each.events))
+
+    def utilization(self, queue: Queue) -> tuple[float, float] | None:
+        """The share of the processors' time that was used: over the period, and in the fullest window."""
+        if not queue.processors or "processing_duration" in self.record.missing:
+            return None
+        covered = sum(max(end - start, 0) for start, end in self.record.spans)
+        fullest = max((load.busy_time for load in self.loads.get(queue.name, ())), default=0)
+        mean = queue.busy_time / max(covered, 1) / len(queue.processors)
+        return min(mean, 1), min(max(fullest / self.settings.window / len(queue.processors), mean), 1)
+
+    def details(self) -> dict[int, Detail]:
+        """For the largest incidents, by their places in `incidents`. Each call works them out afresh."""
+        sizes = {place: each.late + each.overdue for place, each in enumerate(self.incidents)}
+        largest = heapq.nlargest(MOST_DETAILED, sizes, key=sizes.__getitem__)
+        return {place: self._detail(self.incidents[place]) for place in sorted(largest)}
+
+    def _detail(self, incident: Incident) -> Detail:
+        queue, record = self.queues[incident.queue], self.record
+        margin = max(self.settings.late_after, (incident.last_seen - incident.start) / 10)
+        period = Period(incident.start - margin, min(incident.last_seen + margin, record.as_of))
+        lead = self.settings.late_after + max(each.longest for each in queue.names)
+        rows = queue.due_between(period.since - lead, period.until)
+        timeline = Report(
+            instance=record.instance,
+            url=record.url,
+            queue=queue.name,
+            period=period,
+            read_at=record.as_of,
+            timeline=_timeline(rows, period, self.settings.timeline_limit),
+        )
+        if not incident.late or "processing_duration" in record.missing:
+            return Detail(timeline, None, [])
+        trial = trial_of_incident(queue, incident, record.as_of, self.settings.late_after)
+        return Detail(timeline, trial, remedies(trial, incident.cause.event if incident.cause else None))
+
+
+def analyze(record: Record, settings: Settings, rules: RuleSet) -> Analysis:
+    record = prepared(record, settings.late_after)
+    queues = queues_of(record, settings.late_after)
+    incidents = [
+        incident
+        for queue in queues.values()
+        for incident in incidents_of(queue, record.as_of, settings.window, settings.late_after)
+    ]
+    incidents.sort(key=lambda incident: incident.start)
+    analysis = Analysis(record, settings, queues, incidents, list(record.problems))
+    analysis.problems += (
+        _("Queue %(queue)s was already late when the period began. Start earlier to see it all.", queue=name)
+        for name in dict.fromkeys(each.queue for each in incidents if each.start < record.period.since)
+    )
+    _replay_checks(analysis, rules)
+    return analysis
+
+
+def try_change(analysis: Analysis, moved: Sequence[str], processors: int | None) -> WhatIf:
+    """`processors` is for the queues that the events leave; without any, for those that had an incident."""
+    names = {each.name.casefold(): each.name for each in analysis.events}
+    for event in moved:
+        if event.strip().casefold() not in names:
+            meant = nearest(event, names.values())
+            mend = f"Did you mean `{meant}`?" if meant else "Give a whole name, as the report lists it."
+            raise InputError(Problem(f"--move: no event in the period is named {event}.", mend))
+    wanted = {names[event.strip().casefold()] for event in moved}
+    leaving: dict[str, list[str]] = {}
+    for each in analysis.events:  # the heaviest first: a name that is in two queues leaves the busier
+        if each.name in wanted:
+            wanted.remove(each.name)
+            leaving.setdefault(each.queue, []).append(each.name)
+    troubled = [incident.queue for incident in analysis.incidents]
+    touched = leaving or dict.fromkeys(troubled or list(analysis.queues)[:1] or [DEFAULT_QUEUE])
+    trials = [
+        trial_of_period(
+            analysis.queues.get(name, Queue(name)),
+            [incident for incident in analysis.incidents if incident.queue == name],
+            analysis.record.as_of,
+            analysis.settings.late_after,
+        )
+        for name in touched
+    ]
+    if not all(trial.fits for trial in trials):
+        return WhatIf(trials, [])
+    return WhatIf(trials, [trial.change(leaving.get(trial.queue, ()), processors) for trial in trials])
+
+
+def _replay_checks(analysis: Analysis, rules: RuleSet) -> None:
+    """Gives the rules each check whose whole window the record covers."""
+    record, settings = analysis.record, analysis.settings
+    interval, window = settings.interval, settings.window
+    last = slot_of(record.period.until, interval) + interval
+    count = round((last - slot_of(record.period.since, interval)) / interval)
+    slots = [last - interval * back for back in reversed(range(min(count, _MOST_CHECKS)))]
+    if count > _MOST_CHECKS:
+        analysis.problems.append(_("The rules were tried only from %(time)s on.", time=format_time(slots[0])))
+    replay = Replay(rules, record.instance or next(iter(settings.instances), "export"), settings)
+    for snapshot in sweep(record.rows, slots, window, late_after=settings.late_after, missing=record.missing):
+        for name, tallies in snapshot.events.items():
+            busy_time = sum(tally.busy_time for tally in tallies.values())
+            load = Load(snapshot.time, busy_time, snapshot.facts[name].max_delay)
+            analysis.loads.setdefault(name, []).append(load)
+        if any(start <= snapshot.time - window and snapshot.time <= end for start, end in record.spans):
+            analysis.checks += 1
+            replay.feed(snapshot.time, snapshot)
+    analysis.alerts = sorted(replay.alerts, key=lambda alert: alert.fired_at or 0)
+    analysis.unjudged = [
+        rule.name for rule in rules.rules if rule.kind != "monitor" and not replay.judged[rule.name]
+    ]
+
+
+def _timeline(rows: list[EventRow], period: Period, limit: int) -> Timeline:
+    """As the instance would give it: past the limit, the longest-running and some claims."""
+    ran = [
+        row
+        for row in rows
+        if (start := row.processed) is not None
+        and start < period.until
+        and start + (row.duration or 0) >= period.since
+    ]
+    claimed = [row for row in rows if row.processed is None and row.claimed]
+    total = len(ran) + len(claimed)
+    if total > limit:
+        claimed = claimed[: max(limit // 10, limit - len(ran))]
+        ran = sorted(ran, key=lambda row: row.duration or 0, reverse=True)[: limit - len(claimed)]
+    return Timeline(tuple(sorted(ran + claimed, key=lambda row: row.started or 0)), total, total > limit)

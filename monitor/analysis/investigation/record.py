@@ -1,0 +1,130 @@
+"""The events of a period, made ready for analysis, and what is known of how complete they are."""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from math import inf
+from operator import attrgetter
+
+from monitor.analysis.investigation.sweep import unfinished_after
+from monitor.model.events import EventRow, join_transferred
+from monitor.util.clock import Seconds, Timestamp
+from monitor.util.locale import _, ngettext
+from monitor.util.times import Period
+
+CREATED = attrgetter("created")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    rows: list[EventRow]  # in order of creation
+    period: Period
+    as_of: Timestamp  # when the rows were read, which may be after the period
+    spans: Sequence[tuple[Timestamp, Timestamp]]  # the stretches in which no event is known to be left out
+    missing: frozenset[str] = frozenset()  # columns
+    cut_short: bool = False
+    problems: tuple[str, ...] = ()
+    instance: str = ""  # and its address, if the rows came from there
+    url: str = ""
+    files: tuple[str, ...] = ()
+    assumed_zone: str = ""  # in which the files' times were read, if they named none
+
+    def narrowed(self, since: Timestamp | None, until: Timestamp | None, queue: str | None) -> "Record":
+        """The rows that reading this period and queue from the instance would give."""
+        rows = self.rows
+        if until is not None:
+            rows = rows[: bisect_left(rows, until, key=CREATED)]
+        if since is not None:
+            rows = unfinished_after(rows, since - 0.5)  # times are whole seconds, and `since` is included
+        if queue is not None:
+            rows = [row for row in rows if row.queue.casefold() == queue.casefold()]
+        first = self.period.since if since is None else max(since, self.period.since)
+        last = self.period.until if until is None else min(until, self.period.until)
+        spans = [(max(start, first), min(end, last)) for start, end in self.spans]
+        return replace(self, rows=rows, period=Period(first, last), spans=spans)
+
+
+def prepared(record: Record, late_after: Seconds) -> Record:
+    """With one row for each event and one spelling for each name. It changes the rows in place."""
+    rows = record.rows
+    for field in ("queue", "name"):
+        _unify_case(rows, field)
+    if "transferred" in map(attrgetter("state"), rows):
+        rows = sorted(join_transferred(rows), key=CREATED)
+    problems = _set_aside_scheduled(rows, record, late_after) if record.missing else []
+    return replace(record, rows=rows, problems=(*record.problems, *problems))
+
+
+def delays_of(rows: Iterable[EventRow]) -> list[Seconds]:
+    """`EventRow.delay` of each row that has started, at a third of the cost."""
+    return [
+        start - due if start > (due := on if (on := row.process_on or 0) > (at := row.created or 0) else at) else 0
+        for row in rows
+        if (start := row.processed) is not None
+    ]
+
+
+def _unify_case(rows: list[EventRow], field: str) -> None:
+    """The platform compares names without regard to case."""
+    spellings = set(map(attrgetter(field), rows))
+    usual = {name.lower(): name for name in sorted(spellings)}
+    if len(usual) < len(spellings):
+        for row in rows:
+            setattr(row, field, usual[getattr(row, field).lower()])
+
+
+def _set_aside_scheduled(rows: list[EventRow], record: Record, late_after: Seconds) -> list[str]:
+    """Keeps a missing `process_on` or `state` from making late events of those that were not due.
+
+    A queue runs its oldest event first. So one that was overtaken, by a much later one that started on time,
+    was probably not due. A slow batch is overtaken too, but its names are otherwise punctual.
+    """
+    if record.missing.isdisjoint({"process_on", "state"}):
+        return []
+    queues = defaultdict(list)
+    for row in rows:
+        queues[row.queue].append(row)
+    scheduled: set[str] = set()
+    unexplained = 0
+    for same in queues.values():
+        overtaken, punctual = _overtaken(same, late_after)
+        counts = Counter(row.name for row in overtaken)
+        names = {name for name in counts if counts[name] > punctual[name] and "process_on" in record.missing}
+        scheduled |= names
+        for row in same:
+            if row.name in names:
+                row.process_on = row.processed or inf
+        for row in overtaken:
+            if row.processed is None and row.name not in names and "state" in record.missing:
+                row.process_on = inf
+                unexplained += 1
+    problems = []
+    if scheduled:
+        listed = ", ".join(sorted(scheduled)[:20])
+        problems.append(_("These events seem to be scheduled for later: %(names)s.", names=listed))
+    if unexplained:
+        problems.append(
+            ngettext(
+                "%(num)s event never started though later ones did. It may be stuck, scheduled or transferred.",
+                "%(num)s events never started though later ones did. They may be stuck, scheduled or transferred.",
+                unexplained,
+            )
+        )
+    return problems
+
+
+def _overtaken(rows: list[EventRow], late_after: Seconds) -> tuple[list[EventRow], Counter[str]]:
+    """Those of a queue's rows that were overtaken, and how many of each name started on time."""
+    punctual, others = [], []
+    for row in rows:
+        on_time = row.processed is not None and row.processed - (row.process_on or 0) <= late_after
+        (punctual if on_time else others).append(row)
+    dues = list(accumulate((min(row.process_on or 0, row.created or 0) for row in punctual), max))
+    # For each punctual row, the earliest start among it and those after it.
+    starts = [*reversed(list(accumulate((row.processed or 0 for row in reversed(punctual)), min))), inf]
+    overtaken = [
+        row for row in others if starts[bisect_right(dues, (row.due or 0) + late_after)] < (row.processed or inf)
+    ]
+    return overtaken, Counter(map(attrgetter("name"), punctual))

@@ -1,0 +1,158 @@
+"""Replays recorded events through the queue model, to show what a change would have done."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from math import inf
+from typing import NamedTuple
+
+from monitor.analysis.investigation.fitting import fit
+from monitor.analysis.investigation.incidents import Incident
+from monitor.analysis.investigation.queue_model import QueueModel
+from monitor.analysis.investigation.queues import Queue, due_of, wait_of
+from monitor.analysis.investigation.record import delays_of
+from monitor.model.events import EventRow
+from monitor.util.clock import Seconds, Timestamp
+
+MOST_PROCESSORS = 64
+_CALM_DELAY: Seconds = 60
+_STEP: Seconds = 120
+_LONGEST_BUILD_UP: Seconds = 6 * 3600
+_FITTED_ON = (3000, 30_000)  # rows; the larger number is tried if the smaller gives no fit
+_COUNT_TOLERANCE, _DELAY_TOLERANCE = 0.1, 0.25
+
+
+class Outcome(NamedTuple):
+    late: int
+    max_delay: Seconds
+    waiting: int = 0  # late, and not started when the rows were read
+
+
+@dataclass(frozen=True)
+class Forecast:
+    queue: str
+    processors: int
+    after: Outcome
+    before: Outcome | None = None  # None: the queue is new
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    moved: tuple[str, ...]  # events, each to a queue of its own
+    processors: int | None  # of the queue that they leave, if the number changes
+    forecasts: list[Forecast]  # for that queue first
+
+
+class Trial:
+    """Some of a queue's rows, the model that fits them best, and how well it does."""
+
+    def __init__(
+        self, queue: Queue, rows: list[EventRow], fit_from: Timestamp, as_of: Timestamp, late_after: Seconds
+    ) -> None:
+        self.queue = queue.name
+        self._late_after = late_after
+        rows = [row for row in rows if row.processed is not None or not (row.finished or row.transferred)]
+        started = [row for row in rows if row.processed is not None]
+        usual = {each.name: each.mean for each in queue.names}
+        self._names = [row.name for row in rows]
+        self._dues = list(map(due_of, rows))
+        self._durations = [usual[row.name] if row.processed is None else row.duration or 0 for row in rows]
+        delays = delays_of(started)
+        waiting = sum(row.processed is None and wait_of(row, as_of) > late_after for row in rows)
+        # Of an incident that is not over, the rows show only what had happened when they were read.
+        self._horizon = as_of if waiting else inf
+        self.recorded = Outcome(sum(delay > late_after for delay in delays), max(delays, default=0), waiting)
+        sample = [row for row in started if due_of(row) >= fit_from]
+        for size in _FITTED_ON:
+            self.model = fit(sample[:size])
+            self.replayed = self._replay(self.model, [True] * len(rows))
+            if self.fits or len(sample) <= size:
+                break
+
+    @property
+    def fits(self) -> bool:
+        real, model = self.recorded, self.replayed
+        slack = max(_COUNT_TOLERANCE * (real.late + real.waiting), 2)
+        return (
+            any(self._durations)
+            and abs(model.late - real.late) + abs(model.waiting - real.waiting) <= slack
+            and abs(model.max_delay - real.max_delay) <= max(_DELAY_TOLERANCE * real.max_delay, _CALM_DELAY)
+        )
+
+    def change(self, moved: Sequence[str] = (), processors: int | None = None, own: int = 1) -> Change:
+        """Each new queue has `own` processors, and polls as this one does."""
+        model = replace(self.model, processors=processors or self.model.processors)
+        staying = self._replay(model, [name not in moved for name in self._names])
+        forecasts = [Forecast(self.queue, model.processors, staying, self.recorded)]
+        forecasts += (self._own_queue(event, own) for event in moved)
+        return Change(moved=tuple(moved), processors=processors, forecasts=forecasts)
+
+    def processors_needed(self, event: str) -> int | None:
+        """The fewest with which none of that name would be late in a queue of its own."""
+
+        def enough(count: int) -> bool:
+            after = self._own_queue(event, count).after
+            return not after.late + after.waiting
+
+        doubled = next((count for count in (1, 2, 4, 8, 16) if enough(count)), None)
+        return doubled and next(filter(enough, range(doubled // 2 + 1, doubled)), doubled)
+
+    def _own_queue(self, event: str, processors: int) -> Forecast:
+        outcome = self._replay(replace(self.model, processors=processors), [n == event for n in self._names])
+        return Forecast(queue_name_for(event, [self.queue]), processors, outcome)
+
+    def _replay(self, model: QueueModel, chosen: list[bool]) -> Outcome:
+        dues, durations = list(compress(self._dues, chosen)), list(compress(self._durations, chosen))
+        delays, waiting = [], 0
+        for due, start, duration in zip(dues, model.starts(dues, durations), durations, strict=True):
+            if start + duration <= self._horizon:
+                delays.append(start // 1 - due)
+            else:
+                waiting += self._horizon - due > self._late_after
+        return Outcome(sum(delay > self._late_after for delay in delays), max(delays, default=0), waiting)
+
+
+def trial_of_incident(queue: Queue, incident: Incident, as_of: Timestamp, late_after: Seconds) -> Trial:
+    calm = _calm_before(queue, incident.start)
+    return Trial(queue, queue.due_between(calm, incident.last_seen), calm, as_of, late_after)
+
+
+def trial_of_period(queue: Queue, incidents: list[Incident], as_of: Timestamp, late_after: Seconds) -> Trial:
+    """The model is fitted to the largest incident, since only a full queue shows the size of its batches."""
+    largest = max(incidents, key=lambda each: each.late, default=None)
+    fit_from = _calm_before(queue, largest.start) if largest else -inf
+    return Trial(queue, queue.due_between(-inf, as_of), fit_from, as_of, late_after)
+
+
+def remedies(trial: Trial, culprit: str | None) -> list[Change]:
+    """The obvious changes: a queue of its own for the culprit, and more processors."""
+    if not trial.fits:
+        return []
+    changes = []
+    if culprit:
+        counts = dict.fromkeys([1, trial.processors_needed(culprit) or 1])
+        changes += (trial.change([culprit], own=count) for count in counts)
+    now = trial.model.processors
+    return changes + [trial.change(processors=count) for count in dict.fromkeys([now + 1, 2 * now])]
+
+
+def queue_name_for(event: str, taken: Collection[str] = ()) -> str:
+    """The platform wants lower-case letters and underscores."""
+    name = re.sub(r"[\W_]+", "_", event.lower()).strip("_")
+    return name if name and name not in taken else f"{name}_queue"
+
+
+def _calm_before(queue: Queue, start: Timestamp) -> Timestamp:
+    """A time before the delay began to build up, from which an empty model can start."""
+    time = start
+    while start - time < _LONGEST_BUILD_UP:
+        time -= _STEP
+        rows = queue.due_between(time, time + _STEP - 1)
+        running = any(
+            (row.processed or 0) + (row.duration or 0) > time + _CALM_DELAY
+            for row in queue.due_between(time - 5 * _STEP, time)
+        )
+        if not running and max(delays_of(rows), default=0) <= _CALM_DELAY:
+            break
+    return time

@@ -1,0 +1,67 @@
+"""Gets the record that `analyze` and the pages' downloads work on: from files, or from an instance."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from monitor.alerts.alert import Alert
+from monitor.analysis.investigation.record import Record
+from monitor.config.settings import Settings
+from monitor.exports.cells import DateOrder
+from monitor.exports.reading import read_exports
+from monitor.servicenow.api.client import Client
+from monitor.servicenow.period import Count, read_period
+from monitor.util.clock import Seconds, Timestamp
+from monitor.util.locale import _, format_time
+from monitor.util.times import Period
+
+_BUILD_UP: Seconds = 1800  # before the first event was late
+_KEPT: Seconds = 6 * 86400  # the shard before that may have been emptied
+_WAITS = ("oldest_wait", "longest_wait", "oldest_claim", "max_delay")
+
+
+def record_of_files(paths: Sequence[Path], zone: ZoneInfo, order: DateOrder | None) -> Record:
+    export = read_exports(paths, zone, order)
+    return Record(
+        rows=export.rows,
+        period=Period(export.spans[0][0], export.latest),
+        as_of=export.latest,
+        spans=export.spans,
+        missing=export.missing,
+        cut_short=export.cut_short,
+        problems=tuple(export.problems),
+        files=tuple(sorted({path.name for path in paths})),
+        assumed_zone=zone.key if export.local else "",
+    )
+
+
+def record_of_instance(
+    client: Client, instance: str, count: Count, now: Timestamp, progress: Callable[[int, int], object]
+) -> Record:
+    """`now` is the instance's time before the rows were counted. Raises ReadError."""
+    period = Period(count.selection.since, count.selection.until)
+    known_from, problems = period.since, []
+    if period.since < now - _KEPT and (count.oldest is None or count.oldest > period.since):
+        known_from = min(count.oldest or period.until, now - _KEPT)
+        text = _(
+            "The instance keeps about six days. It shows nothing before %(time)s, which may not have been calm.",
+            time=format_time(known_from),
+        )
+        problems.append(text)
+    return Record(
+        rows=list(read_period(client, count, progress)),
+        period=period,
+        as_of=now,
+        spans=[(known_from, period.until)],
+        cut_short=bool(problems),
+        problems=tuple(problems),
+        instance=instance,
+        url=client.url,
+    )
+
+
+def period_of_alert(alert: Alert, settings: Settings, now: Timestamp) -> Period:
+    """From well before its first event was late until it was over."""
+    waited = max(alert.at_firing.get(name) or 0 for name in _WAITS)
+    since = alert.active_at - settings.window - waited - _BUILD_UP
+    return Period(since, min(now, (alert.resolved_at or now) + settings.interval))
