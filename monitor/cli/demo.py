@@ -10,8 +10,8 @@ import typer
 
 from monitor.cli.common import console, plain
 from monitor.daemon.logs import set_up_logging
-from monitor.demo.stage import stage
-from monitor.demo.story import Story
+from monitor.demo.narrator import Narrator
+from monitor.demo.running import running_demo
 from monitor.util.problems import InputError, Problem
 
 _USUAL_PORT = 9863
@@ -42,17 +42,17 @@ def demo(
     set_up_logging(as_json=False, level="error")
     say("sysevent-monitor demo. All data is simulated, and nothing leaves this machine.", "bold")
     say("Making a day of history with the real checks...")
-    with stage(port) as staged:
-        links = f"\n  Pages    {staged.daemon.url}/\n  Metrics  {staged.daemon.url}/metrics\n"
+    with running_demo(port) as running:
+        links = f"\n  Pages    {running.daemon.url}/\n  Metrics  {running.daemon.url}/metrics\n"
         say(links)
         say("The clock now runs fast: each check is 15 minutes on. Times are UTC.\n")
-        story = Story(staged, say, stopping)
-        story.first_incident()
+        narrator = Narrator(running, say, stopping)
+        narrator.first_incident()
         if not stopping.is_set():
             say("\nThat was one incident, from the flood to the recovery. Have a look around:", "bold")
-            say(f"{links}  Try      sysevent-monitor alerts list --all --config {staged.config}\n")
+            say(f"{links}  Try      sysevent-monitor alerts list --all --config {running.config}\n")
             say("More incidents follow, at a slower pace. Ctrl-C stops the demo.\n")
-        story.later_incidents()
+        narrator.later_incidents()
 
 
 def _free_port(asked: int | None) -> int:

@@ -18,8 +18,12 @@ _MOST_REMEMBERED = 20_000
 _EMPTY = ("", "-", "null", "none", "n/a", "nan", "(empty)", "(空)")
 _STATES = {
     **{state: state for state in ("ready", "encore-ready", "processed", "error", "transferred")},
-    "準備完了": "ready", "処理済み": "processed", "処理済": "processed", "エラー": "error",
-    "転送済み": "transferred", "転送済": "transferred",
+    "準備完了": "ready",
+    "処理済み": "processed",
+    "処理済": "processed",
+    "エラー": "error",
+    "転送済み": "transferred",
+    "転送済": "transferred",
 }
 _GROUPED = re.compile(r"-?[1-9][0-9]{0,2}([,. '\u2019])(?:[0-9]{2,3}\1)*[0-9]{3}(?:(?!\1)[.,][0-9]+)?")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")

@@ -12,7 +12,7 @@ from monitor.exports.reading import read_exports
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.period import Count, read_period
 from monitor.util.clock import Seconds, Timestamp
-from monitor.util.locale import _, format_time
+from monitor.util.locale import N_, _, format_time
 from monitor.util.times import Period
 
 _BUILD_UP: Seconds = 1800  # before the first event was late
@@ -44,16 +44,20 @@ def record_of_instance(
     if period.since < now - _KEPT and (count.oldest is None or count.oldest > period.since):
         known_from = min(count.oldest or period.until, now - _KEPT)
         text = _(
-            "The instance keeps about six days. It shows nothing before %(time)s, which may not have been calm.",
+            "The instance keeps about six days. The time before %(time)s may not have been calm.",
             time=format_time(known_from),
         )
         problems.append(text)
+    if count.missing:
+        text = N_("The account may not read %(columns)s, so what depends on that is left out.")
+        problems.append(_(text, columns=", ".join(sorted(count.missing))))
     return Record(
         rows=list(read_period(client, count, progress)),
         period=period,
         as_of=now,
         spans=[(known_from, period.until)],
-        cut_short=bool(problems),
+        missing=count.missing,
+        cut_short=known_from > period.since,
         problems=tuple(problems),
         instance=instance,
         url=client.url,

@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from monitor.model.events import EventRow
 from monitor.queries.query import UNFINISHED, bounded, in_queue, literal
 from monitor.servicenow.api.client import Client, ReadError
+from monitor.servicenow.api.events import COLUMNS, CREATED, ESSENTIAL, STARTED, TABLE, UPDATED, read_event
 from monitor.servicenow.api.paging import PAGE_SIZE, Order, hidden_rows, pages, require_fields
-from monitor.servicenow.rows import _COLUMNS, _RETENTION, _event, _ignored_filter
 from monitor.servicenow.verify.probes import prove, prove_none_hidden
 from monitor.util.clock import Seconds, Timestamp
 from monitor.util.units import format_duration
 
-_TABLE = "sysevent"
-_OLDEST_FIRST = Order("sys_created_on")
+_COLUMNS = (*COLUMNS, "claimed_by")
+_RETENTION: Seconds = 7 * 86400  # the daily shards
+_OLDEST_FIRST = Order(CREATED)
 _LEAST_REST: Seconds = 0.1
 _STRAINED: Seconds = 20  # for one page; the platform cancels a query at 60 s
 
@@ -28,13 +29,15 @@ class Selection:
     until: Timestamp
     queue: str | None = None  # None: all
 
-    def query(self, created_from: Timestamp | None = None) -> str:
-        since = literal(self.since)
+    def query(self, missing: frozenset[str], created_from: Timestamp | None = None) -> str:
+        touched = (
+            f"{name}>={literal(self.since)}" for name in (CREATED, UPDATED, STARTED) if name not in missing
+        )
         first = self.since - _RETENTION if created_from is None else created_from
         return bounded(
             f"sys_created_on>={literal(first)}^sys_created_on<{literal(math.ceil(self.until))}",
             "" if self.queue is None else in_queue(self.queue),
-            f"sys_created_on>={since}^ORsys_updated_on>={since}^ORprocessed>={since}^OR{UNFINISHED}",
+            "^OR".join([*touched, UNFINISHED]),
         )
 
 
@@ -43,6 +46,7 @@ class Count:
     selection: Selection
     rows: int
     oldest: Timestamp | None  # the first creation time among them
+    missing: frozenset[str]  # the columns that the account may not read
 
     @property
     def requests(self) -> int:
@@ -52,14 +56,17 @@ class Count:
 
 def count_period(client: Client, selection: Selection) -> Count:
     """For after `proven_time`. It also proves that the instance honours the filter and hides no rows."""
-    query = selection.query()
-    prove(client, _TABLE, query, (), selection.until)
+    some = client.rows(TABLE, "", fields=_COLUMNS, limit=20, count=False).rows
+    missing = frozenset(name for name in _COLUMNS if some and not any(name in row for row in some))
+    require_fields(TABLE, some, (*ESSENTIAL, *(["queue"] if selection.queue else [])))
+    query = selection.query(missing)
+    prove(client, TABLE, query, (), selection.until)
     # Only this request opens every shard. The oldest creation time then bounds the pages.
-    groups = client.stats(_TABLE, query, min_fields=["sys_created_on"])
+    groups = client.stats(TABLE, query, min_fields=[CREATED])
     rows = sum(group.count for group in groups)
-    oldest = groups[0].time("min", "sys_created_on") if groups else None
-    prove_none_hidden(client, _TABLE, selection.query(min(oldest or math.inf, selection.since)), rows)
-    return Count(selection, rows, oldest)
+    oldest = groups[0].time("min", CREATED) if groups else None
+    prove_none_hidden(client, TABLE, selection.query(missing, min(oldest or math.inf, selection.since)), rows)
+    return Count(selection, rows, oldest, missing)
 
 
 def read_period(
@@ -75,17 +82,18 @@ def read_period(
     """
     if not count.rows:
         return
-    query, read = count.selection.query(count.oldest), 0
+    query, read = count.selection.query(count.missing, count.oldest), 0
     room = 2 * count.rows + PAGE_SIZE  # some may come while it reads
     began = time.monotonic()
     for page in pages(
-        client, _TABLE, query, fields=_COLUMNS, order=_OLDEST_FIRST, expected=count.rows, limit=room
+        client, TABLE, query, fields=_COLUMNS, order=_OLDEST_FIRST, expected=count.rows, limit=room
     ):
         took = time.monotonic() - began
-        require_fields(_TABLE, page, _COLUMNS)
-        events = list(map(_event, page))
+        require_fields(TABLE, page, ESSENTIAL)
+        events = list(map(read_event, page))
         if not all(_belongs(event, count) for event in events):
-            raise _ignored_filter()
+            mend = "Grant the account's role query_range on sysevent.*, and run doctor."
+            raise ReadError.of("unproven", "The instance returned events that lie outside the filter.", mend)
         read += len(events)
         yield from events
         if progress:
@@ -99,8 +107,8 @@ def read_period(
             rest(max(took, _LEAST_REST))
         began = time.monotonic()
     # Rotation may have emptied the oldest shard meanwhile, so only a new count shows that rows are hidden.
-    if read < count.rows and read < client.count(_TABLE, query):
-        raise hidden_rows(_TABLE)
+    if read < count.rows and read < client.count(TABLE, query):
+        raise hidden_rows(TABLE)
 
 
 def _belongs(event: EventRow, count: Count) -> bool:

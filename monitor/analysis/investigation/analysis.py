@@ -1,4 +1,4 @@
-"""Puts together all that a record shows: its queues, incidents, remedies and the alerts it would have raised."""
+"""All that a record shows: queues, incidents, remedies, and the alerts that it would have raised."""
 
 import heapq
 from collections.abc import Sequence

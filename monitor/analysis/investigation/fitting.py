@@ -40,7 +40,7 @@ def fit(rows: Sequence[EventRow]) -> QueueModel:
 
     @cache
     def error(model: QueueModel) -> float:
-        return sum(map(abs, map(sub, model.starts(dues, durations), starts)))
+        return math.fsum(map(abs, map(sub, model.starts(dues, durations), starts)))
 
     clues = _clues(rows)
     batches = [size for size, _count in clues.batches.most_common(2)]

@@ -119,7 +119,9 @@ def _cause(
     if not found:
         return _passed_over(queue, snapshots[_SAMPLES - 1]) if over else (None, None)
     ((usual, _votes),) = Counter((cause.kind, cause.event) for *_, cause in found).most_common(1)
-    _, at, cause = max((each for each in found if (each[2].kind, each[2].event) == usual), key=lambda x: x[:2])
+    _, at, cause = max(
+        (each for each in found if (each[2].kind, each[2].event) == usual), key=lambda x: x[:2]
+    )
     return cause, at
 
 

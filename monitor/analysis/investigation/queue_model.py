@@ -35,7 +35,9 @@ class QueueModel:
             now = min(polls)
             takers = [number for number, at in enumerate(polls) if at == now][: None if self.shared else 1]
             step = len(takers)
-            end = max(bisect_right(dues, now - 0.5, taken, min(len(dues), taken + self.batch * step)), taken + 1)
+            end = max(
+                bisect_right(dues, now - 0.5, taken, min(len(dues), taken + self.batch * step)), taken + 1
+            )
             for first, number in zip(range(taken, end), takers, strict=False):
                 times = list(accumulate(durations[first:end:step], initial=now))
                 polls[number] = self._next_poll(now, times.pop())

@@ -60,7 +60,9 @@ def prepared(record: Record, late_after: Seconds) -> Record:
 def delays_of(rows: Iterable[EventRow]) -> list[Seconds]:
     """`EventRow.delay` of each row that has started, at a third of the cost."""
     return [
-        start - due if start > (due := on if (on := row.process_on or 0) > (at := row.created or 0) else at) else 0
+        start - due
+        if start > (due := on if (on := row.process_on or 0) > (at := row.created or 0) else at)
+        else 0
         for row in rows
         if (start := row.processed) is not None
     ]
@@ -107,8 +109,8 @@ def _set_aside_scheduled(rows: list[EventRow], record: Record, late_after: Secon
     if unexplained:
         problems.append(
             ngettext(
-                "%(num)s event never started though later ones did. It may be stuck, scheduled or transferred.",
-                "%(num)s events never started though later ones did. They may be stuck, scheduled or transferred.",
+                "%(num)s event was overtaken and never started. It may be stuck, scheduled or moved.",
+                "%(num)s events were overtaken and never started. They may be stuck, scheduled or moved.",
                 unexplained,
             )
         )
@@ -117,7 +119,8 @@ def _set_aside_scheduled(rows: list[EventRow], record: Record, late_after: Secon
 
 def _overtaken(rows: list[EventRow], late_after: Seconds) -> tuple[list[EventRow], Counter[str]]:
     """Those of a queue's rows that were overtaken, and how many of each name started on time."""
-    punctual, others = [], []
+    punctual: list[EventRow] = []
+    others: list[EventRow] = []
     for row in rows:
         on_time = row.processed is not None and row.processed - (row.process_on or 0) <= late_after
         (punctual if on_time else others).append(row)
@@ -125,6 +128,8 @@ def _overtaken(rows: list[EventRow], late_after: Seconds) -> tuple[list[EventRow
     # For each punctual row, the earliest start among it and those after it.
     starts = [*reversed(list(accumulate((row.processed or 0 for row in reversed(punctual)), min))), inf]
     overtaken = [
-        row for row in others if starts[bisect_right(dues, (row.due or 0) + late_after)] < (row.processed or inf)
+        row
+        for row in others
+        if starts[bisect_right(dues, (row.due or 0) + late_after)] < (row.processed or inf)
     ]
     return overtaken, Counter(map(attrgetter("name"), punctual))

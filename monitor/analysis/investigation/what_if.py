@@ -129,7 +129,7 @@ def remedies(trial: Trial, culprit: str | None) -> list[Change]:
     """The obvious changes: a queue of its own for the culprit, and more processors."""
     if not trial.fits:
         return []
-    changes = []
+    changes: list[Change] = []
     if culprit:
         counts = dict.fromkeys([1, trial.processors_needed(culprit) or 1])
         changes += (trial.change([culprit], own=count) for count in counts)
