@@ -1,5 +1,6 @@
 """Names the cause of a queue alert, where the snapshot holds evidence of one."""
 
+import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ from monitor.alerts.alert import Alert
 from monitor.alerts.diagnosis import Cause, Diagnosis, TopEvent
 from monitor.model.measures import Values
 from monitor.model.message import duration, joined, message
-from monitor.model.snapshot import Snapshot, Tally
+from monitor.model.snapshot import QueueFacts, Snapshot, Tally
 from monitor.util.clock import Seconds
 from monitor.util.locale import N_
 
@@ -27,6 +28,13 @@ _TOP = 5
 
 # An alert on these alone already names its trouble.
 _SELF_EXPLAINING = {"errors", "error_ratio", "avg_duration", "max_duration"}
+_ABOUT_CLAIMS = {"oldest_claim", "claimed", "longest_wait", "max_delay"}
+_RESTORE_THE_JOB = N_(
+    "Restore the queue's job: look in System Scheduler > Scheduled Jobs, and in the Queue Registry."
+)
+_FIND_THE_JOB = N_(
+    "Find the queue's job in System Scheduler > Scheduled Jobs or the Queue Registry, and see that it runs."
+)
 _SHARE_OF = {
     "backlog": N_("%(share)s of the backlog (%(part)s of %(whole)s)"),
     "created": N_("%(share)s of the arrivals (%(part)s of %(whole)s)"),
@@ -38,7 +46,10 @@ _SHARE_OF = {
 class _Queue:
     """The evidence. What is unknown or absent counts as 0 here, so it supports no cause."""
 
+    name: str
+    instance: str  # empty if it is not known, as for exported rows
     events: Mapping[str, Tally]
+    facts: QueueFacts
     values: Values
     window: float
 
@@ -56,39 +67,41 @@ class _Queue:
         return (name, tally) if figure(tally) >= max(least, _DOMINANT * total) else None
 
     def orphans(self, tally: Tally) -> int:
-        """Claims from long before the wait began. They hold nothing up, and show no processor at work."""
-        return tally.claimed if tally.oldest_claim > self["oldest_wait"] + _STUCK else 0
+        """Claims from long before the wait began, which delay nothing and show no processor at work."""
+        return tally.claimed if tally.oldest_claim > self["longest_wait"] + _STUCK else 0
 
 
 def diagnose(alert: Alert, snapshot: Snapshot, previous: Snapshot | None) -> Diagnosis:
     if alert.grounds and alert.grounds <= _SELF_EXPLAINING:
         return Diagnosis()
-    queue = alert.labels["queue"]
+    queue = _evidence(snapshot, alert.labels["queue"], alert.instance)
     return Diagnosis(
-        cause=cause_of(snapshot, queue, alert.grounds),
-        top_events=_top_events(_evidence(snapshot, queue)),
-        outlook=_outlook(queue, snapshot, previous),
+        cause=_upgrade() if snapshot.upgrading else _cause(queue, alert.grounds),
+        top_events=_top_events(queue),
+        outlook=_outlook(queue.name, snapshot, previous),
     )
 
 
 def cause_of(snapshot: Snapshot, queue: str, grounds: frozenset[str] = frozenset()) -> Cause | None:
-    """Why a queue is in trouble. `grounds` are the measures that showed the trouble."""
+    """Why a queue is in trouble, without an alert. `grounds` are the measures that showed the trouble."""
     return _upgrade() if snapshot.upgrading else _cause(_evidence(snapshot, queue), grounds)
 
 
-def _evidence(snapshot: Snapshot, queue: str) -> _Queue:
-    return _Queue(snapshot.events.get(queue, {}), snapshot.queue_values(queue), snapshot.window)
+def _evidence(snapshot: Snapshot, queue: str, instance: str = "") -> _Queue:
+    events, facts = snapshot.events.get(queue, {}), snapshot.facts.get(queue, QueueFacts())
+    return _Queue(queue, instance, events, facts, snapshot.queue_values(queue), snapshot.window)
 
 
 def _cause(queue: _Queue, grounds: frozenset[str]) -> Cause | None:
     jobs_down = queue["jobs_failing"] + queue["jobs_missing"] > 0
     jobs_at_work = queue["jobs"] > queue["jobs_failing"]
-    idle = queue["oldest_wait"] > _IDLE and queue["idle_for"] > _IDLE
+    idle = queue["longest_wait"] > _IDLE and queue["idle_for"] > _IDLE
     if jobs_down and (idle or not jobs_at_work or grounds & {"jobs", "jobs_failing", "jobs_missing"}):
-        # A job that is still working through a slow batch is overdue, but it is not down.
-        in_long_batch = not queue["jobs_missing"] and queue["oldest_claim"] > _STUCK
-        return (in_long_batch and _slow_batch(queue)) or _no_processor(queue)
-    if grounds and grounds <= {"oldest_claim", "claimed"}:
+        # A job that is overdue because it still runs, on an event that does not finish, is not down.
+        all_running = not queue["jobs_missing"] and queue["jobs_failing"] <= len(queue.facts.long_runs)
+        hung = all_running and not _slow_batch(queue) and _stuck_claims(queue, _IDLE)
+        return hung or _no_processor(queue)
+    if grounds & {"oldest_claim", "claimed"} and grounds <= _ABOUT_CLAIMS:
         return _slow_batch(queue) or _stuck_claims(queue, _STUCK)
     if idle:
         if any(tally.claimed > queue.orphans(tally) for tally in queue.events.values()):
@@ -107,7 +120,15 @@ def _upgrade() -> Cause:
 
 def _no_processor(queue: _Queue) -> Cause:
     facts = []
-    if missing := queue["jobs_missing"]:
+    if usual := queue.facts.usual_jobs:
+        facts.append(
+            message(
+                N_("it has %(jobs)s of the %(usual)s jobs that it had all week"),
+                jobs=queue["jobs"],
+                usual=usual,
+            )
+        )
+    elif missing := queue["jobs_missing"]:
         fact = N_("%(missing)s of %(expected)s expected jobs missing")
         facts.append(message(fact, missing=missing, expected=missing + queue["jobs"]))
     if failing := queue["jobs_failing"]:
@@ -120,15 +141,22 @@ def _no_processor(queue: _Queue) -> Cause:
             else N_("nothing finished for %(idle)s, with %(waiting)s waiting")
         )
         facts.append(message(fact, idle=duration(queue["idle_for"]), waiting=queue["waiting"]))
-    mend = N_(
-        "Restore the queue's job: look in System Scheduler > Scheduled Jobs, and in the Queue Registry."
-    )
-    listed = joined(facts, N_("%(first)s; %(rest)s"))
+    # A count of 0 jobs proves nothing, since a scheduled script need not name the queue that it serves.
+    if queue["jobs_missing"] or queue["jobs_failing"]:
+        text, mend = N_("The queue lacks processors: %(facts)s."), _RESTORE_THE_JOB
+    else:
+        text, mend = N_("The queue is not moving: %(facts)s."), _FIND_THE_JOB
     return Cause(
         kind="no_processor",
-        text=message(N_("The queue lacks processors: %(facts)s."), facts=listed),
-        mend=message(mend),
+        text=message(text, facts=joined(facts, N_("%(first)s; %(rest)s"))),
+        mend=joined([message(mend), _how_to_accept(queue) if usual else ""]),
     )
+
+
+def _how_to_accept(queue: _Queue) -> str:
+    instance = ["--instance", queue.instance] if queue.instance else []
+    command = shlex.join(["sysevent-monitor", "accept-jobs", queue.name, *instance])
+    return message(N_("If the lower number is intended, run `%(command)s`."), command=command)
 
 
 def _stuck_claims(queue: _Queue, untouched_for: Seconds) -> Cause | None:

@@ -4,7 +4,8 @@ from dataclasses import asdict
 from typing import Any
 
 from monitor.alerts.alert import Alert
-from monitor.util.clock import rfc3339_or_none
+from monitor.alerts.story import Harm, at_worst
+from monitor.util.clock import rfc3339, rfc3339_or_none
 
 
 def alert_as_json(alert: Alert) -> dict[str, Any]:
@@ -31,6 +32,10 @@ def alert_as_json(alert: Alert) -> dict[str, Any]:
         "at_peak": dict(alert.at_peak),
         "at_end": dict(alert.values) if alert.state == "resolved" else None,
         "link": alert.link or None,
+        "matched_at": rfc3339(alert.latest.at) if alert.latest else None,
+        "measured_at": rfc3339_or_none(alert.measured_at),
+        "peaked_at": {name: rfc3339(at) for name, at in alert.peaked_at.items()},
+        "worst": _worst_as_json(alert),
     }
 
 
@@ -39,3 +44,25 @@ def cause_as_json(alert: Alert) -> dict[str, Any] | None:
     if cause is None:
         return None
     return {"kind": cause.kind, "event": cause.event, "text": cause.text, "mend": cause.mend}
+
+
+def harm_as_json(harm: Harm) -> dict[str, Any]:
+    return {
+        "since": rfc3339(harm.since),
+        "until": rfc3339(harm.until),
+        "complete": harm.complete,
+        "late": harm.late,
+        "events": [each._asdict() for each in harm.events],
+    }
+
+
+def _worst_as_json(alert: Alert) -> dict[str, Any] | None:
+    if alert.worst is None:
+        return None
+    return {
+        "at": rfc3339(alert.worst.at),
+        "summary": alert.worst.summary,
+        "cause": cause_as_json(at_worst(alert)),
+        "top_events": [asdict(event) for event in alert.worst.diagnosis.top_events],
+        "values": dict(alert.worst.values),
+    }

@@ -1,5 +1,6 @@
 """From one snapshot to the instance's alerts: the step that the daemon and a backtest share."""
 
+import hashlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
@@ -57,6 +58,12 @@ def judge(
 
 def is_about_a_queue(alert: Alert) -> bool:
     return "queue" in alert.labels and any(name in MEASURES for name in alert.watches)
+
+
+def definition_of(rule: Rule) -> str:
+    """A digest of what a rule measures and compares, to tell whether it was edited after a check."""
+    parts = (rule.condition, rule.by, rule.selection, rule.question)
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 def _link(alert: Alert, rule: Rule, url: str, snapshot: Snapshot) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from monitor.alerts.alert import Alert
+from monitor.alerts.story import at_worst
 from monitor.model.measures import Values
 from monitor.model.message import message
 from monitor.rules.findings import Finding, Labels, OpenAlerts, Verdict
@@ -103,15 +104,8 @@ def _step(alert: Alert, rule: Rule, finding: Finding, slot: Timestamp) -> Alert 
 
 def _resolved(alert: Alert, slot: Timestamp) -> Alert:
     """Ends an alert, which from now on describes its worst check and not its last."""
-    summary, diagnosis = (alert.worst or alert).summary, (alert.worst or alert).diagnosis
-    return replace(
-        alert,
-        state="resolved",
-        # A longer interval, or a clock set back, can give a slot from before the alert fired.
-        resolved_at=max(slot, alert.fired_at or slot),
-        summary=summary,
-        diagnosis=replace(diagnosis, cause=diagnosis.cause or alert.last_cause),
-    )
+    # A longer interval, or a clock set back, can give a slot from before the alert fired.
+    return replace(at_worst(alert), state="resolved", resolved_at=max(slot, alert.fired_at or slot))
 
 
 def _matched(alert: Alert, rule: Rule, finding: Finding, slot: Timestamp) -> Alert:

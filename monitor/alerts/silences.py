@@ -3,18 +3,20 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TypeAlias
+from typing import TypeAlias, get_args
 
 from monitor.alerts.alert import Alert
+from monitor.alerts.diagnosis import CauseKind
 from monitor.config.maintenance import MaintenanceWindow
 from monitor.config.matchers import ALIASES, OPEN_LABELS, USUAL_LABELS
 from monitor.config.patterns import glob_warning
 from monitor.model.message import message
 from monitor.model.severity import RANK
+from monitor.rules.rule import Rule
 from monitor.rules.rule_set import RuleSet
 from monitor.util.clock import Timestamp
 from monitor.util.globs import matches
-from monitor.util.locale import N_
+from monitor.util.locale import N_, _
 from monitor.util.problems import choose, nearest
 
 Matchers: TypeAlias = Mapping[str, Sequence[str]]  # every label must match one of its globs
@@ -30,28 +32,77 @@ class Silence:
 
 
 def covers(matchers: Matchers, alert: Alert) -> bool:
-    labels = alert.all_labels
+    """Beside the alert's labels there is `cause`: the event that it blames, or the one that it is about."""
+    culprit = alert.culprit or alert.labels.get("event")
+    labels = ({"cause": culprit} if culprit else {}) | alert.all_labels
     return all(name in labels and matches(globs, labels[name]) for name, globs in matchers.items())
 
 
-def matcher_warnings(matchers: Matchers, instances: Collection[str], rules: RuleSet | None) -> Iterator[str]:
+def matcher_warnings(matchers: Matchers, instances: Collection[str], rules: RuleSet | None) -> list[str]:
     """Why they may match no alert. Without instances or rules, those names go unchecked."""
     every = (*rules.rules, *rules.disabled) if rules else ()
-    labels = sorted({*USUAL_LABELS, *(label for rule in every for label in (*rule.by, *rule.labels))})
+    return [*_name_warnings(matchers, instances, every)] or [*_rule_warnings(matchers, every)]
+
+
+def _name_warnings(matchers: Matchers, instances: Collection[str], rules: Sequence[Rule]) -> Iterator[str]:
+    labels = sorted({*USUAL_LABELS, *(label for rule in rules for label in _labels_of(rule))})
     known: dict[str, tuple[str, Collection[str]]] = {
-        "alertname": ("rule", [rule.name for rule in every]),
-        "sn_instance": ("instance", instances),
-        "severity": ("severity", RANK),
+        "alertname": (N_("`%(glob)s` matches no rule. %(mend)s"), [rule.name for rule in rules]),
+        "sn_instance": (N_("`%(glob)s` matches no instance. %(mend)s"), instances),
+        "severity": (N_("`%(glob)s` matches no severity. %(mend)s"), RANK),
     }
+    is_own_label = any("cause" in (*rule.by, *rule.labels) for rule in rules)
     for label, globs in matchers.items():
-        noun, names = known.get(label, ("", ()))
+        text, names = known.get(label, ("", ()))
         if label not in labels and (rules or nearest(label, labels)):
-            yield f"No alert has the label `{label}`. {choose(label, dict.fromkeys([*labels, *ALIASES]))}"
+            mend = choose(label, dict.fromkeys([*labels, *ALIASES]))
+            yield _("No alert has the label `%(label)s`. %(mend)s", label=label, mend=mend)
         for glob in globs:
             if names and not any(matches(glob, name) for name in names):
-                yield f"`{glob}` matches no {noun}. {choose(glob, names)}"
+                yield _(text, glob=glob, mend=choose(glob, names))
+            elif (
+                label == "cause"
+                and not is_own_label
+                and glob.lower().replace(" ", "_") in get_args(CauseKind)
+            ):
+                yield _(
+                    "`cause` takes the name of the event that is blamed, and `%(glob)s` is a kind of cause.",
+                    glob=glob,
+                )
             elif label in OPEN_LABELS and (odd := glob_warning(glob)):
                 yield " ".join(odd)
+
+
+def _rule_warnings(matchers: Matchers, rules: Sequence[Rule]) -> Iterator[str]:
+    """Each name is known, but no rule's alerts may have them all."""
+    named = [rule for rule in rules if matches(matchers.get("alertname", "*"), rule.name)]
+    misses = [_first_miss(matchers, rule) for rule in named]
+    if not misses or not all(misses):
+        return
+    names = ", ".join(rule.name for rule in named[:5]) + ", …" * (len(named) > 5)
+    text = _(
+        "It can never match: no alert of %(rules)s has such a label `%(label)s`.",
+        rules=names,
+        label=misses[0],
+    )
+    if misses[0] == "event" and "event" not in _labels_of(named[0]) and "cause" in _labels_of(named[0]):
+        text += " " + _("To match the event that an alert blames, use `cause`.")
+    yield text
+
+
+def _first_miss(matchers: Matchers, rule: Rule) -> str | None:
+    """A label that the rule's alerts lack, or have only with another value."""
+    fixed = {"severity": rule.severity, **rule.labels}
+    for label, globs in matchers.items():
+        if label not in _labels_of(rule) or (label in fixed and not matches(globs, fixed[label])):
+            return label
+    return None
+
+
+def _labels_of(rule: Rule) -> set[str]:
+    labels = {"alertname", "sn_instance", "severity", *rule.by, *rule.labels}
+    blames = "event" in labels or (rule.kind == "measure" and "queue" in labels)
+    return labels | {"cause"} if blames else labels
 
 
 def is_open(window: MaintenanceWindow, now: Timestamp) -> bool:
@@ -76,3 +127,13 @@ def why_quiet(
         if is_open(window, now) and covers(window.match, alert):
             return message(N_("maintenance window (%(name)s)"), name=window.name)
     return ""
+
+
+def held_now(
+    alert: Alert, silences: Iterable[Silence], windows: Iterable[MaintenanceWindow], now: Timestamp
+) -> str:
+    """Why its notices are held at this moment. `Alert.held` is as of the last check."""
+    if alert.state != "firing":
+        return ""
+    was_quiet = alert.held.startswith(("silence ", "maintenance window "))
+    return why_quiet(alert, silences, windows, now) or ("" if was_quiet else alert.held)

@@ -7,6 +7,7 @@ from monitor.alerts.alert import Alert
 from monitor.alerts.diagnosis import Cause, CauseKind, Diagnosis, Moment
 from monitor.model.measures import format_value, title_of
 from monitor.model.message import translated
+from monitor.model.snapshot import Method
 from monitor.rules.summaries import parse_summary
 from monitor.rules.templating import TemplateError
 from monitor.util.locale import ENGLISH, N_, _, current, lookup
@@ -17,6 +18,11 @@ _CAUSE_TITLES: dict[CauseKind, str] = {
     "no_processor": N_("no processor"),
     "stuck_claims": N_("stuck claims"),
     "upgrade": N_("upgrade"),
+}
+_METHOD_TITLES: dict[Method, str] = {
+    "aggregates": N_("measured with the Aggregate API"),
+    "rows": N_("measured from rows of the Table API"),
+    "counts": N_("measured from counts of the Table API"),
 }
 
 
@@ -42,6 +48,10 @@ def worded_cause(cause: Cause) -> Cause:
 
 def cause_title(kind: CauseKind) -> str:
     return _(_CAUSE_TITLES[kind])
+
+
+def method_title(method: Method) -> str:
+    return _(_METHOD_TITLES[method])
 
 
 def _diagnosis(diagnosis: Diagnosis) -> Diagnosis:

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.export import cause_as_json
+from monitor.alerts.wording import method_title
 from monitor.cli.common import (
     SEVERITY_STYLES,
     ConfigOption,
@@ -27,6 +28,7 @@ from monitor.rules.loading import load_rules
 from monitor.service.check import CheckResult, check_all
 from monitor.service.warnings import setup_warnings
 from monitor.util.clock import rfc3339
+from monitor.util.locale import Locale, format_time, using
 from monitor.util.units import plural
 
 _COLUMNS = {
@@ -36,6 +38,8 @@ _COLUMNS = {
     "Finished": "finished",
     "Errors": "errors",
     "Late": "late",
+    "Late ratio": "late_ratio",
+    "Utilization": "utilization",
     "Jobs": "jobs",
 }
 
@@ -58,20 +62,21 @@ def check(config: ConfigOption = None, as_json: JsonOption = False) -> None:
         for index, each in enumerate(results):
             if index:
                 console().print()
-            _show(console(), each)
+            with using(Locale(zone=settings.timezone)):
+                _show(console(), each)
     if any(each.matches for each in results):
         raise typer.Exit(ExitStatus.MATCH)
     raise typer.Exit(ExitStatus.OK if all(each.is_known for each in results) else ExitStatus.UNKNOWN)
 
 
 def _as_json(result: CheckResult) -> dict[str, Any]:
-
     snapshot = result.snapshot
     return {
         "name": result.instance,
         "status": "ok" if result.is_known else "unknown",
         "time": rfc3339(snapshot.time),
         "requests": snapshot.requests,
+        "method": None if snapshot.failure else snapshot.method,
         "problems": result.problems,
         "queues": {queue: snapshot.queue_values(queue) for queue in sorted(snapshot.queues)},
         "matches": [
@@ -96,7 +101,9 @@ def _show(out: Console, result: CheckResult) -> None:
         verdict = Text(f"{count} match{'es' if count > 1 else ''}", "bold red")
     else:
         verdict = Text("all clear", "bold green") if result.is_known else Text("unknown", "bold yellow")
-    about = f"  {rfc3339(snapshot.time)}, {plural(snapshot.requests, 'request')}"
+    about = f"  {format_time(snapshot.time, seconds=True)}, {plural(snapshot.requests, 'request')}"
+    if not snapshot.failure:
+        about += f", {method_title(snapshot.method)}"
     out.print(Text.assemble((result.instance, "bold"), ": ", verdict, (about, "dim")))
 
     if "backlog" not in snapshot.unknown:
@@ -104,7 +111,9 @@ def _show(out: Console, result: CheckResult) -> None:
         for queue in sorted(snapshot.queues):
             values = snapshot.queue_values(queue)
             cells = (
-                "-" if name in snapshot.absent else format_value(name, values[name])
+                "-"
+                if values[name] is None and name in snapshot.absent_somewhere
+                else format_value(name, values[name])
                 for name in _COLUMNS.values()
             )
             queues.add_row(plain(queue), *cells)

@@ -1,4 +1,4 @@
-"""`silences`: quiet for a time."""
+"""`silences`: hold back notices for a time."""
 
 import time
 from collections.abc import Iterable
@@ -16,7 +16,6 @@ from monitor.cli.common import (
     labels_text,
     plain,
     print_json,
-    short_time,
     table,
     warn,
 )
@@ -27,6 +26,7 @@ from monitor.rules.loading import load_rules
 from monitor.store import alerts, silences
 from monitor.util import times
 from monitor.util.clock import rfc3339
+from monitor.util.locale import Locale, format_time, using
 from monitor.util.problems import InputError, Problem
 
 app = typer.Typer(help="Hold back notices for a time. Alerts are still recorded.", no_args_is_help=True)
@@ -39,7 +39,8 @@ def add(
         typer.Argument(
             metavar="LABEL=GLOB...",
             help="All must match; a,b means either. "
-            "Labels: rule, instance, severity, queue, event and a rule's own.",
+            "Labels: rule, instance, severity, queue, event, "
+            "cause (the event that is blamed) and a rule's own.",
             show_default=False,
         ),
     ],
@@ -47,7 +48,8 @@ def add(
         str | None, typer.Option("--for", metavar="DURATION", help="How long. Default: 2h.")
     ] = None,
     start: Annotated[
-        str, typer.Option(metavar="TIME", help="When it begins: a time, or a duration from now.")
+        str,
+        typer.Option(metavar="TIME", help="When it begins: a time in `timezone`, or a duration from now."),
     ] = "now",
     until: Annotated[
         str | None, typer.Option(metavar="TIME", help="When it ends, in place of --for.")
@@ -62,20 +64,20 @@ def add(
 
     if length and until:
         raise InputError(Problem("Give --for or --until, not both."))
-    now = time.time()
-    starts_at = times.moment(start, "--start", now, ahead=True)
-    ends_at = (
-        times.moment(until, "--until", now, ahead=True)
-        if until
-        else starts_at + times.duration(length or "2h", "--for")
-    )
-    if ends_at <= max(starts_at, now):
-        raise InputError(
-            Problem("The silence would be over before it began.", "Times are UTC unless they name an offset.")
+    settings, now = load_settings(config, need_instances=False), time.time()
+    with using(Locale(zone=settings.timezone)):
+        starts_at = times.moment(start, "--start", now, ahead=True)
+        ends_at = (
+            times.moment(until, "--until", now, ahead=True)
+            if until
+            else starts_at + times.duration(length or "2h", "--for")
         )
+        span = f"from {format_time(starts_at)} until {format_time(ends_at)}"
+    if ends_at <= max(starts_at, now):
+        mend = f"Times are in {settings.timezone} unless they name an offset."
+        raise InputError(Problem("The silence would be over before it began.", mend))
     globs = typed_matchers(pair for text in matchers for pair in split_matchers(text))
     silence = Silence(matchers=globs, starts_at=starts_at, ends_at=ends_at, comment=comment)
-    settings = load_settings(config, need_instances=False)
     if not settings.instances and not has_database(settings):  # no daemon would ever see the silence
         raise typer.Exit(ExitStatus.BAD_INPUT)
     rules = None
@@ -85,9 +87,7 @@ def add(
     with database_of(settings) as database, database.writing() as connection:
         silence = silences.add(connection, silence)
         covered = sum(covers(silence.matchers, alert) for alert in alerts.open_alerts(connection))
-    console().print(
-        f"Silence {silence.id} lasts until {rfc3339(ends_at)}. Open alerts that it matches: {covered}."
-    )
+    console().print(f"Silence {silence.id} lasts {span}. Open alerts that it matches: {covered}.")
 
 
 @app.command("list")
@@ -109,7 +109,8 @@ def list_silences(config: ConfigOption = None, as_json: JsonOption = False) -> N
             ]
         )
     elif found:
-        _show(found)
+        with using(Locale(zone=settings.timezone)):
+            _show(found)
     else:
         console().print("No silence is in force.")
 
@@ -138,10 +139,14 @@ def remove(
 
 
 def _show(found: Iterable[Silence]) -> None:
-    listing = table("ID", "Matches", "From (UTC)", "Until", "Comment", right=("ID",))
+    listing = table("ID", "Matches", "From", "Until", "Comment", right=("ID",))
     for each in found:
         matchers = labels_text({label: ",".join(globs) for label, globs in each.matchers.items()})
         listing.add_row(
-            str(each.id), matchers, short_time(each.starts_at), short_time(each.ends_at), plain(each.comment)
+            str(each.id),
+            matchers,
+            format_time(each.starts_at),
+            format_time(each.ends_at),
+            plain(each.comment),
         )
     console().print(listing)

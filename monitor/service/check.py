@@ -1,4 +1,4 @@
-"""One look at each instance, with no store behind it: what `check` reports."""
+"""Reads and judges each instance once, without the database, for `check`."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from monitor.alerts.alert import Alert
 from monitor.alerts.judging import judge
 from monitor.config.settings import Settings
+from monitor.http import most_connections
 from monitor.model.severity import RANK
 from monitor.model.snapshot import Snapshot
 from monitor.rules.loading import RuleSet
@@ -26,7 +27,7 @@ class CheckResult:
 
 
 def check_all(settings: Settings, rules: RuleSet, clock: Clock) -> list[CheckResult]:
-    with ThreadPoolExecutor(len(settings.instances)) as pool:
+    with ThreadPoolExecutor(min(len(settings.instances), most_connections())) as pool:
         return list(pool.map(lambda name: _check(name, settings, rules, clock), settings.instances))
 
 

@@ -1,8 +1,8 @@
-"""What the pages ask of the past."""
+"""The pages' queries: stored measures, snapshots and alert records."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, case, func, or_, select
 
@@ -15,6 +15,7 @@ from monitor.store.checks import SNAPSHOT
 from monitor.util.clock import Timestamp
 
 _COST_OF_A_SNAPSHOT = 300  # however small it is, in the bytes that take as long to unpack
+_FETCHED_TOGETHER = 50
 
 
 class SlotValues(NamedTuple):
@@ -72,14 +73,15 @@ def affordable(slots: Iterable[Timestamp], costs: dict[Timestamp, int], budget: 
 
 
 def snapshots_at(
-    connection: Connection, instance: str, slots: Iterable[Timestamp]
+    connection: Connection, instance: str, slots: Sequence[Timestamp]
 ) -> Iterator[tuple[Timestamp, Snapshot]]:
-    """Oldest first, unpacked one at a time."""
-    table, ordered = tables.snapshots, sorted(slots)
-    stored = select(table.c.slot, table.c.record).filter_by(instance=instance).order_by(table.c.slot)
-    for first in range(0, len(ordered), 200):
-        for row in connection.execute(stored.where(table.c.slot.in_(ordered[first : first + 200]))):
-            yield row.slot, SNAPSHOT.unpack(row.record)
+    """In the order of the slots, unpacked one at a time."""
+    table = tables.snapshots
+    stored = select(table.c.slot, table.c.record).filter_by(instance=instance)
+    for first in range(0, len(slots), _FETCHED_TOGETHER):
+        some = slots[first : first + _FETCHED_TOGETHER]
+        records = {row.slot: row.record for row in connection.execute(stored.where(table.c.slot.in_(some)))}
+        yield from ((slot, SNAPSHOT.unpack(records[slot])) for slot in some if slot in records)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,20 +91,35 @@ class AlertFilter:
     instance: str = ""
     rule: str = ""
     queue: str = ""
-    event: str = ""
+    event: str = ""  # the alert is about it, or blames it
     severity: str = ""
     state: str = ""  # also "open": pending or firing
     since: Timestamp | None = None  # it was open at some time from then
+    until: Timestamp | None = None  # and up to then
 
     def conditions(self) -> list[ColumnElement[bool]]:
         columns = tables.alerts.c
-        named = ("instance", "rule", "queue", "event", "severity")
-        found = [func.lower(columns[n]) == func.lower(getattr(self, n)) for n in named if getattr(self, n)]
+        named = {name: getattr(self, name) for name in ("instance", "rule", "queue", "severity")}
+        found = [_is_named(columns[name], text) for name, text in named.items() if text]
+        if self.event:
+            found.append(or_(_is_named(columns.event, self.event), _is_named(columns.cause, self.event)))
         if self.state:
             found.append(alerts.IS_OPEN if self.state == "open" else columns.state == self.state)
         if self.since is not None:
             found.append(or_(alerts.IS_OPEN, columns.resolved_at >= self.since))
+        if self.until is not None:
+            found.append(columns.active_at <= self.until)
         return found
+
+
+def _is_named(column: ColumnElement[str], name: str) -> ColumnElement[bool]:
+    return func.lower(column) == func.lower(name)
+
+
+def names_in_alerts(connection: Connection, label: Literal["queue", "event"]) -> set[str]:
+    """The queues or events that any alert on record is about or blames."""
+    columns = [tables.alerts.c[name] for name in (["event", "cause"] if label == "event" else [label])]
+    return {name for column in columns for name in connection.scalars(select(column).distinct()) if name}
 
 
 def count_alerts(connection: Connection, wanted: AlertFilter) -> int:

@@ -8,7 +8,9 @@ from sqlalchemy import Connection, select, update
 from monitor.alerts.silences import Silence
 from monitor.store.database import insert_row
 from monitor.store.tables import silences
-from monitor.util.clock import Timestamp
+from monitor.util.clock import Seconds, Timestamp
+
+_DOUBLE_TAP: Seconds = 60
 
 
 def add(connection: Connection, silence: Silence) -> Silence:
@@ -19,6 +21,16 @@ def add(connection: Connection, silence: Silence) -> Silence:
         "comment": silence.comment,
     }
     return replace(silence, id=insert_row(connection, silences, columns))
+
+
+def add_once(connection: Connection, silence: Silence) -> Silence:
+    """Adds it unless the same was asked for a moment ago, as by a double tap."""
+    for other in ending_after(connection, silence.starts_at):
+        gaps = (other.starts_at - silence.starts_at, other.ends_at - silence.ends_at)
+        is_alike = (other.matchers, other.comment) == (silence.matchers, silence.comment)
+        if is_alike and max(map(abs, gaps)) < _DOUBLE_TAP:
+            return other
+    return add(connection, silence)
 
 
 def ending_after(connection: Connection, time: Timestamp) -> list[Silence]:

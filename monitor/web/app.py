@@ -17,17 +17,17 @@ def create_app(runtime: Runtime, host: str) -> Starlette:
     """`host` is the address that the server listens on."""
     site, probes = Site(runtime), probe_routes(runtime)
     pages = [
-        site.route("/", overview.show),
+        site.route("/", overview.show, form=overview.show),
         site.route("/totals", totals.show),
-        site.route("/alerts", alerts.show),
+        site.route("/alerts", alerts.show, form=alerts.show),
         site.route("/alerts/{id}", alert.show),
         site.route("/alerts/{id}/reset", alert.reset, "POST"),
-        site.route("/alerts/{id}/silence", alert.silence, "POST"),
+        site.route("/alerts/{id}/silence", alert.silence, "POST", form=alert.show),
         site.route("/silences", silences.show),
-        site.route("/silences", silences.add, "POST"),
+        site.route("/silences", silences.add, "POST", form=silences.show),
         site.route("/silences/{id}/end", silences.end, "POST"),
         site.route("/rules", rules.show),
-        site.route("/timeline", timeline.show),
+        site.route("/timeline", timeline.show, form=timeline.show),
         Route("/static/{name}", assets.serve),
         site.route("/{path:path}", not_found),
     ]

@@ -5,10 +5,11 @@ from collections.abc import Collection, Mapping
 from monitor.util import times
 from monitor.util.clock import Seconds, Timestamp
 from monitor.util.locale import _, current
-from monitor.util.problems import InputError, Problem
+from monitor.util.problems import InputError, Problem, nearest
 from monitor.util.times import Period
 
 LONGEST_TEXT = 500
+_LONG_AGO: Seconds = 5 * 365 * 86400
 _BETWEEN = "between"  # the choice of period that leaves it to `since` and `until`
 
 
@@ -65,6 +66,17 @@ class Choices:
                 _("Times are in %(zone)s unless they name an offset.", zone=current().zone),
             )
         return Period(since, until, rolling=not self.text("until") and ":" not in self.text("since"))
+
+    def period_if_any(self, now: Timestamp) -> Period | None:
+        """For a page that shows all time by default. With only `until`, the period reaches back years."""
+        is_given = self.text("since") or self.text("until") or self.text("period") not in ("", _BETWEEN)
+        return self.period(now, _LONG_AGO) if is_given else None
+
+
+def did_you_mean(text: str, names: Collection[str]) -> str:
+    """A sentence with the nearest name, or nothing if none is near."""
+    found = nearest(text, names)
+    return _("Did you mean %(name)s?", name=found) if found else ""
 
 
 def spelt_as(text: str, names: Collection[str]) -> str:

@@ -1,17 +1,20 @@
-"""The pages' templates, and how figures, times and runbooks read in them."""
+"""The pages' templates, and how figures and times read in them."""
 
 from functools import cache
 from typing import Any
 
 import jinja2
+from babel.dates import get_day_names
 from markupsafe import Markup
 
 from monitor import __version__
+from monitor.alerts.story import at_worst
+from monitor.alerts.wording import cause_title, method_title, worded
 from monitor.model.measures import MEASURES, format_value, title_of
 from monitor.model.message import translated
 from monitor.util.clock import Timestamp, rfc3339
 from monitor.util.locale import current, format_time, local_time, translate_templates
-from monitor.util.resources import RUNBOOKS, TEMPLATES
+from monitor.util.resources import TEMPLATES
 from monitor.util.units import format_duration, plural
 from monitor.web import assets
 
@@ -19,27 +22,6 @@ from monitor.web import assets
 def render(template: str, **context: Any) -> bytes:
     """Renders a template in the current locale."""
     return _environment().get_template(template).render(context).encode(errors="replace")
-
-
-def runbook_of(rule: str) -> Markup | None:
-    return _runbook(rule) if any(path.stem == rule for path in RUNBOOKS.glob("*.md")) else None
-
-
-@cache
-def _runbook(rule: str) -> Markup:
-    from markdown_it import MarkdownIt
-
-    markdown = MarkdownIt("commonmark", {"html": False}).enable("table")
-    tokens = markdown.parse((RUNBOOKS / f"{rule}.md").read_text(encoding="utf-8"))
-    if tokens and tokens[0].tag == "h1":  # the page already names the rule
-        tokens = tokens[3:]
-    for token in tokens:
-        if token.type.startswith("heading"):
-            token.tag = "h3"
-        for child in token.children or ():
-            if child.type == "link_open" and not _web_link(str(child.attrs["href"])):
-                child.attrs.clear()  # the other docs are not served
-    return Markup(markdown.renderer.render(tokens, markdown.options, {}))
 
 
 def _web_link(url: str) -> str:
@@ -72,6 +54,11 @@ def _environment() -> jinja2.Environment:
         rfc3339=rfc3339,
         local=local_time,
         translated=translated,
+        worded=worded,
+        at_worst=at_worst,
+        cause_title=cause_title,
+        method_title=method_title,
+        weekday=lambda day: get_day_names("abbreviated", locale=current().language)[day],
         duration=lambda seconds: format_duration(max(seconds, 0)),
         number="{:,}".format,
         plural=plural,

@@ -4,8 +4,9 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import parse_qsl, urlencode
 
 from starlette.concurrency import run_in_threadpool
@@ -15,6 +16,8 @@ from starlette.routing import Route
 
 from monitor.service.runtime import Runtime
 from monitor.store.errors import StoreError
+from monitor.util import times
+from monitor.util.clock import Timestamp
 from monitor.util.locale import _, using
 from monitor.util.problems import InputError
 from monitor.web.access import prefix_of
@@ -33,6 +36,17 @@ class NotFoundError(Exception):
     """Its text is shown."""
 
 
+class Refusal(NamedTuple):
+    """A form that could not be used, for the page that shows it again."""
+
+    typed: Mapping[str, str]
+    times: Mapping[str, Timestamp]  # those of `since` and `until` that could be read
+    lines: list[str]  # why
+
+
+Page: TypeAlias = Callable[["Visit"], Response]
+
+
 class Visit:
     """One request, with one setup and one time throughout."""
 
@@ -44,6 +58,8 @@ class Visit:
         self.settings = self.setup.settings
         self.now = runtime.clock()
         self.choices = Choices(given)
+        self.refusal: Refusal | None = None
+        self._given = given
         self._request = request
 
     @property
@@ -63,12 +79,16 @@ class Visit:
         )
         return f"{prefix_of(self.settings)}{path}{'?' if query else ''}{query}"
 
-    @property
-    def standing(self) -> Status:
-        return self.status
+    def refuse(self, lines: list[str]) -> None:
+        """Sets the visit up to show its form again: nothing is chosen, and the fields hold what was typed."""
+        readable = {}
+        for name in ("since", "until"):
+            with suppress(InputError):
+                readable[name] = times.moment(self.choices.text(name), name, self.now)
+        self.refusal, self.choices = Refusal(self._given, readable, lines), Choices({})
 
     def page(self, template: str, code: int = 200, /, **context: Any) -> Response:
-        return self._reply(template, code, status=self.status, **context)
+        return self._reply(template, 400 if self.refusal else code, status=self.status, **context)
 
     def error(self, code: int, title: str, *lines: str) -> Response:
         """An error page, which works without the database."""
@@ -79,7 +99,10 @@ class Visit:
 
     def _reply(self, template: str, code: int, **context: Any) -> Response:
         return HTMLResponse(
-            render(template, url=self.url, now=self.now, settings=self.settings, **context), code
+            render(
+                template, url=self.url, now=self.now, settings=self.settings, refusal=self.refusal, **context
+            ),
+            code,
         )
 
 
@@ -89,7 +112,9 @@ class Site:
         self._live = LiveReads(runtime, time.monotonic)
         self._places = asyncio.Semaphore(_PAGES_AT_ONCE)
 
-    def route(self, path: str, page: Callable[[Visit], Response], method: str = "GET") -> Route:
+    def route(self, path: str, page: Page, method: str = "GET", *, form: Page | None = None) -> Route:
+        """`form` is the page that holds the form, which is shown again if its values are refused."""
+
         async def endpoint(request: Request) -> Response:
             given = await _form(request) if method == "POST" else request.query_params
             visit = Visit(self._runtime, self._live, request, given or {})
@@ -98,7 +123,7 @@ class Site:
                     limit = _("The limit is %(size)s bytes.", size=f"{_LARGEST_FORM:,}")
                     return visit.error(413, _("That form is too large"), limit)
                 async with self._places:
-                    return await run_in_threadpool(_answer, page, visit)
+                    return await run_in_threadpool(_answer, page, form, visit)
 
         return Route(path, endpoint, methods=[method])
 
@@ -119,13 +144,16 @@ async def _form(request: Request) -> dict[str, str] | None:
     return dict(parse_qsl(body.decode(errors="replace")))
 
 
-def _answer(page: Callable[[Visit], Response], visit: Visit) -> Response:
+def _answer(page: Page, form: Page | None, visit: Visit) -> Response:
     try:
         return page(visit)
     except NotFoundError as error:
         return visit.error(404, _("Not found"), str(error))
     except InputError as error:
-        lines = (line for problem in error.problems for line in (problem.cause, problem.mend) if line)
+        lines = [line for problem in error.problems for line in (problem.cause, problem.mend) if line]
+        if form:
+            visit.refuse(lines)
+            return _answer(form, None, visit)
         return visit.error(400, _("That cannot be used"), *lines)
     except StoreError as error:
         meaning = _("Nothing is known of the instances until it does, and new alerts may go unrecorded.")

@@ -7,7 +7,7 @@ import pytest
 from monitor.alerts.silences import covers
 from monitor.store import alerts, silences
 from monitor.util.resources import RUNBOOKS
-from monitor.web.rendering import runbook_of
+from monitor.web.runbooks import runbook_of
 from tests.support import records
 from tests.support.simulator import NOW, event
 from tests.web.test_overview import charts
@@ -104,7 +104,8 @@ def test_silences_and_maintenance_windows_are_listed(held_up):
     held_up.reload(maintenance=[{"name": "patching", "start": "11:00", "end": "13:00", "timezone": "UTC"}])
     assert held_up.http.post("/silences", data={"queue": " def* ", "duration": "30m"}).status_code == 303
     text = held_up.text("/silences")
-    assert "In force queue def* Silence 1 2026-11-01 12:00 UTC 2026-11-01 12:30 UTC 2 End" in text
+    assert "In force queue def* Silence 1 event_slow" in text
+    assert "2026-11-01 12:00 UTC 2026-11-01 12:30 UTC 2 End" in text
     assert "In force patching" in text
 
 

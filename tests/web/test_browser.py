@@ -54,18 +54,18 @@ def test_from_an_alert_to_its_slow_handler_then_silence_and_reset(browser, held_
         page.mouse.down()
         page.mouse.move(on_bar[0] + 60, on_bar[1], steps=4)
         page.mouse.up()
-        expect(page.locator(".xtick text").first).to_have_text(re.compile(r"20:4\d:\d\d"))
+        expect(page.locator(".xtick text").first).to_contain_text(re.compile(r"20:4\d:\d\d"))
         page.get_by_role("button", name="All").press("Enter")
-        expect(page.locator(".xtick text").first).to_have_text("20:46")
+        expect(page.locator(".xtick text").first).to_contain_text("20:46")
         page.get_by_label("Colour by").select_option("lane")
         expect(page.locator("#timeline-legend bdi")).to_contain_text([MARKUP, *NODES, "Error", "Claimed"])
 
         page.get_by_role("link", name="queue_delayed").click()
         page.get_by_label("Why").fill("Vendor is down")
         page.get_by_role("button", name="Silence", exact=True).click()
-        expect(page.locator("#quiet")).to_contain_text(re.compile("Silenced.*23:00.*Vendor is down"))
+        expect(page.locator("#about")).to_contain_text(re.compile("Silenced.*23:00.*Vendor is down"))
         page.get_by_role("button", name="Reset").press("Enter")
-        expect(page.locator("#quiet")).to_contain_text("no more reminders")
+        expect(page.locator("#about")).to_contain_text("no more reminders")
         page.get_by_role("link", name="Silences").click()
         page.get_by_role("button", name="End").click()
         expect(page.locator("#silences")).to_contain_text("No silence is in force")
@@ -76,7 +76,7 @@ def test_from_an_alert_to_its_slow_handler_then_silence_and_reset(browser, held_
 def test_a_period_is_typed_in_local_time_and_shared_in_utc(browser, held_up):
     with tab(browser, timezone_id="America/New_York") as page:
         page.goto(f"{held_up.url}/totals")
-        page.get_by_label("Period").select_option("")
+        page.get_by_label("Period").select_option("between")
         page.locator("[name=since]").fill("2026-11-01T00:30")  # before the clocks go back
         page.locator("[name=until]").fill("2026-11-01T07:00")
         page.get_by_role("button", name="Count").click()

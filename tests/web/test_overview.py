@@ -99,7 +99,7 @@ def test_what_is_wrong_comes_first_and_costs_the_instance_nothing(tmp_path, data
             < text.index(f"Cause: slow handler. {SLOW}")
             < text.index("Trends")
         )
-        assert "default Warning 5 1 6m 40s 30 1 2 2 Timeline" in text
+        assert "default Warning 5 1 6m 40s 30 1 77.4% 47.4% 2 2 Timeline" in text
         assert f"By processing time per 15m {SLOW} 13m 12s" in text
         assert "2 alerts" in watched.text("/alerts?queue=DEFAULT&state=open&period=5h")
         assert watched.instance.request_count == asked
@@ -142,7 +142,8 @@ def test_a_history_too_large_to_unpack_says_what_it_covers_and_keeps_the_peak(wa
         watched.check(after=900)
     assert "By backlog flood 50" in watched.text("/")
     assert "Ranked on the 1 busiest of the period's 3 checks" in watched.text("/")
-    assert "reach back only to 2026-11-01 12:45 UTC" in watched.text("/?event=flood")
+    assert "reach back only to 2026-11-01 12:45 UTC" in watched.text("/?event=after")
+    assert "checks before 2026-11-01 12:45 UTC were not searched" in watched.text("/?event=flood")
 
 
 @pytest.mark.parametrize(

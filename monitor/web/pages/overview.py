@@ -1,21 +1,35 @@
 """`/`: is anything wrong, then each queue, its trends and its top events. It never calls an instance."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from sqlalchemy import Connection
 from starlette.responses import Response
 
 from monitor.model.snapshot import Snapshot
+from monitor.service.alert_details import with_current_holds
 from monitor.store import history
 from monitor.store.history import AlertFilter, SlotValues
+from monitor.util.clock import Timestamp
+from monitor.util.locale import _
 from monitor.util.times import Period
-from monitor.web.choices import spelt_as
+from monitor.web.choices import did_you_mean, spelt_as
 from monitor.web.site import Visit
 from monitor.web.status import RECENT
 from monitor.web.top_events import busiest_first, top_events
 from monitor.web.trends import thin
 
-_MEASURES = ("backlog", "oldest_wait", "max_delay", "created", "finished", "errors", "busy_time")
+_MEASURES = (
+    "backlog",
+    "oldest_wait",
+    "max_delay",
+    "created",
+    "finished",
+    "errors",
+    "busy_time",
+    "late_ratio",
+    "utilization",
+)
 _LISTED = 6
 # Only snapshots know event names. These bound how many stored bytes one visit unpacks.
 _TOP_EVENTS_BUDGET = 150_000
@@ -35,11 +49,15 @@ def show(visit: Visit) -> Response:
         instance=instance, queue=queue, event=event, state="resolved", since=visit.now - RECENT
     )
     with visit.database.reading() as connection:
+        open_alerts = history.page_of_alerts(connection, AlertFilter(state="open"), _LISTED)
         context = _history(connection, visit, charted, queue, event, period) | {
-            "open_alerts": history.page_of_alerts(connection, AlertFilter(state="open"), _LISTED),
+            "open_alerts": with_current_holds(connection, open_alerts, visit.settings, visit.now),
             "ended": history.page_of_alerts(connection, ended, _LISTED),
             "ended_count": history.count_alerts(connection, ended),
         }
+    if queue and queues and queue not in queues and (event or not context["checks"]):
+        unknown = _("No check has seen a queue named “%(name)s”.", name=queue)
+        context["unknown_name"] = [unknown, did_you_mean(queue, queues)]
     chosen = {"instance": instance, "queue": queue, "event": event}
     return visit.page(
         "overview.html", chosen=chosen, period=period, shown=shown, queues=queues, charted=charted, **context
@@ -50,12 +68,15 @@ def _history(
     connection: Connection, visit: Visit, instance: str, queue: str, event: str, period: Period
 ) -> dict[str, Any]:
     costs = history.snapshot_costs(connection, instance, period.since, period.until)
-    covered_since = None
+    covered_since, unknown_name = None, None
     if event:
         slots = history.affordable(reversed(costs), costs, _ONE_EVENT_BUDGET)
         covered_since = slots[-1] if len(slots) < len(costs) else None
-        stored = history.snapshots_at(connection, instance, slots)
-        samples = [SlotValues(slot, _of_event(snapshot, queue, event)) for slot, snapshot in stored]
+        samples, names = _of_event(history.snapshots_at(connection, instance, slots), queue, event)
+        if samples and spelt_as(event, names) not in names:
+            unknown = _("No check in this period saw an event named “%(name)s”.", name=event)
+            hint = did_you_mean(event, names) or _("The event filter takes a whole name, not a pattern.")
+            unknown_name = [unknown, hint]
     else:
         samples = history.queue_samples(
             connection, instance, queue or None, period.since, period.until, _MEASURES
@@ -66,14 +87,21 @@ def _history(
         "trend": thin(samples, _MEASURES, period, visit.settings.interval),
         "checks": len(samples),
         "covered_since": covered_since,
-        "top": top_events(history.snapshots_at(connection, instance, ranked), queue, event),
+        "unknown_name": unknown_name,
+        "top": top_events(history.snapshots_at(connection, instance, sorted(ranked)), queue, event),
         "ranked_checks": len(ranked) if len(ranked) < len(busy) else len(samples),
     }
 
 
-def _of_event(snapshot: Snapshot, queue: str, event: str) -> dict[str, float | None]:
-    wanted = event.casefold()
-    homes = (named for home, named in snapshot.events.items() if queue in ("", home))
-    return snapshot.roll_up(
-        tally for named in homes for name, tally in named.items() if name.casefold() == wanted
-    )
+def _of_event(
+    snapshots: Iterable[tuple[Timestamp, Snapshot]], queue: str, event: str
+) -> tuple[list[SlotValues], set[str]]:
+    """One event's measures at each check, and the names of all events that those checks saw."""
+    samples, names, wanted = [], set[str](), event.casefold()
+    for slot, snapshot in snapshots:
+        homes = [named for home, named in snapshot.events.items() if queue in ("", home)]
+        names.update(*homes)
+        tallies = (tally for named in homes for name, tally in named.items() if name.casefold() == wanted)
+        values = snapshot.roll_up(tallies)
+        samples.append(SlotValues(slot, {name: values.get(name) for name in _MEASURES}))
+    return samples, names

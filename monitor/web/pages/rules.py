@@ -2,13 +2,21 @@
 
 from starlette.responses import Response
 
+from monitor.alerts.judging import definition_of
 from monitor.store import alerts, checks
 from monitor.web.site import Visit
 
 
 def show(visit: Visit) -> Response:
+    definitions = {rule.name: definition_of(rule) for rule in visit.setup.rules.rules}
     with visit.database.reading() as connection:
-        states = {name: checks.rule_states(connection, name) for name in visit.settings.instances}
+        states = {
+            (instance, rule): state
+            for instance in visit.settings.instances
+            for rule, state in checks.rule_states(connection, instance).items()
+            # An older version stored no definition.
+            if state.definition in ("", definitions.get(rule))
+        }
         firing = {
             (instance, rule): count for (instance, rule, _), count in alerts.count_firing(connection).items()
         }

@@ -1,26 +1,33 @@
 """`/silences`: what keeps notices back, and until when."""
 
+import threading
+
 from starlette.responses import Response
 
 from monitor.alerts.silences import Matchers, Silence, covers, is_open, matcher_warnings
 from monitor.config.matchers import typed_matchers
 from monitor.store import alerts, silences
+from monitor.util.locale import _
 from monitor.util.problems import InputError, Problem
 from monitor.web.site import Visit
 
-_FIELDS = ("rule", "instance", "queue", "event")
+_FIELDS = ("rule", "instance", "queue", "event", "cause")
+_adding = threading.Lock()  # PostgreSQL would let the two requests of a double tap run side by side
 
 
 def show(visit: Visit) -> Response:
     def warnings_of(matchers: Matchers) -> list[str]:
-        return list(matcher_warnings(matchers, visit.settings.instances, visit.setup.rules))
+        return matcher_warnings(matchers, visit.settings.instances, visit.setup.rules)
 
     with visit.database.reading() as connection:
         in_force = silences.ending_after(connection, visit.now)
         open_alerts = alerts.open_alerts(connection) if in_force else []
     return visit.page(
         "silences.html",
-        silences=[(each, sum(covers(each.matchers, alert) for alert in open_alerts)) for each in in_force],
+        silences=[
+            (each, [alert for alert in open_alerts if covers(each.matchers, alert)])
+            for each in reversed(in_force)
+        ],
         windows=[(window, is_open(window, visit.now)) for window in visit.settings.maintenance],
         rules=[rule.name for rule in visit.setup.rules.rules],
         warnings_of=warnings_of,
@@ -28,18 +35,20 @@ def show(visit: Visit) -> Response:
 
 
 def add(visit: Visit) -> Response:
-    choices, now = visit.choices, visit.now
-    matchers = typed_matchers((field, text) for field in _FIELDS if (text := choices.text(field)))
+    matchers = typed_matchers((field, text) for field in _FIELDS if (text := visit.choices.text(field)))
     if not matchers:
-        mend = "Give a rule, an instance, a queue or an event. To silence everything, give the rule *."
-        raise InputError(Problem("The silence names nothing to match.", mend))
-    ends_at = now + choices.duration("duration", 7200)
-    with visit.database.writing() as connection:
-        silences.add(
-            connection,
-            Silence(matchers=matchers, starts_at=now, ends_at=ends_at, comment=choices.text("comment")),
-        )
+        mend = _("Fill in at least one field. To silence everything, give the rule *.")
+        raise InputError(Problem(_("The silence names nothing to match."), mend))
+    add_from_form(visit, matchers)
     return visit.go_to("/silences")
+
+
+def add_from_form(visit: Visit, matchers: Matchers) -> None:
+    """Adds a silence that starts now, with the form's duration and comment."""
+    ends_at, comment = visit.now + visit.choices.duration("duration", 7200), visit.choices.text("comment")
+    silence = Silence(matchers=matchers, starts_at=visit.now, ends_at=ends_at, comment=comment)
+    with _adding, visit.database.writing() as connection:
+        silences.add_once(connection, silence)
 
 
 def end(visit: Visit) -> Response:

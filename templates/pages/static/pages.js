@@ -104,6 +104,13 @@ if ("refresh" in document.body.dataset) keepFresh();
 localise(document);
 document.querySelectorAll("form.filters:not([method])").forEach(prepareFilter);
 addEventListener("submit", ({ target, submitter }) => target.dataset.slow && sayBusy(submitter, target.dataset.slow));
+// A second tap must not send a change again.
+addEventListener("submit", (event) => {
+  if (event.target.method !== "post") return;
+  if (event.target.ariaBusy) event.preventDefault();
+  event.target.ariaBusy = "true";
+  setTimeout(() => (event.target.ariaBusy = null), 3000);
+});
 addEventListener("click", ({ target, ctrlKey, metaKey, shiftKey }) => {
   if (target.matches("a[data-slow]") && !(ctrlKey || metaKey || shiftKey)) sayBusy(target, target.dataset.slow);
 });

@@ -1,0 +1,71 @@
+"""What an alert's page, the list and `alerts show` say of it: its worst check, and who was hurt."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from monitor.alerts.alert import Alert
+from monitor.model.snapshot import Snapshot
+from monitor.util.clock import Seconds, Timestamp
+
+
+class Affected(NamedTuple):
+    event: str
+    late: int  # how many started late
+    waiting: int  # its backlog at the last check, if the alert is open and the oldest of them is late
+
+
+@dataclass(frozen=True)
+class Harm:
+    """The events of a queue that were late during an alert."""
+
+    since: Timestamp
+    until: Timestamp
+    events: list[Affected]  # the most affected first
+    complete: bool  # or else part of the time was not measured, and the counts are lower bounds
+
+    @property
+    def late(self) -> int:
+        return sum(each.late for each in self.events)
+
+
+def at_worst(alert: Alert) -> Alert:
+    """A copy with the summary and diagnosis of the worst check, and the last cause if that one had none."""
+    source = alert.worst or alert
+    diagnosis = replace(source.diagnosis, cause=source.diagnosis.cause or alert.last_cause)
+    return replace(alert, summary=source.summary, diagnosis=diagnosis)
+
+
+def last_slot(alert: Alert, now: Timestamp) -> Timestamp:
+    """When its trouble ended, which `keep_firing_for` can put well before it resolves."""
+    return alert.clearing_since or alert.resolved_at or now
+
+
+def harm_of(
+    alert: Alert, newest_first: Iterable[tuple[Timestamp, Snapshot]], now: Timestamp, late_after: Seconds
+) -> Harm | None:
+    """Adds up the snapshots of the alert's time, skipping overlapping windows to count each event once."""
+    late: Counter[str] = Counter()
+    waiting: Counter[str] = Counter()
+    since = until = None
+    complete = True
+    for slot, snapshot in newest_first:
+        if "late" in snapshot.unknown | snapshot.absent or (since is not None and slot > since):
+            continue
+        tallies = snapshot.events.get(alert.labels["queue"], {})
+        if since is None:
+            until = slot
+            complete = last_slot(alert, now) - slot < snapshot.window * (1 if alert.resolved_at else 2)
+            for name, tally in tallies.items():
+                if not alert.resolved_at and max(tally.oldest_wait, tally.claimed_wait) > late_after:
+                    waiting[name] = tally.backlog
+        elif slot < since:
+            complete = False
+        late.update({name: tally.late for name, tally in tallies.items() if tally.late})
+        since = slot - snapshot.window
+    if since is None or until is None:
+        return None
+    events = [Affected(name, late[name], waiting[name]) for name in sorted(late | waiting)]
+    events.sort(key=lambda each: -each.late - each.waiting)
+    return Harm(since, until, events, complete and since < alert.active_at)
