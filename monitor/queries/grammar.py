@@ -80,6 +80,16 @@ def url_parameter(url: str, name: str) -> str | None:
     return None
 
 
+def table_of(pasted: str) -> str | None:
+    """The table whose list, form or API a pasted address opens."""
+    if not is_url(pasted):
+        return None
+    page = unquote(unquote(unquote(pasted))).lower().partition("sysparm_query=")[0]
+    names = re.findall(r"(?:^\s*|[/=])(\w+?)(?:_list)?\.do\b|/api/now/(?:v\d/)?(?:table|stats)/(\w+)", page)
+    tables = [name for pair in names for name in pair if name not in ("", "nav_to", "navpage")]
+    return url_parameter(page, "sysparm_table") or next(iter(tables), None)
+
+
 def decode(pasted: str) -> str:
     """The filter in what a person pasted: a filter, one that is URL-encoded, or a list's whole address."""
     text = pasted.strip()

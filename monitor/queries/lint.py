@@ -45,10 +45,10 @@ class Flaw:
     mend: str
 
 
-def flaws(query: str) -> list[Flaw]:
+def flaws(query: str, table: str = "") -> list[Flaw]:
     """All that can be told without an instance. Whether the fields exist is proven when a rule runs."""
     text = grammar.decode(query)
-    if whole := _of_whole(query, text):
+    if whole := _of_whole(query, text) or _of_other_table(query, table):
         return [Flaw(0, *whole)]
     shift = query.find(text)
     found = []
@@ -107,6 +107,14 @@ def _of_whole(pasted: str, text: str) -> Finding | None:
     return None
 
 
+def _of_other_table(pasted: str, table: str) -> Finding | None:
+    shown = grammar.table_of(pasted)
+    if table and shown and table not in (shown, f"{shown}_list"):
+        cause = f"this address belongs to the table {shown}, but the rule counts {table}"
+        return cause, f"Write `table: {shown}`, or copy the query from a list of {table}."
+    return None
+
+
 def _of_term(term: Term) -> Finding | None:
     rest = term.operator + term.value if term.operator else re.sub(rf"^{_NAME}", "", term.text)
     for mistaken, right in _MISTAKEN_OPERATORS.items():
@@ -157,8 +165,14 @@ def _of_two_fields(operator: str, value: str) -> Finding | None:
 def _of_time(term: Term, value: str) -> Finding | None:
     operator, pieces = term.operator, value.split("@")
     if operator.startswith("RELATIVE"):
+        if negative := re.fullmatch(r"(@\w+@)(ago|ahead)@-([0-9]+)", value):
+            unit, way, amount = negative.groups()
+            turned = "ahead" if way == "ago" else "ago"
+            mend = f"For that same time, write {term.field}{operator}{unit}{turned}@{amount}."
+            return f"{operator} takes no negative amount", mend
         if not re.fullmatch(r"@\w+@(ago|ahead)@[0-9]+", value):
-            return f"{operator} is incomplete", f"Write it like {term.field}{operator}@minute@ago@15."
+            way = "ahead" if "ahead" in value.lower() else "ago"
+            return f"{operator} is incomplete", f"Write it like {term.field}{operator}@minute@{way}@15."
         return _of_unit(operator, pieces[1], _RELATIVE_UNITS)
     needed = {"BETWEEN": 2, "ON": 3, "NOTON": 3}.get(operator)
     if needed and (len(pieces) != needed or not all(piece.strip() for piece in pieces[-2:])):

@@ -193,3 +193,26 @@ def test_noise_never_raises():
         noise = "".join(dice.choices(pieces, k=dice.randint(0, 12)))
         assert all(0 <= flaw.offset <= len(noise) for flaw in flaws(noise))
         assert bounded(noise, "t>1").endswith("t>1")
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "https://acme.service-now.com/sys_email_list.do?sysparm_query=type%3Dsend-ready",
+        "sys_email_list.do?sysparm_query=type=send-ready",
+        "https://gw.example/sn/nav_to.do?uri=%2Fsys_email_list.do%3Fsysparm_query%3Dtype%253Dsend-ready",
+        "/now/nav/ui/classic/params/target/sys_email_list.do%3Fsysparm_query%3Dtype%253Dsend-ready",
+        "https://acme.service-now.com/api/now/v2/table/sys_email?sysparm_query=type=send-ready",
+        "https://acme.service-now.com/sys_email.do?CSV&sysparm_query=type=send-ready",
+    ],
+)
+def test_a_pasted_address_must_be_of_the_rule_s_table(address):
+    assert flaws(address, "sys_email") == []
+    [flaw] = flaws(address, "sysevent")
+    assert "belongs to the table sys_email" in flaw.cause
+
+
+@pytest.mark.parametrize(("written", "meant"), [("ago@-18", "ahead@18"), ("ahead@-2", "ago@2")])
+def test_the_advice_for_a_negative_amount_keeps_its_time(written, meant):
+    [flaw] = flaws(f"process_onRELATIVELT@hour@{written}")
+    assert f"process_onRELATIVELT@hour@{meant}." in flaw.mend
