@@ -22,6 +22,7 @@ def schemas() -> dict[str, str]:
     config = _schema(Settings, "sysevent-monitor configuration")
     for section in config["$defs"].values():
         section.pop("required", None)  # any key may come from the environment instead
+    del config["$defs"]["MaintenanceWindow"]["properties"]["timezone"]["default"]  # it is the monitor's
     config["$defs"]["Instance"]["type"].append("string")  # its url alone
     both = {"config.schema.json": config, "rules.schema.json": _schema(RuleFile, "sysevent-monitor rules")}
     return {name: json.dumps(schema, indent=2) + "\n" for name, schema in both.items()}

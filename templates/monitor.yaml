@@ -11,6 +11,9 @@ instances:
       # or name a file that holds nothing else:
       # password_file: /run/secrets/prod
 
+# timezone: UTC             # for notices, pages and reports, such as Asia/Tokyo
+# language: en              # or ja
+# digest: "09:00"           # when usual warnings are told; `off` tells each at once
 # interval: 15m             # the time between checks
 # listen: 127.0.0.1:9863    # metrics and pages
 # database: monitor.db      # or postgresql://USER:PASSWORD@HOST/NAME

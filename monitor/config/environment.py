@@ -1,20 +1,19 @@
 """What each variable sets."""
 
 import json
-import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
 from pydantic import SecretStr
 
-from monitor.config.layers import SETTINGS, Stack, secret_key, value_at
+from monitor.config.layers import SETTINGS, Layers, has, secret_key
 from monitor.config.urls import instance_url
-from monitor.config.variables import PREFIX, Variable
+from monitor.config.variables import PREFIX, Variable, variable_for
 from monitor.config.yaml.document import Document, KeyPath, Source
 from monitor.config.yaml.shapes import Shape
-from monitor.util.problems import InputError, Place, Problem, nearest
+from monitor.util.problems import Problem, nearest
 
 CONFIG = "SYSEVENT_CONFIG"
 _LOGGING = ("SYSEVENT_LOG_FORMAT", "SYSEVENT_LOG_LEVEL")  # the command line's own
@@ -27,128 +26,98 @@ _SHORT_FORM = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _Assignment(Document):
-    place: Place | None = None
-    is_short: bool = False
+    """One variable, as a document that holds only what it sets."""
 
-    def problem(
-        self, path: KeyPath, cause: str, mend: str = "", *, offset: int = 0, on_key: bool = False
-    ) -> Problem:
-        section = value_at(self.data, path[:-1]) if path else None
-        if isinstance(section, dict) and isinstance(path[-1], str) and path[-1] not in section:
-            short = [name for name, keys in _SHORT_FORM.items() if self.is_short and keys[0] == path[2]]
-            names = [name for name in short if _SHORT_FORM[name][-1] == path[-1]] or short[:2]
-            mend = f"Set {' and '.join(names) or variable_for(path)}."
-        return Problem(cause, mend, self.place)
+    variable: Variable
 
+    def problem(self, path: KeyPath, cause: str, mend: str = "", **_: Any) -> Problem:
+        if path and isinstance(path[-1], str) and not has(self.data, path) and "missing" in cause:
+            short = [name for name, keys in _SHORT_FORM.items() if keys[: len(path) - 2] == path[2:]][:2]
+            names = short if short and self.variable.name in _SHORT_FORM else [variable_for(path)]
+            mend = f"Set {' and '.join(names)}."
+        return Problem(cause, mend, self.variable.place)
 
-def variable_for(path: KeyPath) -> str:
-    return PREFIX + "__".join(re.sub(r"\W", "_", str(step)).upper() for step in path)
+    def comment_after(self, path: KeyPath) -> str:
+        return self.variable.comment
 
 
-def add_variables(stack: Stack, variables: list[Variable]) -> list[str]:
-    """Lays them on the stack in order, and returns warnings."""
+def add_variables(layers: Layers, *places: Sequence[Variable]) -> list[str]:
+    """Adds the variables of each place, from the weakest to the strongest. Returns warnings."""
     warnings = []
-    instance = _short_form_instance(stack, variables)
-    has_url = any(("instances", instance, "url") in layer.written for layer in stack.layers)
-    if has_url and any(variable.name == _URL for variable in variables):
+    variables = [variable for place in places for variable in place]
+    instance = _short_form_instance(layers.names("instances"), variables)
+    if has(layers.merged().data, ("instances", instance, "url")) and _URL in (v.name for v in variables):
         warnings.append(f"{_URL} replaces the file's `url` for the instance `{instance}`.")
     for variable in variables:
         if variable.name in _LOGGING and variable.place.line:
             warnings.append(f"{variable.place}: {variable.name} has no effect in .env. Export it instead.")
-        if variable.name in (CONFIG, *_LOGGING) or (variable.name in _SHORT_FORM and instance is None):
-            continue
-        is_short = variable.name in _SHORT_FORM
-        steps = ["instances", str(instance), *_SHORT_FORM[variable.name]] if is_short else _steps(variable)
-        try:
-            shape = _shape(variable, steps)
-            data = _value(variable, shape)
-        except InputError as error:
-            stack.problems += error.problems
-            continue
-        if variable.cut_short and shape.holds(SecretStr):
-            warnings.append(f"{variable.place}: From ` #` on, the line is a comment. Quote the value.")
-        for step in reversed(steps):
-            data = {step: data}
-        source = Source(variable.name, secret=True)
-        stack.add(_Assignment(data, source, place=variable.place, is_short=is_short), variable.rank)
+    for place in places:
+        layers.add([_assignment(each, instance) for each in place if each.name not in (CONFIG, *_LOGGING)])
     return warnings
 
 
-def _steps(variable: Variable) -> list[str]:
-    return variable.name.removeprefix(PREFIX).lower().split("__")
-
-
-def _short_form_instance(stack: Stack, variables: list[Variable]) -> str | None:
+def _short_form_instance(names: list[str], variables: list[Variable]) -> str:
     """The instance that the three variables describe: the only one, or else a new one."""
     short = {variable.name: variable for variable in variables if variable.name in _SHORT_FORM}
-    names = stack.names("instances")
-    if not short:
-        return None
-    if len(names) == 1:
-        return names[0]
+    if not short or len(names) == 1:
+        return "".join(names[:1])
     first = next(iter(short.values()))
     if names:
         longer = variable_for(("instances", names[0], *_SHORT_FORM[first.name]))
         cause = f"{first.name} does not say which of the {len(names)} instances it is for."
-        stack.problems.append(first.problem(cause, f"Unset it, or name the instance: {longer}."))
-    elif _URL not in short:
-        stack.problems.append(first.problem(f"{first.name} is set, but {_URL} is not.", f"Set {_URL}."))
-    else:
-        try:
-            host = urlsplit(instance_url(short[_URL].value)).hostname or ""
-        except ValueError:
-            return "instance"  # the model says what is wrong with the address
-        return host.partition(".")[0]
-    return None
+        raise first.error(cause, f"Unset it, or name the instance: {longer}.")
+    if _URL not in short:
+        raise first.error(f"{first.name} is set, but {_URL} is not.", f"Set {_URL}.")
+    try:
+        return (urlsplit(instance_url(short[_URL].value)).hostname or "").partition(".")[0]
+    except ValueError:
+        return "instance"  # the model says what is wrong with the address
+
+
+def _assignment(variable: Variable, instance: str) -> _Assignment:
+    steps = variable.name.removeprefix(PREFIX).lower().split("__")
+    if variable.name in _SHORT_FORM:
+        steps = ["instances", instance, *_SHORT_FORM[variable.name]]
+    data = _value(variable, _shape(variable, steps))
+    for step in reversed(steps):
+        data = {step: data}
+    return _Assignment(data, Source(variable.name, secret=True), variable=variable)
 
 
 def _shape(variable: Variable, steps: list[str]) -> Shape:
     """What the variable holds. One that names no setting is refused."""
     shape = SETTINGS
     for number, step in enumerate(steps):
-        if key := shape.key(step):
-            shape = shape.keys[key]
-        elif secret_key(step, shape):
-            shape = Shape()
+        if key := shape.key(step) or secret_key(step, shape):
+            shape = shape.keys[key] if shape.key(step) else Shape()
         elif shape.entry and step:
             shape = shape.entry
         else:
-            raise InputError(
-                variable.problem(f"Unknown variable {variable.name}.", _mend(steps, number, shape))
-            )
+            raise variable.error(f"Unknown variable {variable.name}.", _mend(steps, number, shape))
     return shape
 
 
 def _mend(steps: list[str], number: int, shape: Shape) -> str:
     if shape.item:
         return f"Give the whole list in {variable_for(tuple(steps[:number]))}, as JSON or with commas."
-    choices = list(_choices(shape, top=number == 0))
+    choices = [*shape.keys, *(f"{key}_file" for key, each in shape.keys.items() if each.holds(SecretStr))]
+    if number == 0:
+        choices += (name.removeprefix(PREFIX).lower() for name in (CONFIG, *_LOGGING, *_SHORT_FORM))
     # A section's name with more after it is more likely short of an underscore than misspelt.
-    joined = any(steps[number].startswith(f"{key}_") for key, inner in shape.keys.items() if _nests(inner))
+    joined = any(steps[number].startswith(f"{key}_") for key, each in shape.keys.items() if each.is_section)
     if not joined and (found := nearest(steps[number], choices)):
         return f"Did you mean {variable_for((*steps[:number], found, *steps[number + 1 :]))}?"
     return "Unset it, or join keys with two underscores, as in SYSEVENT_INSTANCES__PROD__AUTH__PASSWORD."
 
 
-def _nests(shape: Shape) -> bool:
-    return bool(shape.models or shape.entry)
-
-
-def _choices(shape: Shape, *, top: bool) -> Iterator[str]:
-    yield from shape.keys
-    yield from (f"{key}_file" for key, inner in shape.keys.items() if inner.holds(SecretStr))
-    if top:
-        yield from (name.removeprefix(PREFIX).lower() for name in (CONFIG, *_LOGGING, *_SHORT_FORM))
-
-
 def _value(variable: Variable, shape: Shape) -> Any:
     """Only a list or a section is read as JSON, and its numbers stay text as they do in a file."""
-    if not ((shape.item or _nests(shape)) and variable.value.lstrip().startswith(("[", "{"))):
+    if not ((shape.item or shape.is_section) and variable.value.lstrip().startswith(("[", "{"))):
         return variable.value
     try:
         return json.loads(variable.value, parse_int=str, parse_float=str, parse_constant=str)
     except (ValueError, RecursionError):
         mend = 'Put its text in double quotes, as in ["a", "b"], or write a list as a,b.'
-        raise InputError(variable.problem(f"{variable.name} is not valid JSON.", mend)) from None
+        raise variable.error(f"{variable.name} is not valid JSON.", mend) from None

@@ -4,7 +4,16 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+from pydantic_core import PydanticKnownError
 
 from monitor.config.fields import HeaderSecret, Line, Secret, Section
 from monitor.config.urls import ProxyAddress, instance_url
@@ -33,14 +42,19 @@ class OAuth(Section):
     client_id: Line = Field(description="From the instance's application registry.")
     client_secret: Secret = Field(description="The client's secret.")
     username: Line | None = Field(default=None, description="For the password grant.")
-    password: Secret | None = Field(default=None, description="For the password grant.")
+    password: Secret | None = Field(
+        default=None, validate_default=True, description="For the password grant."
+    )
     refresh_token: Secret | None = Field(default=None, description="For the refresh grant.")
 
-    @model_validator(mode="after")
-    def _whole_login(self) -> Self:
-        if (self.username is None) != (self.password is None):
-            raise FieldError("needs both `username` and `password`, or neither", "Add the missing one.")
-        return self
+    @field_validator("password")
+    @classmethod
+    def _with_its_user(cls, password: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        if password is None and info.data.get("username"):
+            raise PydanticKnownError("missing")
+        if password is not None and info.data.get("username", "") is None:
+            raise FieldError("needs a `username`", "Add it, or remove the password.")
+        return password
 
 
 class ApiKey(Section):
@@ -64,7 +78,7 @@ class MutualTls(Section):
     type: Literal["mtls"] = "mtls"
 
 
-def with_type(auth: Any) -> Any:
+def _with_type(auth: Any) -> Any:
     if not isinstance(auth, dict) or "type" in auth:
         return auth
     if auth.keys() & {"client_id", "client_secret", "refresh_token"}:
@@ -80,7 +94,7 @@ class Instance(Section):
         description="Its name (acme), its host, the address of any of its pages, or that of its gateway."
     )
     auth: Annotated[
-        BasicAuth | OAuth | ApiKey | MutualTls, Field(discriminator="type"), BeforeValidator(with_type)
+        BasicAuth | OAuth | ApiKey | MutualTls, Field(discriminator="type"), BeforeValidator(_with_type)
     ] = Field(description="How to log in. Left out, `type` follows from the other keys.")
     ca_file: Path | None = Field(default=None, description="A private certificate authority, in PEM.")
     cert_file: Path | None = Field(default=None, description="A client certificate, in PEM.")

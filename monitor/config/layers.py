@@ -1,7 +1,7 @@
-"""Settings from several places laid over each other, each value still knowing where it was written."""
+"""The file, the .env files and the environment, merged by pydantic-settings."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pydantic import SecretStr
@@ -9,11 +9,11 @@ from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSett
 
 from monitor.config.instance import Instance
 from monitor.config.settings import Settings, same_name
-from monitor.config.yaml.document import Document, KeyPath, Source, Spot, fold
-from monitor.config.yaml.shapes import Shape
-from monitor.util.problems import Problem
+from monitor.config.yaml.document import Document, KeyPath, Source, dotted, fold
+from monitor.config.yaml.shapes import Shape, shape_of
+from monitor.util.problems import InputError, Problem
 
-SETTINGS = Shape.of(Settings)
+SETTINGS = shape_of(Settings)
 
 
 @dataclass(frozen=True)
@@ -23,57 +23,35 @@ class SecretFile:
     path: Any
 
 
-@dataclass(frozen=True)
-class Layer:
-    """A YAML document or one variable, with its keys spelt as the models spell them."""
-
-    data: dict[str, Any] = field(repr=False)
-    origin: Document = field(repr=False)
-    written: dict[KeyPath, KeyPath]  # each key's path, and the same as the origin spells it
-
-    def depth(self, path: KeyPath) -> int:
-        """How much of the path it has."""
-        return next((n for n in range(len(path), 0, -1) if path[:n] in self.written), 0)
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Merged(Document):
-    layers: Sequence[Layer] = ()  # the last wins
+    """Places each problem in the file or variable that it comes from."""
 
-    def problem(
-        self, path: KeyPath, cause: str, mend: str = "", *, offset: int = 0, on_key: bool = False
-    ) -> Problem:
-        if not self.layers:
-            return Problem(cause, mend)
-        # A value is the last layer's doing; a section, or a key that it lacks, the first's.
-        setters = [layer for layer in self.layers if path in layer.written]
-        is_value = setters and not isinstance(value_at(self.data, path), dict)
-        layer = setters[-1] if is_value else max(self.layers, key=lambda layer: layer.depth(path))
-        depth = layer.depth(path)
-        written = (*layer.written.get(path[:depth], ()), *path[depth:])
-        return layer.origin.problem(written, cause, mend, offset=offset, on_key=on_key)
+    layers: Sequence[Document] = field(repr=False)  # the last wins
 
-    def spot(self, path: KeyPath) -> Spot | None:
-        layer = next((layer for layer in reversed(self.layers) if path in layer.written), None)
-        return layer.origin.spot(layer.written[path]) if layer else None
+    def problem(self, path: KeyPath, cause: str, mend: str = "", **where: Any) -> Problem:
+        return self._origin(path).problem(path, cause, mend, **where)
+
+    def comment_after(self, path: KeyPath) -> str:
+        return self._origin(path).comment_after(path)
+
+    def _origin(self, path: KeyPath) -> Document:
+        """A value comes from the last layer that has it; a section or a missing key from the first."""
+        _, value = _follow(self.data, path)
+        layers = self.layers if isinstance(value, dict) else self.layers[::-1]
+        return max(layers, key=lambda layer: _follow(layer.data, path)[0], default=Document({}, self.source))
 
 
-def value_at(data: Any, path: KeyPath) -> Any:
-    for step in path:
-        data = data.get(step) if isinstance(data, dict) else None
-    return data
+def has(data: Any, path: KeyPath) -> bool:
+    return _follow(data, path)[0] == len(path)
 
 
-def merge(layers: Sequence[Layer]) -> Merged:
-    class Overlay(BaseSettings, extra="allow", case_sensitive=True):
-        @classmethod
-        def settings_customise_sources(
-            cls, settings_cls: type[BaseSettings], *_: Any, **__: Any
-        ) -> tuple[PydanticBaseSettingsSource, ...]:
-            # The stock sources would read a password as JSON, expand its $ and pass over misspelt names.
-            return tuple(InitSettingsSource(settings_cls, layer.data) for layer in reversed(layers))
-
-    return Merged(Overlay().model_extra or {}, Source("the configuration", secret=True), layers=layers)
+def _follow(data: Any, path: KeyPath) -> tuple[int, Any]:
+    """How many of the path's keys the data has, and the value at the last of them."""
+    depth = 0
+    while depth < len(path) and isinstance(data, dict) and path[depth] in data:
+        data, depth = data[path[depth]], depth + 1
+    return depth, data
 
 
 def secret_key(written: str, shape: Shape) -> str | None:
@@ -84,51 +62,63 @@ def secret_key(written: str, shape: Shape) -> str | None:
     return key if key and shape.keys[key].holds(SecretStr) else None
 
 
-class Stack:
-    """Collects layers, from the weakest to the strongest."""
+class Layers:
+    """Collects documents from the weakest to the strongest, and spells their keys alike."""
 
     def __init__(self) -> None:
-        self.layers: list[Layer] = []
-        self.problems: list[Problem] = []
+        self._documents: list[Document] = []
         self._names: dict[KeyPath, dict[str, None]] = {}
-        self._setters: dict[tuple[str, KeyPath], tuple[Document, KeyPath]] = {}
+        self._given: dict[KeyPath, tuple[Document, KeyPath]] = {}
 
     def names(self, *path: str) -> list[str]:
         """The names that the layers so far give to instances, channels or the like."""
         return list(self._names.get(path, ()))
 
-    def add(self, document: Document, rank: str) -> None:
-        """Documents of one rank, such as those of one file, may add to each other but not disagree."""
-        if not isinstance(document.data, dict):
-            self.problems.append(
-                document.problem(
-                    (), "The configuration must be `key: value` lines.", "Start with `instances:`."
-                )
-            )
-            return
-        layer = Layer({}, document, {})
-        layer.data.update(self._respell(document.data, SETTINGS, layer, rank, (), ()))
-        self.layers.append(layer)
+    def add(self, documents: Sequence[Document]) -> None:
+        """The documents of one place may add to each other, but not give one key twice."""
+        self._given = {}
+        for document in documents:
+            if not isinstance(document.data, dict):
+                cause = "The configuration must be `key: value` lines."
+                raise InputError(document.problem((), cause, "Start with `instances:`."))
+            self._documents.append(replace(document, data=self._respell(document.data, SETTINGS, document)))
 
-    def _respell(self, value: Any, shape: Shape, layer: Layer, rank: str, path: KeyPath, at: KeyPath) -> Any:
+    def merged(self) -> Merged:
+        layers = tuple(self._documents)
+
+        class Overlay(BaseSettings, extra="allow", case_sensitive=True):
+            @classmethod
+            def settings_customise_sources(
+                cls, settings_cls: type[BaseSettings], *_: Any, **__: Any
+            ) -> tuple[PydanticBaseSettingsSource, ...]:
+                # Its other sources would read a password as JSON, expand its $ and pass over misspelt names.
+                return tuple(InitSettingsSource(settings_cls, layer.data) for layer in reversed(layers))
+
+        return Merged(Overlay().model_extra or {}, Source("the configuration", secret=True), layers=layers)
+
+    def _respell(
+        self, value: Any, shape: Shape, origin: Document, path: KeyPath = (), at: KeyPath = ()
+    ) -> Any:
+        """`path` is as the model spells it, and `at` as the document does."""
         if isinstance(value, str) and Instance in shape.kinds:
             value = {"url": value}
         if value is None and shape.models:
             value = {}
-        if not (isinstance(value, dict) and (shape.models or shape.entry)):
-            self._claim(layer.origin, rank, path, at)
+        if not (isinstance(value, dict) and shape.is_section):
+            self._refuse_twice(origin, path, at)
             return value
         section = {}
         for written, each in value.items():
-            key, inner, is_file = self._key(written, shape, path, loosely=layer.origin.root is None)
-            if each is None and key in shape.keys:
-                continue
-            layer.written[*path, key] = (*at, written)
-            each = SecretFile(each) if is_file else each
-            section[key] = self._respell(each, inner, layer, rank, (*path, key), (*at, written))
+            key, inner, is_file = self._key(written, shape, path, is_variable=origin.root is None)
+            if each is not None or key not in shape.keys:
+                given = SecretFile(each) if is_file else each
+                section[key] = self._respell(given, inner, origin, (*path, key), (*at, written))
         return section
 
-    def _key(self, written: str, shape: Shape, path: KeyPath, *, loosely: bool) -> tuple[str, Shape, bool]:
+    def _key(
+        self, written: str, shape: Shape, path: KeyPath, *, is_variable: bool
+    ) -> tuple[str, Shape, bool]:
+        """The key or name that was meant, what it holds, and whether it was written as KEY_file."""
         if shape.entry is None:
             secret = secret_key(written, shape)
             key = secret or shape.key(written) or written
@@ -137,15 +127,14 @@ class Stack:
         is_file = is_header and written.lower().endswith("_file")
         name = written[: -len("_file")] if is_file else written
         names = self._names.setdefault(path, {})
-        if loosely:  # a variable's name can hold no dash
+        if is_variable:  # whose name can hold no dash
             name = same_name(name, names) or (name.replace("_", "-") if is_header else name)
         names[name] = None
         return name, shape.entry, is_file
 
-    def _claim(self, origin: Document, rank: str, path: KeyPath, at: KeyPath) -> None:
-        first, first_at = self._setters.setdefault((rank, path), (origin, at))
+    def _refuse_twice(self, origin: Document, path: KeyPath, at: KeyPath) -> None:
+        first, first_at = self._given.setdefault(path, (origin, at))
         if first is not origin or first_at != at:
-            earlier = first.problem(first_at, "", on_key=True).place
-            cause = f"`{'.'.join(map(str, path))}` is given twice, here and at {earlier}."
+            cause = f"`{dotted(path)}` is given twice, here and at {first.problem(first_at, '').place}."
             mend = "Keep one." + (" A secret and its KEY_file count as one." if first_at != at else "")
-            self.problems.append(origin.problem(at, cause, mend, on_key=True))
+            raise InputError(origin.problem(at, cause, mend, on_key=True))

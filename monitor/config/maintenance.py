@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator
 from monitor.config.fields import Line, Listed, Section, as_list, narrow
 from monitor.config.local import TimeOfDay, Zone
 from monitor.config.matchers import read_matchers
+from monitor.util.locale import UTC_ZONE
 from monitor.util.problems import FieldError
 
 _WEEK = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
@@ -57,7 +58,7 @@ class MaintenanceWindow(Section):
     end: TimeOfDay = Field(
         description="Such as 06:00 or 24:00. If it is not after `start`, it is on the next day."
     )
-    timezone: Zone = Field(description="An IANA time zone, such as Asia/Tokyo.")
+    timezone: Zone = Field(default=UTC_ZONE, description="Such as Asia/Tokyo. Default: the monitor's.")
     match: dict[str, Listed[str]] = Field(
         default_factory=dict, description="Globs by label, as in a silence. Default: every alert."
     )

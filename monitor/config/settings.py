@@ -62,7 +62,7 @@ class Origin:
     document: Document = field(default=Document({}, Source("the configuration")), repr=False)
     sources: tuple[Path, ...] = ()
     warnings: tuple[str, ...] = ()
-    unread: Mapping[KeyPath, Problem] = field(default_factory=dict)  # the secrets that were made up
+    unread: Mapping[KeyPath, Problem] = field(default_factory=dict)  # secrets and certificates not at hand
 
 
 class Retention(Section):
@@ -181,6 +181,12 @@ class Settings(Section):
             raise FieldError("names files or folders here, and holds no rules itself", mend)
         return rules
 
+    @field_validator("maintenance")
+    @classmethod
+    def _in_our_zone(cls, windows: tuple[MaintenanceWindow, ...], info: ValidationInfo) -> Any:
+        ours = {"timezone": info.data.get("timezone", UTC_ZONE)}
+        return tuple(w if "timezone" in w.model_fields_set else w.model_copy(update=ours) for w in windows)
+
     @field_validator("instances", "channels")
     @classmethod
     def _distinct_names(cls, named: dict[str, Any]) -> dict[str, Any]:
@@ -194,10 +200,12 @@ class Settings(Section):
     @classmethod
     def _of_known_instances(cls, channels: dict[str, ChannelSettings], info: ValidationInfo) -> Any:
         known = list(info.data.get("instances", ()))
-        return {name: _tied(name, each, known) for name, each in channels.items()} if known else channels
+        if not known:
+            return channels
+        return {name: _with_known_instances(name, each, known) for name, each in channels.items()}
 
 
-def _tied(name: str, channel: ChannelSettings, known: list[str]) -> ChannelSettings:
+def _with_known_instances(name: str, channel: ChannelSettings, known: list[str]) -> ChannelSettings:
     """The channel, with the instances that it names spelt as they are configured."""
 
     def instance(written: str, *at: str | int) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 from monitor.config.yaml.document import KeyPath
 from monitor.model.snapshot import TableQuestion
@@ -18,59 +18,54 @@ from monitor.rules.selection import Selection, Selector
 from monitor.rules.summaries import Summary, parse_summary, variable_for
 from monitor.rules.templating import TemplateError
 from monitor.rules.tokens import ConditionError
-from monitor.util.problems import Problem, choose, nearest
+from monitor.util.problems import InputError, Problem, choose
 
 _GROUP_LABELS = ("queue", "event")
 _TABLE_KEYS = ("query", "within", "time_field")
 _JUDGING_KEYS = ("by", "when", "clear_when", "summary", "table", *_TABLE_KEYS)
 
 
-class Draft:
-    """The entries for one name, each laid over those before it."""
+class Definition:
+    """A rule's entries, each laid over those before it. Building stops at the first mistake."""
 
     def __init__(self, name: str, entries: Sequence[Entry]) -> None:
         self.name = name
         self.entries = entries
-        self.problems: list[Problem] = []
-        self._givers = {key: entry for entry in entries for key in entry.keys.model_fields_set}
-        given = {key: getattr(entry.keys, key) for key, entry in self._givers.items()}
+        self._entry_of = {key: entry for entry in entries for key in entry.keys.model_fields_set}
+        given = {key: getattr(entry.keys, key) for key, entry in self._entry_of.items()}
         self.keys = RuleEntry(name=name).model_copy(update=given)
 
     def problem(self, at: KeyPath, cause: str, mend: str = "", **where: Any) -> Problem:
-        return self._givers.get(str(at[0]), self.entries[-1]).problem(at, cause, mend, **where)
+        return self._entry_of.get(str(at[0]), self.entries[-1]).problem(at, cause, mend, **where)
 
     def comment_after(self, key: str) -> str:
-        spot = self._givers[key].spot(key) if key in self._givers else None
-        return spot.comment if spot else ""
+        return self._entry_of[key].comment_after(key) if key in self._entry_of else ""
 
-    def refuse(self, at: KeyPath, cause: str, mend: str = "", **where: Any) -> None:
-        self.problems.append(self.problem(at, cause, mend, **where))
+    def refuse(self, at: KeyPath, cause: str, mend: str = "", **where: Any) -> NoReturn:
+        raise InputError(self.problem(at, cause, mend, **where))
 
     def build(self) -> Rule:
-        """If `problems` is not empty afterwards, the rule is good only for further checks."""
+        """Raises InputError."""
         keys = self.keys
         exclude = tuple(each for each in map(_selector, keys.exclude) if each != Selector())
         selection = Selection(_selector(keys.match), exclude)
         if self.name in OWN_RULES:
             rule = self._own(selection)
-        elif self._lost_table:
-            rule = Rule(name=self.name)
         elif keys.table and self.inherited("when") and not self.entries[0].keys.table:
             cause = f"`{self.name}` cannot become a table rule."
             self.refuse(("table",), cause, "Give the new rule a name of its own.", on_key=True)
-            rule = Rule(name=self.name)
         else:
             rule = self._on_table(keys.table, selection) if keys.table else self._on_measures(selection)
         for label in set(keys.labels).intersection(rule.by):
             cause = f"The rule already has the label `{label}`, which tells its alerts apart."
             self.refuse(("labels", label), cause, "Choose another name.", on_key=True)
-        severity = keys.severity if "severity" in self._givers else rule.severity
+        severity = keys.severity if "severity" in self._entry_of else rule.severity
         return replace(
             rule,
             enabled=keys.enabled,
             severity=severity,
             selection=selection,
-            pending_for=float(keys.pending_for if "pending_for" in self._givers else rule.pending_for),
+            pending_for=float(keys.pending_for if "pending_for" in self._entry_of else rule.pending_for),
             keep_firing_for=float(keys.keep_firing_for),
             repeat=float(keys.repeat or (4 if severity == "critical" else 24) * 3600),
             digest=bool(keys.digest),
@@ -82,7 +77,7 @@ class Draft:
 
     def _own(self, selection: Selection) -> Rule:
         for key in _JUDGING_KEYS:
-            if key in self._givers:
+            if key in self._entry_of:
                 cause = f"`{key}` cannot be set on `{self.name}`, which the monitor raises about itself."
                 self.refuse((key,), cause, "Only how it is delivered can change.", on_key=True)
         self._refuse_selectors(selection, (), "Only `sn_instance` can be used here.")
@@ -90,7 +85,7 @@ class Draft:
 
     def _on_measures(self, selection: Selection) -> Rule:
         for key in _TABLE_KEYS:
-            if key in self._givers:
+            if key in self._entry_of:
                 mend = "Add `table`, or remove this key."
                 self.refuse((key,), f"`{key}` belongs to a table rule.", mend, on_key=True)
         given = ("queue",) if self.keys.by is None else self.keys.by
@@ -110,7 +105,7 @@ class Draft:
             cause = f"Grouping by `{name}` would make a label that the monitor sets itself."
             self.refuse(("by", fields.index(name)), cause, "Filter on it in `query` instead.")
         self._refuse_selectors(selection, fields, "Filter in `query`, or add the field to `by`.")
-        for flaw in flaws(keys.query):
+        for flaw in flaws(keys.query, table):
             self.refuse(("query",), f"`query`: {flaw.cause}.", flaw.mend, offset=flaw.offset)
         rule = self._judging(Rule(name=self.name, kind="table", by=tuple(map(variable_for, fields))), "table")
         figures = {*rule.watches, *(rule.clear_when.names if rule.clear_when else ())}
@@ -164,10 +159,8 @@ class Draft:
             cause = f"`{key}`: {error.cause}."
             if self.inherited(key):  # the entry that changed the rule is at fault
                 mend = f"The rule's `{key}` is: {' '.join(text.split())}\n{error.mend}"
-                self.problems.append(self.entries[-1].problem(("name",), cause, mend))
-            else:
-                self.refuse((key,), cause, error.mend, offset=error.offset)
-            return None
+                raise InputError(self.entries[-1].problem(("name",), cause, mend)) from None
+            self.refuse((key,), cause, error.mend, offset=error.offset)
 
     def _summary(self, rule: Rule, figures: Sequence[str]) -> Summary | None:
         source = self.keys.summary
@@ -175,8 +168,7 @@ class Draft:
             return None
         try:
             summary = parse_summary(source)
-            if rule.when is not NEVER or rule.kind != "table":  # else its figures are not known
-                summary.check(figures, [*rule.by, *self.keys.labels])
+            summary.check(figures, [*rule.by, *self.keys.labels])
         except TemplateError as error:
             if not self.inherited("summary"):
                 cause = f"`summary`: {error.cause}."
@@ -186,17 +178,12 @@ class Draft:
 
     def _summary_is_outdated(self, rule: Rule) -> bool:
         """Whether a later entry made the rule watch something of which its summary says nothing."""
-        before = self._givers["summary"].keys
+        before = self._entry_of["summary"].keys
         words = set(re.findall(r"\w+", f"{before.when} {before.by} queue".lower()))
         return any(name not in words for name in (*rule.watches, *rule.by))
 
     def inherited(self, key: str) -> bool:
-        return self._givers.get(key) is self.entries[0] and len(self.entries) > 1
-
-    @property
-    def _lost_table(self) -> bool:
-        """Whether it may be a table rule whose `table` was refused. Its other keys cannot be judged then."""
-        return any(nearest(key, ["table"]) for entry in self.entries for key in entry.refused)
+        return self._entry_of.get(key) is self.entries[0] and len(self.entries) > 1
 
 
 def _ordered(figures: set[str]) -> tuple[str, ...]:

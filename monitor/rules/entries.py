@@ -3,18 +3,19 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from monitor.config.fields import Listed, Section, as_list
 from monitor.config.yaml import Document, read_yaml, validate
-from monitor.config.yaml.document import KeyPath, Spot, fold
-from monitor.config.yaml.validation import MAX_PROBLEMS
-from monitor.rules.schema import RuleEntry, RuleFile
+from monitor.config.yaml.document import KeyPath, fold
+from monitor.config.yaml.files import unreadable
+from monitor.config.yaml.validation import MAX_PROBLEMS, validate_part
+from monitor.rules.schema import RuleEntry
 from monitor.util.problems import InputError, Place, Problem
 
+NAMED_AS_TESTS = "These rules are not in force, since a name that ends in _test marks a file of tests."
 # Notes, what editors and package managers leave behind, and what was plainly set aside.
 _NOT_MEANT = re.compile(
     r"(readme|licen[cs]e)\b.*|#.*#|.*(~|\.(md|bak|backup|old|orig|rej|save|sw[op]|tmp|disabled|off|dpkg-\w+|rpm\w+))",
@@ -29,7 +30,6 @@ class Entry:
     keys: RuleEntry
     document: Document
     index: int
-    refused: tuple[str, ...] = ()  # keys that were left out for a mistake in them
 
     @property
     def place(self) -> Place:
@@ -39,8 +39,8 @@ class Entry:
     def problem(self, at: KeyPath, cause: str, mend: str = "", **where: Any) -> Problem:
         return self.document.problem(("rules", self.index, *at), cause, mend, **where)
 
-    def spot(self, key: str) -> Spot | None:
-        return self.document.spot(("rules", self.index, key))
+    def comment_after(self, key: str) -> str:
+        return self.document.comment_after(("rules", self.index, key))
 
 
 def is_yaml(path: Path) -> bool:
@@ -52,25 +52,37 @@ def is_test(path: Path) -> bool:
 
 
 def holds_rules(path: Path) -> bool:
-    return any(read_entries(path, []))
+    """Whether it has rules, well formed or not, as opposed to tests or the settings' list of rule files."""
+    try:
+        sections = [document.data for document in read_yaml(path) if isinstance(document.data, dict)]
+    except InputError:
+        return False
+    lists = (value for section in sections for key, value in section.items() if fold(key) == "rules")
+    return any(isinstance(item, dict) for value in lists for item in as_list(value))
 
 
 def files_in(paths: Iterable[Path]) -> list[Path]:
     """The named files, and the YAML files below the named folders in name order, each once."""
-    return _walk(paths, is_yaml)
+    return files_below(paths, is_yaml)
 
 
 def passed_over(paths: Sequence[Path]) -> Iterator[Problem]:
     """The files below these folders that are not read, though they may have been meant as rules."""
-    read = set(map(os.path.realpath, files_in(paths)))
-    for path in _walk(paths, lambda path: not _NOT_MEANT.fullmatch(path.name)):
+    files = files_in(paths)
+    for path in filter(holds_rules, filter(is_test, files)):
+        yield Problem(NAMED_AS_TESTS, "Rename the file.", Place(str(path)))
+    read = set(map(os.path.realpath, files))
+    for path in files_below(paths, lambda path: not _NOT_MEANT.fullmatch(path.name)):
         if os.path.realpath(path) not in read:
             cause = "This file is not read, since its name does not end in .yaml or .yml."
             yield Problem(cause, "Rename it, or move it out of the folder.", Place(str(path)))
 
 
-def _walk(paths: Iterable[Path], wanted: Callable[[Path], bool]) -> list[Path]:
-    """What is hidden is skipped: editors' lock files, and the `..data` folders of a Kubernetes ConfigMap."""
+def files_below(paths: Iterable[Path], wanted: Callable[[Path], bool]) -> list[Path]:
+    """The named files, and the wanted ones below the named folders, through links too.
+
+    What is hidden is skipped: editors' lock files, and the `..data` folders of a Kubernetes ConfigMap.
+    """
     seen: set[str] = set()
 
     def walk(path: Path, *, named: bool) -> Iterator[Path]:
@@ -92,54 +104,38 @@ def _children(folder: Path) -> list[Path]:
     try:
         shown = [path for path in folder.iterdir() if path.name[0] != "." and path.name != "lost+found"]
     except OSError as error:
-        mend = "Let the user that runs sysevent-monitor read it."
-        problem = Problem(f"The folder cannot be read: {error.strerror}.", mend, Place(str(folder)))
-        raise InputError(problem) from None
+        raise unreadable(folder, error) from None
     return sorted(shown, key=lambda path: (path.name.casefold(), path.name))
 
 
 def read_entries(path: Path, problems: list[Problem]) -> Iterator[Entry]:
-    """Adds what is wrong to `problems`, and yields all that can still be checked."""
+    """The entries that are well formed. What is wrong with the others is added to `problems`."""
     try:
-        documents = read_yaml(path)
+        for document in read_yaml(path):
+            for index, item in enumerate(_items(document)):
+                try:
+                    yield Entry(validate_part(RuleEntry, item, document, ("rules", index)), document, index)
+                except InputError as error:
+                    problems += error.problems
+                    if len(problems) >= MAX_PROBLEMS:
+                        return
     except InputError as error:
         problems += error.problems
-        return
-    for document in documents:
-        if isinstance(document.data, dict) and {"instances", "channels"} & set(map(fold, document.data)):
-            cause = "This is a configuration, not a rule file."  # and so no line of it may be quoted
-            mend = "Name it with --config, and keep rule files in a folder of their own."
-            problems.append(Problem(cause, mend, Place(str(path))))
-            return
-        if isinstance(document.data, list) or (isinstance(document.data, dict) and "name" in document.data):
-            mend = "Put `rules:` on the first line, and below it each rule after a dash."
-            problems.append(document.problem((), "The file does not begin with `rules:`.", mend))
-            continue
-        try:
-            rules = validate(RuleFile, document).rules
-        except InputError as error:
-            problems += error.problems
-            yield from islice(_salvage(document), MAX_PROBLEMS)
-        else:
-            yield from (Entry(keys, document, index) for index, keys in enumerate(rules))
 
 
-def _salvage(document: Document) -> Iterator[Entry]:
-    """The entries without their refused keys, so that one mistake does not hide the next."""
-    top = document.data if isinstance(document.data, dict) else {}
-    items = next((value for key, value in top.items() if fold(key) == "rules"), None)
-    for index, item in enumerate(items if isinstance(items, list) else [items]):
-        if not isinstance(item, dict):
-            continue
-        kept = item if _read(item, document) else {key: item[key] for key in item if fold(key) == "name"}
-        for key in (key for key in item if key not in kept):
-            if _read({**kept, key: item[key]}, document):
-                kept[key] = item[key]
-        if keys := _read(kept, document):
-            yield Entry(keys, document, index, refused=tuple(key for key in item if key not in kept))
+class _Items(Section):
+    """A rule file whose entries are not checked yet, so that a broken one hides no other."""
+
+    rules: Listed[Any] = ()
 
 
-def _read(item: dict[str, Any], document: Document) -> RuleEntry | None:
-    with suppress(InputError):
-        return validate(RuleEntry, Document(item, document.source))
-    return None
+def _items(document: Document) -> tuple[Any, ...]:
+    data = document.data
+    if isinstance(data, dict) and {"instances", "channels"} & set(map(fold, data)):
+        cause = "This is a configuration, not a rule file."  # and so no line of it may be quoted
+        mend = "Name it with --config, and keep rule files in a folder of their own."
+        raise InputError(Problem(cause, mend, Place(document.source.name)))
+    if isinstance(data, list) or (isinstance(data, dict) and "name" in data):
+        mend = "Put `rules:` on the first line, and below it each rule after a dash."
+        raise InputError(document.problem((), "The file does not begin with `rules:`.", mend))
+    return validate(_Items, document).rules

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from monitor.config.settings import Settings
-from monitor.rules.building import Draft
+from monitor.rules.building import Definition
 from monitor.rules.entries import Entry, files_in, is_test, passed_over, read_entries
 from monitor.rules.own_alerts import OWN_RULES
 from monitor.rules.references import connect, rule_warnings
@@ -55,13 +55,15 @@ class _Loader:
         rules: list[Rule] = []
         warnings: list[Problem] = []
         for key, entries in self.entries.items():
-            draft = Draft(key if key in self.built_in else entries[0].keys.name, entries)
-            rule = replace(draft.build(), origins=self._origins(key, entries))
-            if self.settings and rule.enabled:
-                rule = connect(rule, draft, self.settings)
-                warnings += rule_warnings(rule, draft, self.settings) if rule.origins != (BUILT_IN,) else ()
-            self.problems += draft.problems
-            rules.append(rule)
+            definition = Definition(key if key in self.built_in else entries[0].keys.name, entries)
+            try:
+                rule = replace(definition.build(), origins=self._origins(key, entries))
+                if self.settings and rule.enabled and rule.origins != (BUILT_IN,):
+                    rule = connect(rule, definition, self.settings)
+                    warnings += rule_warnings(rule, definition, self.settings)
+                rules.append(rule)
+            except InputError as error:
+                self.problems += error.problems
         if self.problems:
             raise InputError(*sorted(dict.fromkeys(self.problems), key=_position))
         enabled = tuple(rule for rule in rules if rule.enabled)
@@ -77,7 +79,6 @@ class _Loader:
             for entry in read_entries(path, self.problems):
                 key = entry.keys.name.casefold()
                 if self._is_doubled(entry, layer.setdefault(key, [])):
-                    self._check_alone(entry)
                     continue
                 layer[key].append(entry)
                 self._add(key, entry)
@@ -89,9 +90,9 @@ class _Loader:
         keys = entry.keys
         if key in self.built_in or (key in self.entries and keys.when is None):
             self.entries[key].append(entry)
-            return
-        self.entries[key] = [entry]
-        if keys.when is None and not entry.refused:
+        elif keys.when is not None:
+            self.entries[key] = [entry]
+        else:
             meant = nearest(keys.name, self.built_in)
             mend = (
                 f"Did you mean the built-in `{meant}`?" if meant else "Add one, like `when: backlog > 100`."
@@ -112,11 +113,6 @@ class _Loader:
                     cause = f"`{written}` of `{name}` is set twice: also at {other.place}."
                     self.problems.append(entry.problem((written,), cause, "Join the two.", on_key=True))
         return False
-
-    def _check_alone(self, entry: Entry) -> None:
-        draft = Draft(entry.keys.name, [entry])
-        draft.build()
-        self.problems += draft.problems
 
 
 def _position(problem: Problem) -> tuple[str, int, int]:

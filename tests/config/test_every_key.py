@@ -7,17 +7,17 @@ from pathlib import Path
 import pytest
 from pydantic import SecretStr
 
-from monitor.config.environment import variable_for
 from monitor.config.layers import SETTINGS
 from monitor.config.load import load_settings
 from monitor.config.settings import Settings
+from monitor.config.variables import variable_for
 from monitor.notify.templates import load_templates
 
 ROOT = Path(__file__).parent.parent.parent
 URL = "https://example.com/a?b=c"
 PROXY = "http://u:p@example.com:3128"
 ROUTING = {"timezone": "Europe/Paris", "language": "en", "instances": ["prod"], "min_severity": "critical"}
-HTTP = ROUTING | {"url": URL, "ca_file": "a.pem"}
+HTTP = ROUTING | {"url": URL, "ca_file": "a.pem", "proxy": PROXY}
 MAIL = {"type": "email", "host": "smtp.example.com", "from": "a@example.com"}
 CLIENT = {"client_id": "c", "client_secret": "s"}
 LOGIN = {"username": "u", "password": "p"}
@@ -50,7 +50,9 @@ EVERYTHING = {
     "heartbeat_ca_file": "a.pem",
     "channels": {
         "mail": MAIL | ROUTING | LOGIN | {"port": "26", "tls": "implicit", "ca_file": "a.pem"},
-        "m365": MAIL | {"to": ["b@example.com"], "oauth": CLIENT | {"token_url": URL, "scope": "x"}},
+        "m365": MAIL
+        | {"to": ["b@example.com"], "hello": "monitor.example.com", "proxy": PROXY}
+        | {"oauth": CLIENT | {"token_url": URL, "scope": "x"}},
         "hook": HTTP | {"type": "webhook", "secret": "whsec_YWJj", "headers": {"x-a": "b"}, "body": "{}"},
         "chat": HTTP | {"type": "slack"},
         "room": HTTP | {"type": "teams"},

@@ -15,6 +15,9 @@ def test_the_starting_point_says_what_to_fill_in_and_then_loads(load, refusal, c
     text = Path("monitor.yaml").read_text().replace("url:  ", "url: a").replace("username:  ", "username: u")
     assert load(text, INSTANCES__PROD__AUTH__PASSWORD="p").instances["prod"].auth.username == "u"
 
+    local = load(re.sub(r"(?m)^# (?=timezone|language|digest)", "", text).replace(": UTC", ": Asia/Tokyo"))
+    assert {"timezone", "language", "digest"} <= local.model_fields_set
+
     rules = Path("rules.d/my-rules.yaml")
     rules.write_text(rules.read_text().replace("  # - ", "  - ").replace("  #   ", "    "))
     settings = load(text[: text.index("channels:")] + text[text.index("channels:") :].replace("# ", ""))

@@ -38,6 +38,8 @@ def test_commands_that_read_no_instance_need_no_secret(refusal):
     settings = load_settings(None, need_instances=False)
     assert (list(settings.instances), list(settings.channels)) == (["EU-prod"], ["ops"])
     assert "pw. The file does not exist" in settings.warnings[0]
+    with pytest.raises(InputError, match=r"monitor.yaml:4: .*pw. The file does not exist"):
+        password(settings)
 
 
 @pytest.mark.parametrize(
@@ -48,6 +50,8 @@ def test_a_login_that_is_kept_elsewhere_leaves_the_instance_known(instance):
     settings = load_settings(None, need_instances=False)
     assert (list(settings.instances), settings.warnings) == (["prod"], ())
     assert {at[:3] for at in settings.origin.unread} == {("instances", "prod", "auth")}
+    with pytest.raises(InputError, match="is missing or empty"):
+        password(settings)
 
 
 @pytest.mark.parametrize(

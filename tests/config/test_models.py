@@ -157,6 +157,11 @@ def test_wrong_maintenance_windows(keys, message):
         MaintenanceWindow(**WINDOW | keys)
 
 
+def test_a_window_s_zone_is_the_monitor_s_unless_it_names_one():
+    settings = Settings(timezone="Europe/Paris", maintenance=[{"start": "1am", "end": "2am"}, WINDOW])
+    assert [window.timezone.key for window in settings.maintenance] == ["Europe/Paris", "Asia/Tokyo"]
+
+
 def test_settings_made_in_code_ignore_the_environment(monkeypatch):
     monkeypatch.setenv("SYSEVENT_LISTEN", ":1")
     settings = Settings(interval=1800.0)

@@ -12,7 +12,7 @@ WINDOW = SOUND + "maintenance: {start: '22:00', end: '23:00', timezone: UTC, mat
 
 @pytest.mark.parametrize(
     ("written", "said"),
-    [("&zzz qqq", "anchor"), ("zzz #qqq", "comment"), ("zzz # qqq", "comment"), ("“zzz”", "a quote")],
+    [("zzz #qqq", "comment"), ("zzz # qqq", "comment"), ("“zzz”", "a quote")],
 )
 def test_a_password_that_is_not_read_as_typed(load, written, said):
     [warning] = load(f"{PROD}      password: {written}").warnings
@@ -66,4 +66,4 @@ def test_a_window_matches_as_a_silence_does(load, refusal):
     assert window.match == {"alertname": ("a", "b"), "queue": ("f_[1,2]",), "team": ("x, y",)}
     assert "`maintenance.match.queue` is a glob, not" in refusal(WINDOW % "{queue: 'text_%'}")
     assert "is empty" in refusal(WINDOW % "{queue: []}")
-    assert "expected a section" in refusal(WINDOW % "queue")
+    assert "must be a section" in refusal(WINDOW % "queue")

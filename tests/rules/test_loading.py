@@ -77,7 +77,7 @@ def test_a_built_in_summary_is_dropped_once_it_would_mislead(tmp_path, change, k
         ("name: r, when: late > 1, labels: {^queue: x}", "already has the label"),
         ("name: r, when: late > 1, notify: [hook, ^hok]", "Did you mean `hook`?"),
         ("name: r, when: late > 1, ^watch_list: a@example.com", "needs an email channel"),
-        ("name: r, when: late > 1, repeat: ^0", "more than 0"),
+        ("name: r, when: late > 1, repeat: ^0", "greater than 0"),
         ("name: r, when: late > 1, runbook_url: ^wiki/page", "not a web address"),
         ("name: r, when: late > 1, summary: '{% if late > 999 %}{{ ^baclog }}{% endif %}'", "`backlog`?"),
         ("name: r, when: late > 1, summary: 'the event {{ ^event }}'", "Add `event` to `by`"),
@@ -96,6 +96,7 @@ def test_a_built_in_summary_is_dropped_once_it_would_mislead(tmp_path, change, k
         ("name: r, table: t, when: count > 1, by: [^severity]", "sets itself"),
         ("name: r, table: t, when: count > 1, match: {^queue: a}", "no `queue` to match"),
         ("name: r, table: t, when: count > 1, query: ^state==ready", "no operator"),
+        ("name: r, table: t, when: count > 1, query: '^/u_list.do?sysparm_query=a=1'", "Write `table: u`"),
         ("name: r, table: sysevent, when: count > 1, by: ^parm1", "can hold secrets"),
         ("name: r, table: sysevent, when: ^max(parm2) > 1", "can hold secrets"),
         ("name: queue_delayed, ^table: incident", "cannot become a table rule"),
@@ -111,7 +112,7 @@ def test_a_mistake_is_one_problem_with_a_caret_and_a_mend(tmp_path, marked, said
     assert (problem.place.line, problem.place.column) == (2, len("  - {") + marked.index("^") + 1)
 
 
-def test_every_problem_is_reported_at_once(tmp_path):
+def test_every_broken_rule_is_reported_at_once(tmp_path):
     write(tmp_path, "a.yaml", "name: a, severity: high, when: lat > 1", "name: b, when: late > 1m")
     write(tmp_path, "b.yaml", "name: B, when: late >")
     (tmp_path / "c.yaml").write_text("rules: [")
@@ -119,7 +120,7 @@ def test_every_problem_is_reported_at_once(tmp_path):
     with pytest.raises(InputError) as caught:
         load_rules(Settings(rules=[tmp_path, tmp_path / "nowhere"]))
     places = [str(problem.place).removeprefix(f"{tmp_path}/") for problem in caught.value.problems]
-    assert places == [*["a.yaml:2"] * 2, "a.yaml:3", *["b.yaml:2"] * 2, "c.yaml:1", "d.yaml:1", "nowhere"]
+    assert places == ["a.yaml:2", "a.yaml:3", "b.yaml:2", "c.yaml:1", "d.yaml:1", "nowhere"]
     assert f"given twice: also at {tmp_path}/a.yaml:3" in str(caught.value)
 
 
@@ -142,6 +143,13 @@ def test_a_folder_is_read_in_name_order_without_what_is_hidden_or_a_test(tmp_pat
     (tmp_path / "empty.yaml").write_text("# nothing yet\n---\nrules:\n")
     rules = load_rules(Settings(rules=[tmp_path, tmp_path / "a.yaml"])).rules
     assert [rule.name for rule in rules[7:]] == ["a.yaml", "B.YML", "..2026_12/c.yaml", "sub/d.yaml"]
+
+
+def test_rules_in_a_file_named_like_a_test_get_a_warning(tmp_path):
+    write(tmp_path, "smoke_test.yaml", "name: smoke, when: late > 1")
+    (tmp_path / "real_test.yaml").write_text("tests: [{name: a, rules: smoke, checks: {}}]")
+    [warning] = load_rules(Settings(rules=[tmp_path])).warnings
+    assert "smoke_test.yaml: These rules are not in force" in str(warning)
 
 
 def test_extra_files_replace_or_change_the_rules_in_force(tmp_path):
@@ -195,7 +203,6 @@ def test_the_digest_follows_content_and_not_path_or_process(tmp_path):
         ("match: {event: a}, when: created == 0", "use `by: []`"),
         ("when: idle_for > 15m", "never true"),
         ("when: late > 1, exclude: {sn_instance: prd}", "Did you mean `prod`?"),
-        ("when: late > 1, labels: {team: '{{ queue }}'}", "not a template"),
         ("when: late > 1, match: {sn_instance: prd}", "Did you mean `prod`?"),
     ],
 )

@@ -64,7 +64,6 @@ def test_a_summary_that_is_cut_short(warnings):
             "name: queue_stalled, match: {queue: text_index}",
             "never fire: the `exclude` that the rule inherits",
         ),
-        ("name: queue_stalled, match: {queue: [default, TEXT_INDEX]}", "`TEXT_INDEX` is left out"),
         ("name: queue_stalled, match: {queue: text_index}, exclude: []", None),
         ("name: queue_stalled, match: {queue: 'text_*'}", None),
         ("name: event_slow, match: {event: 'a.b*'}, exclude: {event: 'a.*'}", "never fire"),

@@ -1,26 +1,30 @@
 """YAML with every scalar kept as text: only the model knows whether `no` or `22:00` is more than that."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, events
+from ruamel.yaml import YAML
+from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.nodes import Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
 from monitor.config.yaml import syntax
-from monitor.config.yaml.document import Document, Source, Spot
-from monitor.config.yaml.text import read_text
-from monitor.util.problems import InputError, Problem
+from monitor.config.yaml.document import Document, Source
+from monitor.config.yaml.files import read_text
+from monitor.util.problems import InputError, Place, Problem
 
 MAX_DEPTH = 20
 MAX_VALUES = 100_000  # this and the next count what aliases stand for
 MAX_CHARACTERS = 4_000_000
-_NOTHING = ("", "~", "null", "Null", "NULL")
-_BLANKS = f" \t{syntax.WIDE_SPACES}"
-_COMMENT = re.compile(r"[ \t]+(#.*)")
+_NULLS = ("", "~", "null", "Null", "NULL")
+_BLANKS = " \t\u3000\u00a0"
+_TOO_DEEP = f"This is nested deeper than the limit of {MAX_DEPTH} levels."
+_TOO_LARGE = (
+    f"With its aliases written out, the file is past the limit of {MAX_VALUES:,} values"
+    f" or {MAX_CHARACTERS:,} characters."
+)
 
 
 def read_yaml(path: Path, *, secret: bool = False) -> list[Document]:
@@ -28,167 +32,98 @@ def read_yaml(path: Path, *, secret: bool = False) -> list[Document]:
     # Blanks at the end of a line cannot be seen, and the parser trips on all but the ordinary space.
     text = "\n".join(line.rstrip(_BLANKS) for line in read_text(path).split("\n"))
     source = Source(str(path), text, secret)
-    builder = _Builder(source, YAML(typ="safe", pure=True).parse(text))
-    documents: list[Document] = []
+    yaml = YAML(typ="base", pure=True)
+    yaml.Composer = _Composer
+    walker = _Walker(source)
     try:
-        documents = builder.documents()
+        documents = [Document(walker.data(root), source, root) for root in yaml.compose_all(text)]
     except MarkedYAMLError as error:
-        builder.problems = builder.problems or [syntax.explain(error, source)]
+        problem = syntax.explain(error, source)
     except ReaderError as error:
-        builder.problems = [source.problem(error.position, "This is a control character.", "Remove it.")]
+        problem = source.problem(error.position, "This is a control character.", "Remove it.")
     except (ValueError, OverflowError, AssertionError):  # the parser lets these through
-        cause = "The file has a \\U escape or a %YAML line that is not valid."
-        builder.problems = [source.problem(None, cause, "Remove it, or use single quotes.")]
-    if builder.problems:
-        raise InputError(*builder.problems)
-    return documents
+        cause = "The file has a \\U or \\u escape, or a %YAML line, that is not valid."
+        problem = Problem(cause, "Remove it, or use single quotes.", Place(source.name))
+    else:
+        return [document for document in documents if document.data is not None]
+    raise InputError(problem)
 
 
-@dataclass(slots=True)
-class _Node:
-    data: Any
-    spot: Spot
-    values: int = 1
-    characters: int = 0
-    height: int = 0
+class _Composer(Composer):
+    """Stops at a limit as soon as it is passed: parsing a whole large file takes many seconds."""
+
+    _values = _depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.warn_double_anchors = False
+        self._values += 1
+        if self._depth > MAX_DEPTH or self._values > MAX_VALUES:
+            cause = _TOO_DEEP if self._depth > MAX_DEPTH else _TOO_LARGE
+            raise syntax.LimitError(problem=cause, problem_mark=self.parser.peek_event().start_mark)
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
 
 
-class _Builder:
-    """Builds from the parser's events, so that a limit stops the reading as soon as it is passed."""
+class _Walker:
+    """Turns nodes into dictionaries, lists and text, with aliases written out."""
 
-    def __init__(self, source: Source, stream: Iterator[Any]) -> None:
-        self.problems: list[Problem] = []
+    def __init__(self, source: Source) -> None:
         self._source = source
-        self._stream = stream
-        self._anchors: dict[str, _Node] = {}
         self._values = self._characters = 0
 
-    def documents(self) -> list[Document]:
-        documents = []
-        for event in self._stream:
-            if isinstance(event, events.DocumentStartEvent):
-                self._anchors = {}
-                node = self._node(next(self._stream), 0)
-                if node.data is not None:
-                    documents.append(Document(node.data, self._source, node.spot))
-        return documents
+    def data(self, node: Node, depth: int = 0) -> Any:
+        self._values += 1
+        self._characters += len(node.value) if isinstance(node, ScalarNode) else 0
+        if depth > MAX_DEPTH or self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
+            raise self._error(node, _TOO_DEEP if depth > MAX_DEPTH else _TOO_LARGE, syntax.SPLIT)
+        if not str(node.tag).startswith("tag:yaml.org,2002:"):
+            raise self._error(node, syntax.MARK.format("!"), syntax.QUOTE)
+        if isinstance(node, ScalarNode):
+            return self._text(node)
+        if isinstance(node, SequenceNode):
+            return [self.data(item, depth + 1) for item in node.value]
+        return self._mapping(node, depth)
 
-    def _node(self, event: Any, depth: int) -> _Node:
-        start = event.start_mark.index
-        if isinstance(event, events.AliasEvent):
-            if event.anchor not in self._anchors:
-                raise self._refusal(start, syntax.STAR, syntax.QUOTE)
-            node = self._anchors[event.anchor]
-            node.spot.unused_anchor = False
-            self._count(start, depth + node.height, node.values, node.characters)
-            return node
-        if event.tag and not event.tag.startswith("tag:yaml.org,2002:"):
-            self._report(start, syntax.TAG, syntax.QUOTE)
-        values, characters = self._values, self._characters
-        self._count(start, depth, 1, len(getattr(event, "value", "")))
-        if isinstance(event, events.ScalarEvent):
-            node = self._scalar(event)
-        elif isinstance(event, events.SequenceStartEvent):
-            node = self._sequence(start, depth)
-        else:
-            node = self._mapping(start, depth)
-        node.values, node.characters = self._values - values, self._characters - characters
-        if event.anchor:
-            self._anchors[event.anchor] = node
-            node.spot.unused_anchor = True
-        return node
+    def _text(self, node: ScalarNode) -> str | None:
+        text: str = node.value
+        if not text and (node.anchor or node.style in ("|", ">")):  # `&word` is valid YAML, but has no value
+            raise self._error(node, syntax.MARK.format("&" if node.anchor else node.style), syntax.QUOTE)
+        if node.style == '"' and re.search("[\0\ud800-\udfff]", text):  # JSON writes an emoji as two escapes
+            return text.replace("\0", "\ud800").encode("utf-16", "surrogatepass").decode("utf-16")
+        if node.style:
+            return text
+        if not text.isascii() and (problem := syntax.look_alike(self._source, node.start_mark)):
+            raise InputError(problem)
+        node.value = text = text.strip(_BLANKS)
+        return None if text in _NULLS else text
 
-    def _scalar(self, event: Any) -> _Node:
-        start, text = event.start_mark.index, event.value
-        if event.style in (">", "|") and not text:
-            self._report(start, syntax.BLOCK, syntax.QUOTE)
-        elif event.anchor and not text:
-            self._report(start, syntax.ANCHOR, syntax.QUOTE)
-        elif event.style == '"' and re.search("[\0\ud800-\udfff]", text):
-            try:  # JSON writes an emoji as two escapes
-                text = text.replace("\0", "\ud800").encode("utf-16", "surrogatepass").decode("utf-16")
-            except UnicodeDecodeError:
-                self._report(start, "An escape here is not a character of text.", "Use single quotes.")
-        elif not event.style:
-            if not text.isascii() and self._starts_line(start):
-                self._note(syntax.wide_character(self._source, start))
-            text = text.strip(_BLANKS)
-            if text in _NOTHING:
-                return _Node(None, Spot(start))
-        end = event.end_mark.index
-        comment = None if event.style else _COMMENT.match(self._source.text, end)
-        return _Node(text, Spot(start, end, text, comment[1] if comment else ""))
-
-    def _sequence(self, start: int, depth: int) -> _Node:
-        node = _Node([], Spot(start))
-        while not isinstance(event := next(self._stream), events.SequenceEndEvent):
-            item = self._node(event, depth + 1)
-            node.spot.children[len(node.data)] = item.spot
-            node.data.append(item.data)
-            node.height = max(node.height, item.height + 1)
-        return node
-
-    def _mapping(self, start: int, depth: int) -> _Node:
-        node = _Node({}, Spot(start))
-        merged = []
-        while not isinstance(event := next(self._stream), events.MappingEndEvent):
-            at = event.start_mark.index
-            if isinstance(event, events.CollectionStartEvent):
-                raise self._refusal(start, syntax.BRACES, syntax.QUOTE)
-            key = self._node(event, depth + 1).data
-            value = self._node(next(self._stream), depth + 1)
-            node.height = max(node.height, value.height + 1)
-            if not isinstance(key, str):
-                self._report(at, "A key is missing here.", "Write `key: value`; quote a key such as null.")
-            elif key == "<<":
-                merged.append((at, value))
-            elif key in node.data:
-                self._report_twice(key, node.spot.keys[key], at)
+    def _mapping(self, node: Node, depth: int) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        lines: dict[str, int] = {}
+        for key_node, value_node in node.value:
+            if not isinstance(key_node, ScalarNode):
+                raise self._error(node, syntax.MARK.format("{{"), syntax.QUOTE)
+            key, value = self.data(key_node, depth + 1), self.data(value_node, depth + 1)
+            if key is None:
+                raise self._error(key_node, "A key is missing here.", "Quote a key such as null.")
+            if key == "<<":
+                for section in value if isinstance(value, list) else [value]:
+                    if not isinstance(section, dict):
+                        raise self._error(key_node, "Only a section can be merged.", "Write `<<: *name`.")
+                    merged |= {name: each for name, each in section.items() if name not in merged}
+            elif key in own:
+                cause = f"The key `{key}` is given twice, on lines {lines[key]} and {_line(key_node)}."
+                raise self._error(key_node, cause, "Keep one, or join them.")
             else:
-                node.data[key], node.spot.children[key], node.spot.keys[key] = value.data, value.spot, at
-        for at, value in merged:
-            self._merge(node, value, at)
-        return node
+                own[key], lines[key] = value, _line(key_node)
+        return own | {name: each for name, each in merged.items() if name not in own}
 
-    def _merge(self, node: _Node, value: _Node, at: int) -> None:
-        parts = [(value.data, value.spot)]
-        if isinstance(value.data, list):
-            parts = list(zip(value.data, value.spot.children.values(), strict=True))
-        for data, spot in parts:
-            if not isinstance(data, dict):
-                self._report(at, "Only a section can be merged with <<.", "Write `<<: *name`.")
-                return
-            for key in (key for key in data if key not in node.data):
-                node.data[key] = data[key]
-                node.spot.children[key], node.spot.keys[key] = spot.children[key], spot.keys[key]
+    def _error(self, node: Node, cause: str, mend: str) -> InputError:
+        return InputError(self._source.problem(node.start_mark.index, cause, mend))
 
-    def _count(self, at: int, depth: int, values: int, characters: int) -> None:
-        self._values += values
-        self._characters += characters
-        if depth > MAX_DEPTH:
-            raise self._refusal(at, f"This is nested deeper than the limit of {MAX_DEPTH} levels.")
-        if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
-            limit = f"{MAX_VALUES:,} values or {MAX_CHARACTERS:,} characters"
-            cause = f"With its aliases written out, the file is past the limit of {limit}."
-            raise self._refusal(at, cause, "Split it, or use fewer aliases.")
 
-    def _starts_line(self, index: int) -> bool:
-        # The look back is bounded, since a whole file can be one line.
-        before = self._source.text[max(0, index - 200) : index].rpartition("\n")[2]
-        return not before.strip(" -")
-
-    def _report_twice(self, key: str, first: int, second: int) -> None:
-        lines = f"lines {self._source.line_number(first)} and {self._source.line_number(second)}"
-        self._report(second, f"The key `{key}` is given twice, on {lines}.", "Keep one, or join them.")
-
-    def _report(self, at: int, cause: str, mend: str) -> None:
-        self._note(self._source.problem(at, cause, mend))
-
-    def _note(self, problem: Problem | None) -> None:
-        if problem:
-            self.problems.append(problem)
-        if len(self.problems) >= 50:  # by now it is the wrong kind of file
-            raise InputError(*self.problems)
-
-    def _refusal(self, at: int, cause: str, mend: str = "") -> InputError:
-        return InputError(*self.problems, self._source.problem(at, cause, mend))
+def _line(node: Node) -> int:
+    return int(node.start_mark.line) + 1

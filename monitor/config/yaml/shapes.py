@@ -2,13 +2,14 @@
 
 import types
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel
 
 from monitor.config.yaml.document import KeyPath, fold
+from monitor.util.problems import FieldError
 
 
 @dataclass(frozen=True)
@@ -21,20 +22,32 @@ class Shape:
     def of(cls, *annotations: Any) -> "Shape":
         return cls(tuple(kind for annotation in annotations for kind in _kinds(annotation)))
 
-    @property
+    @cached_property
     def models(self) -> tuple[type[BaseModel], ...]:
         return tuple(kind for kind in self.kinds if isinstance(kind, type) and issubclass(kind, BaseModel))
 
-    @property
+    @cached_property
     def keys(self) -> Mapping[str, "Shape"]:
         """A section's keys, as a file spells them."""
-        return _keys(self.models)
+        annotations: dict[str, list[Any]] = {}
+        for model in self.models:
+            for name, info in model.model_fields.items():
+                annotations.setdefault(info.alias or name, []).append(info.annotation)
+        return {key: Shape.of(*found) for key, found in annotations.items()}
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        return {fold(key): key for key in self.keys}
 
     @property
     def entry(self) -> "Shape | None":
         """The values of a section whose keys are names of the user's choosing."""
         found = [get_args(kind)[1] for kind in self.kinds if get_origin(kind) in (dict, Mapping)]
         return Shape.of(*found) if found else None
+
+    @property
+    def is_section(self) -> bool:
+        return bool(self.models or self.entry)
 
     @property
     def item(self) -> "Shape | None":
@@ -53,7 +66,7 @@ class Shape:
 
     def key(self, written: str) -> str | None:
         """The key that this is a spelling of."""
-        return _spellings(self.models).get(fold(written))
+        return self._spellings.get(fold(written))
 
     def word(self, written: str) -> str:
         return next((word for word in self.words if fold(word) == fold(written)), written)
@@ -62,10 +75,36 @@ class Shape:
         """Of several models, the one that the section's `type` names."""
         tag = next((value for key, value in section.items() if fold(key) == "type"), None)
         for model in self.models if isinstance(tag, str) else ():
-            tags = _keys((model,)).get("type", Shape())
+            tags = shape_of(model).keys.get("type", Shape())
             if tags.word(str(tag)) in tags.words:
-                return Shape((model,))
+                return shape_of(model)
         return self
+
+    def respell(self, value: Any, path: KeyPath = ()) -> Any:
+        """The data with known keys and keywords spelt as the model has them, and without empty keys."""
+        if isinstance(value, list):
+            return [(self.item or Shape()).respell(each, (*path, n)) for n, each in enumerate(value)]
+        if isinstance(value, str):
+            return self.word(value)
+        if self.models and isinstance(value, dict | None):
+            return self.narrowed(value or {})._respell_section(value or {}, path)
+        if isinstance(value, dict) and (entry := self.entry):
+            return {name: entry.respell(each, (*path, name)) for name, each in value.items()}
+        return self.item.respell(value, path) if isinstance(value, dict) and self.item else value
+
+    def _respell_section(self, section: dict[str, Any], path: KeyPath) -> dict[str, Any]:
+        result: dict[str, Any] = {}
+        spellings: dict[str, str] = {}
+        for written, value in section.items():
+            key = self.key(written)
+            if key is None:
+                result[written] = value
+            elif spellings.setdefault(key, written) != written:
+                cause = f"`{written}` is the same key as `{spellings[key]}`."
+                raise FieldError(cause, "Keep one.", at=(*path, written))
+            elif value is not None:
+                result[key] = self.keys[key].respell(value, (*path, key))
+        return result
 
 
 def _kinds(annotation: Any) -> list[Any]:
@@ -77,54 +116,5 @@ def _kinds(annotation: Any) -> list[Any]:
 
 
 @cache
-def _keys(models: tuple[type[BaseModel], ...]) -> dict[str, Shape]:
-    annotations: dict[str, list[Any]] = {}
-    for model in models:
-        for name, info in model.model_fields.items():
-            annotations.setdefault(info.alias or name, []).append(info.annotation)
-    return {key: Shape.of(*found) for key, found in annotations.items()}
-
-
-@cache
-def _spellings(models: tuple[type[BaseModel], ...]) -> dict[str, str]:
-    return {fold(key): key for key in _keys(models)}
-
-
-@dataclass
-class Respeller:
-    """Gives known keys and keywords the model's spelling, and leaves out keys that have no value."""
-
-    sections: dict[KeyPath, Shape] = field(default_factory=dict)
-    doubled: list[tuple[KeyPath, str]] = field(default_factory=list)  # the second spelling, and the first
-
-    def respell(self, value: Any, shape: Shape, path: KeyPath = ()) -> Any:
-        if isinstance(value, list):
-            item = shape.item or Shape()
-            return [self.respell(each, item, (*path, index)) for index, each in enumerate(value)]
-        if isinstance(value, str):
-            return shape.word(value)
-        if value is None:
-            return self._section({}, shape, path) if shape.models else None
-        if not isinstance(value, dict):
-            return value
-        if shape.models:
-            return self._section(value, shape.narrowed(value), path)
-        if shape.entry:
-            return {name: self.respell(each, shape.entry, (*path, name)) for name, each in value.items()}
-        return self.respell(value, shape.item, path) if shape.item else value
-
-    def _section(self, section: dict[str, Any], shape: Shape, path: KeyPath) -> dict[str, Any]:
-        self.sections[path] = shape
-        result: dict[str, Any] = {}
-        spelt: dict[str, str] = {}
-        for written, value in section.items():
-            key = shape.key(written)
-            if key is None:
-                result[written] = value
-            elif key in spelt:
-                self.doubled.append(((*path, written), spelt[key]))
-            else:
-                spelt[key] = written
-                if value is not None:
-                    result[key] = self.respell(value, shape.keys[key], (*path, key))
-        return result
+def shape_of(model: type[BaseModel]) -> Shape:
+    return Shape((model,))

@@ -1,103 +1,85 @@
 """YAML's errors in plain words. The parser's own can quote the file, so none is passed on."""
 
 import re
+from typing import Any
 
 from ruamel.yaml.error import MarkedYAMLError
 
 from monitor.config.yaml.document import Source
 from monitor.util.problems import Problem
 
-WIDE_SPACES = "\u3000\u00a0"
+MARK = "A value that starts with {} has a meaning of its own in YAML."
 QUOTE = "Put the whole value in single quotes."
-BRACES = "A value that starts with {{ is read as YAML, not as a template."
-STAR = "A value that starts with * is read as a YAML alias, and no anchor has that name."
-BLOCK = "A value that starts with > or | is read as the start of a block of text."
-TAG = "A value that starts with ! is read as a YAML tag."
-ANCHOR = "A value that starts with & is read as a YAML anchor."
-_ALIGN = "Line up the keys of a section, and the dashes of a list, with spaces."
+SPLIT = "Split the file, or use fewer aliases."
 
-_WIDE_SPACE = re.compile(rf" *(?:- +)*(?:-|[\w.-]+: *)??([{WIDE_SPACES}])", re.ASCII)
-_WIDE_COLON = re.compile(r" *(?:- +)*[\w.-]+(\uff1a)", re.ASCII)
-_TIGHT_COLON = re.compile(r" *(?:- +)*[A-Za-z_][\w-]*(:)(?!//)\S")
-_EQUALS = re.compile(r" *(?:- +)*[A-Za-z_][\w-]* *(=)")
-_VALUE_START = r"(?:^ *(?:- +)*(?:\w[\w .-]{0,80}: +)?|[{,] *[\w-]{1,80}: +)"
-_TEMPLATE = re.compile(_VALUE_START + r"(\{[{%])")
-_TAGGED = re.compile(_VALUE_START + r"(!)(?!!)")
-
-# By a phrase of the parser's message; the first that fits is taken.
-_CAUSES = {
-    "block scalar": (BLOCK, QUOTE),
-    "scanning an alias": (STAR, QUOTE),
-    "anchor": (ANCHOR, QUOTE),
-    " tag": (TAG, QUOTE),
+# Each matches a line from its start; the group is the fault.
+_LOOK_ALIKES = {
+    r"[ -]*(?:[\w.-]+: *)??([\u3000\u00a0])": (
+        "This is a no-break or full-width space.",
+        "Use a plain space.",
+    ),
+    r"[ -]*[\w.-]+(\uff1a)": ("This is a full-width colon.", "Use a plain colon and a space."),
+}
+_SLIPS = _LOOK_ALIKES | {
+    r"(?:[ -]*|[^#]*: *)(\t)": ("YAML allows no tab here.", "Use spaces."),
+    r" *(```)": ("This is a Markdown code fence, not YAML.", "Remove both ``` lines."),
+    r"[ -]*[A-Za-z_][\w-]*(:(?!//)\S| *=)": (
+        "A key needs a colon and a space after it.",
+        "Write `key: value`.",
+    ),
+}
+_MARKED = re.compile(
+    r"(?:^[ -]*(?:[\w .-]{1,80}: +)?|[\[{,] *(?:[\w-]{1,80}: +)?)(\{[{%]|[*!@`%]|[>|&](?= *\S))"
+)
+# By a phrase of the parser's message.
+_HINTS = {
     "escape": ("Between double quotes a backslash starts an escape.", "Use single quotes."),
     "quoted scalar": ("This quote is never closed.", "Add the closing quote."),
-    "cannot start any token": ("A value cannot start with @, ` or %.", QUOTE),
-    "mapping values are not allowed": (
+    "simple key": ("This line is neither `key: value` nor a list item.", "Add the colon and a space."),
+    "mapping values": (
         "A colon and a space start a new key, and none can start here.",
         "If the colon is part of the value, put the whole value in quotes. If not, mend the indentation.",
     ),
-    "sequence entries are not allowed": (
-        "A dash and a space start a list item, and none can start here.",
-        "Give each item a line of its own, or put the value in quotes.",
-    ),
-    "simple key": ("This line is neither `key: value` nor a list item.", "Add the colon and a space."),
     "flow": (
         "This bracket is never closed, or a value inside it needs quotes.",
         "Close it, put commas between its items, and quote values that hold any of , : [ ] { }.",
     ),
 }
-_OPENED_EARLIER = ("quoted scalar", "simple key", "flow")
+_ANY = (
+    "YAML cannot read the file from here on.",
+    "Line up the indentation with the lines above, or put the whole value in one pair of quotes.",
+)
 
 
-def wide_character(source: Source, index: int) -> Problem | None:
-    """A look-alike of a space or a colon where this line's structure needs the real one."""
-    line, column = source.line_at(index)
-    if found := _WIDE_SPACE.match(line):
-        kind = "full-width" if found[1] == "\u3000" else "no-break"
-        cause, mend = f"This is a {kind} space, which YAML reads as text.", "Use ordinary spaces."
-    elif found := _WIDE_COLON.match(line):
-        cause, mend = "This is a full-width colon.", "Use an ordinary colon and a space."
-    else:
-        return None
-    return source.problem(index - column + found.start(1), cause, mend)
+class LimitError(MarkedYAMLError):
+    """Its `problem` is in our own words."""
 
 
-def broken_key(source: Source, index: int) -> Problem | None:
-    """A line that was meant as `key: value`."""
-    line, column = source.line_at(index)
-    if found := _TIGHT_COLON.match(line):
-        cause, mend = "The colon after this key has no space after it.", "Write `key: value`."
-    elif found := _EQUALS.match(line):
-        cause, mend = "YAML has a colon after a key, not an equals sign.", "Write `key: value`."
-    else:
-        return None
-    return source.problem(index - column + found.start(1), cause, mend)
+def look_alike(source: Source, mark: Any) -> Problem | None:
+    """A look-alike of a space or a colon in a key, which YAML would read as text."""
+    starts_line = mark.column < 200 and not source.text[mark.index - mark.column : mark.index].strip(" -")
+    return _slip(source, mark.index, _LOOK_ALIKES) if starts_line else None
 
 
 def explain(error: MarkedYAMLError, source: Source) -> Problem:
-    mark = error.problem_mark or error.context_mark
-    index = min(mark.index, len(source.text.rstrip())) if mark else 0
-    opened = error.context_mark.index if error.context_mark else index
-    said = f"{error.context} {error.problem}"
-    phrase = next((phrase for phrase in _CAUSES if phrase in said), "")
+    index = min((error.problem_mark or error.context_mark).index, len(source.text.rstrip()))
+    if isinstance(error, LimitError):
+        return source.problem(index, error.problem, SPLIT)
+    phrase = next((phrase for phrase in _HINTS if phrase in f"{error.context} {error.problem}"), "")
+    opened = error.context_mark.index if phrase and error.context_mark else index
     line, column = source.line_at(index)
-    if line.lstrip().startswith("```"):
-        return source.problem(index, "This is a Markdown code fence, not YAML.", "Remove both ``` lines.")
-    if "\t" in line[: column + 1]:
-        return source.problem(index - column + line.index("\t"), "YAML allows no tab here.", "Use spaces.")
-    # A line that is not a key runs on into the next, and the parser stumbles only there.
-    above = len(source.text[: index - column].rstrip())
-    for suspect in (opened,) if phrase in _OPENED_EARLIER else (index, above):
-        if problem := wide_character(source, suspect) or broken_key(source, suspect):
-            return problem
-    # These starts make YAML read the rest of the value as structure, so it stumbles further on.
-    for start, cause in ((_TEMPLATE, BRACES), (_TAGGED, TAG)):
-        if (found := start.search(line)) and found.start(1) <= column:
-            return source.problem(index - column + found.start(1), cause, QUOTE)
-    if phrase:
-        return source.problem(opened if phrase in _OPENED_EARLIER else index, *_CAUSES[phrase])
-    if line[:column].strip(" -"):
-        mend = "Put the whole value in one pair of quotes, and double any single quote inside single quotes."
-        return source.problem(index, "YAML cannot read the value from here on.", mend)
-    return source.problem(index, "This line's indentation does not fit the lines above.", _ALIGN)
+    # A line that is not a key runs on into the next, and the parser stops only there.
+    above = len(source.text[: index - column].rstrip()) if opened == index else opened
+    if problem := _slip(source, index, _SLIPS) or _slip(source, above, _SLIPS):
+        return problem
+    if (marked := _MARKED.search(line)) and marked.start(1) <= column:
+        return source.problem(index - column + marked.start(1), MARK.format(marked[1]), QUOTE)
+    return source.problem(opened, *_HINTS.get(phrase, _ANY))
+
+
+def _slip(source: Source, index: int, slips: dict[str, tuple[str, str]]) -> Problem | None:
+    line, column = source.line_at(index)
+    for pattern, (cause, mend) in slips.items():
+        if found := re.match(pattern, line[:500], re.ASCII):
+            return source.problem(index - column + found.start(1), cause, mend)
+    return None

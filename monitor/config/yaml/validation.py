@@ -1,154 +1,118 @@
-"""Checking a document against a model, with every problem placed in its file."""
+"""Checking a document against a model, with every problem placed in its file.
+
+No message repeats a value, since it could be a secret.
+"""
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, SecretStr, ValidationError
 from pydantic_core import ErrorDetails
 
-from monitor.config.yaml.document import Document, KeyPath, fold
-from monitor.config.yaml.shapes import Respeller, Shape
-from monitor.config.yaml.wording import describe
+from monitor.config.yaml.document import Document, KeyPath, dotted
+from monitor.config.yaml.shapes import Shape, shape_of
 from monitor.util.problems import FieldError, InputError, Problem, choose, nearest
 
 M = TypeVar("M", bound=BaseModel)
 
 MAX_PROBLEMS = 200
-_PREDICATE = r"(is|must|may|needs|has|holds|names|cannot|does) "
 _KEY_AND_VALUE = "Write `key: value`, with the space. Between { and }, quote a value that holds a comma."
+_SECTION = ("must be a section of `key: value` lines", "Indent its keys below it, a space after each colon.")
+_TYPES = {
+    "model_type": _SECTION,
+    "model_attributes_type": _SECTION,
+    "dict_type": _SECTION,
+    "string_type": ("must be text, not a list or a section", "Quote a value that starts with [ or {."),
+    "bool_parsing": ("must be true or false", ""),
+    "path_type": ("must be the path of a file or folder", ""),
+}
 
 
-def validate(model: type[M], document: Document, path: KeyPath = ()) -> M:
-    """The part of the document at `path`, as a model. Raises InputError with every problem at once."""
-    respeller = Respeller()
-    data = respeller.respell(_part(document.data, path), Shape.of(model))
-    problems = list(_doubled_keys(respeller, document, path))
+def validate(model: type[M], document: Document) -> M:
+    """The document as a model. Raises InputError with every problem at once."""
+    return validate_part(model, document.data, document, ())
+
+
+def validate_part(model: type[M], data: Any, document: Document, at: KeyPath) -> M:
+    """The same for the data that stands at `at` in the document."""
+    shape = shape_of(model)
     try:
-        result = model.model_validate(data)
+        return model.model_validate(shape.respell(data))
+    except FieldError as error:
+        problems = [document.problem((*at, *error.at), error.cause, error.mend, on_key=True)]
     except ValidationError as error:
-        errors = [each for each in error.errors() if each["type"] != "default_factory_not_called"]
-        problems += _Report(document, path, data, respeller.sections).problems(errors[:MAX_PROBLEMS])
-        problems.sort(key=lambda problem: (problem.place and problem.place.line) or 0)
-        if len(errors) > MAX_PROBLEMS:
-            problems.append(Problem(f"Only the first {MAX_PROBLEMS} problems are shown."))
-    if problems:
-        raise InputError(*dict.fromkeys(problems))
-    return result
+        problems = list(_problems(error.errors()[:MAX_PROBLEMS], shape, document, at))
+    raise InputError(*sorted(dict.fromkeys(problems), key=lambda each: (each.place and each.place.line) or 0))
 
 
-def _doubled_keys(respeller: Respeller, document: Document, path: KeyPath) -> Iterator[Problem]:
-    """Keys that differ only in spelling."""
-    for second, first in respeller.doubled:
-        place = document.problem((*path, *second[:-1], first), "", on_key=True).place
-        cause = f"`{second[-1]}` is the same key as `{first}` on line {place and place.line}."
-        yield document.problem((*path, *second), cause, "Keep one.", on_key=True)
+def _problems(errors: list[ErrorDetails], shape: Shape, document: Document, at: KeyPath) -> Iterator[Problem]:
+    located = [(*_locate(error, shape, at), error) for error in errors]
+    unknown = [(path, section) for path, section, error in located if error["type"] == "extra_forbidden"]
+    misspelt = {(*path[:-1], nearest(str(path[-1]), section.keys)) for path, section in unknown}
+    for path, section, error in located:
+        kind, given = error["type"], error["input"]
+        is_misspelt = kind == "missing" and path in misspelt
+        if is_misspelt or kind == "default_factory_not_called" or (kind == "too_short" and given):
+            continue  # it follows from another error
+        key, within = str(path[-1]) if path else "", f" in `{dotted(path[:-1])}`" if path[1:] else ""
+        # A comma or a missing space makes a key of the rest of a password.
+        is_stray = not re.fullmatch(r"[\w .-]+", key) or (given is None and not nearest(key, section.keys))
+        on_key = kind in ("extra_forbidden", "missing") or error["loc"][-1:] == ("[key]",)
+        if document.source.secret and is_stray and (kind == "extra_forbidden" or given is None):
+            cause, mend = f"A word{within} is not a known key with a value.", _KEY_AND_VALUE
+        elif kind == "extra_forbidden":
+            cause, mend = (
+                f"Unknown key `{key}`{within}.",
+                _KEY_AND_VALUE if is_stray else _meant(key, section),
+            )
+        elif kind in ("missing", "union_tag_not_found") and isinstance(given, dict | None):
+            cause, mend = f"`{key}` is missing or empty{within}.", _how_to_give(key, section)
+        else:
+            cause, mend = _describe(error, section.keys.get(key, Shape()))
+            cause = f"{f'`{dotted(path)}`' if dotted(path) else 'It'} {cause}."
+        yield document.problem(path, cause, mend, on_key=on_key)
 
 
-def _part(data: Any, path: KeyPath) -> Any:
-    for step in path:
+def _locate(error: ErrorDetails, shape: Shape, path: KeyPath) -> tuple[KeyPath, Shape]:
+    """The error's path without the names of union members, and the section that holds its last key."""
+    section = shape
+    for step in error["loc"]:
         if isinstance(step, int):
-            data = data[step] if isinstance(data, list) else data
-        else:
-            data = data[step] if step in data else {fold(key): data[key] for key in data}.get(fold(step))
-    return data
+            path, shape = (*path, step), shape.item or shape
+        elif len(shape.models) > 1:
+            shape = shape.narrowed({"type": step})
+        elif step != "[key]" and shape.is_section:
+            path, section, shape = (*path, step), shape, shape.entry or shape.keys.get(step, Shape())
+    if error["type"].startswith("union_tag") and isinstance(error["input"], dict):
+        return (*path, "type"), shape
+    raised = error.get("ctx", {}).get("error")
+    return (*path, *(raised.at if isinstance(raised, FieldError) else ())), section
 
 
-@dataclass
-class _Report:
-    document: Document
-    base: KeyPath
-    data: Any
-    sections: dict[KeyPath, Shape]
+def _meant(key: str, section: Shape) -> str:
+    owners = [f"`{name}`" for name, shape in section.keys.items() if (shape.item or shape).key(key)]
+    return (
+        f"It belongs under {' or '.join(owners)}: indent it there." if owners else choose(key, section.keys)
+    )
 
-    def problems(self, errors: list[ErrorDetails]) -> Iterator[Problem]:
-        placed = [(self._path(error), error) for error in errors]
-        unknown = [path for path, error in placed if error["type"] == "extra_forbidden"]
-        misspelt = {(*path[:-1], nearest(str(path[-1]), self._keys(path))) for path in unknown}
-        for path, error in placed:
-            if error["type"] == "extra_forbidden":
-                yield self._unknown(path, error["input"])
-            elif error["type"] == "union_tag_not_found" and isinstance(error["input"], dict):
-                yield self._missing((*path, "type"))
-            elif error["type"] == "missing":
-                if path not in misspelt:
-                    yield self._missing(path)
-            elif not (error["type"] == "too_short" and error["input"]):  # it is short of its refused items
-                yield self._wrong(path, error)
 
-    def _path(self, error: ErrorDetails) -> KeyPath:
-        """Pydantic's location, without the names that it adds for the members of a union."""
-        path: list[str | int] = []
-        data, tagged = self.data, False
-        for number, step in enumerate(error["loc"], 1):
-            last = number == len(error["loc"])
-            if isinstance(data, dict) and step == data.get("type") and not (tagged or last):
-                tagged = True
-            elif (isinstance(data, dict) and step in data) or (
-                isinstance(data, list) and isinstance(step, int) and step < len(data)
-            ):
-                path.append(step)
-                data, tagged = data[step], False  # type: ignore[index]
-            elif last and isinstance(step, str) and isinstance(data, dict) and step.isidentifier():
-                path.append(step)
-        return tuple(path)
+def _how_to_give(key: str, section: Shape) -> str:
+    shape = section.keys.get(key, Shape())
+    if shape.holds(SecretStr):
+        return f"Add it (in quotes if it starts with #) or `{key}_file`, or set its variable."
+    if shape.models:
+        return f"Add it, with keys from: {', '.join(shape.keys)}."
+    return choose("", shape.words) or "Give it a value."
 
-    def _keys(self, path: KeyPath) -> list[str]:
-        return list(self.sections.get(path[:-1], Shape()).keys)
 
-    def _owners(self, path: KeyPath) -> list[str]:
-        """The sections beside an unknown key that have such a key."""
-        beside = self.sections.get(path[:-1], Shape()).keys
-        return [f"`{name}`" for name, shape in beside.items() if (shape.item or shape).key(str(path[-1]))]
-
-    def _unknown(self, path: KeyPath, value: Any) -> Problem:
-        key, keys = str(path[-1]), self._keys(path)
-        cause, mend = f"Unknown key `{key}`{self._within(path[:-1])}.", choose(key, keys)
-        plain = re.fullmatch(r"[\w .-]+", key)
-        if owners := self._owners(path):
-            mend = f"It belongs under {' or '.join(owners)}: indent it below that key."
-        elif not plain or (value is None and not nearest(key, keys)):
-            mend = _KEY_AND_VALUE
-            if self.document.source.secret:  # it may be the rest of a password
-                cause = f"A word{self._within(path[:-1])} is neither a known key nor a value."
-        return self.document.problem((*self.base, *path), cause, mend, on_key=True)
-
-    def _missing(self, path: KeyPath) -> Problem:
-        key = str(path[-1])
-        shape = self.sections.get(path[:-1], Shape()).keys.get(key, Shape())
-        if shape.words:
-            mend = choose("", shape.words)
-        elif shape.models:
-            mend = f"Add it, with keys from: {', '.join(shape.keys)}."
-        elif shape.holds(SecretStr):
-            mend = f"Add it (in quotes if it starts with #) or `{key}_file`, or set its variable."
-        else:
-            mend = "Give it a value."
-        cause = f"`{key}` is missing or empty{self._within(path[:-1])}."
-        return self.document.problem((*self.base, *path), cause, mend, on_key=True)
-
-    def _wrong(self, path: KeyPath, error: ErrorDetails) -> Problem:
-        if isinstance(raised := error.get("ctx", {}).get("error"), FieldError):
-            path = (*path, *raised.at)
-        elif error["type"] == "union_tag_invalid":
-            path = (*path, "type")
-        if self.document.source.secret and error["input"] is None and path[:-1] not in self.sections:
-            cause = f"A word{self._within(path[:-1])} has no value."  # it may be the rest of a token
-            return self.document.problem((*self.base, *path), cause, _KEY_AND_VALUE, on_key=True)
-        cause, mend = describe(error)
-        if error["type"] == "union_tag_not_found":
-            cause, mend = describe({**error, "type": "model_type"})
-        name = self._name(path)
-        if name:
-            cause = f"`{name}`{' ' if re.match(_PREDICATE, cause) else ': '}{cause}"
-        else:
-            cause = f"It {cause}" if re.match(_PREDICATE, cause) else cause[:1].upper() + cause[1:]
-        cause += "" if cause.endswith((".", "?")) else "."
-        return self.document.problem((*self.base, *path), cause, mend, on_key=error["loc"][-1:] == ("[key]",))
-
-    def _name(self, path: KeyPath) -> str:
-        return ".".join(step for step in (*self.base, *path) if isinstance(step, str))
-
-    def _within(self, path: KeyPath) -> str:
-        return f" in `{name}`" if (name := self._name(path)) else ""
+def _describe(error: ErrorDetails, shape: Shape) -> tuple[str, str]:
+    """The cause, to follow the key's name, and the mend."""
+    kind, given, context = error["type"], error["input"], error.get("ctx", {})
+    if isinstance(raised := context.get("error"), FieldError):
+        return raised.cause, raised.mend
+    if given in (None, ""):
+        return "is empty", "Give it a value, or remove it. Quote a value that starts with #."
+    if kind in ("literal_error", "union_tag_invalid"):
+        return "is not one of the choices", choose(str(context.get("tag", given)), shape.words)
+    return _TYPES.get(kind, (re.sub(r"^\w+ should", "must", error["msg"]).partition(" after valid")[0], ""))

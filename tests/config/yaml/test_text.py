@@ -13,16 +13,22 @@ def test_every_usual_way_of_saving_reads_the_same(tmp_path, encoding, ending):
     assert read_text(tmp_path / "f") == TEXT
 
 
+@pytest.mark.parametrize("secret", ["é", "pä$$", "鍵", "ﾊﾟｽ#1", "§±¤¦", "ab", "Ж1!?", "+AGE-"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_short_secret_is_never_misread(tmp_path, encoding, secret):
+    (tmp_path / "f").write_bytes(secret.encode(encoding))
+    assert read_text(tmp_path / "f") == secret
+
+
 @pytest.mark.parametrize(
     ("raw", "cause"),
     [
-        (TEXT.encode("cp932"), "f:1: .*like Shift_JIS"),
-        (TEXT.encode("euc_jp"), "like EUC-JP"),
+        (TEXT.encode("cp932"), "f:1: .*neither UTF-8"),
         ("a: 1\nb: café".encode("cp1252"), "f:2: .*Windows-1252"),
-        (TEXT.encode("utf-16")[:-1], "cut short"),
+        (TEXT.encode("utf-16")[:-1], "nor UTF-16"),
         (b"#" * (1024 * 1024 + 1), "limit of 1,024 KiB"),
     ],
-    ids=["sjis", "euc", "ansi", "cut", "large"],
+    ids=["sjis", "ansi", "cut", "large"],
 )
 def test_what_cannot_be_read_names_the_cause(tmp_path, raw, cause):
     (tmp_path / "f").write_bytes(raw)

@@ -57,8 +57,11 @@ def test_documents_and_merge_keys(read):
         ("- {a: b, c: {{ x }} y}", "starts with {{"),
         ("when: !(backlog > 1)", "starts with !"),
         ("a: b: c", "colon and a space"),
-        ("a:\n  b:c\n  d: 1", ":2: .*no space after"),
+        ("a:\n  b:c\n  d: 1", ":2: .*colon and a space"),
         ("a: 'x\nb: 1", ":1: .*never closed"),
+        ("a: &word\nb: 1", "starts with &"),
+        ("a: &a [*a]", "limit of 20 levels"),
+        ("a: {<<: b}", "Only a section"),
         ("a: \x1b[2J", "control character"),
         ("[" * 2000, "limit of 20 levels"),
         ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12)), "100,000"),
@@ -84,14 +87,22 @@ def test_spellings_are_folded(read):
 
 def test_every_problem_is_told_at_once(read):
     with pytest.raises(InputError) as raised:
-        validate(Sample, read("late_after: 15\nlimt: 1\nseverity: critcal\nto:\nTo: x\nlimit: 1,5")[0])
+        validate(Sample, read("late_after: 15\nlimt: 1\nseverity: critcal\nto:\nlimit: 1,5")[0])
     assert [(each.place.line, each.cause, each.mend) for each in raised.value.problems] == [
         (1, "`late_after` needs a unit.", "Write a number and a unit, such as 90s, 15m or 1h30m."),
         (2, "Unknown key `limt`.", "Did you mean `limit`?"),
         (3, "`severity` is not one of the choices.", "Did you mean `critical`?"),
-        (5, "`To` is the same key as `to` on line 4.", "Keep one."),
-        (6, "`limit` is not a whole number.", "Write digits, such as 1000 or 1,000."),
+        (5, "`limit` is not a whole number.", "Write digits, such as 1000 or 1,000."),
     ]
+
+
+def test_two_spellings_of_one_key(read):
+    with pytest.raises(InputError, match=r":2: `To` is the same key as `to`"):
+        validate(Sample, read("to:\nTo: x")[0])
+
+
+def test_a_merged_key_is_placed_where_it_is_written(read):
+    assert read("x: &x\n  a: 1\ny:\n  <<: [*x]")[0].problem(("y", "a"), "").place.line == 2
 
 
 def test_no_text_ends_in_a_traceback(read):
