@@ -1,10 +1,11 @@
-"""Noticing that files have changed, and loading them again without ever running on a bad set."""
+"""Reloads the configuration, rules and templates when they change. A failed load keeps the old ones."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from monitor.config.settings import Settings
+from monitor.rules.entries import files_below
 from monitor.service.runtime import Runtime, Setup
 from monitor.service.warnings import setup_warnings
 from monitor.util.clock import Timestamp
@@ -27,7 +28,7 @@ class Reloader:
         self._polls = 0
 
     def has_changed(self) -> bool:
-        """Only once the files have stood still from one call to the next: half a file may still be valid."""
+        """Whether a reload is due. It waits until two calls see the same files: half a file may be valid."""
         before, self._seen = self._seen, _stamps(self._runtime.setup.settings)
         self._polls += 1
         retry = bool(self._runtime.health.reload_error) and self._polls >= _POLLS_BETWEEN_RETRIES
@@ -64,21 +65,13 @@ class Reloader:
 
 
 def _stamps(settings: Settings) -> dict[Path, tuple[int, ...] | None]:
-    roots = [*settings.sources, *settings.rules, *filter(None, [settings.templates])]
-    return {path: _stamp(path) for root in roots for path in _files(root)}
-
-
-def _files(root: Path) -> Iterator[Path]:
-    try:
-        if not root.is_dir():
-            yield root
-            return
-        # Hidden entries are editors' scratch files, and the folders between which a ConfigMap's links swap.
-        for entry in root.iterdir():
-            if not entry.name.startswith("."):
-                yield from [entry] if entry.is_symlink() else _files(entry)
-    except OSError:
-        yield root
+    files = list(settings.sources)
+    for root in filter(None, [*settings.rules, settings.templates]):
+        try:
+            files += files_below([root], lambda path: True)
+        except InputError:  # the reload will say what is wrong
+            files.append(root)
+    return {path: _stamp(path) for path in files}
 
 
 def _stamp(path: Path) -> tuple[int, ...] | None:
