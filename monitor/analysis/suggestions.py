@@ -5,6 +5,8 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
+from statistics import median_low
 
 from monitor.model.measures import MEASURES, format_value
 from monitor.model.snapshot import Snapshot
@@ -38,10 +40,12 @@ def suggest(instance: str, history: Iterable[tuple[Timestamp, Snapshot]]) -> lis
     ]
     if span < _A_WEEK:
         lines.append("# The history is too short to hold a week's peaks, so these may be too low.")
+    # The median of the latest gaps, since any one of them may be an outage.
+    interval = median_low(after - before for before, after in pairwise(slots[-FEWEST_CHECKS:]))
     taken: set[str] = set()
     for queue in sorted(seen):
         usual = {name: _percentile_95(values, len(slots)) for name, values in seen[queue].items()}
-        lines += _rules_for(instance, queue, usual, slots[-1] - slots[-2], taken)
+        lines += _rules_for(instance, queue, usual, interval, taken)
     return lines
 
 

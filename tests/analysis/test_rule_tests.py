@@ -62,7 +62,7 @@ def test_without_rule_files_every_rule_in_force_is_compared(tmp_path):
 @pytest.mark.parametrize(
     ("checks", "said"),
     [
-        ("", "needs at least 1"),
+        ("", "must have at least 1"),
         ("{firing: min}", "Did you mean `mine`?"),
         ("{measures: {baclog: 1}}", "Did you mean `backlog`?"),
         ("{measures: {oldest_wait: 5}}", "needs a unit"),

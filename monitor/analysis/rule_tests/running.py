@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from monitor.alerts.alert import Alert
-from monitor.alerts.lifecycle import advance, to_judge
-from monitor.analysis.rule_tests.schema import Case, Check, Expected, UnitTestFile
+from monitor.alerts.judging import judge
+from monitor.analysis.rule_tests.schema import Case, Expected, GivenCheck, UnitTestFile
 from monitor.analysis.rule_tests.snapshots import snapshot_of
 from monitor.config.yaml import Document, kind_of, read_yaml, validate
 from monitor.config.yaml.document import KeyPath
 from monitor.model.snapshot import Snapshot
-from monitor.rules.entries import files_in, is_test
-from monitor.rules.evaluation import evaluate
+from monitor.rules.entries import NAMED_AS_TESTS, files_in, is_test
 from monitor.rules.loading import load_files
 from monitor.rules.rule import BUILT_IN, RULE_BROKEN
 from monitor.rules.rule_set import RuleSet
@@ -50,14 +49,18 @@ class UnitTest:
         return []
 
     def _advance(self, alerts: list[Alert], snapshot: Snapshot, queues: set[str]) -> list[Alert]:
-        instance = self.case.instance
-        verdicts = evaluate(
-            self.rules, snapshot, instance=instance, known_queues=queues, open_alerts=to_judge(alerts)
+        judgement = judge(
+            self.rules,
+            snapshot,
+            instance=self.case.instance,
+            url="",
+            slot=snapshot.time,
+            open_alerts=alerts,
+            known_queues=queues,
         )
-        after = advance(alerts, verdicts, instance=instance, slot=snapshot.time)
-        return [alert for alert in after if alert.state != "resolved"]
+        return [alert for alert in judgement.alerts if alert.state != "resolved"]
 
-    def _differences(self, check: Check, alerts: list[Alert]) -> Iterator[str]:
+    def _differences(self, check: GivenCheck, alerts: list[Alert]) -> Iterator[str]:
         counted = [
             alert
             for alert in alerts
@@ -113,8 +116,7 @@ def _read(
     if isinstance(document.data, dict) and list(document.data) == ["rules"]:
         source = Path(document.source.name)
         if is_test(source):
-            cause = "These rules are not in force, since a name that ends in _test marks a file of tests."
-            raise InputError(document.problem((), cause, "Rename the file."))
+            raise InputError(document.problem((), NAMED_AS_TESTS, "Rename the file."))
         mend = f"Write them in {source.stem}_test.yaml."
         raise InputError(document.problem((), "This is a rule file, and it has no tests.", mend))
     file = validate(UnitTestFile, document)

@@ -28,7 +28,7 @@ Count: TypeAlias = Annotated[WholeNumber, Field(ge=0)]
 MeasureName: TypeAlias = Annotated[Keyword[str], AfterValidator(_measure)]
 
 
-class Reading(Section):
+class GivenMeasures(Section):
     """What a check finds for one event name in one queue. What is left out is 0."""
 
     queue: Line = DEFAULT_QUEUE
@@ -82,8 +82,8 @@ Alerts: TypeAlias = Listed[
 ]
 
 
-class Check(Section):
-    measures: Listed[Reading] = ()
+class GivenCheck(Section):
+    measures: Listed[GivenMeasures] = ()
     nodes: Count = 1
     tables: dict[str, Listed[dict[str, str]]] = Field({}, description="By table rule: fields and figures.")
     unknown: Listed[MeasureName] = ()
@@ -101,7 +101,7 @@ class Case(Section):
     instance: Line = "prod"
     interval: Period = 900
     window: Period | None = None
-    checks: Annotated[Listed[Check], Field(min_length=1)]
+    checks: Annotated[Listed[GivenCheck], Field(min_length=1)]
 
 
 class UnitTestFile(Section):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from monitor.analysis.rule_tests.schema import Check, Reading
+from monitor.analysis.rule_tests.schema import GivenCheck, GivenMeasures
 from monitor.config.yaml.document import KeyPath
 from monitor.model.snapshot import (
     Failure,
@@ -22,18 +22,18 @@ from monitor.util.clock import Seconds
 from monitor.util.problems import FieldError, choose
 
 
-def snapshot_of(check: Check, rules: RuleSet, instance: str, window: Seconds) -> Snapshot:
+def snapshot_of(check: GivenCheck, rules: RuleSet, instance: str, window: Seconds) -> Snapshot:
     """Raises FieldError, with a path from the check to what is wrong."""
     if check.unreadable:
         return failed_snapshot(0, window, Failure("network", "It did not answer."))
     events: dict[str, dict[str, Tally]] = {}
     facts: dict[str, QueueFacts] = {}
-    for index, reading in enumerate(check.measures):
-        if reading.event in events.setdefault(reading.queue, {}):
-            cause = f"The event `{reading.event}` in the queue `{reading.queue}` is given twice."
+    for index, given in enumerate(check.measures):
+        if given.event in events.setdefault(given.queue, {}):
+            cause = f"The event `{given.event}` in the queue `{given.queue}` is given twice."
             raise FieldError(cause, "Join the two, or give each its `event`.", at=("measures", index))
-        events[reading.queue][reading.event] = _tally(reading)
-        facts[reading.queue] = _facts(reading, facts.get(reading.queue, QueueFacts()))
+        events[given.queue][given.event] = _tally(given)
+        facts[given.queue] = _facts(given, facts.get(given.queue, QueueFacts()))
     return Snapshot(
         time=0,
         window=window,
@@ -46,38 +46,36 @@ def snapshot_of(check: Check, rules: RuleSet, instance: str, window: Seconds) ->
     )
 
 
-def _tally(reading: Reading) -> Tally:
-    worked = any((reading.avg_duration, reading.max_duration, reading.busy_time))
-    finished = (
-        max(reading.errors, reading.late, int(worked)) if reading.finished is None else reading.finished
-    )
+def _tally(given: GivenMeasures) -> Tally:
+    worked = any((given.avg_duration, given.max_duration, given.busy_time))
+    finished = max(given.errors, given.late, int(worked)) if given.finished is None else given.finished
     return Tally(
-        backlog=reading.claimed if reading.backlog is None else reading.backlog,
-        claimed=reading.claimed,
-        oldest_wait=reading.oldest_wait,
-        oldest_claim=reading.oldest_claim,
-        claimed_wait=reading.longest_wait or 0,
-        created=reading.created,
+        backlog=given.claimed if given.backlog is None else given.backlog,
+        claimed=given.claimed,
+        oldest_wait=given.oldest_wait,
+        oldest_claim=given.oldest_claim,
+        claimed_wait=given.longest_wait or 0,
+        created=given.created,
         finished=finished,
-        errors=reading.errors,
+        errors=given.errors,
         timed=finished,
-        busy_time=reading.busy_time or reading.avg_duration * finished,
-        max_duration=reading.max_duration,
-        late=reading.late,
-        idle_for=0 if reading.idle_for is None and finished else reading.idle_for,
+        busy_time=given.busy_time or given.avg_duration * finished,
+        max_duration=given.max_duration,
+        late=given.late,
+        idle_for=0 if given.idle_for is None and finished else given.idle_for,
     )
 
 
-def _facts(reading: Reading, so_far: QueueFacts) -> QueueFacts:
+def _facts(given: GivenMeasures, so_far: QueueFacts) -> QueueFacts:
     return QueueFacts(
-        max_delay=max(reading.max_delay, so_far.max_delay),
-        jobs=max(reading.jobs, so_far.jobs),
-        jobs_failing=max(reading.jobs_failing, so_far.jobs_failing),
-        jobs_missing=max(reading.jobs_missing, so_far.jobs_missing or 0),
+        max_delay=max(given.max_delay, so_far.max_delay),
+        jobs=max(given.jobs, so_far.jobs),
+        jobs_failing=max(given.jobs_failing, so_far.jobs_failing),
+        jobs_missing=max(given.jobs_missing, so_far.jobs_missing or 0),
     )
 
 
-def _answers(check: Check, rules: RuleSet, instance: str) -> Iterator[TableAnswer]:
+def _answers(check: GivenCheck, rules: RuleSet, instance: str) -> Iterator[TableAnswer]:
     """Rules that select the same rows see the same groups."""
     questions = {rule.name: rule.question for rule in rules.rules if rule.question}
     groups: dict[TableQuestion, list[TableGroup]] = {}
