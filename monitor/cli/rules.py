@@ -78,7 +78,7 @@ def lint(
             problems.extend(error.problems)
             return None
 
-    config, named, whole = _sort_out(config, files or [])
+    config, named, whole = _split_arguments(config, files or [])
     settings = attempt(lambda: _settings(config))
     if settings:
         rule_set = attempt(lambda: load_rules(settings, named))
@@ -136,7 +136,7 @@ app.command()(backtest)
 app.command("import")(import_rules)
 
 
-def _sort_out(config: Path | None, paths: list[Path]) -> tuple[Path | None, list[Path], bool]:
+def _split_arguments(config: Path | None, paths: list[Path]) -> tuple[Path | None, list[Path], bool]:
     """The configuration; the rule files and folders; and whether the whole configuration is to be checked."""
 
     at_hand = (file for file in files_in(paths) if file in paths or file.parent in paths)
@@ -157,7 +157,6 @@ def _sort_out(config: Path | None, paths: list[Path]) -> tuple[Path | None, list
 
 
 def _settings(config: Path | None) -> Settings:
-
     return load_settings(config, need_instances=False)
 
 
@@ -202,6 +201,7 @@ def _as_json(rule: Rule) -> dict[str, object]:
         "notify": rule.notify,
         "watch_list": rule.watch_list,
         "repeat": rule.repeat,
+        "digest": rule.digest,
         "labels": rule.labels,
         "summary": rule.summary and rule.summary.source,
         "runbook_url": rule.runbook_url or None,

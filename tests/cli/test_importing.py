@@ -1,3 +1,5 @@
+import re
+
 import pytest
 import typer
 from typer.testing import CliRunner
@@ -44,6 +46,12 @@ def imported(sn):
     path = sn.config.with_name("native.yaml")
     path.write_text(result.stdout, encoding="utf-8")
     return result, load_rules(load_settings(sn.config), [path])
+
+
+def test_an_instance_is_named_in_any_letter_case(sn):
+    configure(sn)
+    result = run("--instance", "PROD")
+    assert (result.exit_code, re.findall(r"sn_instance: (\w+)", result.stdout)) == (0, ["prod"])
 
 
 def test_an_imported_alert_fires_on_the_rows_that_its_condition_selects(sn):

@@ -40,6 +40,7 @@ def test_list_shows_each_rule_and_its_origin():
 def test_list_as_json():
     rules = {rule["name"]: rule for rule in json.loads(run("list", "--json").stdout)}
     assert (rules["mine"]["for"], rules["mine"]["match"]) == (1800, {"queue": ["[bold]"]})
+    assert (rules["mine"]["digest"], rules["queue_delayed"]["digest"]) == (False, True)
     assert (rules["event_slow"]["enabled"], rules["event_slow"]["origins"][0]) == (False, "built-in")
 
 
