@@ -20,6 +20,8 @@ MAX_VALUES = 100_000  # this and the next count what aliases stand for
 MAX_CHARACTERS = 4_000_000
 _NULLS = ("", "~", "null", "Null", "NULL")
 _BLANKS = " \t\u3000\u00a0"
+_STANDARD_TAGS = "tag:yaml.org,2002:"
+_SIMPLIFY = "Split the file, or use fewer levels and aliases."
 _TOO_DEEP = f"This is nested deeper than the limit of {MAX_DEPTH} levels."
 _TOO_LARGE = (
     f"With its aliases written out, the file is past the limit of {MAX_VALUES:,} values"
@@ -42,7 +44,7 @@ def read_yaml(path: Path, *, secret: bool = False) -> list[Document]:
     except ReaderError as error:
         problem = source.problem(error.position, "This is a control character.", "Remove it.")
     except (ValueError, OverflowError, AssertionError):  # the parser lets these through
-        cause = "The file has a \\U or \\u escape, or a %YAML line, that is not valid."
+        cause = "The file has a \\U escape or a %YAML line that is not valid."
         problem = Problem(cause, "Remove it, or use single quotes.", Place(source.name))
     else:
         return [document for document in documents if document.data is not None]
@@ -50,16 +52,21 @@ def read_yaml(path: Path, *, secret: bool = False) -> list[Document]:
 
 
 class _Composer(Composer):
-    """Stops at a limit as soon as it is passed: parsing a whole large file takes many seconds."""
+    """Refuses tags, and stops at a limit as soon as it is passed: parsing a large file takes seconds."""
 
     _values = _depth = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         self.warn_double_anchors = False
         self._values += 1
+        event = self.parser.peek_event()
         if self._depth > MAX_DEPTH or self._values > MAX_VALUES:
             cause = _TOO_DEEP if self._depth > MAX_DEPTH else _TOO_LARGE
-            raise syntax.LimitError(problem=cause, problem_mark=self.parser.peek_event().start_mark)
+            raise syntax.RefusalError(problem=cause, problem_mark=event.start_mark, note=_SIMPLIFY)
+        # As a tag, the ! of `when: ! backlog > 1` would be dropped.
+        if not (getattr(event, "tag", None) or _STANDARD_TAGS).startswith(_STANDARD_TAGS):
+            cause = syntax.MARK.format("!")
+            raise syntax.RefusalError(problem=cause, problem_mark=event.start_mark, note=syntax.QUOTE)
         self._depth += 1
         node = super().compose_node(parent, index)
         self._depth -= 1
@@ -77,9 +84,7 @@ class _Walker:
         self._values += 1
         self._characters += len(node.value) if isinstance(node, ScalarNode) else 0
         if depth > MAX_DEPTH or self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
-            raise self._error(node, _TOO_DEEP if depth > MAX_DEPTH else _TOO_LARGE, syntax.SPLIT)
-        if not str(node.tag).startswith("tag:yaml.org,2002:"):
-            raise self._error(node, syntax.MARK.format("!"), syntax.QUOTE)
+            raise self._error(node, _TOO_DEEP if depth > MAX_DEPTH else _TOO_LARGE, _SIMPLIFY)
         if isinstance(node, ScalarNode):
             return self._text(node)
         if isinstance(node, SequenceNode):
@@ -91,7 +96,10 @@ class _Walker:
         if not text and (node.anchor or node.style in ("|", ">")):  # `&word` is valid YAML, but has no value
             raise self._error(node, syntax.MARK.format("&" if node.anchor else node.style), syntax.QUOTE)
         if node.style == '"' and re.search("[\0\ud800-\udfff]", text):  # JSON writes an emoji as two escapes
-            return text.replace("\0", "\ud800").encode("utf-16", "surrogatepass").decode("utf-16")
+            try:
+                return text.replace("\0", "\ud800").encode("utf-16", "surrogatepass").decode("utf-16")
+            except UnicodeDecodeError:
+                raise self._error(node, "An escape here is not a character.", "Use single quotes.") from None
         if node.style:
             return text
         if not text.isascii() and (problem := syntax.look_alike(self._source, node.start_mark)):

@@ -10,7 +10,6 @@ from monitor.util.problems import Problem
 
 MARK = "A value that starts with {} has a meaning of its own in YAML."
 QUOTE = "Put the whole value in single quotes."
-SPLIT = "Split the file, or use fewer aliases."
 
 # Each matches a line from its start; the group is the fault.
 _LOOK_ALIKES = {
@@ -51,8 +50,8 @@ _ANY = (
 )
 
 
-class LimitError(MarkedYAMLError):
-    """Its `problem` is in our own words."""
+class RefusalError(MarkedYAMLError):
+    """Raised by us while parsing: `problem` is the cause and `note` the mend."""
 
 
 def look_alike(source: Source, mark: Any) -> Problem | None:
@@ -63,8 +62,8 @@ def look_alike(source: Source, mark: Any) -> Problem | None:
 
 def explain(error: MarkedYAMLError, source: Source) -> Problem:
     index = min((error.problem_mark or error.context_mark).index, len(source.text.rstrip()))
-    if isinstance(error, LimitError):
-        return source.problem(index, error.problem, SPLIT)
+    if isinstance(error, RefusalError):
+        return source.problem(index, error.problem, error.note)
     phrase = next((phrase for phrase in _HINTS if phrase in f"{error.context} {error.problem}"), "")
     opened = error.context_mark.index if phrase and error.context_mark else index
     line, column = source.line_at(index)

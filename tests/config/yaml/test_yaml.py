@@ -51,6 +51,8 @@ def test_documents_and_merge_keys(read):
         ("a: *.x", r"starts with \*"),
         ("a: >\nb: 1", "starts with >"),
         ("a: > 5", "starts with >"),
+        ("when: ! backlog > 1", "starts with !"),
+        ('a: 1\nb: "\\0"', ":2: An escape"),
         ("a: !x", "starts with !"),
         ("```yaml\na: 1\n```", "Markdown code fence"),
         ("summary: Queue: {{ queue }}", "colon and a space"),
