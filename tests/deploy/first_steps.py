@@ -25,7 +25,7 @@ def try_first_steps(command):
                 assert json.loads(checked.stdout)["instances"][0]["status"] == "ok", checked.stdout
             finally:
                 stop(demo)
-        subprocess.run([command, "demo", "--sample", "sample.csv"], check=True, **options)
+        subprocess.run([command, "demo", "--export", "sample.csv"], check=True, **options)
         analyzed = subprocess.run([command, "analyze", "sample.csv", "--json"], check=True, **options)
         assert json.loads(analyzed.stdout)["incidents"]
 
