@@ -1,17 +1,22 @@
 """`demo`: the daemon against the simulator, with nothing to configure."""
 
 import os
+import shlex
 import signal
 import socket
 import threading
+import time
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from monitor.cli.common import console, plain
+from monitor.cli.output import choose_output
 from monitor.daemon.logs import set_up_logging
 from monitor.demo.narrator import Narrator
 from monitor.demo.running import running_demo
+from monitor.demo.sample import sample_export
 from monitor.util.problems import InputError, Problem
 
 _USUAL_PORT = 9863
@@ -22,12 +27,18 @@ def demo(
         int | None,
         typer.Option(min=0, max=65535, help="For the pages and metrics. Default: 9863, or any free one."),
     ] = None,
+    export: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Only write a sample export, as CSV, to try `analyze` on."),
+    ] = None,
 ) -> None:
     """Watch the real daemon handle incidents on a simulated instance. Contacts nothing off this machine.
 
     Example: sysevent-monitor demo --port 8080
     """
-
+    if export:
+        _write_sample(export)
+        return
     port = _free_port(port)
     out, stopping = console(), threading.Event()
 
@@ -53,6 +64,16 @@ def demo(
             say(f"{links}  Try      sysevent-monitor alerts list --all --config {running.config}\n")
             say("More incidents follow, at a slower pace. Ctrl-C stops the demo.\n")
         narrator.later_incidents()
+
+
+def _write_sample(path: Path) -> None:
+    output = choose_output(path, html_name="", as_csv=True)
+    output.write(sample_export(time.time()))
+    if output.path:
+        text = (
+            f"Wrote a morning of simulated events. Now try: sysevent-monitor analyze {shlex.quote(str(path))}"
+        )
+        console().print(plain(text), soft_wrap=True)
 
 
 def _free_port(asked: int | None) -> int:

@@ -13,8 +13,9 @@ from zoneinfo import ZoneInfo
 from monitor.exports.cells import DateOrder
 from monitor.exports.file import MOST_ROWS, ExportedFile, read_file
 from monitor.model.events import EventRow
+from monitor.model.message import message, timestamp
 from monitor.util.clock import Seconds, Timestamp
-from monitor.util.locale import N_, UTC_ZONE, _, format_time, ngettext
+from monitor.util.locale import N_, UTC_ZONE
 from monitor.util.problems import InputError, Problem
 
 _CREATED = attrgetter("created")
@@ -42,7 +43,7 @@ class Export:
     latest: Timestamp  # the last thing that the rows record, which stands for the time of the export
     cut_short: bool
     local: bool  # some times named no zone, and were read in the one given
-    problems: list[str]  # what a reader should know, in the current language
+    problems: list[str]  # what a reader should know; `translated` puts them in another language
 
 
 def read_exports(paths: Sequence[Path], zone: ZoneInfo = UTC_ZONE, order: DateOrder | None = None) -> Export:
@@ -66,7 +67,7 @@ def read_exports(paths: Sequence[Path], zone: ZoneInfo = UTC_ZONE, order: DateOr
     missing = frozenset().union(*(file.missing for file in files if file.rows))
     spans = _spans(files)
     problems = [*chain.from_iterable(map(_problems_of, files)), *_gaps(spans)]
-    problems += (_(text) for column, text in _WITHOUT.items() if column in missing)
+    problems += (message(text) for column, text in _WITHOUT.items() if column in missing)
     return Export(
         rows=rows,
         missing=missing,
@@ -160,34 +161,37 @@ def _spans(files: list[ExportedFile]) -> list[tuple[Timestamp, Timestamp]]:
 def _gaps(spans: list[tuple[Timestamp, Timestamp]]) -> Iterator[str]:
     for (_first, since), (until, _last) in pairwise(spans):
         text = N_("No file covers the time from %(since)s to %(until)s. It may not have been calm.")
-        yield _(text, since=format_time(since), until=format_time(until))
+        yield message(text, since=timestamp(since), until=timestamp(until))
 
 
 def _problems_of(file: ExportedFile) -> Iterator[str]:
     name, rows = file.path.name, file.rows
     if file.cut_short:
-        yield _(
-            "%(file)s has %(rows)s rows and was probably cut short at the instance's export limit. "
-            "What it does not show may not have been calm. Export shorter periods, and give all the files.",
+        yield message(
+            N_(
+                "%(file)s has %(rows)s rows and was probably cut short at the instance's export limit. "
+                "What it does not show may not have been calm. Export it in shorter periods."
+            ),
             file=name,
-            rows=f"{len(rows):,}",
+            rows=len(rows),
         )
     if len(rows) >= _ENOUGH_TO_TELL and not any((row.processed or _CREATED(row)) % 60 for row in rows):
-        yield _("The times in %(file)s have no seconds, so a delay may be off by a minute.", file=name)
+        yield message(
+            N_("The times in %(file)s have no seconds, so a delay may be off by a minute."), file=name
+        )
     if file.clocks_went_back:
-        yield _(
-            "The clocks went back during %(file)s, so times in that hour may be an hour early.", file=name
+        yield message(
+            N_("The clocks went back during %(file)s, so times in that hour may be an hour early."), file=name
         )
     if file.unknown_states:
-        yield ngettext(
-            "%(num)s row of %(file)s has an unknown state. If it has started, it counts as processed.",
-            "%(num)s rows of %(file)s have an unknown state. Those that have started count as processed.",
-            file.unknown_states,
+        yield message(
+            N_("Rows of %(file)s with an unknown state: %(count)s. If started, they count as processed."),
+            count=file.unknown_states,
             file=name,
         )
     for sheet in file.skipped_sheets:
-        yield _(
-            "The sheet %(sheet)s of %(file)s has no headings of sysevent, and was left out.",
+        yield message(
+            N_("The sheet %(sheet)s of %(file)s has no headings of sysevent, and was left out."),
             sheet=sheet,
             file=name,
         )

@@ -2,17 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from urllib.parse import quote, urlencode
 from zoneinfo import ZoneInfo
 
 from monitor.alerts.alert import Alert
 from monitor.analysis.investigation.record import Record
 from monitor.config.settings import Settings
 from monitor.exports.cells import DateOrder
+from monitor.exports.columns import COLUMNS
 from monitor.exports.reading import read_exports
+from monitor.model.message import message, timestamp
+from monitor.queries.query import bounded, in_queue, literal
 from monitor.servicenow.api.client import Client
-from monitor.servicenow.period import Count, read_period
+from monitor.servicenow.period import Count, Selection, read_period
 from monitor.util.clock import Seconds, Timestamp
-from monitor.util.locale import N_, _, format_time
+from monitor.util.locale import N_
 from monitor.util.times import Period
 
 _BUILD_UP: Seconds = 1800  # before the first event was late
@@ -43,14 +47,14 @@ def record_of_instance(
     known_from, problems = period.since, []
     if period.since < now - _KEPT and (count.oldest is None or count.oldest > period.since):
         known_from = min(count.oldest or period.until, now - _KEPT)
-        text = _(
-            "The instance keeps about six days. The time before %(time)s may not have been calm.",
-            time=format_time(known_from),
+        text = message(
+            N_("The instance keeps about six days. The time before %(time)s may not have been calm."),
+            time=timestamp(known_from),
         )
         problems.append(text)
     if count.missing:
-        text = N_("The account may not read %(columns)s, so what depends on that is left out.")
-        problems.append(_(text, columns=", ".join(sorted(count.missing))))
+        hidden = N_("The account may not read %(columns)s, so what depends on that is left out.")
+        problems.append(message(hidden, columns=", ".join(sorted(count.missing))))
     return Record(
         rows=list(read_period(client, count, progress)),
         period=period,
@@ -62,6 +66,20 @@ def record_of_instance(
         instance=instance,
         url=client.url,
     )
+
+
+def export_link(url: str, selection: Selection) -> str:
+    """The address of a CSV with the columns that are read, and raw values: times in UTC and no labels."""
+    query = bounded(
+        f"sys_created_on>={literal(selection.since)}^sys_created_on<{literal(selection.until)}",
+        "" if selection.queue is None else in_queue(selection.queue),
+    )
+    params = {
+        "sysparm_query": f"{query}^ORDERBYsys_created_on",  # a file that is cut short then has no holes
+        "sysparm_fields": ",".join(COLUMNS),
+        "sysparm_display_value": "false",
+    }
+    return f"{url}/sysevent_list.do?CSV&{urlencode(params, safe=',', quote_via=quote)}"
 
 
 def period_of_alert(alert: Alert, settings: Settings, now: Timestamp) -> Period:

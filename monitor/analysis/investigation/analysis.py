@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import pairwise
 
 from monitor.alerts.alert import Alert
 from monitor.analysis.backtest import Replay
@@ -15,23 +15,16 @@ from monitor.analysis.investigation.what_if import Change, Trial, remedies, tria
 from monitor.analysis.timeline import Report
 from monitor.config.settings import Settings
 from monitor.model.events import EventRow, Timeline
+from monitor.model.message import message, timestamp
 from monitor.model.snapshot import DEFAULT_QUEUE
 from monitor.rules.loading import RuleSet
 from monitor.util.clock import Seconds, Timestamp, slot_of
-from monitor.util.locale import _, format_time
+from monitor.util.locale import N_
 from monitor.util.problems import InputError, Problem, nearest
 from monitor.util.times import Period
 
-MOST_DETAILED = 10  # incidents that get a timeline and remedies: the largest
+_MOST_DETAILED = 10  # incidents that get a timeline and remedies: the largest
 _MOST_CHECKS = 3000  # a month of them, at the usual interval
-
-
-class Load(NamedTuple):
-    """One queue in the window before a check."""
-
-    at: Timestamp
-    busy_time: Seconds
-    max_delay: Seconds
 
 
 @dataclass(frozen=True)
@@ -58,7 +51,7 @@ class Analysis:
     queues: dict[str, Queue]
     incidents: list[Incident]  # in order of start
     problems: list[str]
-    loads: dict[str, list[Load]] = field(default_factory=dict)  # by queue
+    busy_times: dict[str, dict[Timestamp, Seconds]] = field(default_factory=dict)  # by queue, then check
     alerts: list[Alert] = field(default_factory=list)  # that the rules would have fired
     checks: int = 0
     unjudged: list[str] = field(default_factory=list)  # rules that need what the rows do not hold
@@ -70,20 +63,29 @@ class Analysis:
         names = (each for queue in self.queues.values() for each in queue.names)
         return sorted(names, key=lambda each: (-each.busy_time, -each.events))
 
+    @property
+    def largest(self) -> list[int]:
+        """The places in `incidents` of those that are described in full."""
+        sizes = {place: each.late + each.overdue for place, each in enumerate(self.incidents)}
+        return sorted(heapq.nlargest(_MOST_DETAILED, sizes, key=sizes.__getitem__))
+
+    def loads(self, queue: Queue) -> list[tuple[Timestamp, float]]:
+        """The queue's utilization in the window before each check at which it had events."""
+        capacity = self.settings.window * len(queue.processors)
+        return [(at, min(busy / capacity, 1)) for at, busy in self.busy_times.get(queue.name, {}).items()]
+
     def utilization(self, queue: Queue) -> tuple[float, float] | None:
         """The share of the processors' time that was used: over the period, and in the fullest window."""
         if not queue.processors or "processing_duration" in self.record.missing:
             return None
-        covered = sum(max(end - start, 0) for start, end in self.record.spans)
-        fullest = max((load.busy_time for load in self.loads.get(queue.name, ())), default=0)
-        mean = queue.busy_time / max(covered, 1) / len(queue.processors)
-        return min(mean, 1), min(max(fullest / self.settings.window / len(queue.processors), mean), 1)
+        spans, period = self.record.spans, self.record.period
+        gaps = sum(max(start - end, 0) for (_, end), (start, _) in pairwise(spans))
+        mean = min(queue.busy_time / max(period.until - spans[0][0] - gaps, 1) / len(queue.processors), 1)
+        return mean, max([mean, *(used for _at, used in self.loads(queue))])
 
     def details(self) -> dict[int, Detail]:
-        """For the largest incidents, by their places in `incidents`. Each call works them out afresh."""
-        sizes = {place: each.late + each.overdue for place, each in enumerate(self.incidents)}
-        largest = heapq.nlargest(MOST_DETAILED, sizes, key=sizes.__getitem__)
-        return {place: self._detail(self.incidents[place]) for place in sorted(largest)}
+        """By the incidents' places. Each call works them out afresh."""
+        return {place: self._detail(self.incidents[place]) for place in self.largest}
 
     def _detail(self, incident: Incident) -> Detail:
         queue, record = self.queues[incident.queue], self.record
@@ -116,7 +118,10 @@ def analyze(record: Record, settings: Settings, rules: RuleSet) -> Analysis:
     incidents.sort(key=lambda incident: incident.start)
     analysis = Analysis(record, settings, queues, incidents, list(record.problems))
     analysis.problems += (
-        _("Queue %(queue)s was already late when the period began. Start earlier to see it all.", queue=name)
+        message(
+            N_("Queue %(queue)s was already late when the period began. Start earlier to see it all."),
+            queue=name,
+        )
         for name in dict.fromkeys(each.queue for each in incidents if each.start < record.period.since)
     )
     _replay_checks(analysis, rules)
@@ -161,13 +166,14 @@ def _replay_checks(analysis: Analysis, rules: RuleSet) -> None:
     count = round((last - slot_of(record.period.since, interval)) / interval)
     slots = [last - interval * back for back in reversed(range(min(count, _MOST_CHECKS)))]
     if count > _MOST_CHECKS:
-        analysis.problems.append(_("The rules were tried only from %(time)s on.", time=format_time(slots[0])))
+        analysis.problems.append(
+            message(N_("The rules were tried only from %(time)s on."), time=timestamp(slots[0]))
+        )
     replay = Replay(rules, record.instance or next(iter(settings.instances), "export"), settings)
     for snapshot in sweep(record.rows, slots, window, late_after=settings.late_after, missing=record.missing):
         for name, tallies in snapshot.events.items():
             busy_time = sum(tally.busy_time for tally in tallies.values())
-            load = Load(snapshot.time, busy_time, snapshot.facts[name].max_delay)
-            analysis.loads.setdefault(name, []).append(load)
+            analysis.busy_times.setdefault(name, {})[snapshot.time] = busy_time
         if any(start <= snapshot.time - window and snapshot.time <= end for start, end in record.spans):
             analysis.checks += 1
             replay.feed(snapshot.time, snapshot)

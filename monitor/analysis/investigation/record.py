@@ -10,8 +10,9 @@ from operator import attrgetter
 
 from monitor.analysis.investigation.sweep import unfinished_after
 from monitor.model.events import EventRow, join_transferred
+from monitor.model.message import message
 from monitor.util.clock import Seconds, Timestamp
-from monitor.util.locale import _, ngettext
+from monitor.util.locale import N_
 from monitor.util.times import Period
 
 CREATED = attrgetter("created")
@@ -43,6 +44,7 @@ class Record:
         first = self.period.since if since is None else max(since, self.period.since)
         last = self.period.until if until is None else min(until, self.period.until)
         spans = [(max(start, first), min(end, last)) for start, end in self.spans]
+        spans = [(start, end) for start, end in spans if start <= end] or [(first, first)]
         return replace(self, rows=rows, period=Period(first, last), spans=spans)
 
 
@@ -102,16 +104,17 @@ def _set_aside_scheduled(rows: list[EventRow], record: Record, late_after: Secon
             if row.processed is None and row.name not in names and "state" in record.missing:
                 row.process_on = inf
                 unexplained += 1
-    problems = []
+    problems: list[str] = []
     if scheduled:
         listed = ", ".join(sorted(scheduled)[:20])
-        problems.append(_("These events seem to be scheduled for later: %(names)s.", names=listed))
+        problems.append(message(N_("These events seem to be scheduled for later: %(names)s."), names=listed))
     if unexplained:
         problems.append(
-            ngettext(
-                "%(num)s event was overtaken and never started. It may be stuck, scheduled or moved.",
-                "%(num)s events were overtaken and never started. They may be stuck, scheduled or moved.",
-                unexplained,
+            message(
+                N_(
+                    "Events that were overtaken and never started: %(count)s. They may be stuck or scheduled."
+                ),
+                count=unexplained,
             )
         )
     return problems

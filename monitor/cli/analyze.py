@@ -1,0 +1,217 @@
+"""`analyze`: the incidents of a period, their causes and remedies, from exported files or the instance."""
+
+import re
+import time
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from monitor.alerts.alert import Alert
+from monitor.analysis.investigation.analysis import analyze as analysis_of
+from monitor.analysis.investigation.analysis import try_change
+from monitor.analysis.investigation.record import Record
+from monitor.analysis.investigation.what_if import MOST_PROCESSORS
+from monitor.cli.analyze_summary import summarise
+from monitor.cli.common import ConfigOption, ExitStatus, JsonOption, console, plain, warn
+from monitor.cli.exports import DateOrderOption, TimezoneOption, zone_of
+from monitor.cli.instances import InstanceOption, chosen_instance
+from monitor.cli.output import Output, choose_output, progress_bar
+from monitor.config.load import load_settings
+from monitor.config.settings import Settings
+from monitor.exports.file import PLATFORM_LIMIT
+from monitor.rules.loading import load_rules
+from monitor.service.analysis import export_link, period_of_alert, record_of_files, record_of_instance
+from monitor.servicenow.api.client import Client, ReadError
+from monitor.servicenow.api.memory import ProcessMemory
+from monitor.servicenow.period import Selection, count_period
+from monitor.servicenow.verify.proofs import proven_time
+from monitor.util import times
+from monitor.util.clock import Seconds, Timestamp, rfc3339
+from monitor.util.locale import LANGUAGES, Locale, using
+from monitor.util.problems import InputError, Problem, choose
+from monitor.util.units import plural
+from monitor.web import analysis_files
+from monitor.web.downloads import file_name
+
+_USUAL: Seconds = 6 * 3600
+_MOST_FETCHED = 2_000_000
+_WRITERS = {"html": analysis_files.as_html, "csv": analysis_files.as_csv, "json": analysis_files.as_json}
+
+
+@dataclass(frozen=True)
+class _Asked:
+    """Which events, as the options say it."""
+
+    since: str | None
+    until: str | None
+    queue: str | None
+    alert: Alert | None
+    settings: Settings
+
+    def bounds(self, now: Timestamp) -> tuple[Timestamp | None, Timestamp | None]:
+        period = period_of_alert(self.alert, self.settings, now) if self.alert else None
+        since = times.moment(self.since, "--since", now) if self.since else period.since if period else None
+        until = times.moment(self.until, "--until", now) if self.until else period.until if period else None
+        if since is not None and until is not None and since >= until:
+            raise _empty_period()
+        return since, until
+
+    def selection(self, now: Timestamp) -> Selection:
+        since, until = self.bounds(now)
+        until = min(now + 1, until or now + 1)  # times are whole seconds, and this one counts
+        if since is not None and since >= until:
+            raise _empty_period()
+        return Selection(until - _USUAL if since is None else since, until, self.queue)
+
+
+def analyze(
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[FILE]...", help="Exports of sysevent: CSV, XLSX, XML or JSON."),
+    ] = None,
+    instance: InstanceOption = None,
+    queue: Annotated[str | None, typer.Option(metavar="NAME", help="Only this queue. Default: all.")] = None,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="A time, or a duration before now. Default: 6h, or whole files."),
+    ] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Default: now.")] = None,
+    alert: Annotated[
+        int | None, typer.Option(min=1, max=2**31 - 1, metavar="ID", help="That alert's queue and period.")
+    ] = None,
+    timezone: TimezoneOption = None,
+    date_order: DateOrderOption = None,
+    move: Annotated[
+        list[str] | None, typer.Option(metavar="EVENT", help="What if this event had a queue of its own?")
+    ] = None,
+    processors: Annotated[
+        int | None,
+        typer.Option(min=1, max=MOST_PROCESSORS, metavar="N", help="What if the queue had this many?"),
+    ] = None,
+    language: Annotated[
+        str | None, typer.Option(metavar="|".join(LANGUAGES), help="Of the report. Default: as configured.")
+    ] = None,
+    link: Annotated[
+        bool, typer.Option("--export-link", help="Print the address that exports the right rows and columns.")
+    ] = False,
+    as_json: JsonOption = False,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Ends in .html, .json or .csv (the events); - prints. Default: a new HTML file.",
+        ),
+    ] = None,
+    config: ConfigOption = None,
+) -> None:
+    """Find a period's incidents, their causes and what would have helped, and write one HTML report.
+
+    With exported files it needs no account and no configuration. Without, it reads the instance.
+    Exits with 2 for a file that cannot be used, and 3 when the instance cannot be read.
+
+    Example: sysevent-monitor analyze sysevent.csv --timezone Asia/Tokyo
+    """
+    settings = load_settings(config, need_instances=not (files or link))
+    zone = zone_of(timezone)
+    locale = Locale(_language(language) or settings.language, zone if timezone else settings.timezone)
+    found = None if alert is None else _alert(settings, alert)
+    queue = found.labels.get("queue") if found and queue is None else queue
+    asked = _Asked(since, until, queue if queue is None else queue.strip() or "default", found, settings)
+    instance = instance or (found.instance if found else None)
+    with using(Locale(zone=locale.zone)):
+        if link:
+            _print_link(settings, instance, asked.selection(time.time()))
+            return
+        outputs, rules = _outputs(output, as_json), load_rules(settings)
+        if files:
+            record = _narrowed(record_of_files(files, zone, date_order), asked)
+        else:
+            record = _read(settings, chosen_instance(settings, instance), asked)
+        analysis = analysis_of(record, settings, rules)
+        if move or processors:
+            analysis.what_if = try_change(analysis, move or (), processors)
+        for each in outputs:
+            with using(locale):
+                each.write(_WRITERS[each.format](analysis))
+        warn(analysis.problems)
+        if all(each.path for each in outputs):
+            summarise(analysis)
+            console().print(plain(f"\nWrote {outputs[0].path}."), soft_wrap=True)
+
+
+def _outputs(path: Path | None, as_json: bool) -> list[Output]:
+    """With --json and an HTML file, it writes the one and prints the other."""
+    name = file_name("analysis", rfc3339(time.time()), ending="html")
+    if as_json and path and path.suffix.lower() in (".html", ".htm"):
+        return [choose_output(path, html_name=name), Output("json", None)]
+    return [choose_output(path, html_name=name, as_json=as_json)]
+
+
+def _language(written: str | None) -> str | None:
+    if written is not None and written.strip().lower() not in LANGUAGES:
+        raise InputError(Problem(f"--language: there is no language {written}.", choose(written, LANGUAGES)))
+    return written and written.strip().lower()
+
+
+def _alert(settings: Settings, number: int) -> Alert:
+    # The database's libraries take longer to import than most exports take to read.
+    from monitor.cli.stored import database_of, has_database
+    from monitor.store import alerts
+
+    if has_database(settings):
+        with database_of(settings) as database, database.reading() as connection:
+            if found := alerts.get(connection, number):
+                return found
+    raise InputError(Problem(f"There is no alert {number}.", "`alerts list --all` shows their numbers."))
+
+
+def _empty_period() -> InputError:
+    return InputError(Problem("--since must be before --until, and in the past."))
+
+
+def _narrowed(record: Record, asked: _Asked) -> Record:
+    narrowed = record.narrowed(*asked.bounds(time.time()), asked.queue)
+    if narrowed.rows and narrowed.period.length >= 0:
+        return narrowed
+    queues = sorted({row.queue for row in record.rows})
+    if asked.queue and asked.queue.casefold() not in map(str.casefold, queues):
+        raise InputError(Problem(f"The files hold no queue {asked.queue}.", choose(asked.queue, queues)))
+    covered = f"They cover {rfc3339(record.period.since)} to {rfc3339(record.period.until)}."
+    raise InputError(Problem("The files hold no event in that period.", covered))
+
+
+def _read(settings: Settings, instance: str, asked: _Asked) -> Record:
+    asked.selection(time.time())  # a mistyped time costs no request
+    try:
+        with closing(Client(settings.instances[instance], time.time, ProcessMemory())) as client:
+            now = proven_time(client, time.time)
+            count = count_period(client, asked.selection(now))
+            if count.rows > _MOST_FETCHED:
+                cause = f"The period holds {count.rows:,} events, and the limit is {_MOST_FETCHED:,}."
+                raise InputError(Problem(cause, "Narrow it with --since, --until or --queue."))
+            cost = f"{plural(count.rows, 'row')} from {instance}, in {plural(count.requests, 'request')}"
+            console(stderr=True).print(plain(f"Fetching {cost}."))
+            with progress_bar("Reading events") as progress:
+                return record_of_instance(client, instance, count, now, progress)
+    except ReadError as error:
+        console(stderr=True).print(plain(f"{instance}: {error}", "red"))
+        raise typer.Exit(ExitStatus.UNKNOWN) from None
+
+
+def _print_link(settings: Settings, instance: str | None, selection: Selection) -> None:
+    if settings.instances:
+        url = settings.instances[chosen_instance(settings, instance)].url
+    else:
+        host = re.sub(r"^https://|/.*", "", (instance or "YOUR-INSTANCE").strip())
+        url = f"https://{host}" if "." in host else f"https://{host}.service-now.com"
+    typer.echo(export_link(url, selection))
+    console(stderr=True).print(
+        "Open it in a browser that is logged in. Its times are UTC, and it holds no parameters.\n"
+        f"An export stops at {PLATFORM_LIMIT:,} rows: take several with --since and --until."
+        + ("" if settings.instances or instance else "\n--instance NAME fills in the host.")
+    )
