@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from pathlib import Path
 
@@ -23,7 +24,7 @@ from tests.support.simulator import add_healthy_jobs, event
 
 OVERVIEW_TARGET, TIMELINE_TARGET, MEMORY_TARGET = 0.3, 2, 100
 CHECKS, QUEUES, NAMES, EVENTS = 30 * 96, 20, 300, 10_000
-RUNS = 5
+RUNS, VISITORS, CROWD_TARGET = 5, 20, 120
 
 # From the last byte of the page, which holds the data, to the frame after the chart is drawn.
 WATCH_FOR_THE_CHART = """
@@ -99,13 +100,29 @@ def _timed(work: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
-def time_overview(daemon: Daemon) -> float:
-    def visit() -> None:
-        if "From 2,8" not in http.get(f"{daemon.url}/?period=30d").text:
-            sys.exit("The overview did not cover the history, so the time means nothing.")
+def visit_overview(daemon: Daemon, http: httpx.Client) -> None:
+    if "From 2,8" not in http.get(f"{daemon.url}/?period=30d").text:
+        sys.exit("The overview did not cover the history, so the figure means nothing.")
 
+
+def time_overview(daemon: Daemon) -> float:
     with httpx.Client(trust_env=False, timeout=60) as http:
-        return statistics.median(_timed(visit) for _ in range(RUNS))
+        return statistics.median(_timed(lambda: visit_overview(daemon, http)) for _ in range(RUNS))
+
+
+def memory_of(daemon: Daemon) -> float:
+    return daemon.metrics()[("process_resident_memory_bytes",)] / 2**20
+
+
+def peak_memory_in_a_crowd(daemon: Daemon) -> float:
+    with httpx.Client(trust_env=False, timeout=300) as http, ThreadPoolExecutor(VISITORS) as pool:
+        visits = [pool.submit(visit_overview, daemon, http) for _ in range(VISITORS)]
+        peak = memory_of(daemon)
+        while wait(visits, timeout=0.1).not_done:
+            peak = max(peak, memory_of(daemon))
+        for visit in visits:
+            visit.result()
+    return max(peak, memory_of(daemon))
 
 
 def time_timeline(daemon: Daemon) -> tuple[float, float, float]:
@@ -135,10 +152,11 @@ def main() -> int:
         unpacking = write_history(f"sqlite:///{folder}/monitor.db", now)
         with Daemon(write_config(Path(folder), server.url)) as daemon:
             eventually(lambda: daemon.metrics()["sysevent_up", "prod"], timeout=120)
-            before = daemon.metrics()[("process_resident_memory_bytes",)] / 2**20
+            before = memory_of(daemon)
             overview = time_overview(daemon)
             timeline, first, ordinary = time_timeline(daemon)
-            after = daemon.metrics()[("process_resident_memory_bytes",)] / 2**20
+            after = memory_of(daemon)
+            crowded = peak_memory_in_a_crowd(daemon)
 
     history = f"Overview of 30 days, {QUEUES} queues and {NAMES} event names"
     rows = [
@@ -156,6 +174,10 @@ def main() -> int:
             "plotly's own bars and points, script already loaded",
         ),
         ("The daemon's memory after both", "MiB", after, MEMORY_TARGET, before, "before any page"),
+        (
+            f"The daemon's peak memory while {VISITORS} visit that overview at once",
+            *("MiB", crowded, CROWD_TARGET, after, "after one visitor at a time"),
+        ),
     ]
     print("| Page | Measured | Baseline | Target | Met |\n| --- | ---: | --- | ---: | --- |")
     for what, unit, value, target, baseline, of in rows:

@@ -17,7 +17,7 @@ def create_app(runtime: Runtime, host: str) -> Starlette:
     """`host` is the address that the server listens on."""
     site, probes = Site(runtime), probe_routes(runtime)
     pages = [
-        site.route("/", overview.show, form=overview.show),
+        site.route("/", overview.show, form=overview.show, heavy=True),
         site.route("/totals", totals.show),
         site.route("/alerts", alerts.show, form=alerts.show),
         site.route("/alerts/{id}", alert.show),

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import parse_qsl, urlencode
@@ -111,9 +111,16 @@ class Site:
         self._runtime = runtime
         self._live = LiveReads(runtime, time.monotonic)
         self._places = asyncio.Semaphore(_PAGES_AT_ONCE)
+        self._one_at_a_time = asyncio.Lock()
 
-    def route(self, path: str, page: Page, method: str = "GET", *, form: Page | None = None) -> Route:
-        """`form` is the page that holds the form, which is shown again if its values are refused."""
+    def route(
+        self, path: str, page: Page, method: str = "GET", *, form: Page | None = None, heavy: bool = False
+    ) -> Route:
+        """`form` is the page that holds the form, which is shown again if its values are refused.
+
+        A `heavy` page reads much history. Those are made one at a time: side by side they would be no
+        quicker, since Python runs one thread at a time, and would multiply the memory.
+        """
 
         async def endpoint(request: Request) -> Response:
             given = await _form(request) if method == "POST" else request.query_params
@@ -122,7 +129,7 @@ class Site:
                 if given is None:
                     limit = _("The limit is %(size)s bytes.", size=f"{_LARGEST_FORM:,}")
                     return visit.error(413, _("That form is too large"), limit)
-                async with self._places:
+                async with self._one_at_a_time if heavy else nullcontext(), self._places:
                     return await run_in_threadpool(_answer, page, form, visit)
 
         return Route(path, endpoint, methods=[method])
