@@ -1,129 +1,135 @@
 """A timeline with what is said of it: the ranking, the percentiles and the figure's data."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal
 
-from monitor.model.events import EventRow, Timeline
+from monitor.model.events import EventRow
+from monitor.model.timeline import Timeline, Usage, usage_of
 from monitor.queries import links
 from monitor.util.clock import Seconds, Timestamp
+from monitor.util.locale import _
 from monitor.util.times import Period
 
-_NO_PROCESSOR = "(no processor named)"
-_NOTHING = Timeline((), 0, truncated=False)
 
+@dataclass(frozen=True)
+class UnknownName:
+    """A queue or event name that was asked for, and that no event of the period has."""
 
-class Rank(NamedTuple):
+    kind: Literal["queue", "event"]
     name: str
-    events: int
-    errors: int
-    busy_time: Seconds
-    share: float
-    longest: Seconds
-
-
-def delay_of(event: EventRow) -> Seconds | None:
-    """From due to start. A back-dated event is due when it is created, so it has not waited."""
-    due = max((time for time in (event.process_on, event.created) if time is not None), default=None)
-    return None if due is None or event.processed is None else max(event.processed - due, 0)
+    nearest: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Report:
+class TimelineReport:
     instance: str
     url: str  # the instance's; empty if it is no longer configured
     queue: str
     event: str = ""
     period: Period
     read_at: Timestamp
-    timeline: Timeline = _NOTHING
+    timeline: Any = field(default_factory=Timeline)
     kept: bool = False  # the events are those that alerts kept, and not all that ran
+    unknown: UnknownName | None = None
 
     @property
     def events(self) -> tuple[EventRow, ...]:
-        return self.timeline.events
+        return tuple(self.timeline.events)
 
     @property
-    def is_partial(self) -> bool:
-        return self.kept or len(self.events) < self.timeline.total
+    def truncated(self) -> bool:
+        return bool(self.kept or self.timeline.truncated)
 
     @cached_property
-    def ranking(self) -> list[Rank]:
-        """By processor time."""
-        by_name = defaultdict(list)
-        for event in self.events:
-            by_name[event.name].append(event)
-        whole = sum(map(_duration, self.events))
-        ranks = [
-            Rank(
-                name=name,
-                events=len(events),
-                errors=sum(event.state == "error" for event in events),
-                busy_time=(busy := sum(map(_duration, events))),
-                share=busy / whole if whole else 0,
-                longest=max(map(_duration, events)),
-            )
-            for name, events in by_name.items()
-        ]
-        return sorted(ranks, key=lambda rank: (-rank.busy_time, -rank.events, rank.name))
+    def ranking(self) -> list[Usage]:
+        """The names by processor time: over all that ran, unless only the plotted events are known."""
+        usage = self.timeline.usage or usage_of(self.events)
+        return sorted(usage, key=lambda each: (-each.busy_time, -each.events, each.name))
+
+    @cached_property
+    def busy_time(self) -> Seconds:
+        return sum(each.busy_time for each in self.ranking)
+
+    def share(self, usage: Usage) -> float:
+        return usage.busy_time / self.busy_time if self.busy_time else 0
+
+    @property
+    def unplotted(self) -> list[tuple[str, int]]:
+        """How many events of each name are not plotted, the most first."""
+        plotted = Counter(event.name.casefold() for event in self.events)
+        left = Counter({u.name: u.events - plotted[u.name.casefold()] for u in self.timeline.usage})
+        return (+left).most_common()
 
     @cached_property
     def lanes(self) -> list[str]:
-        return sorted({event.claimed_by or _NO_PROCESSOR for event in self.events})
+        return sorted({event.claimed_by or "" for event in self.events})
 
-    @cached_property
+    @property
     def percentiles(self) -> dict[str, Seconds]:
-        """Of the delay, by nearest rank; empty if no event has one."""
-        delays = sorted(delay for event in self.events if (delay := delay_of(event)) is not None)
-        wanted = {"Median": 50, "90th": 90, "99th": 99, "Worst": 100} if delays else {}
+        """The delay of the plotted events, by nearest rank; empty if none has one."""
+        delays = sorted(delay for event in self.events if (delay := event.delay) is not None)
+        wanted = {_("Median"): 50, _("90th"): 90, _("99th"): 99, _("Worst"): 100} if delays else {}
         return {name: delays[math.ceil(len(delays) * percent / 100) - 1] for name, percent in wanted.items()}
 
     @property
     def longest(self) -> list[EventRow]:
         timed = [event for event in self.events if event.finished and event.duration is not None]
-        return sorted(timed, key=_duration, reverse=True)[:10]
+        return sorted(timed, key=lambda event: event.duration or 0, reverse=True)[:10]
 
     @property
     def unfinished(self) -> list[EventRow]:
         return [event for event in self.events if not event.finished]
 
-    def or_kept(self, kept: Iterable[EventRow]) -> "Report":
+    def or_kept(self, kept: Iterable[EventRow]) -> "TimelineReport":
         """With the events that alerts kept in place of its own, if the instance has fewer left."""
         events = tuple(each for each in kept if self.event.casefold() in ("", each.name.casefold()))
         if len(events) <= self.timeline.total:
             return self
-        return replace(self, timeline=Timeline(events, len(events), truncated=True), kept=True)
+        return replace(self, timeline=Timeline(events, len(events)), kept=True, unknown=None)
 
     def link(self, sys_id: str) -> str:
         return self.url and links.record(self.url, "sysevent", sys_id)
 
     def figure(self) -> dict[str, Any]:
-        """For the page's script. Names are in the ranking's order, which decides their colours."""
-        names = {rank.name: place for place, rank in enumerate(self.ranking)}
+        """The data for timeline.js. Names are in the ranking's order, which decides their colours."""
+        names = {each.name.casefold(): each.name for each in self.ranking}
+        for name in (*(e.name for e in self.events), *(n for s in self.timeline.slices for n in s.starts)):
+            names.setdefault(name.casefold(), name)  # one that came after the ranking was counted
+        places = {name: place for place, name in enumerate(names)}
         lanes = {lane: place for place, lane in enumerate(self.lanes)}
         return {
             "range": [self.period.since, self.period.until],
             "readAt": self.read_at,
             "link": self.link(""),
-            "names": list(names),
-            "lanes": list(lanes),
+            "names": list(names.values()),
+            "lanes": [lane or _("(no processor named)") for lane in lanes],
             "events": [
                 (
                     event.sys_id,
-                    names[event.name],
-                    lanes[event.claimed_by or _NO_PROCESSOR],
+                    places[event.name.casefold()],
+                    lanes[event.claimed_by or ""],
                     event.started or self.period.since,
                     event.duration,
-                    delay_of(event),
+                    event.delay,
                     event.state if event.finished else "claimed",
                 )
                 for event in self.events
             ],
+            "unplotted": list(self._density(places)),
         }
 
+    def _density(self, places: dict[str, int]) -> Iterator[tuple[Timestamp, Timestamp, list[Any]]]:
+        """For each slice, how many events of each name started in it and are not plotted."""
+        starts = [(e.processed or 0, places[e.name.casefold()]) for e in self.events if e.finished]
+        for part in self.timeline.slices:
+            left = Counter({places[name.casefold()]: count for name, count in part.starts.items()})
+            left -= Counter(place for start, place in starts if part.since <= start < part.until)
+            if left:
+                yield part.since, part.until, sorted(left.items())
 
-def _duration(event: EventRow) -> Seconds:
-    return max(event.duration or 0, 0) if event.finished else 0
+
+Report = TimelineReport

@@ -1,39 +1,32 @@
 """`timeline`: which processor ran which event, as a file or on standard output."""
 
-import os
-import re
-import sys
 import time
-from collections.abc import Callable
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
-from monitor.analysis.timeline import Report
-from monitor.cli.common import STANDARD_OUTPUT, ConfigOption, ExitStatus, JsonOption, console, plain, table
+from monitor.analysis.timeline import TimelineReport
+from monitor.cli.common import ConfigOption, ExitStatus, JsonOption, console, plain, table
 from monitor.cli.instances import InstanceOption, chosen_instance
+from monitor.cli.output import choose_output, progress_bar
 from monitor.cli.stored import database_of
 from monitor.config.load import load_settings
 from monitor.config.settings import Settings
-from monitor.config.yaml import kind_of
+from monitor.model.snapshot import DEFAULT_QUEUE
+from monitor.service.timeline import PeriodAt, fetch_timeline, or_kept
 from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.api.memory import ProcessMemory
-from monitor.servicenow.rows import proven_time, read_timeline
-from monitor.store import history
 from monitor.store.errors import StoreError
 from monitor.store.opening import missing_file
 from monitor.util import times
-from monitor.util.clock import Timestamp, rfc3339
+from monitor.util.clock import Timestamp
+from monitor.util.locale import Locale, using
 from monitor.util.problems import InputError, Problem
 from monitor.util.times import Period
 from monitor.util.units import format_duration
 from monitor.web import timeline_files
-
-_FORMATS = {".html": "html", ".htm": "html", ".csv": "csv", ".json": "json"}
 
 
 def timeline(
@@ -71,133 +64,86 @@ def timeline(
     """
 
     def period_at(now: Timestamp) -> Period:
-        return Period(times.moment(since, "--since", now), times.moment(until, "--until", now))
+        with using(Locale(zone=settings.timezone)):
+            return Period(times.moment(since, "--since", now), times.moment(until, "--until", now))
 
-    kind, now = _format(as_json, as_csv, output), time.time()
-    period = period_at(now)
-    if period.length <= 0:
-        raise InputError(
-            Problem("--since must be before --until.", "Times are UTC unless they name an offset.")
-        )
-    settings = load_settings(config)
+    settings, now = load_settings(config), time.time()
+    if period_at(now).length <= 0:
+        mend = f"Times are in {settings.timezone} unless they name an offset."
+        raise InputError(Problem("--since must be before --until.", mend))
     name = chosen_instance(settings, instance)
-    asked = Report(
+    asked = TimelineReport(
         instance=name,
         url=settings.instances[name].url,
-        queue=queue.strip() or "default",
+        queue=queue.strip() or DEFAULT_QUEUE,
         event=(event or "").strip(),
-        period=period,
+        period=period_at(now),
         read_at=now,
     )
-    if output is None and kind == "html":
-        stem = f"timeline-{name}-{asked.queue[:60]}-{rfc3339(now).replace(':', '')}"
-        output = Path(re.sub(r"[^\w.-]", "_", stem) + ".html")
-    output = None if output == STANDARD_OUTPUT else output
-    if output and not _can_write(output):
-        raise InputError(Problem(f"Cannot write {output}.", "Name a file in a folder that you can write to."))
-
+    out = choose_output(
+        output, html_name=timeline_files.name_of(asked, "html"), as_json=as_json, as_csv=as_csv
+    )
     report = _read(settings, asked, period_at, limit or settings.timeline_limit)
-    writers = {"html": timeline_files.as_html, "csv": timeline_files.as_csv, "json": timeline_files.as_json}
-    _say_what_is_missing(report)
-    if output:
-        _write(output, writers[kind](report))
-        _summarise(report, output)
-    else:
-        typer.echo(writers[kind](report), nl=False)
+    if missing := _what_is_missing(report):
+        console(stderr=True).print(plain(missing, "yellow"))
+    with using(settings.locale):
+        contents = timeline_files.WRITERS[out.format](report)
+    out.write(contents)
+    if out.path:
+        _summarise(report, out.path)
 
 
-def _format(as_json: bool, as_csv: bool, output: Path | None) -> str:
-    if as_json and as_csv:
-        raise InputError(Problem("Give --json or --csv, not both."))
-    if as_json or as_csv:
-        return "json" if as_json else "csv"
-    if output is None or output == STANDARD_OUTPUT:
-        return "html"
-    if output.suffix.lower() not in _FORMATS:
-        mend = "End it in .html, .csv or .json, or add --csv or --json."
-        raise InputError(Problem(f"The name {output} does not say which format to write.", mend))
-    return _FORMATS[output.suffix.lower()]
-
-
-def _can_write(path: Path) -> bool:
-
-    kind = kind_of(path)
-    return kind != "folder" and os.access(path if kind else path.parent, os.W_OK)
-
-
-def _read(settings: Settings, asked: Report, period_at: Callable[[Timestamp], Period], limit: int) -> Report:
-
-    columns = ("Reading events", BarColumn(), MofNCompleteColumn())
-    bar = Progress(*columns, console=console(stderr=True), transient=True, disable=not sys.stderr.isatty())
-    task = bar.add_task("", total=None)
+def _read(settings: Settings, asked: TimelineReport, period_at: PeriodAt, limit: int) -> TimelineReport:
+    client = Client(settings.instances[asked.instance], time.time, ProcessMemory())
     try:
-        with bar, closing(Client(settings.instances[asked.instance], time.time, ProcessMemory())) as client:
-            now = proven_time(client, time.time)
-            asked = replace(asked, period=period_at(now), read_at=now)
-            found = read_timeline(
-                client,
-                asked.queue,
-                asked.period.since,
-                asked.period.until,
-                limit,
-                lambda read, wanted: bar.update(task, completed=read, total=wanted),
-                asked.event or None,
-            )
+        with closing(client), progress_bar("Reading events") as progress:
+            report = fetch_timeline(client, time.time, asked, period_at, limit, progress)
     except ReadError as error:
         console(stderr=True).print(plain(f"{asked.instance}: {error}", "red"))
-        if error.failure.kind == "unproven" and (report := _kept(settings, asked, limit)).kept:
+        if error.failure.kind == "unproven" and (report := _or_kept(settings, asked, limit)).kept:
             return report  # an instance that has forgotten everything looks like one that hides it
         raise typer.Exit(ExitStatus.UNKNOWN) from None
-    return replace(asked, timeline=found) if found.events else _kept(settings, asked, limit)
+    return report if report.events else _or_kept(settings, report, limit)
 
 
-def _kept(settings: Settings, asked: Report, limit: int) -> Report:
-    """What alerts kept of a period that the instance has forgotten."""
-
+def _or_kept(settings: Settings, report: TimelineReport, limit: int) -> TimelineReport:
     try:
         if missing_file(settings.database.get_secret_value()):
-            return asked
+            return report
         with database_of(settings) as database, database.reading() as connection:
-            where = (asked.instance, asked.queue, asked.period.since, asked.period.until)
-            return asked.or_kept(history.kept_events(connection, *where, limit))
+            return or_kept(connection, report, limit)
     except (StoreError, InputError) as error:
         console(stderr=True).print(plain(f"The events that alerts kept could not be looked at: {error}"))
-        return asked
+        return report
 
 
-def _say_what_is_missing(report: Report) -> None:
-    shown, total = len(report.events), report.timeline.total
+def _what_is_missing(report: TimelineReport) -> str:
+    shown, total, unknown = len(report.events), report.timeline.total, report.unknown
     if report.kept:
-        text = f"The instance no longer has this period. These are the {shown:,} events that its alerts kept."
-    elif report.timeline.truncated:
-        text = f"{total:,} events ran. These {shown:,} include the longest-running; --limit takes more."
-    elif shown < total:
-        text = f"The instance counts {total:,} events but shows the account only {shown:,}."
-    elif not shown and report.event:
-        text = (
-            f"No event named {report.event} ran in queue {report.queue} in that period. "
-            "--event takes a whole name, not a pattern. The instance keeps about six days."
-        )
-    elif not shown:
-        text = f"No event ran in queue {report.queue} in that period. The instance keeps about six days."
-    else:
-        return
-    console(stderr=True).print(plain(text, "yellow"))
+        return f"The instance no longer has this period. These are the {shown:,} events that its alerts kept."
+    if report.timeline.hidden:
+        return f"The instance counts {total:,} events but shows the account only {shown:,}."
+    if report.truncated:
+        most = "".join(f" Of the rest, {count:,} are {name}." for name, count in report.unplotted[:1])
+        return f"{total:,} events ran. These {shown:,} include the longest-running; --limit takes more.{most}"
+    if shown:
+        return ""
+    named = f" named {report.event}" if report.event else ""
+    said = [f"No event{named} ran in queue {report.queue} in that period."]
+    if unknown:
+        said.append(f"No {unknown.kind} of that name is known: --{unknown.kind} takes a whole name.")
+        said += [f"Did you mean {unknown.nearest}?"] if unknown.nearest else []
+    return " ".join([*said, "The instance keeps about six days."])
 
 
-def _write(path: Path, contents: bytes) -> None:
-    try:
-        path.write_bytes(contents)
-    except OSError as error:
-        raise InputError(Problem(f"Cannot write {path}: {error.strerror}.")) from None
-
-
-def _summarise(report: Report, path: Path) -> None:
+def _summarise(report: TimelineReport, path: Path) -> None:
     figures = ("Events", "Processor time", "Share", "Longest")
     ranking = table("Event", *figures, right=figures)
-    for rank in report.ranking[:5]:
-        busy, longest = format_duration(rank.busy_time), format_duration(rank.longest)
-        ranking.add_row(plain(rank.name), f"{rank.events:,}", busy, f"{rank.share:.0%}", longest)
+    for usage in report.ranking[:5]:
+        busy, longest = format_duration(usage.busy_time), format_duration(usage.longest)
+        ranking.add_row(plain(usage.name), f"{usage.events:,}", busy, f"{report.share(usage):.0%}", longest)
     if report.events:
-        console().print(ranking, "")
+        console().print(
+            ranking, "These figures are estimated from samples.\n" if report.timeline.estimated else ""
+        )
     console().print(plain(f"Wrote {len(report.events):,} events to {path}."), soft_wrap=True)

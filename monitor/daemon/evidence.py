@@ -10,7 +10,7 @@ from monitor.daemon.recording import Reading
 from monitor.service.runtime import Runtime
 from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.collect.reader import MOST_REQUESTS
-from monitor.servicenow.rows import longest_running
+from monitor.servicenow.timeline import longest_running
 from monitor.store import evidence
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from monitor.model.measures import Values
 from monitor.model.snapshot import QueueFacts, Snapshot, Tally
 from monitor.util.clock import Seconds
 
-_MARGIN: Seconds = 300  # a claim this young is never taken for an orphan
+_MARGIN: Seconds = 300  # an event that has been due no longer than this is never taken for an orphan
 _LARGEST_BATCH = 3000  # the most events that a processor is reported to claim at once
 _BUSY = 1 / 3  # of the window; not all of it, since the event that is running has no duration yet
 

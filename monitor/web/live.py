@@ -1,4 +1,4 @@
-"""The pages' reads of an instance: one at a time, few, and none while it is short of breath."""
+"""The pages' reads of an instance: one at a time, few, and none while it is under strain."""
 
 import threading
 from collections import defaultdict, deque
@@ -12,6 +12,7 @@ from monitor.servicenow.collect.pace import Pace
 from monitor.store import checks
 from monitor.store.memory import StoredMemory
 from monitor.util.clock import Clock, Seconds
+from monitor.util.locale import _
 from monitor.util.units import format_duration
 
 T = TypeVar("T")
@@ -23,7 +24,7 @@ _STRAIN = ("throttled", "cancelled")
 
 
 class NotReadError(Exception):
-    """Its text says why. `held`: the monitor chose not to ask. `busy`: only because another read is on."""
+    """Why a page has no answer. `held`: the monitor chose not to ask. `busy`: another read is under way."""
 
     def __init__(self, text: str, *, held: bool = True, busy: bool = False) -> None:
         super().__init__(text)
@@ -43,7 +44,7 @@ class _Answer(NamedTuple):
 
 
 class LiveReads:
-    """`clock` tells real time, whatever the daemon's does."""
+    """Limits the pages' reads of each instance. `clock` tells real time, whatever the daemon's does."""
 
     def __init__(self, runtime: Runtime, clock: Clock) -> None:
         self._runtime = runtime
@@ -55,7 +56,7 @@ class LiveReads:
         self._latest: _Answer | None = None  # only one, since a full timeline takes megabytes
 
     def read(self, instance: str, question: Hashable, ask: Callable[[Client], T]) -> T:
-        """The latest question, asked again, gets the same answer or failure for a while."""
+        """Runs `ask`, or gives its result again if the latest read, just now, had the same `question`."""
         client = self._runtime.client(instance)
         key = (client, question)  # a reload makes new clients
         answer = self._latest
@@ -84,8 +85,11 @@ class LiveReads:
         failed = check is not None and check.failure is not None and check.failure.kind in _STRAIN
         if failed or Pace.recall(StoredMemory(database, instance)).light:
             raise NotReadError(
-                f"{instance} has lately throttled the monitor or cancelled a query. "
-                "The pages ask nothing of it until the checks are back to normal."
+                _(
+                    "%(instance)s has lately throttled the monitor or cancelled a query. "
+                    "The pages ask nothing of it until the checks are back to normal.",
+                    instance=instance,
+                )
             )
 
     @contextmanager
@@ -93,13 +97,18 @@ class LiveReads:
         with self._lock:
             now, begun = self._clock(), self._begun[instance]
             if instance in self._reading:
-                raise NotReadError(f"Another read of {instance} is under way.", busy=True)
-            if (left := self._resting_until.get(instance, now) - now) > 0:
-                raise NotReadError(f"{instance} throttled or cancelled the last read. {_try_in(left)}")
-            if len(begun) == READS_A_MINUTE and (left := begun[0] + 60 - now) > 0:
                 raise NotReadError(
-                    f"The pages read {instance} {READS_A_MINUTE} times a minute at most. {_try_in(left)}"
+                    _("Another read of %(instance)s is under way.", instance=instance), busy=True
                 )
+            if (left := self._resting_until.get(instance, now) - now) > 0:
+                raise _later(_("%(instance)s throttled or cancelled the last read.", instance=instance), left)
+            if len(begun) == READS_A_MINUTE and (left := begun[0] + 60 - now) > 0:
+                text = _(
+                    "The pages read %(instance)s %(times)s times a minute at most.",
+                    instance=instance,
+                    times=READS_A_MINUTE,
+                )
+                raise _later(text, left)
             begun.append(now)
             self._reading.add(instance)
         try:
@@ -108,5 +117,6 @@ class LiveReads:
             self._reading.remove(instance)
 
 
-def _try_in(seconds: Seconds) -> str:
-    return f"Try again in {format_duration(seconds // 1 + 1)}."
+def _later(why: str, wait: Seconds) -> NotReadError:
+    advice = _("Try again in %(time)s.", time=format_duration(wait // 1 + 1))
+    return NotReadError(f"{why} {advice}")

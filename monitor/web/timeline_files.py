@@ -1,12 +1,13 @@
 """A timeline as a file: HTML that needs nothing else, CSV or JSON."""
 
 import json
+from dataclasses import asdict
 from typing import Any
 
-from monitor.analysis.timeline import Report
+from monitor.analysis.timeline import TimelineReport
 from monitor.model.events import EventRow
 from monitor.util.clock import rfc3339, rfc3339_or_none
-from monitor.web.downloads import CHARTS, csv_file, html_file
+from monitor.web.downloads import CHARTS, csv_file, file_name, html_file
 
 _COLUMNS = (
     *("sys_id", "name", "state", "queue", "claimed_by"),
@@ -14,7 +15,7 @@ _COLUMNS = (
 )
 
 
-def as_json(report: Report) -> bytes:
+def as_json(report: TimelineReport) -> bytes:
     data = {
         "instance": report.instance,
         "queue": report.queue,
@@ -22,18 +23,27 @@ def as_json(report: Report) -> bytes:
         "until": rfc3339(report.period.until),
         "source": "kept" if report.kept else "instance",
         "total": report.timeline.total,
-        "truncated": report.timeline.truncated,
+        "truncated": report.truncated,
+        "ranking": [asdict(usage) for usage in report.ranking],
+        "ranking_estimated": report.timeline.estimated,
         "events": [_fields(event) for event in report.events],
     }
     return f"{json.dumps(data, indent=2, allow_nan=False)}\n".encode()
 
 
-def as_csv(report: Report) -> bytes:
+def as_csv(report: TimelineReport) -> bytes:
     return csv_file(_COLUMNS, (_fields(event).values() for event in report.events))
 
 
-def as_html(report: Report) -> bytes:
+def as_html(report: TimelineReport) -> bytes:
     return html_file("timeline_file.html", scripts=(*CHARTS, "timeline.js"), report=report)
+
+
+WRITERS = {"html": as_html, "csv": as_csv, "json": as_json}
+
+
+def name_of(report: TimelineReport, ending: str) -> str:
+    return file_name("timeline", report.instance, report.queue, rfc3339(report.read_at), ending=ending)
 
 
 def _fields(event: EventRow) -> dict[str, Any]:

@@ -86,7 +86,7 @@ def test_no_csv_cell_is_a_formula(watched, tmp_path):
         "'+1",
         "'-1",
         "'@a",
-        "' =1",
+        "'=1",
         "'＝1",
         "a;'=1",
         "a =1",

@@ -7,13 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from monitor.analysis.timeline import Report
-from monitor.model.events import EventRow, Timeline
+from monitor.analysis.timeline import TimelineReport
+from monitor.model.events import EventRow
+from monitor.model.timeline import Timeline
 from monitor.util.times import Period
 from monitor.web.live import READS_A_MINUTE, REST, REUSED_FOR, LiveReads, NotReadError
 from monitor.web.pages import timeline
 from tests.support.daemon import instance_at
-from tests.support.simulator import NOW, ManualClock
+from tests.support.simulator import NOW, ManualClock, event
 from tests.web.watched import SLOW
 
 PATH = "/timeline?queue=default"
@@ -26,7 +27,59 @@ def figure(watched, path=PATH):
 def test_nothing_is_read_until_a_queue_is_chosen(watched):
     assert "Choose a queue" in watched.text("/timeline")
     assert watched.instance.request_count == 0
-    assert "No event ran in this period" in watched.text("/timeline?queue=other")
+    assert "No event ran in this period" in watched.text(f"{PATH}&since=3h&until=2h")
+
+
+@pytest.mark.parametrize("page", ["/timeline", "/totals"])
+@pytest.mark.parametrize(
+    ("chosen", "said", "meant"),
+    [
+        ("queue=defualt", "No queue named defualt", "default"),
+        ("queue=default&event=vendor.tickets.sync", "No event named vendor.tickets.sync", SLOW),
+    ],
+)
+def test_an_unknown_name_gets_the_nearest_and_no_zeros(held_up, page, chosen, said, meant):
+    text = held_up.text(f"{page}?{chosen}")
+    assert said in text
+    assert f"Did you mean {meant} ?" in text
+    assert "Ready 0" not in text
+    link = re.search(r'Did you mean <a href="([^"]*)"', held_up.http.get(f"{page}?{chosen}").text)[1]
+    assert "Did you mean" not in held_up.text(link.replace("&amp;", "&"))
+
+
+def test_the_figures_name_their_queue_and_event(held_up):
+    assert f"8 events named {SLOW} in default" in held_up.text(f"{PATH}&event={SLOW}")
+    assert f"Events named {SLOW} in all queues Ready 0 Claimed 0 Processed 8" in held_up.text(
+        f"/totals?event={SLOW}"
+    )
+
+
+def test_the_csv_is_a_download_that_asks_nothing_more(held_up):
+    link = re.search(r'href="([^"]*format=csv[^"]*)"', held_up.http.get(PATH).text)[1]
+    asked = held_up.instance.request_count
+    reply = held_up.http.get(link.replace("&amp;", "&"))
+    assert "timeline-prod-default-" in reply.headers["content-disposition"]
+    assert (len(reply.text.splitlines()), held_up.instance.request_count) == (1 + 32, asked)
+
+
+def test_a_flood_of_quick_events_heads_the_ranking_and_is_drawn_though_none_is_plotted(watched):
+    rows = [
+        event("flood", state="processed", created=NOW - 600 + n // 10, duration=0.01) for n in range(1500)
+    ]
+    rows += [event("innocent", state="processed", created=NOW - 100 * n - 9, duration=0.2) for n in range(20)]
+    watched.instance.insert("sysevent", rows)
+    watched.reload(timeline_limit=10)
+    data, text = figure(watched), watched.text(PATH)
+    assert data["names"][0] == "flood"
+    assert 0 not in {name for _, name, *_ in data["events"]}
+    assert sum(dict(counts).get(0, 0) for *_, counts in data["unplotted"]) == 1500
+    assert "of the whole period flood 15s" in text
+    assert "the most numerous flood 1,500" in text
+
+
+def test_a_blind_account_gets_no_zeros(held_up):
+    held_up.instance.switches.blind_tables.add("sysevent")
+    assert "sees no rows" in held_up.text("/totals", 502)
 
 
 def test_the_slow_handler_heads_the_ranking_and_copies_are_left_out(held_up):
@@ -71,12 +124,13 @@ def test_a_read_that_drags_on_is_given_up(held_up, monkeypatch):
     assert "gave only 10 of 32 events" in held_up.text(PATH)
 
 
-def test_totals_are_one_request_however_often_the_page_is_reloaded(held_up):
+def test_totals_are_read_once_however_often_the_page_is_reloaded(held_up):
+    held_up.text("/totals?period=1h")
     asked = held_up.instance.request_count
     for _ in range(15):
         held_up.clock.advance(1)
         assert "Ready 5 Claimed 1 Processed 30 Error 1 Transferred 1" in held_up.text("/totals?period=1h")
-    assert held_up.instance.request_count == asked + 1
+    assert held_up.instance.request_count == asked
 
 
 def test_a_throttled_instance_is_left_alone(watched):
@@ -135,6 +189,8 @@ def test_percentiles_count_from_when_an_event_was_due():
     row = {"sys_id": "1", "name": "a", "state": "processed", "queue": "default", "created": NOW}
     events = [EventRow(**row, process_on=NOW, processed=NOW + delay) for delay in range(2, 101)]
     events += [EventRow(**row, process_on=NOW - 86400, processed=NOW + 1), EventRow(**row)]
-    found = Timeline(tuple(events), len(events), truncated=False)
-    report = Report(instance="a", url="", queue="default", period=Period(0, NOW), read_at=NOW, timeline=found)
+    found = Timeline(tuple(events), len(events))
+    report = TimelineReport(
+        instance="a", url="", queue="default", period=Period(0, NOW), read_at=NOW, timeline=found
+    )
     assert report.percentiles == {"Median": 50, "90th": 90, "99th": 99, "Worst": 100}

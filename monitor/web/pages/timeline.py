@@ -2,16 +2,19 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from functools import partial
 
 from starlette.responses import Response
 
-from monitor.analysis.timeline import Report
+from monitor.analysis.timeline import TimelineReport
+from monitor.service.timeline import fetch_timeline, or_kept
 from monitor.servicenow.api.client import Client, ReadError
-from monitor.servicenow.rows import proven_time, read_timeline
-from monitor.store import alerts, history
+from monitor.store import alerts
 from monitor.util.clock import Seconds
+from monitor.util.locale import _
 from monitor.util.units import format_duration
+from monitor.web import timeline_files
+from monitor.web.downloads import attachment
 from monitor.web.live import NotReadError
 from monitor.web.site import Visit
 
@@ -26,7 +29,7 @@ def show(visit: Visit) -> Response:
     # An alert outlives its instance's place in the configuration, and so do the events that it kept.
     instance = choices.one_of("instance", dict.fromkeys([*instances, *([alert.instance] if alert else [])]))
     instance = instance or visit.status.worst_instance
-    asked = Report(
+    asked = TimelineReport(
         instance=instance,
         url=instances[instance].url if instance in instances else "",
         queue=choices.text("queue"),
@@ -34,13 +37,17 @@ def show(visit: Visit) -> Response:
         period=choices.period(visit.now, _USUAL),
         read_at=visit.now,
     )
-    report, unread = _find(visit, asked) if asked.queue else (None, None)
+    download = choices.one_of("format", timeline_files.WRITERS)
     checks = [each.check for each in visit.status.instances.values() if each.check]
+    queues = sorted({queue for check in checks for queue in check.queues})
+    report, unread = _find(visit, asked, queues) if asked.queue else (None, None)
+    if report and download:
+        return attachment(timeline_files.name_of(report, download), timeline_files.WRITERS[download](report))
     return visit.page(
         "timeline.html",
         unread.status if unread and not report else 200,
         chosen={"instance": instance, "queue": asked.queue, "event": asked.event},
-        queues=sorted({queue for check in checks for queue in check.queues}),
+        queues=queues,
         period=asked.period,
         alert=alert,
         report=report,
@@ -48,46 +55,42 @@ def show(visit: Visit) -> Response:
     )
 
 
-def _find(visit: Visit, asked: Report) -> tuple[Report | None, NotReadError | None]:
+def _find(
+    visit: Visit, asked: TimelineReport, queues: list[str]
+) -> tuple[TimelineReport | None, NotReadError | None]:
+    """The timeline from the instance, or else what alerts kept of it; and why the instance was not read."""
+    report, unread = asked, None
     try:
-        report = _read(visit, asked)
+        report = _read(visit, asked, queues)
     except NotReadError as error:
-        report = asked if error.busy else _or_kept(visit, asked)
-        return report if report.kept else None, error
-    return _or_kept(visit, report), None
-
-
-def _or_kept(visit: Visit, report: Report) -> Report:
-    where = (report.instance, report.queue, report.period.since, report.period.until)
+        if error.busy:
+            return None, error
+        unread = error
     with visit.database.reading() as connection:
-        return report.or_kept(history.kept_events(connection, *where, visit.settings.timeline_limit))
+        report = or_kept(connection, report, visit.settings.timeline_limit)
+    return None if unread and not report.kept else report, unread
 
 
-def _read(visit: Visit, asked: Report) -> Report:
+def _read(visit: Visit, asked: TimelineReport, queues: list[str]) -> TimelineReport:
     if not asked.url:
-        raise NotReadError(f"{asked.instance} is no longer configured.")
-    limit = visit.settings.timeline_limit
+        raise NotReadError(_("%(instance)s is no longer configured.", instance=asked.instance))
+    period_at, limit = partial(visit.choices.period, default=_USUAL), visit.settings.timeline_limit
 
-    def ask(client: Client) -> Report:
-        now = proven_time(client, visit.runtime.clock)
-        period = visit.choices.period(now, _USUAL)
-        found = read_timeline(
-            client, asked.queue, period.since, period.until, limit, _deadline(), asked.event or None
-        )
-        return replace(asked, period=period, read_at=now, timeline=found)
+    def ask(client: Client) -> TimelineReport:
+        return fetch_timeline(client, visit.runtime.clock, asked, period_at, limit, _deadline(), queues)
 
-    return visit.live.read(
-        asked.instance, ("timeline", asked.queue, asked.event, *asked.period.params.values()), ask
-    )
+    question = ("timeline", asked.queue, asked.event, *asked.period.params.values())
+    return visit.live.read(asked.instance, question, ask)
 
 
 def _deadline() -> Callable[[int, int], None]:
-    """The checks share the session, so a slow instance must not be held for long."""
+    """A progress callback that ends a slow read, since the checks share its session."""
     began = time.monotonic()
 
     def give_up_if_late(read: int, wanted: int) -> None:
         if read < wanted and time.monotonic() - began > _PATIENCE:
-            text = f"The instance gave only {read:,} of {wanted:,} events in {format_duration(_PATIENCE)}."
-            raise ReadError.of("cancelled", text, "Choose a shorter period.")
+            figures = {"read": f"{read:,}", "wanted": f"{wanted:,}", "time": format_duration(_PATIENCE)}
+            text = _("The instance gave only %(read)s of %(wanted)s events in %(time)s.", **figures)
+            raise ReadError.of("cancelled", text, _("Choose a shorter period."))
 
     return give_up_if_late

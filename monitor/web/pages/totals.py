@@ -1,11 +1,11 @@
-"""`/totals`: the events of a period by state, in one request to the instance."""
+"""`/totals`: the events of a period by state, counted on the instance."""
+
+from functools import partial
 
 from starlette.responses import Response
 
+from monitor.service.timeline import Totals, fetch_totals
 from monitor.servicenow.api.client import Client
-from monitor.servicenow.rows import totals_by_state
-from monitor.util.clock import Timestamp
-from monitor.util.times import Period
 from monitor.web.live import NotReadError
 from monitor.web.site import Visit
 
@@ -13,24 +13,28 @@ from monitor.web.site import Visit
 def show(visit: Visit) -> Response:
     choices = visit.choices
     instance = choices.one_of("instance", visit.settings.instances) or visit.status.worst_instance
-    queue, event, period = choices.text("queue"), choices.text("event"), choices.period(visit.now, 86400)
+    queue, event, period_at = (
+        choices.text("queue"),
+        choices.text("event"),
+        partial(choices.period, default=86400),
+    )
+    period, check = period_at(visit.now), visit.status.instances[instance].check
+    queues = sorted(check.queues) if check else []
 
-    def ask(client: Client) -> tuple[Period, Timestamp, dict[str, int]]:
-        return (
-            period,
-            visit.now,
-            totals_by_state(client, period.since, period.until, queue or None, event or None),
-        )
+    def ask(client: Client) -> Totals:
+        return fetch_totals(client, visit.runtime.clock, queue, event, period_at, queues)
 
-    check = visit.status.instances[instance].check
-    context = {
-        "chosen": {"instance": instance, "queue": queue, "event": event},
-        "queues": sorted(check.queues) if check else [],
-    }
+    totals, unread = None, None
     try:
-        period, read_at, totals = visit.live.read(
-            instance, ("totals", queue, event, *period.params.values()), ask
-        )
+        totals = visit.live.read(instance, ("totals", queue, event, *period.params.values()), ask)
     except NotReadError as error:
-        return visit.page("totals.html", error.status, period=period, unread=error, **context)
-    return visit.page("totals.html", period=period, unread=None, totals=totals, read_at=read_at, **context)
+        unread = error
+    return visit.page(
+        "totals.html",
+        unread.status if unread else 200,
+        chosen={"instance": instance, "queue": queue, "event": event},
+        queues=queues,
+        period=period,
+        totals=totals,
+        unread=unread,
+    )

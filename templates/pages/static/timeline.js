@@ -2,12 +2,12 @@
 // it, since ten thousand SVG elements are slow and WebGL is not everywhere.
 "use strict";
 
-(() => {
-  const plot = document.getElementById("timeline");
-  if (!plot) return;
-  const data = JSON.parse(document.getElementById("timeline-data").textContent);
-  const colouring = document.getElementById("colouring");
-  const COLOURS = 6, MOST_ROWS = 4, DELAY_HEIGHT = 170, GAP = 44, LABEL = 26, LARGEST_CANVAS = 16_000;
+document.querySelectorAll("[data-timeline]").forEach((figure) => {
+  const plot = figure.querySelector(".plot");
+  const data = JSON.parse(figure.querySelector("script").textContent);
+  const texts = JSON.parse(figure.dataset.timeline);
+  const colouring = figure.querySelector("select");
+  const COLOURS = 6, MOST_ROWS = 4, DELAY_HEIGHT = 170, DENSITY_HEIGHT = 60, GAP = 44, LABEL = 26, LARGEST_CANVAS = 16_000;
   const canvas = document.createElement("canvas");
   const MARGIN = { l: 56, r: 18, t: 4, b: 28 };
 
@@ -17,7 +17,10 @@
     return { id, name, lane, start, end, duration, delay, open, failed: state === "error" };
   });
   events.sort((a, b) => a.start - b.start || a.end - b.end);
-  const { lanes, height: lanesHeight } = arrange();
+  const slices = data.unplotted.map(([start, end, counts]) => ({ start, end, counts, total: counts.reduce((sum, [, count]) => sum + count, 0) }));
+  const peak = Math.max(...slices.map(({ start, end, total }) => total / (end - start))); // events a second
+  const { lanes, height: densityTop } = arrange();
+  const lanesHeight = densityTop + (slices.length ? LABEL + 4 + DENSITY_HEIGHT : 0);
   const plotHeight = lanesHeight + GAP + DELAY_HEIGHT;
   let range = data.range, width, delayAxis, visible;
 
@@ -67,6 +70,7 @@
       for (const corner of corners) pen.lineTo(...corner);
       pen.fill();
     };
+    paintDensity(pen);
     for (const tone of TONES) {
       pen.fillStyle = colour(tone);
       for (const event of visible.filter((event) => toneOf(event) === tone)) {
@@ -80,6 +84,19 @@
         pen.beginPath();
         pen.arc(left, yOf(delay), visible.length > 2000 ? 1.5 : 2.75, 0, 2 * Math.PI);
         pen.fill();
+      }
+    }
+  }
+
+  // The events that are not plotted: a bar for each slice of the period, stacked by name.
+  function paintDensity(pen) {
+    for (const { start, end, counts } of slices) {
+      const [left, right] = [Math.max(xOf(start), 0), Math.min(xOf(end), width)];
+      let top = lanesHeight;
+      for (const [name, count] of right - left > 1 ? counts : []) {
+        const height = (DENSITY_HEIGHT * count) / (end - start) / peak;
+        pen.fillStyle = colour(seriesOf(colouring.value === "name" ? name : COLOURS));
+        pen.fillRect(left, (top -= height), right - left - 1, height);
       }
     }
   }
@@ -100,7 +117,8 @@
       yaxis2: { type: "linear", range: [lanesHeight, 0], domain: [1 - lanesHeight / plotHeight, 1], visible: false, fixedrange: true },
       annotations: [
         ...lanes.map((lane, place) => label(fitted(data.lanes[place]), lane.top + 6)),
-        label("Delay, from due to start", DELAY_HEIGHT / plotHeight, { yref: "paper", yanchor: "bottom", yshift: 4 }),
+        ...(slices.length ? [label(fill(texts.density, { rate: formatValue(Math.ceil(peak * 60), "count") }), densityTop + 6)] : []),
+        label(texts.delay, DELAY_HEIGHT / plotHeight, { yref: "paper", yanchor: "bottom", yshift: 4 }),
       ],
     };
     const placeholders = ["y", "y2"].map((yaxis) => ({ x: [null], y: [null], yaxis })); // or it draws no axes
@@ -111,11 +129,11 @@
 
   function describeColours() {
     const names = colouring.value === "name" ? data.names : data.lanes;
-    const entries = names.slice(0, COLOURS).map((name, place) => [name || "(no name)", seriesOf(place)]);
-    if (names.length > COLOURS) entries.push(["Others", "series-rest"]);
-    if (events.some((event) => event.failed)) entries.push(["Error", "series-error"]);
-    if (events.some((event) => event.open)) entries.push(["Claimed, not finished", "series-rest open"]);
-    document.getElementById("timeline-legend").replaceChildren(...entries.map(([name, look]) => {
+    const entries = names.slice(0, COLOURS).map((name, place) => [name || texts.noName, seriesOf(place)]);
+    if (names.length > COLOURS) entries.push([texts.others, "series-rest"]);
+    if (events.some((event) => event.failed)) entries.push([texts.error, "series-error"]);
+    if (events.some((event) => event.open)) entries.push([texts.claimed, "series-rest open"]);
+    figure.querySelector(".legend").replaceChildren(...entries.map(([name, look]) => {
       const item = element("li", "");
       item.append(element("i", "", `swatch ${look}`), element("bdi", name));
       return item;
@@ -130,9 +148,24 @@
     draw();
   }
 
-  function eventAt(pointer) {
+  function placeOf(pointer) {
     const box = plot.getBoundingClientRect();
-    const [x, y] = [pointer.clientX - box.left - MARGIN.l, pointer.clientY - box.top - MARGIN.t];
+    return [pointer.clientX - box.left - MARGIN.l, pointer.clientY - box.top - MARGIN.t];
+  }
+
+  function describeSliceAt(pointer) {
+    const [x, y] = placeOf(pointer);
+    const slice = y > densityTop && y < lanesHeight && slices.find(({ start, end }) => xOf(start) <= x && x < xOf(end));
+    if (!slice) return undefined;
+    const most = [...slice.counts].sort((a, b) => b[1] - a[1]).slice(0, 5);
+    return [
+      fill(texts.slice, { count: formatValue(slice.total, "count"), since: formatTime(slice.start, "second"), length: formatDuration(slice.end - slice.start) }),
+      ...most.map(([name, count]) => `${formatValue(count, "count")} × ${data.names[name]}`),
+    ];
+  }
+
+  function eventAt(pointer) {
+    const [x, y] = placeOf(pointer);
     const outside = (at, from, to) => Math.max(from - at, at - to, 0);
     let found, nearest = 6;
     for (const event of x < -4 || x > width + 4 ? [] : visible) {
@@ -145,12 +178,13 @@
   }
 
   function describe(event) {
-    const ran = event.duration === null ? "No duration was recorded" : `Ran for ${formatDuration(event.duration)}`;
+    const ran = event.duration === null ? texts.noDuration : fill(texts.ran, { time: formatDuration(event.duration) });
     return [
       data.names[event.name],
-      event.open ? "Claimed, and not finished" : event.failed ? `${ran}, and ended in error` : ran,
-      `${event.open ? "Since" : "Started"} ${formatTime(event.start, "second")}`,
-      ...(event.delay === null ? [] : [`Waited ${formatDuration(event.delay)}`]),
+      event.open ? texts.claimed : ran,
+      ...(event.failed ? [texts.failed] : []),
+      fill(event.open ? texts.since : texts.started, { time: formatTime(event.start, "second") }),
+      ...(event.delay === null ? [] : [fill(texts.waited, { time: formatDuration(event.delay) })]),
       data.lanes[event.lane],
     ];
   }
@@ -159,7 +193,7 @@
   plot.addEventListener("pointermove", (pointer) => {
     const event = !pointer.buttons && eventAt(pointer);
     plot.classList.toggle("pointing", Boolean(event && data.link));
-    showTip(pointer, event && describe(event));
+    showTip(pointer, event ? describe(event) : describeSliceAt(pointer));
   });
   plot.addEventListener("pointerleave", ({ pointerType }) => pointerType === "touch" || showTip());
   plot.addEventListener("pointerdown", (pointer) => (pressed = pointer.button === 0 && pointer));
@@ -169,11 +203,11 @@
     const event = still && eventAt(pointer);
     pressed = null;
     if (!event) return;
-    if (pointer.pointerType === "touch" && tapped !== event) showTip(pointer, [...describe((tapped = event)), "Tap again to open it"]);
+    if (pointer.pointerType === "touch" && tapped !== event) showTip(pointer, [...describe((tapped = event)), texts.tapAgain]);
     else if (data.link) open(data.link + encodeURIComponent(event.id), "_blank", "noreferrer");
   });
 
-  const tools = document.getElementById("timeline-tools");
+  const tools = figure.querySelector(".actions");
   tools.hidden = false;
   tools.addEventListener("click", ({ target: { dataset: { move, zoom } } }) => {
     const [middle, half] = [(range[0] + range[1]) / 2, (range[1] - range[0]) / 2];
@@ -187,4 +221,4 @@
     plot.on("plotly_relayout", (change) => "xaxis.range[0]" in change && show(change["xaxis.range[0]"], change["xaxis.range[1]"]));
     plot.classList.add("drawn");
   });
-})();
+});

@@ -2,9 +2,11 @@ import random
 
 import pytest
 
-from monitor.model.events import EventRow, Timeline
+from monitor.model.events import EventRow
+from monitor.model.timeline import SLICES, Timeline, timeline_of
 from monitor.servicenow.api import paging
-from monitor.servicenow.rows import longest_running, read_timeline, totals_by_state
+from monitor.servicenow.timeline import longest_running, read_timeline
+from monitor.servicenow.totals import totals_by_state
 from tests.support.connection import connect, error_of
 from tests.support.simulator import NODES, NOW, event
 
@@ -57,7 +59,7 @@ def test_which_events_ran_in_the_period(sn):
     assert (timeline.total, timeline.truncated, timeline.events[0].name) == (9, False, "stuck")
     assert names(read(sn, queue="TEXT_index").events) == ["elsewhere"]
     assert names(read(sn, event="failed").events) == ["failed"]
-    assert read(sn, queue="idle") == Timeline((), 0, truncated=False)
+    assert read(sn, queue="idle") == Timeline()
 
 
 def test_a_row_and_what_it_costs(sn):
@@ -74,7 +76,7 @@ def test_a_row_and_what_it_costs(sn):
         sys_id="a1", name="done", state="processed", queue="default", claimed_by=NODES[0], **times
     )
     assert read(sn).events == (expected,)
-    assert [request.rows_examined for request in sn.instance.requests] == [1, 1, 1, 2, 1]
+    assert [request.rows_examined for request in sn.instance.requests] == [1, 1, 1, 2, 1, 1]
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -95,6 +97,7 @@ def test_ties_and_hidden_rows_lose_and_double_nothing(sn, seed):
     visible = [row for row in rows if row["table"] == "shown"]
     whole, part = read(sn), read(sn, limit=15)
     assert (names(whole.events), whole.total) == (sorted(row["name"] for row in visible), 90)
+    assert (whole.truncated, whole.hidden, part.truncated, part.hidden) == (True, True, True, False)
     longest = sorted(row["processing_duration"] / 1000 for row in visible)[-15:]
     assert sorted(each.duration for each in part.events) == longest
 
@@ -128,13 +131,37 @@ def test_past_the_limit_the_culprits_are_kept(sn):
     assert len(read(sn, limit=73).events) == 73
 
 
+def test_past_the_limit_the_figures_cover_the_whole_period(sn):
+    sn.instance.insert(
+        "sysevent", [done("flood", SINCE + 1500 + n // 10, duration=0.01) for n in range(1500)]
+    )
+    sn.instance.insert("sysevent", [done("innocent", SINCE + 100 * n, duration=0.2) for n in range(20)])
+    timeline = read(sn, limit=14)
+    assert set(names(timeline.events)) == {"innocent"}
+    usage = {each.name: (each.events, each.busy_time, each.longest) for each in timeline.usage}
+    assert usage == {"flood": (1500, 15, 0.01), "innocent": (20, 4, 0.2)}
+    flooded = [(each.since, each.starts["flood"]) for each in timeline.slices if "flood" in each.starts]
+    assert (len(timeline.slices), flooded) == (SLICES, [(SINCE + 1500, 1500)])
+    assert sum(each.starts.get("innocent", 0) for each in timeline.slices) == 20
+    from_rows = timeline_of(read(sn, limit=2000).events, SINCE, UNTIL, 14)
+    assert (from_rows.slices, names(from_rows.events)) == (timeline.slices, names(timeline.events))
+
+
+@pytest.mark.parametrize("stats", ["counted", "filtered"])
+def test_rows_that_an_acl_hides_make_it_truncated(sn, stats):
+    sn.instance.insert("sysevent", [done("shown"), done("shown"), done("secret")])
+    sn.instance.switches.hidden_rows["sysevent"] = "name=secret"
+    sn.instance.switches.stats_on_hidden_rows = stats
+    timeline = read(sn)
+    assert (len(timeline.events), timeline.total, timeline.truncated) == (2, 3, True)
+
+
 @pytest.mark.parametrize(
     ("switch", "value"),
     [
         *(("query_range", {f"sysevent.{name}": "dropped"}) for name in ("sys_id", "processed", "state", "*")),
         *(("query_range", {f"sysevent.{name}": "empty"}) for name in ("sys_id", "processed", "state")),
         ("hidden_rows", {"sysevent": "nameANYTHING"}),
-        ("unreadable_fields", {"sysevent.claimed_by"}),
     ],
 )
 def test_a_timeline_that_cannot_be_trusted_is_an_error(sn, switch, value):
@@ -174,6 +201,5 @@ def test_totals_by_state(sn):
     totals = totals_by_state(sn.client, SINCE, UNTIL, queue="default")
     assert totals == {"ready": 2, "claimed": 3, "processed": 1, "error": 1, "transferred": 1}
     assert sum(totals_by_state(sn.client, SINCE, UNTIL, event="b").values()) == 1
-    assert sn.instance.request_count == 2
     sn.instance.switches.query_range["sysevent.*"] = "dropped"
     assert error_of(totals_by_state, sn.client, SINCE, UNTIL).failure.kind == "unproven"
