@@ -1,6 +1,6 @@
 """Forgetting what is past its retention. Open alerts and undelivered notices are never forgotten."""
 
-from sqlalchemy import Connection, delete, exists, select, update
+from sqlalchemy import Connection, delete, exists, select, union, update
 
 from monitor.analysis.rollup import DAY, HOUR
 from monitor.config.settings import Retention
@@ -37,7 +37,8 @@ def is_clock_steady(connection: Connection, retention: Retention, interval: Seco
 
 def prune(connection: Connection, retention: Retention, now: Timestamp) -> None:
     # Instance by instance, so that the primary key finds the old rows.
-    for instance in connection.scalars(select(checks.c.instance)).all():
+    instances = union(select(checks.c.instance), select(observed_spans.c.instance))
+    for instance in connection.scalars(instances).all():
         for table in (snapshots, queue_samples):
             connection.execute(
                 delete(table).filter_by(instance=instance).where(table.c.slot < now - retention.snapshots)

@@ -35,7 +35,7 @@ def add(
     nearby = observed(connection, instance, Span(since - interval, until + interval))
     rollup = Rollup(nearby, zone)
     rollup.add(slot, snapshot, interval, previous)
-    _save(connection, instance, rollup, nearby)
+    save(connection, instance, rollup, nearby)
 
 
 def fill(connection: Connection) -> None:
@@ -51,7 +51,7 @@ def fill(connection: Connection) -> None:
                 if is_countable(snapshot := SNAPSHOT.unpack(row.record)):
                     rollup.add(row.slot, snapshot, min(interval, snapshot.window), previous)
                     previous = row.slot, snapshot
-        _save(connection, instance, rollup, [])
+        save(connection, instance, rollup, [])
 
 
 def observed(connection: Connection, instance: str, period: Span) -> list[Span]:
@@ -77,7 +77,8 @@ def _countable_before(
     return None
 
 
-def _save(connection: Connection, instance: str, rollup: Rollup, before: list[Span]) -> None:
+def save(connection: Connection, instance: str, rollup: Rollup, before: list[Span]) -> None:
+    """`before` are the observed spans that the roll-up started from."""
     for span in {*before} - {*rollup.observed}:
         connection.execute(delete(observed_spans).filter_by(instance=instance, until=span.until))
     for span in {*rollup.observed} - {*before}:

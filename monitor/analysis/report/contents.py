@@ -1,0 +1,161 @@
+"""A report's contents, worked out from the figures of a period and of the one before."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, tzinfo
+from typing import Literal, NamedTuple, TypeAlias
+
+from monitor.analysis.report.figures import HOURS_A_WEEK, EventTotals, Figures, Totals, total_of
+from monitor.analysis.report.incidents import Incident
+from monitor.analysis.report.periods import ReportPeriod
+from monitor.analysis.rollup import DAY, Span
+from monitor.util.clock import Seconds, Timestamp
+
+_LEAST_TO_COMPARE = 0.1  # the share of the period before that must have been observed
+_TOP_EVENTS, _GROWN_EVENTS = 5, 3  # of each queue
+_LEAST_GROWTH = 0.1  # less is noise
+
+Step: TypeAlias = Literal["hour", "day", "month"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class QueueReport:
+    name: str
+    totals: Totals
+    before: Totals | None
+    heat: Sequence[float | None]  # utilization by hour of the week; None where it is not known
+    assumed_processors: float | None  # what `heat` takes for hours whose processors are not known
+    top_events: Sequence[EventTotals]
+    grown_events: Sequence[EventTotals]
+
+    @property
+    def busiest_hour(self) -> int | None:
+        known = [hour for hour, value in enumerate(self.heat) if value]
+        return max(known, key=lambda hour: self.heat[hour] or 0, default=None)
+
+
+class Bar(NamedTuple):
+    """An hour, a day or a month of the period."""
+
+    start: Timestamp
+    observed: float  # the share of it
+    totals: Totals
+
+
+@dataclass(frozen=True, kw_only=True)
+class InstanceReport:
+    name: str
+    observed: float
+    gaps: Sequence[Span]
+    totals: Totals
+    observed_before: float
+    before: Totals | None  # None if too little of the period before was observed
+    queues: Sequence[QueueReport]  # the most events first
+    bars: Sequence[Bar]
+    incidents: Sequence[Incident]  # the worst first
+
+    @property
+    def fullest_queue(self) -> QueueReport | None:
+        known = [queue for queue in self.queues if queue.totals.utilization is not None]
+        return max(known, key=lambda queue: queue.totals.utilization or 0, default=None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    period: ReportPeriod
+    made_at: Timestamp
+    late_after: Seconds
+    instances: Sequence[InstanceReport]
+
+
+def report_on(
+    name: str,
+    figures: Figures,
+    before: Figures,
+    incidents: Sequence[Incident],
+    processors: Mapping[str, float | None],
+    zone: tzinfo,
+) -> InstanceReport:
+    """`processors` are each queue's at the latest check."""
+    comparable = before.share >= _LEAST_TO_COMPARE
+    hours = [part for span in figures.observed for part in span.by_hour(zone)]
+    week: dict[int, Seconds] = defaultdict(float)
+    for start, seconds in hours:
+        local = datetime.fromtimestamp(start, zone)
+        week[local.weekday() * 24 + local.hour] += seconds
+    queues = [
+        _queue_report(queue, figures, before if comparable else None, week, processors.get(queue) or 1)
+        for queue in figures.queues
+    ]
+    return InstanceReport(
+        name=name,
+        observed=figures.share,
+        gaps=figures.period.gaps(figures.observed),
+        totals=total_of(queue.totals for queue in queues),
+        observed_before=before.share,
+        before=total_of(cell for cells in before.queues.values() for cell in cells.values())
+        if comparable
+        else None,
+        queues=sorted(queues, key=lambda queue: (-queue.totals.finished, queue.name)),
+        bars=_bars(figures, hours, zone),
+        incidents=incidents,
+    )
+
+
+def _queue_report(
+    name: str, figures: Figures, before: Figures | None, week: Mapping[int, Seconds], processors: float
+) -> QueueReport:
+    cells = figures.queues[name]
+    heat: list[float | None] = [None] * HOURS_A_WEEK
+    assumed = None
+    for hour, seconds in week.items():
+        cell = cells.get(hour, Totals(busy_time=0))
+        heat[hour] = cell.utilization
+        if cell.capacity is None and cell.busy_time is not None:
+            heat[hour] = min(cell.busy_time / (seconds * processors), 1)
+            assumed = processors if cell.busy_time else assumed
+
+    events = sorted(figures.events.get(name, ()), key=lambda event: (-event.busy_time, event.name))
+    if before:
+        scale = figures.seconds / before.seconds
+        earlier = {event.name: event.busy_time * scale for event in before.events.get(name, ())}
+        events = [event._replace(expected=earlier.get(event.name, 0)) for event in events]
+    grown = [event for event in events if (event.growth or 0) > max(_LEAST_GROWTH * (event.expected or 0), 1)]
+    return QueueReport(
+        name=name,
+        totals=total_of(cells.values()),
+        before=total_of(before.queues.get(name, {}).values()) if before else None,
+        heat=heat,
+        assumed_processors=assumed,
+        top_events=events[:_TOP_EVENTS],
+        grown_events=sorted(grown, key=lambda event: -(event.growth or 0))[:_GROWN_EVENTS],
+    )
+
+
+def step_of(period: Span) -> Step:
+    """What one bar of the period's chart stands for."""
+    return "hour" if period.length <= 3 * DAY else "day" if period.length <= 100 * DAY else "month"
+
+
+def _bars(figures: Figures, observed: Iterable[tuple[Timestamp, Seconds]], zone: tzinfo) -> list[Bar]:
+    step = step_of(figures.period)
+
+    def bar_of(hour: Timestamp) -> object:
+        local = datetime.fromtimestamp(hour, zone)
+        if step == "hour":
+            return hour - local.minute * 60
+        return local.date() if step == "day" else (local.year, local.month)
+
+    starts: dict[object, Timestamp] = {}
+    length: dict[object, Seconds] = defaultdict(float)
+    seen: dict[object, Seconds] = defaultdict(float)
+    totals = defaultdict(list)
+    for hour, seconds in figures.period.by_hour(zone):
+        starts.setdefault(key := bar_of(hour), hour)
+        length[key] += seconds
+    for hour, seconds in observed:
+        seen[bar_of(hour)] += seconds
+    for hour, each in figures.hours.items():
+        totals[bar_of(max(hour, figures.period.since // 60 * 60))].append(each)
+    return [Bar(start, seen[key] / length[key], total_of(totals[key])) for key, start in starts.items()]

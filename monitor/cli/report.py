@@ -1,0 +1,93 @@
+"""`report`: what started on time, how full the processors were and what went wrong, for a period."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from monitor.analysis.report.contents import Report
+from monitor.analysis.report.periods import ReportPeriod, any_period, month_period
+from monitor.cli.common import ConfigOption, ExitStatus, JsonOption, console, plain
+from monitor.cli.instances import InstancesOption, chosen_instances
+from monitor.cli.output import choose_output
+from monitor.cli.stored import database_of, has_database
+from monitor.config.load import load_settings
+from monitor.service.report import DEFAULT_LENGTH, make_report
+from monitor.util import times
+from monitor.util.clock import Timestamp
+from monitor.util.locale import Locale, current, using
+from monitor.util.problems import InputError, Problem
+from monitor.web import report_files, report_wording
+
+
+def report(
+    month: Annotated[
+        str | None, typer.Option(metavar="YYYY-MM", help="A calendar month, in the configured time zone.")
+    ] = None,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="A time, or a duration before now. Default: 30d earlier."),
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="A time, or a duration before now. Default: now.")
+    ] = None,
+    instance: InstancesOption = None,
+    as_json: JsonOption = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Ends in .html, .csv or .json; - prints. Default: a new HTML file.",
+        ),
+    ] = None,
+    config: ConfigOption = None,
+) -> None:
+    """Report what share of events started on time, how full the processors were, and the incidents.
+
+    It reads the monitor's database, never the instance. Exits with 3 when there is no database.
+
+    Example: sysevent-monitor report --month 2026-11
+    """
+    settings, now = load_settings(config), time.time() // 1
+    names = chosen_instances(settings, instance)
+    with using(Locale(zone=settings.timezone)):
+        period = _period(month, since, until, now)
+        html_name = report_files.name_of(period, names[0] if instance else "", "html")
+        target = choose_output(output, html_name=html_name, as_json=as_json, as_csv=as_csv)
+        if not has_database(settings):
+            raise typer.Exit(ExitStatus.UNKNOWN)
+        with database_of(settings) as database, database.reading() as connection:
+            made = make_report(connection, settings, names, period, now)
+        with using(settings.locale):
+            target.write(report_files.WRITERS[target.format](made))
+        if target.path:
+            _summarise(made)
+            console().print(plain(f"Wrote {target.path}"))
+
+
+def _period(month: str | None, since: str | None, until: str | None, now: Timestamp) -> ReportPeriod:
+    if month is not None:
+        if since or until:
+            raise InputError(Problem("Give --month, or --since and --until, not both."))
+        return month_period(month, "--month", current().zone)
+    end = times.moment(until or "now", "--until", now)
+    start = times.moment(since, "--since", now) if since else end - DEFAULT_LENGTH
+    if start >= end:
+        mend = f"Times are in {current().zone} unless they name an offset."
+        raise InputError(Problem("--since must be before --until.", mend))
+    return any_period(start, end)
+
+
+def _summarise(made: Report) -> None:
+    out = console()
+    for instance in made.instances:
+        observed = report_wording.percent(instance.observed, 1)
+        out.print(
+            plain(f"{instance.name}, {report_wording.title(made.period)} ({observed} observed)", "bold")
+        )
+        for sentence in report_wording.headlines(made, instance):
+            out.print(plain(f"  {sentence}"))

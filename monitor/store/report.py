@@ -1,0 +1,133 @@
+"""Reading the roll-ups and the alerts of a period."""
+
+from collections import defaultdict
+from datetime import datetime, tzinfo
+from itertools import pairwise
+from math import ceil
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Select,
+    case,
+    cast,
+    func,
+    literal,
+    or_,
+    select,
+    union_all,
+)
+
+from monitor.alerts.alert import Alert
+from monitor.analysis.report.figures import HOURS_A_WEEK, EventTotals, Figures, Totals
+from monitor.analysis.rollup import DAY, HOUR, Span
+from monitor.rules.own_alerts import OWN_RULES
+from monitor.store import alerts, rollups, tables
+from monitor.util.clock import Timestamp, slot_of
+
+_MONDAY = 4 * DAY  # the first after the epoch
+
+
+def figures(connection: Connection, instance: str, period: Span, zone: tzinfo) -> Figures:
+    """An hour that the period cuts counts in proportion to its observed time on either side."""
+    observed = rollups.observed(connection, instance, Span(period.since - HOUR, period.until + HOUR))
+    shares = _cut_hours(connection, instance, period, observed)
+    table = tables.queue_rollups.c
+    sums = [func.sum(_weighted(table[name], table.start, shares)) for name in Totals._fields]
+    within = (table.instance == instance, table.start > period.since - HOUR, table.start < period.until)
+
+    hour = _hour_of_week(table.start, period, zone).label("hour")
+    by_queue = select(table.queue, hour, *sums).where(*within).group_by(table.queue, "hour")
+    queues: dict[str, dict[int, Totals]] = defaultdict(dict)
+    for queue, cell, *totals in connection.execute(by_queue):
+        queues[queue][cell] = Totals(*totals)
+    by_hour = select(table.start, *sums[:2]).where(*within).group_by(table.start)
+    return Figures(
+        period=period,
+        observed=period.overlaps(observed),
+        queues=queues if period.overlaps(observed) else {},
+        events=_events(connection, instance, period, shares),
+        hours={start: Totals(*totals) for start, *totals in connection.execute(by_hour)},
+    )
+
+
+def fired_alerts(connection: Connection, instance: str, period: Span) -> list[Alert]:
+    """Those that were firing at some time in the period, but for the monitor's alerts about itself."""
+    table = tables.alerts.c
+    return alerts.find(
+        connection,
+        table.instance == instance,
+        table.rule.not_in(OWN_RULES),
+        table.fired_at < period.until,
+        or_(alerts.IS_OPEN, table.resolved_at > period.since),
+    )
+
+
+def first_observed(connection: Connection) -> Timestamp | None:
+    first: Timestamp | None = connection.scalar(select(func.min(tables.observed_spans.c.since)))
+    return first
+
+
+def _cut_hours(
+    connection: Connection, instance: str, period: Span, observed: list[Span]
+) -> dict[Timestamp, float]:
+    """The stored hours that reach past either end of the period, each with the share that lies within."""
+    shares, start = {}, tables.queue_rollups.c.start
+    for edge in period:
+        cut = select(start).distinct().filter_by(instance=instance).where(start > edge - HOUR, start < edge)
+        for hour in connection.scalars(cut):
+            whole = Span(hour, hour + HOUR).overlaps(observed)
+            inside = sum(part.length for part in period.overlaps(whole))
+            shares[hour] = inside and inside / sum(part.length for part in whole)
+    return shares
+
+
+def _weighted(
+    column: ColumnElement[Any], start: ColumnElement[Any], shares: dict[Timestamp, float]
+) -> ColumnElement[Any]:
+    return column * case(shares, value=start, else_=1.0) if shares else column
+
+
+def _hour_of_week(start: ColumnElement[Any], period: Span, zone: tzinfo) -> ColumnElement[int]:
+    """0 is Monday 00:00 in the zone. SQLite knows no zones, so each change of offset is spelt out."""
+
+    def offset_at(time: Timestamp) -> int:
+        offset = datetime.fromtimestamp(time, zone).utcoffset()
+        return int(offset.total_seconds()) if offset else 0
+
+    days = range(int(slot_of(period.since - HOUR, DAY)), int(period.until) + DAY, DAY)
+    changes = []
+    for day, later in pairwise(days):
+        if (before := offset_at(day)) != offset_at(later):
+            moment = next(time for time in range(day, later + 1, 900) if offset_at(time) != before)
+            changes.append((start < moment, before))
+    offset = case(*changes, else_=offset_at(days[-1])) if changes else literal(offset_at(days[-1]))
+    return (cast(start, BigInteger) + offset - _MONDAY) // HOUR % HOURS_A_WEEK
+
+
+def _events(
+    connection: Connection, instance: str, period: Span, shares: dict[Timestamp, float]
+) -> dict[str, list[EventTotals]]:
+    """From whole days where the period holds them, and from hours at its ends."""
+    table = tables.event_rollups.c
+    first = min(ceil(period.since / DAY) * DAY, period.until)
+    last = max(slot_of(period.until - HOUR, DAY), first)  # a day's last hour may end in the next
+
+    def stored(length: int, cut: dict[Timestamp, float], *within: ColumnElement[bool]) -> Select[Any]:
+        values = [_weighted(table[name], table.start, cut).label(name) for name in ("finished", "busy_time")]
+        chosen = select(table.queue, table.event, *values)
+        return chosen.where(table.instance == instance, table.length == length, *within)
+
+    rows = union_all(
+        stored(HOUR, shares, table.start > period.since - HOUR, table.start < first),
+        stored(DAY, {}, table.start >= first, table.start < last),
+        stored(HOUR, shares, table.start >= last, table.start < period.until),
+    ).subquery()
+    summed = select(rows.c.queue, rows.c.event, func.sum(rows.c.finished), func.sum(rows.c.busy_time))
+    events = defaultdict(list)
+    for queue, *totals in connection.execute(summed.group_by(rows.c.queue, rows.c.event)):
+        if (event := EventTotals(*totals)).busy_time:
+            events[queue].append(event)
+    return events

@@ -1,0 +1,135 @@
+"""A report as a file: HTML that needs nothing else, CSV or JSON."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from monitor.analysis.report.contents import InstanceReport, QueueReport, Report, step_of
+from monitor.analysis.report.figures import EventTotals, Totals
+from monitor.analysis.report.incidents import Incident
+from monitor.analysis.report.periods import ReportPeriod
+from monitor.analysis.rollup import Span
+from monitor.util.clock import rfc3339
+from monitor.util.locale import current, format_time, local_time
+from monitor.web import downloads, report_wording
+
+_TOTALS = ("finished", "late", "on_time", "errors", "busy_time", "utilization")
+_COLUMNS = (
+    *("instance", "queue", "since", "until", "observed", *_TOTALS, "incidents", "top_event"),
+    *(f"previous_{name}" for name in ("observed", *_TOTALS)),
+)
+
+
+def name_of(period: ReportPeriod, instance: str, ending: str) -> str:
+    days = [f"{local_time(time):%Y%m%d}" for time in (period.span.since, period.span.until - 1)]
+    when = [f"{period.month:%Y-%m}"] if period.month else days
+    return downloads.file_name("report", instance, *when, ending=ending)
+
+
+def template_values(report: Report) -> dict[str, Any]:
+    return {"report": report, "say": report_wording, "at": format_time, "step": step_of(report.period.span)}
+
+
+def as_html(report: Report) -> bytes:
+    return downloads.html_file("report_file.html", styles=["report.css"], **template_values(report))
+
+
+def as_json(report: Report) -> bytes:
+    data = {
+        **_span(report.period.span),
+        "timezone": current().zone.key,
+        "late_after": report.late_after,
+        "previous": _span(report.period.before),
+        "instances": [_instance(instance) for instance in report.instances],
+    }
+    return f"{json.dumps(data, indent=2, allow_nan=False)}\n".encode()
+
+
+def as_csv(report: Report) -> bytes:
+    """A row for each queue. An instance of which nothing was observed has one, without a queue."""
+    rows = []
+    for instance in report.instances:
+        common = {"instance": instance.name, **_span(report.period.span)}
+        common |= {
+            "observed": _share(instance.observed),
+            "previous_observed": _share(instance.observed_before),
+        }
+        rows += [common | _csv_fields(instance, queue) for queue in instance.queues] or [common]
+    return downloads.csv_file(_COLUMNS, (map(row.get, _COLUMNS) for row in rows))
+
+
+WRITERS: Mapping[str, Callable[[Report], bytes]] = {"html": as_html, "csv": as_csv, "json": as_json}
+
+
+def _csv_fields(instance: InstanceReport, queue: QueueReport) -> dict[str, Any]:
+    before = _totals(queue.before) if queue.before else {}
+    return {
+        "queue": queue.name,
+        **_totals(queue.totals),
+        "incidents": sum(incident.queue == queue.name for incident in instance.incidents),
+        "top_event": next((event.name for event in queue.top_events), None),
+        **{f"previous_{name}": value for name, value in before.items()},
+    }
+
+
+def _instance(instance: InstanceReport) -> dict[str, Any]:
+    return {
+        "name": instance.name,
+        "observed": _share(instance.observed),
+        "previous_observed": _share(instance.observed_before),
+        "unobserved": [_span(gap) for gap in instance.gaps],
+        "queues": {queue.name: _queue(queue) for queue in instance.queues},
+        "incidents": [_incident(each) for each in sorted(instance.incidents, key=lambda each: each.span)],
+    }
+
+
+def _queue(queue: QueueReport) -> dict[str, Any]:
+    return {
+        **_totals(queue.totals),
+        "previous": queue.before and _totals(queue.before),
+        "top_events": [_event(event) for event in queue.top_events],
+        "grown_events": [_event(event) for event in queue.grown_events],
+        "heat_map": [[_share(value) for value in queue.heat[24 * day : 24 * day + 24]] for day in range(7)],
+        "assumed_processors": queue.assumed_processors,
+    }
+
+
+def _totals(totals: Totals) -> dict[str, float | None]:
+    return {
+        "finished": round(totals.finished),
+        "late": round(totals.late),
+        "on_time": _share(totals.on_time),
+        "errors": _rounded(totals.errors),
+        "busy_time": _rounded(totals.busy_time, 3),
+        "utilization": _share(totals.utilization),
+    }
+
+
+def _event(event: EventTotals) -> dict[str, Any]:
+    figures = {"busy_time": round(event.busy_time, 3), "growth": _rounded(event.growth, 3)}
+    return {"event": event.name, "finished": round(event.finished), **figures}
+
+
+def _incident(incident: Incident) -> dict[str, Any]:
+    return {
+        "queue": incident.queue,
+        "start": rfc3339(incident.span.since),
+        "end": None if incident.is_open else rfc3339(incident.span.until),
+        "severity": incident.severity,
+        "rules": incident.rules,
+        "alerts": sorted(alert.id for alert in incident.alerts),
+        "worst_wait": incident.worst_wait,
+        "cause": incident.cause and {"kind": incident.cause.kind, "event": incident.cause.event},
+    }
+
+
+def _span(span: Span) -> dict[str, Any]:
+    return {"since": rfc3339(span.since), "until": rfc3339(span.until)}
+
+
+def _share(share: float | None) -> float | None:
+    return _rounded(share, 8)
+
+
+def _rounded(value: float | None, digits: int | None = None) -> float | None:
+    return None if value is None else round(value, digits)

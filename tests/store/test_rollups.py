@@ -1,0 +1,221 @@
+"""Roll-ups, held against a plain count of the rows that the checks measured."""
+
+import random
+from bisect import bisect_left
+from contextlib import closing
+from dataclasses import replace
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from monitor.analysis.report.periods import any_period, month_period
+from monitor.analysis.rollup import DAY, HOUR, Span
+from monitor.config.settings import Retention, Settings
+from monitor.model.events import EventRow
+from monitor.model.measure import measure
+from monitor.model.snapshot import Failure, QueueFacts, Snapshot, Tally, failed_snapshot
+from monitor.service.report import make_report
+from monitor.store import checks, retention, rollups
+from monitor.store.opening import open_database
+from tests.support.simulator import NOW
+
+SLOT = 900
+
+
+class History:
+    def __init__(self, connection):
+        self.connection, self.zone, self.rows = connection, UTC, []
+
+    def traffic(self, since, until, every):
+        """Uneven, with a burst of late events about every two hours."""
+        chance, time = random.Random(1), since
+        while (time := time + chance.expovariate(1 / every)) < until:
+            burst = chance.random() < every / 7200
+            for _ in range(20 if burst else 1):
+                row = EventRow(
+                    sys_id=str(len(self.rows)),
+                    name=chance.choice(["a", "b"]),
+                    state="error" if chance.random() < 0.1 else "processed",
+                    queue="default",
+                    created=time - (400 if burst else 3),
+                    process_on=time - (400 if burst else 3),
+                    processed=time - 2,
+                    duration=2,
+                    updated=time,
+                )
+                self.rows.append(row)
+
+    def between(self, since, until):
+        first, last = (bisect_left(self.rows, time, key=lambda row: row.updated) for time in (since, until))
+        return self.rows[first:last]
+
+    def check(self, slot, interval=SLOT, window=SLOT, after=0):
+        at = slot + after
+        self.store(slot, measure(self.between(at - window - 9, at + 9), at, window), interval)
+
+    def store(self, slot, snapshot, interval=SLOT):
+        queues = {queue: snapshot.queue_values(queue) for queue in snapshot.queues}
+        checks.save_snapshot(self.connection, "prod", slot, snapshot, queues)
+        rollups.add(self.connection, "prod", slot, snapshot, interval, self.zone)
+
+    def report(self, period):
+        settings = Settings.model_validate({"timezone": str(self.zone)})
+        return make_report(self.connection, settings, ["prod"], period, NOW).instances[0]
+
+    def reported(self, since, until):
+        report = self.report(any_period(since, until))
+        return (report.observed, *report.totals[:4])
+
+    def counted(self, *spans):
+        rows = [row for span in spans for row in self.between(*span)]
+        late, errors = sum(row.delay > 300 for row in rows), sum(row.state == "error" for row in rows)
+        return len(rows), late, errors, 2 * len(rows)
+
+
+@pytest.fixture
+def history(tmp_path):
+    with closing(open_database(f"sqlite:///{tmp_path}/m.db")) as database, database.writing() as connection:
+        yield History(connection)
+
+
+def slots(since, until, interval=SLOT):
+    return range(int(since) + interval, int(until) + 1, interval)
+
+
+def steady(time, busy_time=90, **fields):
+    events = {"default": {"a": Tally(finished=100, late=1, busy_time=busy_time)}}
+    return Snapshot(time=time, window=SLOT, events=events, facts={"default": QueueFacts(jobs=2)}, **fields)
+
+
+def test_two_weeks_with_an_outage_agree_with_a_count_of_the_rows(history):
+    end, outage = NOW + 14 * DAY, Span(NOW + 5 * DAY, NOW + 6 * DAY + 2 * HOUR)
+    history.traffic(NOW, end, every=300)
+    for slot in slots(NOW, end, HOUR):
+        if not outage.since < slot <= outage.until:
+            history.check(slot, HOUR, HOUR)
+        elif slot < outage.since + 5 * HOUR:  # the instance is away, and later the monitor is too
+            history.store(slot, failed_snapshot(slot, HOUR, Failure("network", "Away.")), HOUR)
+    expected = history.counted((NOW, outage.since), (outage.until, end))
+    assert history.reported(NOW, end) == pytest.approx((1 - 26 / 336, *expected))
+    report = history.report(any_period(NOW, end))
+    assert report.gaps == [outage]
+    assert sum(event.busy_time for event in report.queues[0].top_events) == pytest.approx(expected[3])
+
+
+@pytest.mark.parametrize(("interval", "window"), [(300, 900), (900, 3600), (900, 900), (7200, 7200)])
+@pytest.mark.parametrize("order", [1, -1], ids=["forwards", "backwards"])
+def test_each_event_counts_once_whatever_the_window(history, interval, window, order):
+    end = NOW + 4 * HOUR
+    history.traffic(NOW - DAY, end, every=60)
+    for slot in slots(NOW, end, interval)[::order]:
+        history.check(slot, interval, window)
+    assert history.reported(NOW, end) == pytest.approx((1, *history.counted((NOW, end))))
+
+
+def test_a_retry_and_a_second_of_jitter_change_nothing(history):
+    for number, slot in enumerate(slots(NOW, NOW + HOUR)):
+        for after in (number, 10):
+            history.store(slot, steady(slot + after))
+    assert history.reported(NOW, NOW + HOUR)[:3] == pytest.approx((1, 400, 4))
+
+
+def test_a_late_retry_leaves_a_gap_and_counts_its_overlap_once(history):
+    for slot, after in zip(slots(NOW, NOW + HOUR), (0, 90, 0, 0), strict=True):
+        history.store(slot, steady(slot + after))
+    assert history.reported(NOW, NOW + HOUR)[:2] == pytest.approx((0.975, 390))
+
+
+def test_the_interval_may_change_and_need_not_divide_the_window(history):
+    for hour, interval in enumerate((300, 900, 600, 300)):
+        for slot in slots(NOW + hour * HOUR, NOW + (hour + 1) * HOUR, interval):
+            history.store(slot, steady(slot), interval)
+    assert history.reported(NOW, NOW + 4 * HOUR)[:2] == pytest.approx((1, 1600))
+
+
+def test_a_longer_window_covers_for_missed_checks(history):
+    for minute in (5, 10, 15, 20, 25, 40, 45, 50, 90):
+        history.store(NOW + 60 * minute, steady(NOW + 60 * minute), 300)
+    assert history.reported(NOW, NOW + 5400)[:2] == pytest.approx((65 / 90, 100 * 65 / 15))
+
+
+@pytest.mark.parametrize("lacking", [{"unknown": {"late"}}, {"unknown": {"finished"}}, {"absent": {"late"}}])
+def test_a_window_whose_lateness_is_not_known_is_not_observed(history, lacking):
+    history.store(NOW, steady(NOW, **{key: frozenset(names) for key, names in lacking.items()}))
+    assert history.reported(NOW - SLOT, NOW)[:2] == (0, 0)
+
+
+def test_utilization_covers_only_the_time_whose_processors_were_known(history):
+    history.store(NOW, steady(NOW, busy_time=900, absent=frozenset({"jobs"})))
+    assert history.report(any_period(NOW - SLOT, NOW)).totals.utilization is None
+    history.store(NOW + SLOT, steady(NOW + SLOT, busy_time=450))
+    [queue] = history.report(any_period(NOW - SLOT, NOW + SLOT)).queues
+    assert (queue.totals.utilization, queue.totals.busy_time, queue.assumed_processors) == (0.25, 1350, 1)
+
+
+def test_an_hour_that_the_period_cuts_counts_by_its_observed_time(history):
+    for slot in slots(NOW, NOW + 2 * SLOT):
+        history.store(slot, steady(slot))
+    assert history.reported(NOW + SLOT, NOW + HOUR)[:2] == pytest.approx((1 / 3, 100))
+    assert history.report(any_period(NOW + 2 * SLOT, NOW + HOUR)).queues == []
+
+
+@pytest.mark.parametrize("zone", ["Asia/Kolkata", "Asia/Kathmandu", "Asia/Tokyo", "America/St_Johns"])
+def test_a_month_ends_at_the_zones_midnight(history, zone):
+    history.zone = ZoneInfo(zone)
+    midnight = datetime(2026, 12, 1, tzinfo=history.zone).timestamp()
+    for slot in slots(midnight - HOUR, midnight + HOUR):
+        history.store(slot, steady(slot, busy_time=900 if slot > midnight else 90))
+    months = [history.report(month_period(each, "", history.zone)) for each in ("2026-11", "2026-12")]
+    assert [month.totals.busy_time for month in months] == [360, 3600]
+    assert [month.queues[0].top_events[0].busy_time for month in months] == [360, 3600]
+    assert [month.queues[0].busiest_hour for month in months] == [23, 24]  # Monday, then Tuesday
+
+
+@pytest.mark.parametrize(
+    ("zone", "month", "days", "hours"),
+    [("America/New_York", 3, (2, 9), 743), ("Europe/Berlin", 10, (19, 26), 745)],
+)
+def test_the_heat_map_follows_daylight_saving(database, zone, month, days, hours):
+    """Two Mondays at nine, on either side of a change of the clocks."""
+    with database.writing() as connection:
+        history = History(connection)
+        history.zone = ZoneInfo(zone)
+        for day in days:
+            slot = datetime(2026, month, day, 9, 15, tzinfo=history.zone).timestamp()
+            history.store(slot, steady(slot))
+        period = month_period(f"2026-{month}", "", history.zone)
+        report = history.report(period)
+    assert period.span.length == hours * HOUR
+    assert {hour: value for hour, value in enumerate(report.queues[0].heat) if value is not None} == {9: 0.05}
+    assert [day for day, bar in enumerate(report.bars, 1) if bar.totals.late] == list(days)
+
+
+def test_growth_compares_time_observed_and_not_totals(history):
+    for slot in slots(NOW - 2 * SLOT, NOW + HOUR):
+        snapshot = steady(slot)
+        extra = {"new": Tally(finished=1, busy_time=5)} if slot > NOW else {}
+        history.store(slot, replace(snapshot, events={"default": {**snapshot.events["default"], **extra}}))
+    [queue] = history.report(any_period(NOW, NOW + HOUR)).queues
+    assert [(event.name, event.growth) for event in queue.top_events] == [("a", 0), ("new", 20)]
+    assert [event.name for event in queue.grown_events] == ["new"]
+
+
+def test_names_that_are_too_long_or_alike_once_cleaned_stay_apart(database):
+    chance = random.Random(1)
+    long = "".join(chr(chance.randrange(0x20000, 0x2A000)) for _ in range(3000))
+    names = ["a\0b", "a?b", f"{long}1", f"{long}2"]
+    events = {queue: dict.fromkeys(names, Tally(finished=1, busy_time=1)) for queue in names}
+    with database.writing() as connection:
+        history = History(connection)
+        history.store(NOW, Snapshot(time=NOW, window=SLOT, events=events))
+        report = history.report(any_period(NOW - HOUR + 1, NOW))
+    assert [len(queue.top_events) for queue in report.queues] == [4, 4, 4, 4, 0]
+
+
+def test_roll_ups_outlast_snapshots_until_their_own_retention(history):
+    for age in (401, 399):
+        history.store(NOW - age * DAY, steady(NOW - age * DAY))
+    retention.prune(history.connection, Retention(), NOW)
+    assert list(checks.history(history.connection, "prod", 0)) == []
+    assert history.reported(NOW - 500 * DAY, NOW)[:2] == pytest.approx((SLOT / 500 / DAY, 100))
