@@ -3,7 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
-from monitor.alerts.alert import Alert
+from monitor.alerts.alert import Alert, Usual
+from monitor.alerts.explanation import explanation_as_json
 from monitor.alerts.story import Harm, at_worst
 from monitor.util.clock import rfc3339, rfc3339_or_none
 
@@ -36,6 +37,8 @@ def alert_as_json(alert: Alert) -> dict[str, Any]:
         "measured_at": rfc3339_or_none(alert.measured_at),
         "peaked_at": {name: rfc3339(at) for name, at in alert.peaked_at.items()},
         "worst": _worst_as_json(alert),
+        "usual": _usual_as_json(alert.usual) if alert.usual else None,
+        "explanation": explanation_as_json(alert.explanation) if alert.explanation else None,
     }
 
 
@@ -65,4 +68,13 @@ def _worst_as_json(alert: Alert) -> dict[str, Any] | None:
         "cause": cause_as_json(at_worst(alert)),
         "top_events": [asdict(event) for event in alert.worst.diagnosis.top_events],
         "values": dict(alert.worst.values),
+    }
+
+
+def _usual_as_json(usual: Usual) -> dict[str, Any]:
+    return {
+        "state": usual.state,
+        "days": usual.days,
+        "text": usual.text,
+        "departure": usual.departure or None,
     }

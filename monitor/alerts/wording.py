@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from monitor.alerts.alert import Alert
+from monitor.alerts.alert import Alert, Usual
 from monitor.alerts.diagnosis import Cause, CauseKind, Diagnosis, Moment
 from monitor.model.measures import format_value, title_of
 from monitor.model.message import translated
@@ -36,6 +36,7 @@ def worded(alert: Alert) -> Alert:
         held=translated(alert.held),
         resolution=translated(alert.resolution),
         diagnosis=_diagnosis(alert.diagnosis),
+        usual=alert.usual and _usual(alert.usual),
         last_cause=alert.last_cause and worded_cause(alert.last_cause),
         latest=alert.latest and _moment(alert, alert.latest),
         worst=alert.worst and _moment(alert, alert.worst),
@@ -57,6 +58,10 @@ def method_title(method: Method) -> str:
 def _diagnosis(diagnosis: Diagnosis) -> Diagnosis:
     cause = diagnosis.cause and worded_cause(diagnosis.cause)
     return replace(diagnosis, cause=cause, outlook=translated(diagnosis.outlook))
+
+
+def _usual(usual: Usual) -> Usual:
+    return replace(usual, text=translated(usual.text), departure=translated(usual.departure))
 
 
 def _moment(alert: Alert, moment: Moment) -> Moment:

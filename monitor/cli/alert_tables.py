@@ -8,6 +8,7 @@ from rich.text import Text
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.diagnosis import Cause
+from monitor.alerts.explanation import handlers_of
 from monitor.alerts.story import Harm, at_worst
 from monitor.alerts.wording import worded
 from monitor.cli.common import SEVERITY_STYLES, labels_text, plain, table
@@ -80,7 +81,9 @@ def _facts(alert: Alert) -> Table:
         *_cause_rows("Latest cause", later if has_changed else None),
         ("Outlook", is_open and not alert.clearing_since and _dated(alert.diagnosis.outlook, latest_at)),
         ("Top events", _dated(top_events, worst_at)),
+        *_handler_rows(alert),
         ("Held", alert.held),
+        ("Last 7 days", alert.usual and f"{alert.usual.text} {alert.usual.departure}".strip()),
         ("Matched", _time(alert.active_at)),
         ("Fired", _time(alert.fired_at)),
         ("Reset", _time(alert.reset_at)),
@@ -94,6 +97,13 @@ def _facts(alert: Alert) -> Table:
 
 def _cause_rows(heading: str, cause: Cause | None) -> list[tuple[str, str]]:
     return [(heading, _dated(f"{cause.kind}: {cause.text}", cause.at)), ("Mend", cause.mend)] if cause else []
+
+
+def _handler_rows(alert: Alert) -> list[tuple[str, str]]:
+    if (handlers := handlers_of(alert)) is None:
+        return []
+    records = (": ".join(filter(None, (each.title, each.details))) for each in handlers.records)
+    return [("Recent change", handlers.change), ("Handled by", "\n".join(records))]
 
 
 def _show_harm(out: Console, harm: Harm) -> None:

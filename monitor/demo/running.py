@@ -31,6 +31,12 @@ _PAST = (
     (incidents.job_in_error("metric_update"), 9 * _HOUR, 55 * _MINUTE),
     (incidents.slow_handler(), 4.5 * _HOUR, 55 * _MINUTE),
 )
+# The events that those blame: their table, their script action, and how long ago someone changed that.
+_HANDLERS = (
+    ("relationship.rollup", "cmdb_rel_ci", "Roll up CI relationships", 200 * _DAY),
+    ("x_acme.order.export", "x_acme_order", "Export an order", 40 * _DAY),
+    ("vendor.ticket.sync", "incident", "Sync the ticket to the vendor", 5.5 * _HOUR),
+)
 
 
 class DemoClock:
@@ -64,6 +70,7 @@ def running_demo(port: int = 0) -> Iterator[Demo]:
     platform = Platform(instance, seed=1, start=now - _DAY - SLOT, rate=0.15)
     for incident, ago, lasting in _PAST:
         platform.start(incident, at=now - ago, lasting=lasting)
+    _register_events(instance, now)
 
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sysevent-demo-")))
@@ -84,6 +91,13 @@ def running_demo(port: int = 0) -> Iterator[Demo]:
         stack.callback(loop.join)
         stack.callback(daemon.loop.stopping.set)
         yield Demo(daemon, platform, inbox, clock, folder / "monitor.yaml")
+
+
+def _register_events(instance: Instance, now: Timestamp) -> None:
+    for event, table, action, ago in _HANDLERS:
+        shared = {"event_name": event, "sys_updated_by": "developer"}
+        instance.add("sysevent_register", **shared, table=table, sys_updated_on=now - 300 * _DAY)
+        instance.add("sysevent_script_action", **shared, name=action, active=True, sys_updated_on=now - ago)
 
 
 def _configuration(url: str, inbox: Inbox, folder: Path, port: int) -> dict[str, Any]:

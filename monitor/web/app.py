@@ -8,7 +8,7 @@ from starlette.routing import Mount, Route
 from monitor.service.runtime import Runtime
 from monitor.web import assets
 from monitor.web.access import Guard
-from monitor.web.pages import alert, alerts, overview, rules, silences, timeline, totals
+from monitor.web.pages import alert, alerts, overview, report, rules, silences, timeline, totals
 from monitor.web.probes import probe_routes
 from monitor.web.site import Site, not_found
 
@@ -26,6 +26,7 @@ def create_app(runtime: Runtime, host: str) -> Starlette:
         site.route("/silences", silences.show),
         site.route("/silences", silences.add, "POST", form=silences.show),
         site.route("/silences/{id}/end", silences.end, "POST"),
+        site.route("/report", report.show, heavy=True),
         site.route("/rules", rules.show),
         site.route("/timeline", timeline.show, form=timeline.show),
         Route("/static/{name}", assets.serve),

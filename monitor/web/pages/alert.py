@@ -4,6 +4,7 @@ from sqlalchemy import Connection
 from starlette.responses import Response
 
 from monitor.alerts.alert import Alert
+from monitor.alerts.explanation import handlers_of
 from monitor.alerts.judging import is_about_a_queue
 from monitor.alerts.silences import covers
 from monitor.service.alert_details import read_details
@@ -28,6 +29,7 @@ def show(visit: Visit) -> Response:
         "alert.html",
         details=details,
         charts=charts,
+        handlers=handlers_of(alert),
         silences=[(each, [other for other in others if covers(each.matchers, other)]) for each in own],
         runbook=runbook_of(alert.rule),
         timeline_url=_timeline_url(visit, alert),
