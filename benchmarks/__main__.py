@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-BENCHMARKS = ("reading", "rules", "daemon", "pages")
+BENCHMARKS = ("reading", "rules", "daemon", "pages", "analyze", "backfill", "report")
 
 missed = []
 for name in sys.argv[1:] or BENCHMARKS:

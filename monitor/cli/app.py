@@ -22,7 +22,7 @@ _WRITE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF)
 # Each is a module of this package that holds a Typer `app`, or a function of the same name.
 _COMMANDS = (
     *("demo", "init", "doctor", "check", "run"),
-    *("analyze", "explain", "timeline", "report"),
+    *("analyze", "explain", "timeline", "report", "backfill"),
     *("alerts", "silences", "notify", "rules", "accept-jobs"),
 )
 
