@@ -103,5 +103,6 @@ def _trend(alert: Alert, rule: Rule, history: History, zone: ZoneInfo) -> Trend:
     return Trend(
         measure=measure,
         peaks=tuple(day.get(measure) for day in daily),
+        start=min((each.start for each in days.get(0, ())), default=None),
         lasted=sum(each.lasted for each in days.get(0, ())),
     )

@@ -25,7 +25,8 @@ class Trend:
 
     measure: str = ""
     peaks: tuple[float | None, ...] = ()  # for each day, the latest last; None if it did not fire
-    lasted: Seconds = 0  # on the latest day
+    start: Timestamp | None = None  # on the latest day
+    lasted: Seconds = 0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,6 +16,11 @@ from monitor.rules.rule import Rule
 from monitor.util.clock import Seconds, Timestamp
 from monitor.util.locale import N_
 
+THE_RULE = N_(
+    "A warning is usual when it fired with the same culprit on at least 3 of the last 7 days (for a queue, "
+    "at about the same time of day). It is then left for the daily digest, unless it is twice as bad or as "
+    "long as usual, or has another culprit. A critical alert is never usual."
+)
 WEEK = 7
 _USUAL_FROM = 3  # days of the week
 _ABOUT = 90 * 60  # either side of the time of day; more than the hour by which daylight saving shifts a job

@@ -19,7 +19,7 @@ from monitor.rules.loading import RuleSet
 from monitor.util.clock import Timestamp
 
 # With no channel configured, notices are counted as if there were one.
-_STAND_IN = {"any": WebhookSettings.model_construct()}  # type: ignore[call-arg]
+_STAND_IN = {"any": WebhookSettings.model_validate({"url": "https://never-called.invalid"})}
 
 
 @dataclass

@@ -19,7 +19,6 @@ from monitor.cli.common import (
     labels_text,
     plain,
     print_json,
-    short_time,
     table,
 )
 from monitor.cli.instances import InstancesOption, chosen_instances
@@ -30,6 +29,7 @@ from monitor.rules.rule import Rule
 from monitor.store import checks, silences
 from monitor.util import times
 from monitor.util.clock import Seconds, Timestamp, rfc3339
+from monitor.util.locale import Locale, format_time, using
 from monitor.util.problems import InputError, Problem
 from monitor.util.units import format_duration, plural
 
@@ -60,10 +60,16 @@ def backtest(
     if suggest and as_json:
         raise InputError(Problem("--suggest prints YAML, so it cannot go with --json."))
     names = chosen_instances(settings, instance)
-    start = times.moment(since, "--since", time.time())
+    locale = Locale(zone=settings.timezone)
+    with using(locale):
+        start = times.moment(since, "--since", time.time())
     rule_sets = [load_rules(settings, files), load_rules(settings)] if files else [load_rules(settings)]
     if not has_database(settings):
         raise typer.Exit(ExitStatus.UNKNOWN)
+    if not names:
+        typer.echo(
+            "No instance is configured, so there is nothing to replay. Add one under `instances`.", err=True
+        )
 
     reports = []
     with database_of(settings) as database, database.reading() as connection:
@@ -80,13 +86,13 @@ def backtest(
     if as_json:
         print_json({"instances": [_as_json(*report) for report in reports]})
     else:
-        for report in reports:
-            _show(*report)
+        with using(locale):
+            for report in reports:
+                _show(*report)
     raise typer.Exit(ExitStatus.OK if any(slots for slots, *_ in reports) else ExitStatus.UNKNOWN)
 
 
 def _suggest(connection: Connection, names: Sequence[str], start: Timestamp) -> ExitStatus:
-
     lines = [line for name in names for line in suggest(name, checks.history(connection, name, start))]
     typer.echo("\n  ".join(["rules:", *lines]))
     return ExitStatus.OK if any(line.startswith("-") for line in lines) else ExitStatus.UNKNOWN
@@ -106,6 +112,7 @@ def _outcome(replay: Replay, name: str, end: Timestamp) -> Mapping[str, Any] | N
         "checks_judged": replay.judged[name],
         "firing_for": sum(_lasted(alert, end) for alert in alerts),
         "notices": replay.notices[name],
+        "digests": replay.digests[name],
         "alerts": [
             {
                 "labels": dict(alert.labels),
@@ -129,6 +136,7 @@ def _as_json(slots: Sequence[Timestamp], trial: Replay, in_force: Replay) -> dic
         "checks": len(slots),
         "from": rfc3339(slots[0]) if slots else None,
         "to": rfc3339(end) if slots else None,
+        "messages": {"trial": dict(trial.sent), "in_force": dict(in_force.sent)},
         "rules": [
             {"rule": name, "trial": _outcome(trial, name, end), "in_force": _outcome(in_force, name, end)}
             for name in _names(trial, in_force)
@@ -145,7 +153,8 @@ def _in_words(outcome: Mapping[str, Any] | None, rule: Rule | None) -> str:
         return "no history: its query was never asked" if rule.question else "no history of its measures"
     alerts, notices = len(outcome["alerts"]), outcome["notices"]
     lasted = format_duration(outcome["firing_for"])
-    return f"{plural(alerts, 'alert')}, {lasted}, {plural(notices, 'notice')}"
+    digests = f", {plural(outcome['digests'], 'digest')}" if outcome["digests"] else ""
+    return f"{plural(alerts, 'alert')}, {lasted}, {plural(notices, 'notice')}{digests}"
 
 
 def _show(slots: Sequence[Timestamp], trial: Replay, in_force: Replay) -> None:
@@ -155,7 +164,7 @@ def _show(slots: Sequence[Timestamp], trial: Replay, in_force: Replay) -> None:
         return
     end = slots[-1]
     out.print(
-        f"{trial.instance}: {plural(len(slots), 'check')}, {short_time(slots[0])} to {short_time(end)} UTC\n",
+        f"{trial.instance}: {plural(len(slots), 'check')}, {format_time(slots[0])} to {format_time(end)}\n",
         style="bold",
     )
     sides = {"In force": in_force} if trial is in_force else {"On trial": trial, "In force": in_force}
@@ -167,16 +176,21 @@ def _show(slots: Sequence[Timestamp], trial: Replay, in_force: Replay) -> None:
         if differs or trial is in_force:
             shown.add(name)
     out.print(summary)
+    for side, replay in sides.items():
+        if counts := [f"{count:,} to {channel}" for channel, count in replay.sent.items()]:
+            out.print(plain(f"{side}, messages in all: {', '.join(counts)}."))
     for rule in trial.rules.rules:
         if 0 < trial.judged[rule.name] < len(slots):
             out.print(f"{rule.name} could be judged on only {trial.judged[rule.name]:,} of the checks.")
 
     alerts = [alert for alert in trial.alerts if alert.rule in shown]
     if alerts:
-        listing = table("Fired (UTC)", "For", "Rule", "Labels", right=("For",))
+        listing = table("Fired", "For", "Rule", "Labels", right=("For",))
         for alert in alerts[-_LISTED:]:
             lasted = format_duration(_lasted(alert, end)) + ("" if alert.resolved_at else " so far")
-            listing.add_row(short_time(alert.fired_at), lasted, plain(alert.rule), labels_text(alert.labels))
+            listing.add_row(
+                format_time(alert.started_at), lasted, plain(alert.rule), labels_text(alert.labels)
+            )
         out.print()
         out.print(listing)
     if len(alerts) > _LISTED:

@@ -21,6 +21,7 @@ from monitor.notify.channels import PreviewableChannel, open_channel
 from monitor.notify.templates import Templates, load_templates
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.api.memory import ProcessMemory
+from monitor.util.locale import using
 from monitor.util.problems import InputError, Problem, choose
 
 app = typer.Typer(help="Show or send a sample notice.", no_args_is_help=True)
@@ -30,6 +31,7 @@ class Sample(StrEnum):
     FIRING = "firing"
     RESOLVED = "resolved"
     STORM = "storm"
+    DIGEST = "digest"
 
 
 SampleOption: TypeAlias = Annotated[
@@ -57,10 +59,11 @@ def preview(
     settings = load_settings(config, need_instances=False)
     templates = load_templates(settings)
     if not channels:
-        draft = templates.draft(_sample(sample, settings))
-        typer.echo(draft.html if html else f"Subject: {draft.subject}\n\n{draft.text}")
+        with using(settings.locale):
+            draft = templates.draft(_sample(sample, settings))
+            typer.echo(draft.html if html else f"Subject: {draft.subject}\n\n{draft.text}")
         return
-    for name in _known(channels, settings):
+    for name in _taking(sample, channels, settings):
         if len(channels) > 1:
             console().print(plain(f"\n{name}", "bold"))
         with _opened(name, settings, templates) as channel:
@@ -87,7 +90,7 @@ def send_test(
     templates = load_templates(settings)
     if not settings.channels:
         raise InputError(Problem("There is no channel to test.", "Add one under `channels`."))
-    names = _known(channels or list(settings.channels), settings)
+    names = _taking(sample, channels, settings)
     if lacking := [problem for name in names for problem in _unread(name, settings)]:
         raise InputError(*dict.fromkeys(lacking))
     passed = []
@@ -127,12 +130,16 @@ def _sample_instance(settings: Settings, channel: str) -> str:
     return next(iter((own and own.instances) or settings.instances), "prod")
 
 
-def _known(names: list[str], settings: Settings) -> list[str]:
-    for name in names:
+def _taking(sample: Sample, names: list[str] | None, settings: Settings) -> list[str]:
+    """The channels named, or else all that can take the sample."""
+    able = [name for name, own in settings.channels.items() if own.for_people or sample is not Sample.DIGEST]
+    for name in names or ():
         if name not in settings.channels:
             mend = choose(name, settings.channels) or "Add it under `channels`."
             raise InputError(Problem(f"There is no channel `{name}`.", mend))
-    return list(dict.fromkeys(names))
+    if not able or not set(names or ()) <= set(able):
+        raise InputError(Problem("Only mail, Slack and Teams get a digest.", "Name such a channel."))
+    return list(dict.fromkeys(names or able))
 
 
 def _sample(sample: Sample, settings: Settings, channel: str = "") -> Notice:
@@ -144,7 +151,9 @@ def _sample(sample: Sample, settings: Settings, channel: str = "") -> Notice:
     alert = samples.stalled(instance, now - samples.LASTED if sample is Sample.RESOLVED else now)
     if instance in settings.instances:
         alert = replace(alert, link=settings.instances[instance].url + samples.LIST_PATH)
-    if sample is Sample.RESOLVED:
+    if sample is Sample.DIGEST:
+        notice = samples.digest(instance, now, channel)
+    elif sample is Sample.RESOLVED:
         notice = samples.notice_of("resolved", [samples.recovered(alert, now)], now, channel)
     else:
         alerts = samples.storm(alert) if sample is Sample.STORM else [alert]
@@ -154,7 +163,7 @@ def _sample(sample: Sample, settings: Settings, channel: str = "") -> Notice:
 
 def _test_notices(sample: Sample, settings: Settings, channel: str) -> list[Notice]:
 
-    for_people = settings.channels[channel].alerts_per_notice is None
+    for_people = settings.channels[channel].for_people
     opening = Sample.FIRING if sample is Sample.RESOLVED and not for_people else sample
     notice = replace(_sample(opening, settings, channel), reason="test")
     if for_people:
@@ -179,6 +188,8 @@ def _send(channel: Channel, notice: Notice) -> bool:
         if receipt.template_error:
             lines.append(("failed", f"the built-in template stood in: {receipt.template_error}"))
     for outcome, detail in lines:
-        head = plain(f"{notice.channel}: {notice.alerts[0].state} notice ")
+        head = plain(
+            f"{notice.channel}: {'digest' if notice.trends else notice.alerts[0].state + ' notice'} "
+        )
         console().print(head + plain(outcome, "green" if outcome == "sent" else "red") + plain(f": {detail}"))
     return all(outcome == "sent" for outcome, _ in lines)

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.composing import compose, is_worth_gathering
-from monitor.alerts.judging import judge
+from monitor.alerts.judging import definition_of, judge
 from monitor.alerts.ledger import Ledger
 from monitor.alerts.lifecycle import INSTANCE_REMOVED, retire
 from monitor.alerts.occurrences import KEPT_FOR
@@ -158,6 +158,7 @@ def _summarise(reading: Reading, last: Check | None) -> Check:
         succeeded_at=now if snapshot.complete else last.succeeded_at if last else None,
         failure=snapshot.failure,
         problems=snapshot.problems,
+        method=snapshot.method,
         tries=tries,
         retry_at=now + backoff.after(tries) if backoff else None,
         queues={queue: snapshot.queue_values(queue) for queue in sorted(last_seen)},
@@ -167,7 +168,13 @@ def _summarise(reading: Reading, last: Check | None) -> Check:
 
 def _state_of(verdict: Verdict) -> RuleState:
     matches = sum(finding.holds is True for finding in verdict.findings)
-    return RuleState(health=verdict.health, error=verdict.error, matches=matches, worst=verdict.worst)
+    return RuleState(
+        health=verdict.health,
+        error=verdict.error,
+        matches=matches,
+        worst=verdict.worst,
+        definition=definition_of(verdict.rule),
+    )
 
 
 def _ledger(connection: Connection, reading: Reading, judged: Iterable[Alert]) -> Ledger:

@@ -3,10 +3,13 @@
 import uuid
 from dataclasses import replace
 
-from monitor.alerts.alert import Alert
-from monitor.alerts.diagnosis import Cause, Diagnosis, TopEvent
-from monitor.alerts.notice import Notice, Reason
+from monitor.alerts.alert import Alert, Usual
+from monitor.alerts.diagnosis import Cause, Diagnosis, Moment, TopEvent
+from monitor.alerts.notice import Notice, Reason, Trend
+from monitor.model.explanation import Definition, Explanation
+from monitor.model.message import message
 from monitor.util.clock import Timestamp
+from monitor.util.locale import N_
 
 LASTED = 2700
 LIST_PATH = "/sysevent_list.do?sysparm_query=queueISEMPTY%5Estate%3Dready"
@@ -39,6 +42,18 @@ def _firing(instance: str, now: Timestamp, rule: str, summary: str) -> Alert:
     )
 
 
+def _explanation(now: Timestamp) -> Explanation:
+    script = Definition(
+        kind="script_actions",
+        name="Roll up relationships",
+        active=True,
+        updated_by="admin",
+        updated_on=now - 7200,
+        link="https://example.service-now.com/sysevent_script_action_list.do",
+    )
+    return Explanation(event="cmdb.rollup", read_at=now, definitions=(script,))
+
+
 def stalled(instance: str, now: Timestamp) -> Alert:
     values = {"oldest_wait": 2520, "idle_for": 2, "backlog": 20_063, "created": 29_295, "finished": 10_245}
     return replace(
@@ -52,6 +67,7 @@ def stalled(instance: str, now: Timestamp) -> Alert:
         at_firing=values,
         at_peak=values | {"oldest_wait": 3480, "backlog": 31_870},
         diagnosis=_FLOOD,
+        explanation=_explanation(now),
         link="https://example.service-now.com" + LIST_PATH,
     )
 
@@ -103,7 +119,15 @@ def recovered(alert: Alert, now: Timestamp) -> Alert:
         "error_ratio": 0,
     }
     values = {name: calm.get(name, value) for name, value in alert.values.items()}
-    return replace(alert, state="resolved", resolved_at=now, values=values)
+    return replace(
+        alert,
+        state="resolved",
+        resolved_at=now,
+        values=values,
+        measured_at=now,
+        worst=Moment(at=alert.started_at, window=900, summary=alert.summary),
+        peaked_at=dict.fromkeys(alert.at_peak, (alert.started_at + now) / 2),
+    )
 
 
 def notice_of(reason: Reason, alerts: list[Alert], now: Timestamp, channel: str = "sample") -> Notice:
@@ -115,6 +139,25 @@ def notice_of(reason: Reason, alerts: list[Alert], now: Timestamp, channel: str 
         created_at=now,
         alerts=tuple(alerts),
     )
+
+
+def digest(instance: str, now: Timestamp, channel: str = "sample") -> Notice:
+    night = now - 7 * 3600
+    often = message(N_("It fired at about this time on %(days)s of the last 7 days."), days=5)
+    delayed = replace(
+        stalled(instance, night),
+        rule="queue_delayed",
+        severity="warning",
+        usual=Usual(state="held", days=5, text=often),
+    )
+    daily = message(N_("It fired on %(days)s of the last 7 days."), days=7)
+    errors = replace(failing(instance, now - 9 * 86400), usual=Usual(state="held", days=7, text=daily))
+    trends = (
+        Trend(measure="late", peaks=(1180, 1240, None, None, 1150, 1210, 1190), start=night, lasted=LASTED),
+        Trend(measure="errors", peaks=(11, 12, 12, 14, 15, 17, 19), start=now - 86400, lasted=86400),
+    )
+    notice = notice_of("digest", [recovered(delayed, night + LASTED), errors], now, channel)
+    return replace(notice, trends=trends)
 
 
 def every_kind() -> dict[str, Notice]:
@@ -136,4 +179,5 @@ def every_kind() -> dict[str, Notice]:
         "a storm": notice_of("firing", storm(queue, 8), start),
         "a report": notice_of("report", [report], start),
         "a test": notice_of("test", [queue], start),
+        "a digest": digest("prod", start),
     }

@@ -16,7 +16,9 @@ from monitor.config.settings import Settings
 from monitor.config.yaml import read_text
 from monitor.config.yaml.document import Document
 from monitor.notify import json_template, samples
-from monitor.notify.view import AlertView, one_line, view_of
+from monitor.notify.view import AlertView, one_line
+from monitor.notify.view_digest import DigestEntry
+from monitor.notify.view_notice import view_of
 from monitor.rules import templating
 from monitor.rules.templating import TemplateError
 from monitor.util import resources
@@ -56,16 +58,17 @@ class Templates:
     inline: Mapping[Key, Inline]
     external_url: str | None
 
-    def draft(self, notice: Notice) -> "Draft":
-        return Draft(self, notice)
+    def draft(self, notice: Notice) -> "NoticeTexts":
+        return NoticeTexts(self, notice)
 
 
-class Draft:
+class NoticeTexts:
     """One notice's texts. Where a user's template fails, the built-in stands in and `problems` says why."""
 
     def __init__(self, templates: Templates, notice: Notice) -> None:
         self.view = view_of(notice, templates.external_url)
         self.problems: list[Problem] = []
+        self.is_digest = bool(notice.trends)  # a test of one has another reason
         self._templates = templates
         self._context = {
             field.name: getattr(self.view, field.name) for field in dataclasses.fields(self.view)
@@ -78,22 +81,31 @@ class Draft:
 
     @cached_property
     def subject(self) -> str:
-        return one_line(self._file("subject.txt.j2", self._context, required=True), _SUBJECT_LENGTH)
+        name = "digest_subject.txt.j2" if self.is_digest else "subject.txt.j2"
+        return one_line(self._file(name, self._context, required=True), _SUBJECT_LENGTH)
 
     @cached_property
     def intro(self) -> str:
-        return one_line(self._file("intro.txt.j2", self._context), 1000)
+        name = "digest_intro.txt.j2" if self.is_digest else "intro.txt.j2"
+        return one_line(self._file(name, self._context), 1000)
 
     @cached_property
     def text(self) -> str:
-        return self._file("email.txt.j2", self._headed(), required=True)
+        return self._file(
+            "digest.txt.j2" if self.is_digest else "email.txt.j2", self._headed(), required=True
+        )
 
     @cached_property
     def html(self) -> str:
-        return self._file("email.html.j2", self._headed(), required=True)
+        return self._file(
+            "digest.html.j2" if self.is_digest else "email.html.j2", self._headed(), required=True
+        )
 
     def about(self, alert: AlertView) -> str:
         return self._file("alert.txt.j2", self._headed() | {"alert": alert}, required=True)
+
+    def about_entry(self, entry: DigestEntry) -> str:
+        return self._file("digest_entry.txt.j2", self._headed() | {"entry": entry}, required=True)
 
     def body(self, channel: str) -> str | None:
         """A webhook's own JSON; None if it has no template, or if that fails."""
@@ -128,6 +140,9 @@ class Draft:
         except TemplateError as error:
             self.problems.append(inline.problem(error))
             return None
+
+
+Draft = NoticeTexts  # until the channels use the new name
 
 
 def load_templates(settings: Settings) -> Templates:
@@ -193,8 +208,9 @@ def _try_on_samples(templates: Templates, settings: Settings) -> None:
     found: dict[tuple[Place | None, str], Problem] = {}
     for number, (kind, notice) in enumerate(samples.every_kind().items()):
         draft = templates.draft(notice)
-        _ = draft.text, draft.html, draft.about(draft.view.alerts[0])
-        for name in settings.channels:
+        _ = draft.text, draft.html, list(map(draft.about_entry, draft.view.entries))
+        _ = draft.is_digest or draft.about(draft.view.alerts[0])
+        for name in () if draft.is_digest else settings.channels:
             _ = draft.body(name), draft.fields(name, "resolved_fields" if draft.view.resolved else "fields")
         for problem in draft.problems:
             cause = f"{problem.cause} (in the notice of {kind})" if number else problem.cause

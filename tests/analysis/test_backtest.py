@@ -3,7 +3,7 @@
 import pytest
 
 from monitor.analysis.suggestions import suggest
-from monitor.demo.stage import stage
+from monitor.demo.running import running_demo
 from monitor.model.snapshot import Snapshot, Tally
 from tests.support.cli import cli
 from tests.support.daemon import write_config
@@ -11,8 +11,8 @@ from tests.support.daemon import write_config
 
 @pytest.fixture(scope="module")
 def demo():
-    with stage() as staged:
-        yield staged
+    with running_demo() as demo:
+        yield demo
 
 
 def backtest(demo, *arguments):
@@ -37,7 +37,10 @@ def test_it_gives_the_alerts_that_the_daemon_recorded_and_asks_the_instance_noth
     posted = sum(
         len({each["labels"]["alertname"] for each in post["alerts"]}) for post in demo.inbox.webhooks
     )
-    assert sum(rule["trial"]["notices"] for rule in report["rules"]) == 2 * posted  # each was mailed too
+    assert sum(rule["trial"]["notices"] for rule in report["rules"]) > posted
+    assert sorted(report["messages"]["trial"].values()) == sorted(
+        map(len, (demo.inbox.mails, demo.inbox.webhooks))
+    )
     assert demo.platform.instance.request_count == requests
 
 
@@ -91,3 +94,9 @@ def test_without_history_nothing_is_claimed(demo, tmp_path):
     assert cli("rules", "backtest", "--config", write_config(tmp_path, "http://127.0.0.1:1")).status == 3
     result = backtest(demo, "--since", "now")
     assert (result.status, "no snapshots" in result.out) == (3, True)
+
+
+def test_without_an_instance_it_says_so(demo, tmp_path):
+    database = demo.daemon.runtime.setup.settings.database.get_secret_value()
+    result = cli("rules", "backtest", "--config", write_config(tmp_path, instances={}, database=database))
+    assert (result.status, "No instance is configured" in result.err) == (3, True)

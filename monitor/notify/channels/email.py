@@ -12,9 +12,10 @@ from monitor.config.channels import EmailSettings
 from monitor.notify.channel import Channel, DeliveryError, Receipt
 from monitor.notify.channels.attempt import record_key
 from monitor.notify.channels.smtp import MailServer
-from monitor.notify.templates import Draft, Templates
-from monitor.notify.view import started_at
+from monitor.notify.templates import NoticeTexts, Templates
 from monitor.util.clock import Clock
+
+_MOST_ROOTS = 12  # they fit in one line of a header
 
 
 class Email(Channel):
@@ -38,9 +39,8 @@ class Email(Channel):
         draft = self._templates.draft(notice)
         return f"Subject: {draft.subject}\n\n{draft.text}"
 
-    def _compose(self, notice: Notice, draft: Draft, recipients: Sequence[str]) -> EmailMessage:
+    def _compose(self, notice: Notice, draft: NoticeTexts, recipients: Sequence[str]) -> EmailMessage:
         domain = self._settings.sender.rpartition("@")[2]
-        oldest = min(notice.alerts, key=lambda alert: (started_at(alert), alert.id, alert.fingerprint))
         message = EmailMessage(SMTP)
         message["From"] = self._settings.sender
         message["To"] = ", ".join(filter(None, notice.recipients)) or ", ".join(recipients)
@@ -48,15 +48,24 @@ class Email(Channel):
         message["Subject"] = draft.subject.replace("=?", "= ?")
         message["Date"] = format_datetime(datetime.fromtimestamp(notice.created_at, UTC))
         message["Message-ID"] = _identifier(notice.id, domain)
-        # Not the sender's domain: with a long one the header would be encoded, and no longer thread.
-        message["In-Reply-To"] = message["References"] = _identifier(
-            record_key(oldest, notice), "alert.invalid"
-        )
+        if roots := _thread_roots(notice):
+            message["In-Reply-To"] = roots[0]
+            message["References"] = " ".join(roots)
         message["Auto-Submitted"] = "auto-generated"
         message["X-Auto-Response-Suppress"] = "All"  # Exchange's own way to say the same
         message.set_content(draft.text, cte="quoted-printable")
         message.add_alternative(draft.html, subtype="html", cte="quoted-printable")
         return message
+
+
+def _thread_roots(notice: Notice) -> list[str]:
+    """A made-up first message for each trouble that the notice tells of, the oldest first."""
+    if notice.trends:
+        return []
+    alerts = sorted(notice.alerts, key=lambda alert: (alert.started_at, alert.id, alert.fingerprint))
+    keys = dict.fromkeys(alert.thread.key or record_key(alert, notice) for alert in alerts)
+    # Not the sender's domain: with a long one the header would be encoded, and no longer thread.
+    return [_identifier(key, "alert.invalid") for key in list(keys)[:_MOST_ROOTS]]
 
 
 def _identifier(local: str, domain: str) -> str:

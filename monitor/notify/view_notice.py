@@ -1,0 +1,177 @@
+"""A notice as templates and chat messages see it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from monitor.alerts.alert import Alert
+from monitor.alerts.explanation import Handlers
+from monitor.alerts.notice import Notice
+from monitor.alerts.usual import THE_RULE
+from monitor.notify.view import AlertView, alert_view, clip, in_queue, named, one_line, title_for, web_link
+from monitor.notify.view_digest import DigestEntry, digest_entries
+from monitor.rules.templating import Figure
+from monitor.util.locale import _, current, format_time, ngettext
+
+_ALL_IN_FULL = 5  # with more alerts than this, a notice is a storm
+_IN_FULL_IN_A_STORM = 3
+_NAMES_ROOM = 300_000  # characters; even escaped, they stay within what the sandbox renders
+_NAMED = 3  # queues or instances in a subject
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RuleGroup:
+    """The alerts of one rule, in few words."""
+
+    rule: str
+    severity: str
+    count: int
+    title: str  # the rule, and the labels that all of them share
+    figure: str  # the title of the figure that stands in brackets after each name
+    names: tuple[str, ...]  # fewer than `count` only when there are many thousands
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NoticeView:
+    """docs/templates.md describes each field."""
+
+    instance: str
+    reason: str
+    resolved: bool
+    severity: str
+    headline: str
+    time: str
+    alerts: tuple[AlertView, ...]
+    detailed: tuple[AlertView, ...]
+    groups: tuple[RuleGroup, ...]  # the alerts that are not among `detailed`
+    alerts_url: str
+    language: str
+    worse: bool
+    ongoing: tuple[str, ...]
+    handlers: tuple[Handlers, ...]
+    usual_rule: str
+    entries: tuple[DigestEntry, ...]
+
+
+def view_of(notice: Notice, external_url: str | None) -> NoticeView:
+    alerts = tuple(alert_view(alert, notice.created_at, external_url) for alert in notice.alerts)
+    detailed = _pick_detailed(alerts)
+    rest = [alert for alert in alerts if not any(alert is shown for shown in detailed)]
+    return NoticeView(
+        instance=_instances(alerts),
+        reason=notice.reason,
+        resolved=all(alert.resolved for alert in alerts),
+        severity=alerts[0].severity,
+        headline=_headline(alerts),
+        time=format_time(notice.created_at),
+        alerts=alerts,
+        detailed=detailed,
+        groups=_groups(rest, spans_instances=any(alert.instance != alerts[0].instance for alert in alerts)),
+        alerts_url=web_link(f"{external_url}/alerts") if external_url else "",
+        language=current().language,
+        worse=notice.worse,
+        ongoing=tuple(_ongoing(notice.ongoing)),
+        handlers=tuple(
+            {each.handlers.event: each.handlers for each in detailed[::-1] if each.handlers}.values()
+        )[::-1],
+        usual_rule=_(THE_RULE) if notice.trends or any(alert.usual for alert in alerts) else "",
+        entries=digest_entries(notice, alerts),
+    )
+
+
+def _instances(alerts: Sequence[AlertView]) -> str:
+    names = list(dict.fromkeys(alert.instance for alert in alerts))
+    if len(names) <= _NAMED:
+        return ", ".join(names)
+    return ngettext("%(num)s instance", "%(num)s instances", len(names))
+
+
+def _ongoing(alerts: Sequence[Alert]) -> Iterator[str]:
+    """A sentence on each alert that is still open when others of its trouble have ended."""
+    for alert in alerts[:_ALL_IN_FULL]:
+        title = one_line(title_for(alert.rule, alert.labels), 300)
+        if alert.clearing_since is not None:
+            since = format_time(alert.clearing_since)
+            yield _(
+                "%(alert)s has been clear since %(time)s, and will close by itself.", alert=title, time=since
+            )
+        elif alert.is_calm:
+            yield _("%(alert)s is back within its usual bounds.", alert=title)
+        else:
+            yield _("%(alert)s is still firing.", alert=title)
+    if (left := len(alerts) - _ALL_IN_FULL) > 0:
+        yield ngettext("%(num)s more alert is still open.", "%(num)s more alerts are still open.", left)
+
+
+def _by_rule(alerts: Sequence[AlertView]) -> list[list[AlertView]]:
+    found: dict[tuple[str, str], list[AlertView]] = {}
+    for alert in alerts:
+        found.setdefault((alert.rule, alert.severity), []).append(alert)
+    return list(found.values())
+
+
+def _pick_detailed(alerts: tuple[AlertView, ...]) -> tuple[AlertView, ...]:
+    if len(alerts) <= _ALL_IN_FULL:
+        return alerts
+    return tuple(_highest_first(group)[0] for group in _by_rule(alerts)[:_IN_FULL_IN_A_STORM])
+
+
+def _highest_first(members: list[AlertView]) -> list[AlertView]:
+    """By the figure that the first one fired on. One that is unknown is false, and so comes last."""
+    if not members[0].figures:
+        return members
+    lead = members[0].figures[0].name
+    return sorted(members, key=lambda alert: _telling(alert, lead) or 0, reverse=True)
+
+
+def _telling(alert: AlertView, name: str) -> Figure:
+    """Once an alert has resolved, its peak says more than its present value."""
+    peaks = (row.peak for row in alert.figures if alert.resolved and row.name == name)
+    return next(peaks, alert.values[name])
+
+
+def _headline(alerts: Sequence[AlertView]) -> str:
+    groups = _by_rule(alerts)
+    rest = sum(map(len, groups[2:]))
+    more = [ngettext("%(num)s more", "%(num)s more", rest)] if rest else []
+    return "; ".join([*map(_trouble, groups[:2]), *more])
+
+
+def _trouble(group: Sequence[AlertView]) -> str:
+    if len({alert.title for alert in group}) == 1:
+        return group[0].title
+    queues = list(dict.fromkeys(alert.queue for alert in group if alert.queue))
+    shown = ", ".join(clip(queue, 40) for queue in queues[:_NAMED]) + (", …" if len(queues) > _NAMED else "")
+    title = in_queue(group[0].rule, shown)
+    if len(group) == len(queues) <= _NAMED:
+        return title
+    return ngettext("%(title)s (%(num)s alert)", "%(title)s (%(num)s alerts)", len(group), title=title)
+
+
+def _groups(alerts: Sequence[AlertView], *, spans_instances: bool) -> tuple[RuleGroup, ...]:
+    groups, room = [], _NAMES_ROOM
+    for members in _by_rule(alerts):
+        first = members[0]
+        shared = {k: v for k, v in first.labels.items() if all(a.labels.get(k) == v for a in members)}
+        lead = first.figures[0] if first.figures else None
+        figure = lead.title if lead else ""
+        if figure and first.resolved:
+            figure = _("%(measure)s at the peak", measure=figure)
+        names = []
+        for alert in _highest_first(members):
+            labels = named({k: v for k, v in alert.labels.items() if k not in shared})
+            own = " / ".join([alert.instance, *labels] if spans_instances else labels) or alert.title
+            name = f"{own} ({_telling(alert, lead.name)})" if lead else own
+            room -= len(name)
+            if room >= 0:
+                names.append(name)
+        groups.append(
+            RuleGroup(
+                rule=first.rule,
+                severity=first.severity,
+                count=len(members),
+                title=title_for(first.rule, shared),
+                figure=figure,
+                names=tuple(names),
+            )
+        )
+    return tuple(groups)
