@@ -159,7 +159,7 @@ def try_change(analysis: Analysis, moved: Sequence[str], processors: int | None)
 
 
 def _replay_checks(analysis: Analysis, rules: RuleSet) -> None:
-    """Gives the rules each check whose whole window the record covers."""
+    """Gives the rules each check whose whole window the record covers, and a last one where it ends."""
     record, settings = analysis.record, analysis.settings
     interval, window = settings.interval, settings.window
     last = slot_of(record.period.until, interval) + interval
@@ -170,8 +170,9 @@ def _replay_checks(analysis: Analysis, rules: RuleSet) -> None:
             message(N_("The rules were tried only from %(time)s on."), time=timestamp(slots[0]))
         )
     replay = Replay(rules, record.instance or next(iter(settings.instances), "export"), settings)
-    for snapshot in sweep(record.rows, slots, window, late_after=settings.late_after, missing=record.missing):
-        for name, tallies in snapshot.events.items():
+    times = sorted({*slots, max(record.spans[-1][1], slots[0])})
+    for snapshot in sweep(record.rows, times, window, late_after=settings.late_after, missing=record.missing):
+        for name, tallies in snapshot.events.items() if snapshot.time % interval == 0 else ():
             busy_time = sum(tally.busy_time for tally in tallies.values())
             analysis.busy_times.setdefault(name, {})[snapshot.time] = busy_time
         if any(start <= snapshot.time - window and snapshot.time <= end for start, end in record.spans):

@@ -117,7 +117,7 @@ def _cause(
         if cause and not (over and cause.kind == "stuck_claims"):
             found.append((values["backlog"] or 0, snapshot.time, cause))
     if not found:
-        return _passed_over(queue, snapshots[_SAMPLES - 1]) if over else (None, None)
+        return _passed_over(queue, snapshots[_SAMPLES - 2]) if over else (None, None)  # before the release
     ((usual, _votes),) = Counter((cause.kind, cause.event) for *_, cause in found).most_common(1)
     _, at, cause = max(
         (each for each in found if (each[2].kind, each[2].event) == usual), key=lambda x: x[:2]
