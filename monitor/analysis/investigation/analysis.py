@@ -12,11 +12,12 @@ from monitor.analysis.investigation.queues import EventFigures, Queue, queues_of
 from monitor.analysis.investigation.record import Record, prepared
 from monitor.analysis.investigation.sweep import sweep
 from monitor.analysis.investigation.what_if import Change, Trial, remedies, trial_of_incident, trial_of_period
-from monitor.analysis.timeline import Report
+from monitor.analysis.timeline import TimelineReport
 from monitor.config.settings import Settings
-from monitor.model.events import EventRow, Timeline
+from monitor.model.events import EventRow
 from monitor.model.message import message, timestamp
 from monitor.model.snapshot import DEFAULT_QUEUE
+from monitor.model.timeline import Timeline, timeline_of
 from monitor.rules.loading import RuleSet
 from monitor.util.clock import Seconds, Timestamp, slot_of
 from monitor.util.locale import N_
@@ -29,7 +30,7 @@ _MOST_CHECKS = 3000  # a month of them, at the usual interval
 
 @dataclass(frozen=True)
 class Detail:
-    timeline: Report
+    timeline: TimelineReport
     trial: Trial | None  # None: the rows hold nothing to replay
     remedies: list[Change]
 
@@ -93,7 +94,7 @@ class Analysis:
         period = Period(incident.start - margin, min(incident.last_seen + margin, record.as_of))
         lead = self.settings.late_after + max(each.longest for each in queue.names)
         rows = queue.due_between(period.since - lead, period.until)
-        timeline = Report(
+        timeline = TimelineReport(
             instance=record.instance,
             url=record.url,
             queue=queue.name,
@@ -185,7 +186,6 @@ def _replay_checks(analysis: Analysis, rules: RuleSet) -> None:
 
 
 def _timeline(rows: list[EventRow], period: Period, limit: int) -> Timeline:
-    """As the instance would give it: past the limit, the longest-running and some claims."""
     ran = [
         row
         for row in rows
@@ -194,8 +194,4 @@ def _timeline(rows: list[EventRow], period: Period, limit: int) -> Timeline:
         and start + (row.duration or 0) >= period.since
     ]
     claimed = [row for row in rows if row.processed is None and row.claimed]
-    total = len(ran) + len(claimed)
-    if total > limit:
-        claimed = claimed[: max(limit // 10, limit - len(ran))]
-        ran = sorted(ran, key=lambda row: row.duration or 0, reverse=True)[: limit - len(claimed)]
-    return Timeline(tuple(sorted(ran + claimed, key=lambda row: row.started or 0)), total, total > limit)
+    return timeline_of([*ran, *claimed], period.since, period.until, limit)

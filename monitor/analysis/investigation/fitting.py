@@ -15,11 +15,12 @@ from monitor.analysis.investigation.queues import due_of
 from monitor.model.events import EventRow
 from monitor.util.clock import Seconds
 
-_BATCHES = (10, 50, 100, 500, 1_000_000)  # tried besides those that the rows suggest
+_BATCHES = (1, 10, 20, 50, 100, 200, 500, 1_000_000)  # tried besides those that the rows suggest
 _POLLS = (1, 5, 10, 30)
 _PAUSE: Seconds = 2  # a shorter gap may be no more than times cut to the second
 _BUCKET: Seconds = 60
-_ROUNDS = 4
+_ROUNDS = 3
+_CLOSE: Seconds = 2  # a mean error in start times that is not worth improving
 
 
 @dataclass
@@ -53,18 +54,15 @@ def fit(rows: Sequence[EventRow]) -> QueueModel:
     choices: list[list[dict[str, Any]]] = [
         [{"processors": count} for count in counts],
         _each(schedule=get_args(Schedule), poll=polls or _POLLS),
-        _each(shared=(True, False)),
-        _each(batch=(*batches, *_BATCHES)),
-        _each(poll=_POLLS),
-        _each(overhead=(0, overhead)),
+        _each(shared=(True, False), overhead=(0, overhead)),
+        _each(batch=(*batches, *_BATCHES), schedule=get_args(Schedule)),
+        _each(poll=(*polls, *_POLLS)),
     ]
     best = QueueModel(counts[0], batch=next(iter(batches), 100), poll=next(iter(polls), 10))
-    for _round in range(_ROUNDS):
-        before = best
-        for changes in choices:
-            best = min([best, *(replace(best, **change) for change in changes)], key=error)
-        if best == before:
+    for changes in choices * _ROUNDS:
+        if error(best) <= _CLOSE * len(rows):
             break
+        best = min([best, *(replace(best, **change) for change in changes)], key=error)
     return best
 
 

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Literal, TypeAlias
@@ -23,12 +23,24 @@ class QueueModel:
     shared: bool = True  # processors that poll together share the events out, or else the first takes a batch
     overhead: Seconds = 0  # for each event, beyond its recorded duration
 
-    def starts(self, dues: Sequence[Timestamp], durations: Sequence[Seconds]) -> list[Timestamp]:
-        """When each event would start. They must be in order of due time."""
+    def starts(
+        self,
+        dues: Sequence[Timestamp],
+        durations: Sequence[Seconds],
+        *,
+        stagger: float = 0,
+        duration_at: Callable[[int, Timestamp], Seconds] | None = None,
+    ) -> list[Timestamp]:
+        """When each event would start. They must be in order of due time.
+
+        The processors' first polls are `stagger` intervals apart. `duration_at` overrides the durations with
+        ones that depend on an event's place and start.
+        """
         if self.overhead:
             durations = [duration + self.overhead for duration in durations]
         starts, taken, poll = [0.0] * len(dues), 0, self.poll
-        polls = [dues[0] // poll * poll if dues else 0] * self.processors  # when each polls next
+        origin, stagger = min(dues[:1], default=0) // poll * poll, 0 if self.schedule == "clock" else stagger
+        polls = [origin + number * stagger % 1 * poll for number in range(1, self.processors + 1)]  # the next
         while taken < len(dues):
             due = dues[taken] + 0.5  # a recorded time is cut to the second
             polls = [at if at >= due else at + math.ceil((due - at) / poll) * poll for at in polls]
@@ -39,7 +51,12 @@ class QueueModel:
                 bisect_right(dues, now - 0.5, taken, min(len(dues), taken + self.batch * step)), taken + 1
             )
             for first, number in zip(range(taken, end), takers, strict=False):
-                times = list(accumulate(durations[first:end:step], initial=now))
+                if duration_at:
+                    times = [now]
+                    for place in range(first, end, step):
+                        times.append(times[-1] + duration_at(place, times[-1]) + self.overhead)
+                else:
+                    times = list(accumulate(durations[first:end:step], initial=now))
                 polls[number] = self._next_poll(now, times.pop())
                 starts[first:end:step] = times
             taken = end

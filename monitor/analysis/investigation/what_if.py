@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from math import inf
+from statistics import fmean
 from typing import NamedTuple
 
 from monitor.analysis.investigation.fitting import fit
@@ -12,6 +13,7 @@ from monitor.analysis.investigation.incidents import Incident
 from monitor.analysis.investigation.queue_model import QueueModel
 from monitor.analysis.investigation.queues import Queue, due_of, wait_of
 from monitor.analysis.investigation.record import delays_of
+from monitor.analysis.investigation.slow_spells import slow_spells
 from monitor.model.events import EventRow
 from monitor.util.clock import Seconds, Timestamp
 
@@ -20,6 +22,7 @@ _CALM_DELAY: Seconds = 60
 _STEP: Seconds = 120
 _LONGEST_BUILD_UP: Seconds = 6 * 3600
 _FITTED_ON = (3000, 30_000)  # rows; the larger number is tried if the smaller gives no fit
+_FEW, _RUNS = 10_000, 9
 _COUNT_TOLERANCE, _DELAY_TOLERANCE = 0.1, 0.25
 
 
@@ -63,6 +66,7 @@ class Trial:
         # Of an incident that is not over, the rows show only what had happened when they were read.
         self._horizon = as_of if waiting else inf
         self.recorded = Outcome(sum(delay > late_after for delay in delays), max(delays, default=0), waiting)
+        self.slow_spells = slow_spells(started)
         sample = [row for row in started if due_of(row) >= fit_from]
         for size in _FITTED_ON:
             self.model = fit(sample[:size])
@@ -103,9 +107,26 @@ class Trial:
         return Forecast(queue_name_for(event, [self.queue]), processors, outcome)
 
     def _replay(self, model: QueueModel, chosen: list[bool]) -> Outcome:
+        """Among few events it matters who happens to claim a slow one, so several runs are averaged."""
         dues, durations = list(compress(self._dues, chosen)), list(compress(self._durations, chosen))
+        names = list(compress(self._names, chosen))
+        runs = _RUNS if len(dues) <= _FEW and model.schedule != "clock" else 1
+        outcomes = [self._run(model, dues, durations, names, run / runs) for run in range(runs)]
+        late, max_delay, waiting = (round(fmean(figures)) for figures in zip(*outcomes, strict=True))
+        return Outcome(late, max_delay, waiting)
+
+    def _run(
+        self, model: QueueModel, dues: list[float], durations: list[float], names: list[str], stagger: float
+    ) -> Outcome:
+        spells = self.slow_spells
+
+        def duration_at(place: int, start: Timestamp) -> Seconds:
+            recorded = durations[place]
+            return spells.duration(recorded, start) if spells and names[place] == spells.name else recorded
+
+        starts = model.starts(dues, durations, stagger=stagger, duration_at=duration_at if spells else None)
         delays, waiting = [], 0
-        for due, start, duration in zip(dues, model.starts(dues, durations), durations, strict=True):
+        for due, start, duration in zip(dues, starts, durations, strict=True):
             if start + duration <= self._horizon:
                 delays.append(start // 1 - due)
             else:
