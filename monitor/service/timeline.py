@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from monitor.analysis.timeline import TimelineReport, UnknownName
 from monitor.model.snapshot import DEFAULT_QUEUE
 from monitor.servicenow.api.client import Client
-from monitor.servicenow.timeline import read_timeline
+from monitor.servicenow.timeline import Progress, read_timeline
 from monitor.servicenow.totals import names_created, totals_by_state
 from monitor.servicenow.verify.proofs import proven_time
 from monitor.store import history
@@ -33,7 +33,7 @@ def fetch_timeline(
     asked: TimelineReport,
     period_at: PeriodAt,
     limit: int,
-    progress: Callable[[int, int], object],
+    progress: Progress,
     known_queues: Collection[str] = (),
 ) -> TimelineReport:
     """Fills in the report that was asked for. Raises `ReadError`."""

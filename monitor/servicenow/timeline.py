@@ -1,7 +1,7 @@
 """Reads the events that ran in a queue, for the timeline. Times are on the instance's clock."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from monitor.model.events import CLAIMED_PREFIXES, EventRow
@@ -22,6 +22,8 @@ from monitor.servicenow.api.events import COLUMNS, CREATED, DURATION, ESSENTIAL,
 from monitor.servicenow.api.paging import Order, hidden_rows, pages, require_fields
 from monitor.servicenow.verify.probes import prove
 from monitor.util.clock import Seconds, Timestamp
+
+Progress = Callable[[int, int], object]
 
 _FIELDS = (*COLUMNS, "claimed_by")
 _RETENTION: Seconds = 7 * 86400  # the daily shards
@@ -86,12 +88,12 @@ def read_timeline(
     since: Timestamp,
     until: Timestamp,
     limit: int,
-    progress: Callable[[int, int], object] | None = None,
+    progress: Progress = lambda done, wanted: None,
     event: str | None = None,
 ) -> Timeline:
     """Reads up to `limit` events, and figures about them all if there are more. Prove the instance first.
 
-    `progress` is told, after each page, how many events are read and will be.
+    `progress` is told, after each page, how many events are read and will be; then the same of the slices.
     """
     ran = _Ran(queue, event, math.floor(since), math.ceil(until))
     prove(
@@ -110,8 +112,7 @@ def read_timeline(
         query, room = ran.query(part.oldest, which), up_to - len(found) if part.count else 0
         for rows in pages(client, TABLE, query, fields=_FIELDS, order=order, expected=part.count, limit=room):
             found.update((each.sys_id, each) for each in ran.events(rows))
-            if progress:
-                progress(len(found), max(min(total, limit), len(found)))
+            progress(len(found), max(min(total, limit), len(found)))
 
     if total <= limit:
         read(_Part(total, oldest), _RAN, _OLDEST_FIRST, limit)
@@ -127,9 +128,10 @@ def read_timeline(
     timeline = Timeline(events, max(total, len(events)), hidden=len(events) < min(total, limit))
     if not timeline.truncated:
         return timeline
+    parts = _slice_queries(ran, finished.oldest, progress)
     if usage:
-        return replace(timeline, usage=usage, slices=tuple(_slices(client, ran, finished.oldest)))
-    return _estimated(client, ran, finished.oldest, timeline)
+        return replace(timeline, usage=usage, slices=tuple(_slice(client, *part) for part in parts))
+    return _estimated(client, ran, parts, timeline)
 
 
 def _aggregate(client: Client, ran: _Ran) -> tuple[_Part, _Part, tuple[Usage, ...]]:
@@ -180,24 +182,27 @@ def _counted(client: Client, query: str) -> int | None:
     return client.rows(TABLE, query, fields=["sys_id"], limit=1).total
 
 
-def _cut(ran: _Ran, oldest: Timestamp) -> Iterator[tuple[int, int, str]]:
+def _slice_queries(ran: _Ran, oldest: Timestamp, progress: Progress) -> Iterator[tuple[int, int, str]]:
     """Each slice's bounds, and the query for the finished events that started in it."""
-    for since, until in slice_bounds(max(ran.since, oldest), ran.until):
+    bounds = slice_bounds(max(ran.since, oldest), ran.until)
+    for done, (since, until) in enumerate(bounds):
+        progress(done, len(bounds))
         started = f"{FINISHED}^{STARTED}>={literal(since)}"
         yield since, until, replace(ran, since=since, until=until).query(oldest, started)
 
 
-def _slices(client: Client, ran: _Ran, oldest: Timestamp) -> Iterator[Slice]:
-    for since, until, query in _cut(ran, oldest):
-        groups = client.stats(TABLE, query, group_by=["name"])
-        yield slice_of(since, until, (Usage(group.by["name"], group.count) for group in groups))
+def _slice(client: Client, since: int, until: int, query: str) -> Slice:
+    groups = client.stats(TABLE, query, group_by=["name"])
+    return slice_of(since, until, (Usage(group.by["name"], group.count) for group in groups))
 
 
-def _estimated(client: Client, ran: _Ran, oldest: Timestamp, timeline: Timeline) -> Timeline:
+def _estimated(
+    client: Client, ran: _Ran, parts: Iterable[tuple[int, int, str]], timeline: Timeline
+) -> Timeline:
     """Counts each slice, and shares out what is not plotted among the names in a sample of it."""
     plotted = {event.sys_id for event in timeline.events}
     usage, slices = usage_of(timeline.events), []
-    for since, until, query in _cut(ran, oldest):
+    for since, until, query in parts:
         # An event's id says nothing of its name or time, so this order gives a fair sample.
         page = client.rows(TABLE, f"{query}^ORDERBYsys_id", fields=_FIELDS, limit=_SAMPLE)
         sample = [event for event in ran.events(page.rows) if event.sys_id not in plotted]

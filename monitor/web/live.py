@@ -1,6 +1,7 @@
 """The pages' reads of an instance: one at a time, few, and none while it is under strain."""
 
 import threading
+import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ T = TypeVar("T")
 READS_A_MINUTE = 10
 REUSED_FOR: Seconds = 30
 REST: Seconds = 60  # after the instance throttled or cancelled one of these reads
+_PATIENCE: Seconds = 120  # for all the requests of one read
 _STRAIN = ("throttled", "cancelled")
 
 
@@ -115,6 +117,20 @@ class LiveReads:
             yield
         finally:
             self._reading.remove(instance)
+
+
+def deadline() -> Callable[[int, int], None]:
+    """A progress callback that ends a slow read, since the checks share its session."""
+    began = time.monotonic()
+
+    def give_up_if_late(done: int, wanted: int) -> None:
+        if done < wanted and time.monotonic() - began > _PATIENCE:
+            text = _(
+                "The instance did not give the whole period in %(time)s.", time=format_duration(_PATIENCE)
+            )
+            raise ReadError.of("cancelled", text, _("Choose a shorter period."))
+
+    return give_up_if_late
 
 
 def _later(why: str, wait: Seconds) -> NotReadError:

@@ -12,7 +12,6 @@ from monitor.model.events import EventRow
 from monitor.model.timeline import Timeline
 from monitor.util.times import Period
 from monitor.web.live import READS_A_MINUTE, REST, REUSED_FOR, LiveReads, NotReadError
-from monitor.web.pages import timeline
 from tests.support.daemon import instance_at
 from tests.support.simulator import NOW, ManualClock, event
 from tests.web.watched import SLOW
@@ -119,9 +118,9 @@ def test_a_failed_read_is_not_an_empty_timeline(watched):
 
 
 def test_a_read_that_drags_on_is_given_up(held_up, monkeypatch):
-    monkeypatch.setattr(timeline, "_PATIENCE", -1)
+    monkeypatch.setattr("monitor.web.live._PATIENCE", -1)
     monkeypatch.setattr("monitor.servicenow.api.paging.PAGE_SIZE", 10)
-    assert "gave only 10 of 32 events" in held_up.text(PATH)
+    assert "did not give the whole period" in held_up.text(PATH)
 
 
 def test_totals_are_read_once_however_often_the_page_is_reloaded(held_up):

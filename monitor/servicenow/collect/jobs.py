@@ -110,7 +110,7 @@ def count_jobs(
     behind: Collection[str],
     last_short: Mapping[str, Basis],
     now: Timestamp,
-    history: JobHistory | None = None,
+    history: JobHistory,
 ) -> tuple[dict[str, QueueFacts], dict[str, Basis]]:
     """The facts, and what the next check needs as `last_short`: by what each queue was last found short.
 
@@ -122,7 +122,7 @@ def count_jobs(
     lacking = {name for name, answer in (("nodes", nodes), ("registry", provisions)) if answer is None}
     unseen = (queue for queue, basis in last_short.items() if basis in lacking)
     serving: dict[str, list[Job]] = {
-        queue: [] for queue in (DEFAULT_QUEUE, *registry, *unseen, *(history.queues if history else ()))
+        queue: [] for queue in (DEFAULT_QUEUE, *registry, *unseen, *history.queues)
     }
     known = {*queues, *serving}
     for job in jobs:
@@ -132,9 +132,8 @@ def count_jobs(
     facts, short = {}, {}
     for queue, found in serving.items():
         running = [job for job in found if not job.template]
-        count, usual = len(running), history.usual(queue) if history else 0
-        if history:
-            history.record(queue, count, now)
+        count, usual = len(running), history.usual(queue)
+        history.record(queue, count, now)
         if entries := registry.get(queue):
             if not (found or usual or queue == DEFAULT_QUEUE or queue in behind):
                 count = sum(entry.actual or 0 for entry in entries)  # other providers name their jobs freely

@@ -1,25 +1,21 @@
 """`/timeline`: which processor ran which event. It reads the instance once a queue is chosen."""
 
-import time
-from collections.abc import Callable
 from functools import partial
 
 from starlette.responses import Response
 
 from monitor.analysis.timeline import TimelineReport
 from monitor.service.timeline import fetch_timeline, or_kept
-from monitor.servicenow.api.client import Client, ReadError
+from monitor.servicenow.api.client import Client
 from monitor.store import alerts
 from monitor.util.clock import Seconds
 from monitor.util.locale import _
-from monitor.util.units import format_duration
 from monitor.web import timeline_files
 from monitor.web.downloads import attachment
-from monitor.web.live import NotReadError
+from monitor.web.live import NotReadError, deadline
 from monitor.web.site import Visit
 
 _USUAL: Seconds = 3600
-_PATIENCE: Seconds = 120  # for all the requests of one read
 
 
 def show(visit: Visit) -> Response:
@@ -77,20 +73,7 @@ def _read(visit: Visit, asked: TimelineReport, queues: list[str]) -> TimelineRep
     period_at, limit = partial(visit.choices.period, default=_USUAL), visit.settings.timeline_limit
 
     def ask(client: Client) -> TimelineReport:
-        return fetch_timeline(client, visit.runtime.clock, asked, period_at, limit, _deadline(), queues)
+        return fetch_timeline(client, visit.runtime.clock, asked, period_at, limit, deadline(), queues)
 
     question = ("timeline", asked.queue, asked.event, *asked.period.params.values())
     return visit.live.read(asked.instance, question, ask)
-
-
-def _deadline() -> Callable[[int, int], None]:
-    """A progress callback that ends a slow read, since the checks share its session."""
-    began = time.monotonic()
-
-    def give_up_if_late(read: int, wanted: int) -> None:
-        if read < wanted and time.monotonic() - began > _PATIENCE:
-            figures = {"read": f"{read:,}", "wanted": f"{wanted:,}", "time": format_duration(_PATIENCE)}
-            text = _("The instance gave only %(read)s of %(wanted)s events in %(time)s.", **figures)
-            raise ReadError.of("cancelled", text, _("Choose a shorter period."))
-
-    return give_up_if_late
