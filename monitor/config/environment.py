@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import SecretStr
 
-from monitor.config.layers import SETTINGS, Layers, has, secret_key
+from monitor.config.layers import SETTINGS, Layers, follow, secret_key
 from monitor.config.urls import instance_url
 from monitor.config.variables import PREFIX, Variable, variable_for
 from monitor.config.yaml.document import Document, KeyPath, Source
@@ -33,7 +33,8 @@ class _Assignment(Document):
     variable: Variable
 
     def problem(self, path: KeyPath, cause: str, mend: str = "", **_: Any) -> Problem:
-        if path and isinstance(path[-1], str) and not has(self.data, path) and "missing" in cause:
+        depth, section = follow(self.data, path)
+        if depth == len(path) - 1 and isinstance(section, dict) and isinstance(path[-1], str):  # a missing key
             short = [name for name, keys in _SHORT_FORM.items() if keys[: len(path) - 2] == path[2:]][:2]
             names = short if short and self.variable.name in _SHORT_FORM else [variable_for(path)]
             mend = f"Set {' and '.join(names)}."
@@ -48,7 +49,8 @@ def add_variables(layers: Layers, *places: Sequence[Variable]) -> list[str]:
     warnings = []
     variables = [variable for place in places for variable in place]
     instance = _short_form_instance(layers.names("instances"), variables)
-    if has(layers.merged().data, ("instances", instance, "url")) and _URL in (v.name for v in variables):
+    depth, _ = follow(layers.merged().data, ("instances", instance, "url"))
+    if depth == 3 and any(variable.name == _URL for variable in variables):
         warnings.append(f"{_URL} replaces the file's `url` for the instance `{instance}`.")
     for variable in variables:
         if variable.name in _LOGGING and variable.place.line:
@@ -90,8 +92,10 @@ def _shape(variable: Variable, steps: list[str]) -> Shape:
     """What the variable holds. One that names no setting is refused."""
     shape = SETTINGS
     for number, step in enumerate(steps):
-        if key := shape.key(step) or secret_key(step, shape):
-            shape = shape.keys[key] if shape.key(step) else Shape()
+        if key := shape.key(step):
+            shape = shape.keys[key]
+        elif secret_key(step, shape):
+            shape = Shape()
         elif shape.entry and step:
             shape = shape.entry
         else:

@@ -37,16 +37,12 @@ class Merged(Document):
 
     def _origin(self, path: KeyPath) -> Document:
         """A value comes from the last layer that has it; a section or a missing key from the first."""
-        _, value = _follow(self.data, path)
+        _, value = follow(self.data, path)
         layers = self.layers if isinstance(value, dict) else self.layers[::-1]
-        return max(layers, key=lambda layer: _follow(layer.data, path)[0], default=Document({}, self.source))
+        return max(layers, key=lambda layer: follow(layer.data, path)[0], default=Document({}, self.source))
 
 
-def has(data: Any, path: KeyPath) -> bool:
-    return _follow(data, path)[0] == len(path)
-
-
-def _follow(data: Any, path: KeyPath) -> tuple[int, Any]:
+def follow(data: Any, path: KeyPath) -> tuple[int, Any]:
     """How many of the path's keys the data has, and the value at the last of them."""
     depth = 0
     while depth < len(path) and isinstance(data, dict) and path[depth] in data:
