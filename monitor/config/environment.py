@@ -34,7 +34,9 @@ class _Assignment(Document):
 
     def problem(self, path: KeyPath, cause: str, mend: str = "", **_: Any) -> Problem:
         depth, section = follow(self.data, path)
-        if depth == len(path) - 1 and isinstance(section, dict) and isinstance(path[-1], str):  # a missing key
+        if (
+            depth == len(path) - 1 and isinstance(section, dict) and isinstance(path[-1], str)
+        ):  # a missing key
             short = [name for name, keys in _SHORT_FORM.items() if keys[: len(path) - 2] == path[2:]][:2]
             names = short if short and self.variable.name in _SHORT_FORM else [variable_for(path)]
             mend = f"Set {' and '.join(names)}."

@@ -10,7 +10,7 @@ _ITEM = re.compile(r"(?:\[[^\[\]]*\]|[^,;\u3001\n])+")  # a comma between bracke
 
 
 def narrowed(text: str) -> str:
-    """Names may be in any script, but a full-width star or letter is a slip of the keyboard."""
+    """Makes full-width ASCII characters ordinary, and leaves other scripts as they are."""
     return re.sub("[\uff01-\uff5e]+", lambda found: narrow(found[0]), text)
 
 
@@ -27,7 +27,7 @@ def unquoted(text: str) -> str:
 
 
 def clean_glob(text: str, mend: str = "List alternatives.") -> str:
-    """Refuses what would load and never match."""
+    """The glob as it is used. Refuses a regular expression or the like, which would never match."""
     glob = narrowed(text)
     if re.search("[\u2018\u2019\u201c\u201d]", glob):
         raise FieldError("holds a curly quote, which is read as text", "Use straight quotes.")

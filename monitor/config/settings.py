@@ -57,7 +57,7 @@ Period: TypeAlias = Annotated[Duration, AfterValidator(_a_second_or_more)]
 
 @dataclass(frozen=True)
 class Origin:
-    """What loading knows beside the values."""
+    """Where the settings were loaded from, and what could not be read."""
 
     document: Document = field(default=Document({}, Source("the configuration")), repr=False)
     sources: tuple[Path, ...] = ()
@@ -138,7 +138,7 @@ class Settings(Section):
         return Locale(self.language, self.timezone)
 
     def locale_of(self, channel: str) -> Locale:
-        """A channel's own language and zone. Without them, people get the monitor's and machines get none."""
+        """A channel's locale: its own, else the monitor's for people, and English and UTC for machines."""
         own = self.channels[channel]
         usual = self.locale if own.for_people else Locale()
         return Locale(own.language or usual.language, own.timezone or usual.zone)
@@ -165,7 +165,7 @@ class Settings(Section):
     @field_validator("retention", mode="before")
     @classmethod
     def _not_months(cls, retention: Any, info: ValidationInfo) -> Any:
-        """Read as minutes, 6m would erase the history. With checks seconds apart, minutes are meant."""
+        """Refuses 6m, which as minutes would erase the history, unless checks are seconds apart."""
         in_seconds = info.data.get("interval", 60) < 60
         for key, written in retention.items() if isinstance(retention, dict) else ():
             if isinstance(written, str) and may_be_months(written if in_seconds else written.upper()):

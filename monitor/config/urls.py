@@ -132,8 +132,8 @@ def listen_address(written: str) -> str:
     """HOST:PORT. A port alone stays on this machine; `:PORT` is every interface, as in Prometheus."""
     host, colon, port = narrow(written).lower().removeprefix("http://").rstrip("/").rpartition(":")
     host = host or ("0.0.0.0" if colon else "127.0.0.1")
-    sound = ":" in host and _ip(host[1:-1]) if host[0] + host[-1] == "[]" else _HOST.fullmatch(host)
-    if not (sound and re.fullmatch("[0-9]{1,5}", port) and int(port) <= 65535):
+    valid = ":" in host and _ip(host[1:-1]) if host[0] + host[-1] == "[]" else _HOST.fullmatch(host)
+    if not (valid and re.fullmatch("[0-9]{1,5}", port) and int(port) <= 65535):
         raise FieldError("is not an address and a port", "Write 127.0.0.1:9863, :9863 or '[::1]:9863'.")
     return f"{host}:{int(port)}"
 

@@ -1,4 +1,4 @@
-"""Taking a pasted filter apart without changing what it means.
+"""Parses an encoded query, or the address that holds one.
 
 `^NQ` binds loosest, then `^`, then `^OR`. There are no brackets, and `^^` is a literal caret.
 """
@@ -72,7 +72,7 @@ def is_url(text: str) -> bool:
 
 
 def url_parameter(url: str, name: str) -> str | None:
-    """The platform's frame wraps a list's address in one or two more layers of encoding."""
+    """A parameter's value. The platform's frame encodes a list's address once or twice more."""
     for _ in range(3):
         if found := re.search(rf"(?:^|[?&]){name}=([^&#]*)", url):
             return unquote_plus(found[1])

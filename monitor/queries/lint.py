@@ -1,4 +1,4 @@
-"""The forms of filter that the platform ignores, or answers with nothing, while it still says 200."""
+"""Finds the mistakes in an encoded query that the platform would not report: it still answers 200."""
 
 import re
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from monitor.queries import grammar
 from monitor.queries.grammar import FIELD_OPERATORS, LONGEST_QUERY, OPERATORS, Term
 from monitor.util.text import is_quoted
 
-Finding: TypeAlias = tuple[str, str]  # cause and mend
+_Fault: TypeAlias = tuple[str, str]  # cause and mend
 
 _COPY = "In the list, right-click the end of the filter's breadcrumb and choose Copy query."
 _NO_VALUE = ("ISEMPTY", "ISNOTEMPTY", "ISEMPTYSTRING", "ANYTHING")
@@ -46,7 +46,7 @@ class Flaw:
 
 
 def flaws(query: str, table: str = "") -> list[Flaw]:
-    """All that can be told without an instance. Whether the fields exist is proven when a rule runs."""
+    """The mistakes that show without an instance. Whether the fields exist is proven when a rule runs."""
     text = grammar.decode(query)
     if whole := _of_whole(query, text) or _of_other_table(query, table):
         return [Flaw(0, *whole)]
@@ -54,23 +54,23 @@ def flaws(query: str, table: str = "") -> list[Flaw]:
     found = []
     related = False  # inside a related-list condition, whose terms are about another table
     for term in grammar.terms_of(query):
-        if not related and (finding := _of_term(term)):
-            found.append(Flaw(shift + term.offset if shift >= 0 else 0, *finding))
+        if not related and (fault := _of_term(term)):
+            found.append(Flaw(shift + term.offset if shift >= 0 else 0, *fault))
         related = term.text.startswith("RLQUERY") or (related and term.text != "ENDRLQUERY")
     return found
 
 
 def filter_warnings(query: str) -> list[Flaw]:
-    """What the platform takes as part of a value. A real value may hold it, but a slip is more likely."""
+    """Warnings for text that the platform takes as part of a value, but that is probably a mistake."""
     shift = query.find(grammar.decode(query))
     return [
-        Flaw(shift + term.offset if shift >= 0 else 0, *finding)
+        Flaw(shift + term.offset if shift >= 0 else 0, *fault)
         for term in grammar.terms_of(query)
-        if "javascript:" not in term.value.lower() and (finding := _of_odd_value(term))
+        if "javascript:" not in term.value.lower() and (fault := _of_odd_value(term))
     ]
 
 
-def _of_odd_value(term: Term) -> Finding | None:
+def _of_odd_value(term: Term) -> _Fault | None:
     value, is_list = term.value.strip(), term.operator in ("IN", "NOT IN")
     if _FALSE_CARET.search(value):
         return (
@@ -92,7 +92,7 @@ def _of_odd_value(term: Term) -> Finding | None:
     return None
 
 
-def _of_whole(pasted: str, text: str) -> Finding | None:
+def _of_whole(pasted: str, text: str) -> _Fault | None:
     if grammar.encoded_length(text) > LONGEST_QUERY:
         return f"the query takes more than {LONGEST_QUERY:,} characters in a URL", "Shorten it."
     if grammar.is_url(text):
@@ -107,7 +107,7 @@ def _of_whole(pasted: str, text: str) -> Finding | None:
     return None
 
 
-def _of_other_table(pasted: str, table: str) -> Finding | None:
+def _of_other_table(pasted: str, table: str) -> _Fault | None:
     shown = grammar.table_of(pasted)
     if table and shown and table not in (shown, f"{shown}_list"):
         cause = f"this address belongs to the table {shown}, but the rule counts {table}"
@@ -115,7 +115,7 @@ def _of_other_table(pasted: str, table: str) -> Finding | None:
     return None
 
 
-def _of_term(term: Term) -> Finding | None:
+def _of_term(term: Term) -> _Fault | None:
     rest = term.operator + term.value if term.operator else re.sub(rf"^{_NAME}", "", term.text)
     for mistaken, right in _MISTAKEN_OPERATORS.items():
         if rest.startswith(mistaken):
@@ -137,7 +137,7 @@ def _of_term(term: Term) -> Finding | None:
     return _of_time(term, value) or _of_value(term, value)
 
 
-def _of_unreadable(text: str, rest: str) -> Finding:
+def _of_unreadable(text: str, rest: str) -> _Fault:
     if text.startswith(("RLQUERY", "123TEXTQUERY321")):
         cause = "nothing can prove that the instance honours a related-list condition or a keyword search"
         return cause, "Filter on the table's own fields, or dot-walk to others."
@@ -151,7 +151,7 @@ def _of_unreadable(text: str, rest: str) -> Finding:
     return cause, "A condition is a field, an operator in capitals and a value, such as state=ready. " + _COPY
 
 
-def _of_two_fields(operator: str, value: str) -> Finding | None:
+def _of_two_fields(operator: str, value: str) -> _Fault | None:
     other, *details = value.split("@")
     if not re.fullmatch(_NAME, other):
         return f"{operator} compares with another field, and {other!r} is not a field's name", _COPY
@@ -162,7 +162,7 @@ def _of_two_fields(operator: str, value: str) -> Finding | None:
     return _of_unit(operator, details[0], _PERIODS) if details else None
 
 
-def _of_time(term: Term, value: str) -> Finding | None:
+def _of_time(term: Term, value: str) -> _Fault | None:
     operator, pieces = term.operator, value.split("@")
     if operator.startswith("RELATIVE"):
         if negative := re.fullmatch(r"(@\w+@)(ago|ahead)@-([0-9]+)", value):
@@ -202,7 +202,7 @@ def _is_unreadable_time(term: Term, text: str) -> bool:
     return False
 
 
-def _of_value(term: Term, value: str) -> Finding | None:
+def _of_value(term: Term, value: str) -> _Fault | None:
     if "gs.secondsAgo" in value:
         return (
             "recent releases do not let a query call gs.secondsAgo",
@@ -217,7 +217,7 @@ def _of_value(term: Term, value: str) -> Finding | None:
     return None
 
 
-def _of_unit(operator: str, unit: str, units: tuple[str, ...]) -> Finding | None:
+def _of_unit(operator: str, unit: str, units: tuple[str, ...]) -> _Fault | None:
     if unit in units:
         return None
     note = " (dayofweek means days)" if "dayofweek" in units else ""

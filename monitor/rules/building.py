@@ -1,4 +1,4 @@
-"""Makes one rule from the entries that bear its name, and checks that their keys fit together."""
+"""Makes one rule from the entries that have its name, and checks that their keys fit together."""
 
 import re
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ from monitor.util.problems import InputError, Problem, choose
 
 _GROUP_LABELS = ("queue", "event")
 _TABLE_KEYS = ("query", "within", "time_field")
-_JUDGING_KEYS = ("by", "when", "clear_when", "summary", "table", *_TABLE_KEYS)
+_EVALUATION_KEYS = ("by", "when", "clear_when", "summary", "table", *_TABLE_KEYS)
 
 
 class Definition:
@@ -76,7 +76,7 @@ class Definition:
         )
 
     def _own(self, selection: Selection) -> Rule:
-        for key in _JUDGING_KEYS:
+        for key in _EVALUATION_KEYS:
             if key in self._entry_of:
                 cause = f"`{key}` cannot be set on `{self.name}`, which the monitor raises about itself."
                 self.refuse((key,), cause, "Only how it is delivered can change.", on_key=True)
@@ -95,7 +95,7 @@ class Definition:
                 self.refuse(("by", index), cause, choose(label, _GROUP_LABELS))
         by = tuple(label for label in _GROUP_LABELS if label in given)
         subject: Subject = "events" if "event" in by or selection.names_events else "queues"
-        rule = self._judging(Rule(name=self.name, by=by, event_globs=selection.match.event), subject)
+        rule = self._with_conditions(Rule(name=self.name, by=by, event_globs=selection.match.event), subject)
         return replace(rule, summary=self._summary(rule, measures_of(subject)))
 
     def _on_table(self, table: str, selection: Selection) -> Rule:
@@ -107,7 +107,9 @@ class Definition:
         self._refuse_selectors(selection, fields, "Filter in `query`, or add the field to `by`.")
         for flaw in flaws(keys.query, table):
             self.refuse(("query",), f"`query`: {flaw.cause}.", flaw.mend, offset=flaw.offset)
-        rule = self._judging(Rule(name=self.name, kind="table", by=tuple(map(variable_for, fields))), "table")
+        rule = self._with_conditions(
+            Rule(name=self.name, kind="table", by=tuple(map(variable_for, fields))), "table"
+        )
         figures = {*rule.watches, *(rule.clear_when.names if rule.clear_when else ())}
         self._refuse_secrets(table, rule, fields)
         summary = self._summary(rule, _ordered(figures | {"oldest"}))
@@ -140,7 +142,7 @@ class Definition:
                         cause = f"This rule has no `{label}` to {key}."
                         self.refuse((key, index, label), cause, mend, on_key=True)
 
-    def _judging(self, rule: Rule, subject: Subject) -> Rule:
+    def _with_conditions(self, rule: Rule, subject: Subject) -> Rule:
         when = self._condition("when", subject) or NEVER
         return replace(
             rule,

@@ -17,7 +17,7 @@ from monitor.util.problems import InputError, Place, Problem
 
 NAMED_AS_TESTS = "These rules are not in force, since a name that ends in _test marks a file of tests."
 # Notes, what editors and package managers leave behind, and what was plainly set aside.
-_NOT_MEANT = re.compile(
+_NOT_RULES = re.compile(
     r"(readme|licen[cs]e)\b.*|#.*#|.*(~|\.(md|bak|backup|old|orig|rej|save|sw[op]|tmp|disabled|off|dpkg-\w+|rpm\w+))",
     re.IGNORECASE,
 )
@@ -66,13 +66,13 @@ def files_in(paths: Iterable[Path]) -> list[Path]:
     return files_below(paths, is_yaml)
 
 
-def passed_over(paths: Sequence[Path]) -> Iterator[Problem]:
-    """The files below these folders that are not read, though they may have been meant as rules."""
+def skipped_files(paths: Sequence[Path]) -> Iterator[Problem]:
+    """A warning for each file below these folders that is not loaded, but may be meant as rules."""
     files = files_in(paths)
     for path in filter(holds_rules, filter(is_test, files)):
         yield Problem(NAMED_AS_TESTS, "Rename the file.", Place(str(path)))
     read = set(map(os.path.realpath, files))
-    for path in files_below(paths, lambda path: not _NOT_MEANT.fullmatch(path.name)):
+    for path in files_below(paths, lambda path: not _NOT_RULES.fullmatch(path.name)):
         if os.path.realpath(path) not in read:
             cause = "This file is not read, since its name does not end in .yaml or .yml."
             yield Problem(cause, "Rename it, or move it out of the folder.", Place(str(path)))

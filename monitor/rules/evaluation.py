@@ -1,4 +1,4 @@
-"""Judges the rules on a snapshot. Pure: no I/O, no clock and no state."""
+"""Evaluates the rules on a snapshot. Pure: no I/O, no clock and no state."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ def evaluate(
             continue
         alerts = open_alerts.get(rule.name, {})
         try:
-            verdicts.append(_Hearing(rule, selection, snapshot, instance).verdict(events, alerts))
+            verdicts.append(_RuleEvaluator(rule, selection, snapshot, instance).verdict(events, alerts))
         except Exception as error:  # one rule must not cost the others their check
             findings = tuple(Finding(labels=labels, holds=None, cleared=None, values={}) for labels in alerts)
             cause = message(N_("Its evaluation failed: %(why)s"), why=f"{type(error).__name__}: {error}")
@@ -50,8 +50,8 @@ def evaluate(
 
 
 @dataclass
-class _Hearing:
-    """One rule on one snapshot."""
+class _RuleEvaluator:
+    """Evaluates one rule on one snapshot."""
 
     rule: Rule
     selection: Selection
@@ -77,7 +77,7 @@ class _Hearing:
             else:
                 undecided = True
         for key, grounds in still_open.items():
-            findings.append(self._follow(groups, key, grounds))
+            findings.append(self._judge_open(groups, key, grounds))
             undecided = undecided or findings[-1].cleared is None
         if undecided and self.health == "ok":
             self.health = "unknown"
@@ -88,7 +88,7 @@ class _Hearing:
     def _groups(self, events: EventGroups) -> Groups:
         question = self.rule.question
         if question is None:
-            return events.cut(self.selection, self.rule.by)
+            return events.grouped(self.selection, self.rule.by)
         answer = answer_to(question, self.snapshot)
         if answer is None or answer.failure:
             self.health, self.error = why_unanswered(answer, self.snapshot)
@@ -105,11 +105,11 @@ class _Hearing:
         )
 
     def _labels(self, groups: Groups, key: Key) -> Labels:
-        labels, _ = groups.naming(key)
+        labels, _ = groups.labels_of(key)
         return tuple(sorted([*labels, *self.rule.labels.items()])) if self.rule.labels else labels
 
-    def _follow(self, groups: Groups, key: Key, grounds: frozenset[str]) -> Finding:
-        """Judge an open alert. Losing sight of what it fired on is no recovery."""
+    def _judge_open(self, groups: Groups, key: Key, grounds: frozenset[str]) -> Finding:
+        """Evaluates an open alert. It does not resolve while a measure that it fired on has no value."""
         rule = self.rule
         values = self._values(groups, key)
         # A table's figure without a value was read all the same: there are no rows behind it.
@@ -124,7 +124,7 @@ class _Hearing:
         return Finding(labels=self._labels(groups, key), holds=holds, cleared=cleared, values=values)
 
     def _values(self, groups: Groups, key: Key) -> Values:
-        """An alert on something missing bears the rule's name for it, which may come back in another case."""
+        """A group's values. An alert on a missing name has the rule's letter case, not the instance's."""
         if key in groups.values:
             return groups.values[key]
         match = self.selection.match
@@ -157,7 +157,7 @@ class _Hearing:
 
     def _plain_summary(self, groups: Groups, key: Key, values: Values) -> str:
         rule = self.rule
-        _, where = groups.naming(key)
+        _, where = groups.labels_of(key)
         if rule.question:
             where = f"table {rule.question.table}{where and ', '}{where}"
         figures = ", ".join([phrase(name, values[name], name in groups.absent) for name in rule.watches])

@@ -1,4 +1,4 @@
-"""The groups that rules judge, cut from one snapshot. Rules that cut alike share the work."""
+"""Groups a snapshot's events for the rules. Rules that select and group alike share the work."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
@@ -22,7 +22,7 @@ class Groups:
     blank: Values  # of a group that the snapshot does not mention
     absent: frozenset[str]
     _worst: dict[tuple[str, bool], float | None] = field(default_factory=dict)
-    _namings: dict[Key, tuple[Labels, str]] = field(default_factory=dict)
+    _labels: dict[Key, tuple[Labels, str]] = field(default_factory=dict)
 
     def worst(self, name: str, *, falling: bool) -> float | None:
         if (name, falling) not in self._worst:
@@ -31,13 +31,13 @@ class Groups:
             self._worst[name, falling] = (min if falling else max)(known, default=None)
         return self._worst[name, falling]
 
-    def naming(self, key: Key) -> tuple[Labels, str]:
+    def labels_of(self, key: Key) -> tuple[Labels, str]:
         """A group's labels, and the same in words."""
-        if key not in self._namings:
+        if key not in self._labels:
             labels = list(zip(self.by, key, strict=True))
             words = ", ".join(f"{name} {value or '(empty)'}" for name, value in labels)
-            self._namings[key] = tuple(sorted(labels)), words
-        return self._namings[key]
+            self._labels[key] = tuple(sorted(labels)), words
+        return self._labels[key]
 
 
 class EventGroups:
@@ -47,25 +47,25 @@ class EventGroups:
         self._snapshot = snapshot
         queues = sorted({*snapshot.queues, *known_queues})
         self._events = {queue: frozenset(snapshot.events.get(queue, ())) for queue in queues}
-        self._homes: dict[str, list[str]] = defaultdict(list)  # the queues of each event name
+        self._queues_of: dict[str, list[str]] = defaultdict(list)  # by event name
         for queue, names in self._events.items():
             for name in names:
-                self._homes[name].append(queue)
+                self._queues_of[name].append(queue)
         self._queue_names = Names(queues)
-        self._event_names = Names(self._homes)
+        self._event_names = Names(self._queues_of)
         self._nothing = snapshot.roll_up([])
         self._absent = snapshot.absent_somewhere
-        self._cuts: dict[tuple[Selection, tuple[str, ...]], Groups] = {}
+        self._grouped: dict[tuple[Selection, tuple[str, ...]], Groups] = {}
         self._roll_ups: dict[tuple[str, frozenset[str], bool], Values] = {}
 
-    def cut(self, selection: Selection, by: tuple[str, ...]) -> Groups:
-        if (selection, by) not in self._cuts:
+    def grouped(self, selection: Selection, by: tuple[str, ...]) -> Groups:
+        if (selection, by) not in self._grouped:
             whole_queues = "event" not in by and not selection.names_events
             blank = self._snapshot.roll_up([], []) if whole_queues else self._nothing
             values = self._group(self._pick(selection), by, whole_queues)
             values.update(_expected(selection, by, values, blank))
-            self._cuts[selection, by] = Groups(by, values, blank, self._absent)
-        return self._cuts[selection, by]
+            self._grouped[selection, by] = Groups(by, values, blank, self._absent)
+        return self._grouped[selection, by]
 
     def _pick(self, selection: Selection) -> _Picked:
         match = selection.match
@@ -90,7 +90,7 @@ class EventGroups:
     def _find(self, globs: tuple[str, ...]) -> Mapping[str, list[str]]:
         found = defaultdict(list)
         for name in self._event_names.matching(globs):
-            for queue in self._homes[name]:
+            for queue in self._queues_of[name]:
                 found[queue].append(name)
         return found
 
@@ -122,7 +122,7 @@ class EventGroups:
 def _expected(
     selection: Selection, by: tuple[str, ...], seen: Mapping[Key, Values], blank: Values
 ) -> dict[Key, Values]:
-    """The groups that a rule names outright and the snapshot lacks: their absence may be the trouble."""
+    """The groups that a rule names outright and the snapshot lacks: a rule may alert on that."""
     queues = list(filter(is_exact, selection.match.queue))
     events = list(filter(is_exact, selection.match.event))
     named: list[Key] = []
@@ -131,8 +131,8 @@ def _expected(
     elif by == ("event",):
         named = [(event,) for event in events if selection.covers(None, event)]
     elif by:
-        homes = queues or [DEFAULT_QUEUE]
-        named = [(queue, event) for queue in homes for event in events if selection.covers(queue, event)]
+        in_queues = queues or [DEFAULT_QUEUE]
+        named = [(queue, event) for queue in in_queues for event in events if selection.covers(queue, event)]
     if not named:
         return {}
     present = {as_named(key, selection) for key in seen}
@@ -140,7 +140,7 @@ def _expected(
 
 
 def as_named(key: Key, selection: Selection) -> Key:
-    """What a rule knows of a group that it names: not the letter case, and perhaps not the queue."""
+    """The key in lower case, and without its queue unless the rule names queues."""
     names_queues = any(map(is_exact, selection.match.queue))
     return tuple(name.casefold() for name in (key if names_queues else key[-1:]))
 

@@ -21,7 +21,7 @@ _ADDRESS: TypeAdapter[str] = TypeAdapter(Address)
 
 @dataclass
 class Import:
-    """A rule file in the making. Without `can_mail`, a watch list would not load, so it becomes a comment."""
+    """Builds a rule file. Without `can_mail`, a watch list would not load, so it becomes a comment."""
 
     can_mail: bool
     names: list[str] = field(default_factory=list)
@@ -45,8 +45,8 @@ class Import:
 
     def _add(self, instance: str, alert: NativeAlert, title: str) -> list[str]:
         table = (alert.table or _TABLE_OF_CATEGORY.get(alert.category.lower(), "")).lower()
-        if obstacle := _obstacle(table, alert.condition):
-            return [f"the whole alert: {obstacle}"]
+        if reason := _why_not_importable(table, alert.condition):
+            return [f"the whole alert: {reason}"]
         losses = list(alert.losses)
         entry: dict[str, object] = {"name": self._name(instance, alert)}
         if not alert.active:
@@ -82,7 +82,7 @@ class Import:
         return name
 
 
-def _obstacle(table: str, condition: str) -> str | None:
+def _why_not_importable(table: str, condition: str) -> str | None:
     if not re.fullmatch(r"[a-z][a-z0-9_]*", table):
         return "it names no table"
     if not condition.replace("^EQ", "").strip("^ "):

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from monitor.config.settings import Settings
 from monitor.rules.building import Definition
-from monitor.rules.entries import Entry, files_in, is_test, passed_over, read_entries
+from monitor.rules.entries import Entry, files_in, is_test, read_entries, skipped_files
 from monitor.rules.own_alerts import OWN_RULES
-from monitor.rules.references import connect, rule_warnings
+from monitor.rules.references import rule_warnings, with_known_channels
 from monitor.rules.rule import BUILT_IN, Rule
 from monitor.rules.rule_set import RuleSet
 from monitor.rules.schema import RuleEntry
@@ -30,7 +30,7 @@ def load_rules(settings: Settings, extra: Sequence[Path] = ()) -> RuleSet:
     in_force = files_in(settings.rules)
     on_trial = files_in([*in_force, *extra])[len(in_force) :]
     rule_set = _Loader(settings).load(in_force, on_trial)
-    return replace(rule_set, warnings=(*passed_over([*settings.rules, *extra]), *rule_set.warnings))
+    return replace(rule_set, warnings=(*skipped_files([*settings.rules, *extra]), *rule_set.warnings))
 
 
 def load_files(paths: Sequence[Path]) -> RuleSet:
@@ -51,7 +51,7 @@ class _Loader:
         self.entries |= {name: [] for name in OWN_RULES}
         self.built_in = list(self.entries)
         for files in layers:
-            self._lay(files)
+            self._add_layer(files)
         rules: list[Rule] = []
         warnings: list[Problem] = []
         for key, entries in self.entries.items():
@@ -59,7 +59,7 @@ class _Loader:
             try:
                 rule = replace(definition.build(), origins=self._origins(key, entries))
                 if self.settings and rule.enabled and rule.origins != (BUILT_IN,):
-                    rule = connect(rule, definition, self.settings)
+                    rule = with_known_channels(rule, definition, self.settings)
                     warnings += rule_warnings(rule, definition, self.settings)
                 rules.append(rule)
             except InputError as error:
@@ -73,12 +73,12 @@ class _Loader:
         places = tuple(entry.place for entry in entries if entry.document.source.name != str(_BUILT_IN_FILE))
         return (BUILT_IN, *places) if key in self.built_in else places
 
-    def _lay(self, files: Iterable[Path]) -> None:
+    def _add_layer(self, files: Iterable[Path]) -> None:
         layer: dict[str, list[Entry]] = {}
         for path in (path for path in files if not is_test(path)):
             for entry in read_entries(path, self.problems):
                 key = entry.keys.name.casefold()
-                if self._is_doubled(entry, layer.setdefault(key, [])):
+                if self._is_duplicate(entry, layer.setdefault(key, [])):
                     continue
                 layer[key].append(entry)
                 self._add(key, entry)
@@ -99,7 +99,7 @@ class _Loader:
             )
             self.problems.append(entry.problem(("name",), f"The rule `{keys.name}` has no `when`.", mend))
 
-    def _is_doubled(self, entry: Entry, earlier: list[Entry]) -> bool:
+    def _is_duplicate(self, entry: Entry, earlier: list[Entry]) -> bool:
         """Several files may change a built-in rule, as long as they do not differ over one key."""
         name = entry.keys.name
         for other in earlier:

@@ -18,7 +18,7 @@ from monitor.util.problems import Problem, choose
 from monitor.util.units import format_duration
 
 
-def connect(rule: Rule, definition: Definition, settings: Settings) -> Rule:
+def with_known_channels(rule: Rule, definition: Definition, settings: Settings) -> Rule:
     """The rule with its channels spelt as the configuration spells them."""
     if not (settings.instances or settings.channels):  # rules on their own, as in their author's repository
         return rule
@@ -47,9 +47,9 @@ def rule_warnings(rule: Rule, definition: Definition, settings: Settings) -> Ite
             if not any(matches(glob, name) for name in settings.instances):
                 cause = f"`{glob}` matches no instance of the configuration."
                 yield definition.problem((*at, "sn_instance", index), cause, choose(glob, settings.instances))
-    yield from _odd_globs(selectors, definition)
+    yield from _glob_warnings(selectors, definition)
     yield from _excluded_matches(rule, definition)
-    yield from _misread_text(definition)
+    yield from _text_warnings(definition)
     if rule.kind != "measure":
         return
     nothing = Snapshot(time=0, window=settings.window).roll_up([], [])
@@ -65,7 +65,7 @@ def rule_warnings(rule: Rule, definition: Definition, settings: Settings) -> Ite
             yield definition.problem(("when",), cause, "Use `finished == 0` with `for`, or widen the window.")
 
 
-def _odd_globs(selectors: dict[KeyPath, Selector], definition: Definition) -> Iterator[Problem]:
+def _glob_warnings(selectors: dict[KeyPath, Selector], definition: Definition) -> Iterator[Problem]:
     for at, selector in selectors.items():
         for label, globs in (("queue", selector.queue), ("event", selector.event)):
             for index, glob in enumerate(globs):
@@ -83,17 +83,17 @@ def _excluded_matches(rule: Rule, definition: Definition) -> Iterator[Problem]:
 
 
 def _leaves_out(exclude: Selector, match: Selector) -> bool:
-    """A glob that matches the text of another takes in all that the other does, unless ? stands for its *."""
+    """Whether `exclude` covers all of `match`. One glob covers another if it matches the other's text."""
     wanted = asdict(match)
     return all(
-        matches([each for each in globs if "?" not in each or "*" not in glob], glob)
+        matches([each for each in globs if "?" not in each or "*" not in glob], glob)  # ? is not *
         for label, globs in asdict(exclude).items()
         if globs
         for glob in wanted[label] or ("*",)
     )
 
 
-def _misread_text(definition: Definition) -> Iterator[Problem]:
+def _text_warnings(definition: Definition) -> Iterator[Problem]:
     for flaw in filter_warnings(definition.keys.query):
         yield definition.problem(("query",), f"`query`: {flaw.cause}.", flaw.mend, offset=flaw.offset)
     # A comment that is meant has a space after its #, and does not go on as the value would.

@@ -26,7 +26,7 @@ class Selection:
         return any(each.event for each in (self.match, *self.exclude))
 
     def on(self, instance: str) -> "Selection | None":
-        """As it stands for one instance; None if it leaves that instance out."""
+        """The selection for one instance; None if it leaves that instance out."""
         exclude = tuple(each for each in self.exclude if _fits(each.sn_instance, instance))
         if not _fits(self.match.sn_instance, instance) or any(not e.queue and not e.event for e in exclude):
             return None

@@ -11,6 +11,7 @@ from monitor.model.measures import MEASURES, Values, format_value, title_of
 from monitor.rules.parser import unit_of
 from monitor.rules.templating import Figure, TemplateError, compile_text, names_in, render
 from monitor.util.clock import Seconds
+from monitor.util.locale import current
 from monitor.util.problems import nearest
 
 MAX_SUMMARY = 1000  # characters; PagerDuty takes 1,024
@@ -66,6 +67,11 @@ def parse_summary(source: str) -> Summary:
 
 def phrase(name: str, value: float | None, may_be_absent: bool) -> str:
     """A figure for a rule that has no summary, such as `oldest wait 13m 20s`."""
+    return _phrase(name, value, may_be_absent, current().language)
+
+
+@lru_cache(maxsize=8192)  # many rules print the same figures
+def _phrase(name: str, value: float | None, may_be_absent: bool, language: str) -> str:
     shown = "no value" if value is None and may_be_absent else format_value(name, value)
     return f"{title_of(name).lower()} {shown}"
 

@@ -8,7 +8,7 @@ import math
 import re
 import traceback
 from collections.abc import Callable, Iterable, Mapping, Sized
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Self
 
 import jinja2
@@ -19,7 +19,7 @@ from jinja2.utils import missing
 
 from monitor.model.measures import format_value
 from monitor.util.clock import rfc3339
-from monitor.util.locale import translate_templates
+from monitor.util.locale import current, translate_templates
 from monitor.util.problems import nearest
 
 MAX_RENDERED = 2_000_000  # characters
@@ -119,7 +119,12 @@ def _for_text() -> jinja2.Environment:
 
 
 def _human(value: float | None, name: str) -> str:
-    return format_value(name, None if value is None or math.isnan(value) else value)
+    return _formatted(name, None if value is None or math.isnan(value) else value, current().language)
+
+
+@lru_cache(maxsize=4096)  # many rules print the same figures
+def _formatted(name: str, value: float | None, language: str) -> str:
+    return format_value(name, value)
 
 
 def _explained(error: Exception, name: str | None = None, known: Iterable[str] = ()) -> TemplateError:

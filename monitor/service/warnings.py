@@ -1,4 +1,4 @@
-"""What loads, but is probably not meant, in the configuration and the rules taken together."""
+"""Warnings about the configuration and the rules taken together."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,12 @@ from monitor.util.problems import Problem
 
 
 def setup_warnings(settings: Settings, rules: RuleSet) -> list[str]:
-    found = [*settings.warnings, *rules.warnings, *_of_windows(settings, rules), *_unheard(settings, rules)]
+    found = [
+        *settings.warnings,
+        *rules.warnings,
+        *_of_windows(settings, rules),
+        *_unreachable_receivers(settings, rules),
+    ]
     return list(map(str, found))
 
 
@@ -24,7 +29,7 @@ def _of_windows(settings: Settings, rules: RuleSet) -> Iterator[Problem]:
             yield settings.origin.document.problem(("maintenance", index, "match"), cause)
 
 
-def _unheard(settings: Settings, rules: RuleSet) -> Iterator[Problem]:
+def _unreachable_receivers(settings: Settings, rules: RuleSet) -> Iterator[Problem]:
     if not settings.channels:
         return
     reached = {rule.name: _channels_reached(rule, settings) for rule in rules.rules}

@@ -46,14 +46,11 @@ def kind_of(path: Path) -> Literal["file", "folder"] | None:
 
 
 def unreadable(path: Path, error: OSError) -> InputError:
-    match error:
-        case FileNotFoundError():
-            cause, mend = "The file does not exist.", "Check the path."
-        case IsADirectoryError():
-            cause, mend = "This is a folder, not a file.", "Name a file."
-        case PermissionError():
-            cause = "The path cannot be read: permission denied."
-            mend = "Let the user that runs sysevent-monitor read it, and enter its folders."
-        case _:
-            cause, mend = f"The path cannot be reached: {error.strerror}.", "Check the path."
+    cause, mend = f"The path cannot be reached: {error.strerror}.", "Check the path."
+    if isinstance(error, FileNotFoundError):
+        cause = "The file does not exist."
+    elif isinstance(error, IsADirectoryError):
+        cause, mend = "This is a folder, not a file.", "Name a file."
+    elif isinstance(error, PermissionError):
+        mend = "Let the user that runs sysevent-monitor read it, and enter its folders."
     return InputError(Problem(cause, mend, Place(str(path))))
