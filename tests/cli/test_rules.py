@@ -124,3 +124,9 @@ def test_finding_no_tests_is_not_a_pass():
 def test_lint_says_where_a_key_that_is_not_indented_belongs():
     Path("new.yaml").write_text("rules:\n- name: new\n  when: late > 1\n  match:\n  queue: a\n")
     assert "It belongs under `match` or `exclude`" in refusal("lint", "new.yaml")
+
+
+def test_backtest_takes_an_instance_in_any_letter_case():
+    Path("monitor.yaml").write_text("instances: {prod: acme, test: acme-test}\n")
+    assert run("backtest", "--instance", "PROD").exit_code == 3  # it is known, and has no history yet
+    assert "There is no instance prd" in refusal("backtest", "--instance", "prd")

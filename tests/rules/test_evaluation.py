@@ -143,7 +143,7 @@ def test_grounds_that_went_out_of_sight_are_kept(tmp_path):
     taken = snapshot({"default/e": {"oldest_claim": 1000}}, absent=JOBS)
     open_alerts = {"processor_down": {DEFAULT: frozenset({"jobs_missing"})}}
     [finding] = verdicts(rules_from(tmp_path), taken, open_alerts=open_alerts)["processor_down"].findings
-    assert finding.grounds == {"jobs_missing", "oldest_claim"}
+    assert finding.grounds == {"jobs_missing", "oldest_claim", "longest_wait", "max_delay"}
     assert finding.summary == "Queue default has a processor down: a claimed event untouched for 16m 40s"
 
 
