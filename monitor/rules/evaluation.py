@@ -88,7 +88,7 @@ class _RuleEvaluator:
     def _groups(self, events: EventGroups) -> Groups:
         question = self.rule.question
         if question is None:
-            return events.grouped(self.selection, self.rule.by)
+            return events.cut(self.selection, self.rule.by)
         answer = answer_to(question, self.snapshot)
         if answer is None or answer.failure:
             self.health, self.error = why_unanswered(answer, self.snapshot)

@@ -58,7 +58,7 @@ class EventGroups:
         self._grouped: dict[tuple[Selection, tuple[str, ...]], Groups] = {}
         self._roll_ups: dict[tuple[str, frozenset[str], bool], Values] = {}
 
-    def grouped(self, selection: Selection, by: tuple[str, ...]) -> Groups:
+    def cut(self, selection: Selection, by: tuple[str, ...]) -> Groups:
         if (selection, by) not in self._grouped:
             whole_queues = "event" not in by and not selection.names_events
             blank = self._snapshot.roll_up([], []) if whole_queues else self._nothing
