@@ -84,7 +84,7 @@ class Teller:
         if not known:
             return "firing"
         is_due = any(self._is_reminder_due(each, person) for each in shown)
-        has_new_cause = any(self._has_new_cause(each.alert) for each in shown)
+        has_new_cause = any(self._has_new_cause(each.alert) for each in shown if not each.alert.is_calm)
         told = [each.alert for each in shown if person in each.alert.told]
         if any(
             self._receipts.lacks_firing(alert, person, has_news=is_due or has_new_cause) for alert in told
@@ -103,13 +103,18 @@ class Teller:
             has_settled = may_be_usual(alert, rule) and not self._is_settling(alert)
             return has_settled and bool(doubled(alert, rule, alert.thread.peaks))
         graver_by = RANK[alert.severity] - max((RANK[each.severity] for each in heard), default=-1)
+        if graver_by > 0 or not rule.digest:
+            return True
         is_repeat = any(each.fingerprint == alert.fingerprint for each in heard)
-        return not rule.digest or graver_by > 0 or (graver_by == 0 and not (is_repeat or self._is_recent))
+        is_waiting = person in alert.thread.joined and self._slot - alert.started_at < _PATIENCE
+        return graver_by == 0 and not (is_repeat or is_waiting or self._is_recent)
 
     def _has_new_cause(self, alert: Alert) -> bool:
-        """An alert on an event has named its culprit, so a queue alert that blames it adds nothing."""
-        is_new = bool(alert.cause_key) and alert.cause_key not in self._told_causes
-        return is_new and alert.culprit not in self._told_events
+        """Another culprit is news at once. Another kind of cause with the same culprit can wait."""
+        if not alert.cause_key or alert.cause_key in self._told_causes or alert.culprit in self._told_events:
+            return False
+        is_same_culprit = any(cause.partition(" ")[2] == alert.culprit for cause in self._told_causes)
+        return not (is_same_culprit and self._is_recent)
 
     def _is_reminder_due(self, member: Member, person: Destination) -> bool:
         alert, since = member.alert, member.alert.thread.notified_at
@@ -148,14 +153,15 @@ class Teller:
 
     def _remember(self, member: Member, people: Collection[Destination]) -> None:
         alert, thread = member.alert, member.alert.thread
-        if member.ongoing_for or any(person in member.owed for person in people):
+        is_sent = any(person in member.owed for person in people)
+        if is_sent or member.ongoing_for:
             thread = replace(thread, notified_at=self._slot)
             alert = replace(alert, thread=thread)
         if not any(map(member.is_known_to, people)):
             thread = replace(thread, causes=(), peaks={})
         elif member.audience and member.rule:
-            causes = tuple(dict.fromkeys(filter(None, (*thread.causes, alert.cause_key))))
-            thread = replace(thread, causes=causes)
+            if is_sent and alert.cause_key and alert.cause_key not in thread.causes:
+                thread = replace(thread, causes=(*thread.causes, alert.cause_key))
             if self._is_settling(alert) or not thread.peaks:
                 thread = replace(thread, peaks=worst_of([thread.peaks, alert.values], member.rule))
         member.alert = replace(alert, thread=thread)

@@ -46,6 +46,7 @@ class NoticeView:
     alerts_url: str
     language: str
     worse: bool
+    back_to_usual: bool
     ongoing: tuple[str, ...]
     handlers: tuple[Handlers, ...]
     usual_rule: str
@@ -69,6 +70,8 @@ def view_of(notice: Notice, external_url: str | None) -> NoticeView:
         alerts_url=web_link(f"{external_url}/alerts") if external_url else "",
         language=current().language,
         worse=notice.worse,
+        back_to_usual=notice.reason == "usual"
+        and all(each.usual and each.usual.departure for each in notice.alerts),
         ongoing=tuple(_ongoing(notice.ongoing)),
         handlers=tuple(
             {each.handlers.event: each.handlers for each in detailed[::-1] if each.handlers}.values()
