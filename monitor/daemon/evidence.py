@@ -1,4 +1,4 @@
-"""Fetches the longest-running events of the window in which an alert fired, before the instance forgets."""
+"""Fetches and stores the longest-running events of the window in which an alert fired."""
 
 import logging
 from collections import defaultdict
@@ -26,7 +26,7 @@ class EvidenceKeeper:
         self._given_up: dict[str, set[int]] = defaultdict(set)
 
     def keep(self, client: Client, reading: Reading, alerts: Iterable[Alert], *, first: bool) -> None:
-        """One request for each queue. What does not fit in this check's budget waits for the next."""
+        """Stores events for the firing alerts that have none, as far as the request budget allows."""
         runtime, instance, snapshot = self._runtime, reading.instance, reading.snapshot
         firing = {alert.id: alert for alert in alerts if alert.state == "firing" and is_about_a_queue(alert)}
         given_up = self._given_up[instance]

@@ -1,4 +1,4 @@
-"""The longest-running events of the window in which an alert fired, kept since the instance forgets them."""
+"""The longest-running events of the window in which an alert fired, which the instance keeps only days."""
 
 from collections.abc import Collection, Sequence
 

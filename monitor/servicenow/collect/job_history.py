@@ -28,7 +28,7 @@ class JobHistory:
         self._accepted = memory.recall(_ACCEPTED)
         for queue, accepted in self._accepted.items():
             if accepted != stored.get("accepted", {}).get(queue):
-                self._seen[queue] = {accepted["jobs"]: accepted["at"]}
+                self._seen[queue] = {min(accepted["jobs"], self.usual(queue)): accepted["at"]}
 
     @property
     def queues(self) -> list[str]:

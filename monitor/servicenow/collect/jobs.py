@@ -1,4 +1,4 @@
-"""Which scheduled jobs serve which queue, and how many should: from rows already read."""
+"""Works out which scheduled jobs serve which queue, and how many should."""
 
 import re
 from collections import defaultdict
@@ -112,9 +112,10 @@ def count_jobs(
     now: Timestamp,
     history: JobHistory,
 ) -> tuple[dict[str, QueueFacts], dict[str, Basis]]:
-    """The facts, and what the next check needs as `last_short`: by what each queue was last found short.
+    """Counts each queue's jobs, and records the counts in `history`.
 
-    `queues` are those that hold events, and `behind` those among them where events are kept waiting.
+    `queues` are those that hold events, and `behind` those among them where events are kept waiting. The
+    second result is the next check's `last_short`: on what basis each queue was found short of jobs.
     """
     registry: dict[str, list[Provision]] = defaultdict(list)
     for provision in provisions or ():
@@ -134,15 +135,10 @@ def count_jobs(
         running = [job for job in found if not job.template]
         count, usual = len(running), history.usual(queue)
         history.record(queue, count, now)
-        if entries := registry.get(queue):
-            if not (found or usual or queue == DEFAULT_QUEUE or queue in behind):
-                count = sum(entry.actual or 0 for entry in entries)  # other providers name their jobs freely
-            missing = _short_of_request(entries, count)
-        elif not found and queue != DEFAULT_QUEUE:
-            missing = 0  # only the lost registry could tell
-        else:
-            missing = (nodes or 1 if queue == DEFAULT_QUEUE and _one_per_node(found) else 1) - count
-        missing = max(missing, int(queue == DEFAULT_QUEUE and not count), 0)
+        entries = registry.get(queue, [])
+        if not (found or usual or queue == DEFAULT_QUEUE or queue in behind):
+            count = sum(entry.actual or 0 for entry in entries)  # other providers name their jobs freely
+        missing = _missing(queue, found, count, entries, nodes)
         basis = _basis(queue, found, registered=bool(entries), registry_read=provisions is not None)
         earlier = last_short.get(queue)
         if earlier in lacking:  # losing the table that showed a shortfall does not end it
@@ -162,6 +158,17 @@ def count_jobs(
             ),
         )
     return facts, short
+
+
+def _missing(queue: str, jobs: list[Job], count: int, entries: list[Provision], nodes: int | None) -> int:
+    """How many jobs the queue lacks by the registry, or else by the nodes."""
+    if entries:
+        missing = _short_of_request(entries, count)
+    elif queue == DEFAULT_QUEUE and _one_per_node(jobs):
+        missing = (nodes or 1) - count
+    else:
+        missing = int(bool(jobs)) - count  # a template with no children lacks one
+    return max(missing, int(queue == DEFAULT_QUEUE and not count), 0)
 
 
 def _basis(queue: str, jobs: list[Job], *, registered: bool, registry_read: bool) -> Basis:

@@ -26,7 +26,8 @@ def show(visit: Visit) -> Response:
 
     totals, unread = None, None
     try:
-        totals = visit.live.read(instance, ("totals", queue, event, *period.params.values()), ask)
+        if not visit.refusal:
+            totals = visit.live.read(instance, ("totals", queue, event, *period.params.values()), ask)
     except NotReadError as error:
         unread = error
     return visit.page(
