@@ -11,6 +11,7 @@ import schedule
 
 from monitor.daemon import systemd
 from monitor.daemon.checking import Checker
+from monitor.daemon.digests import Digests
 from monitor.daemon.dispatch import Dispatcher
 from monitor.daemon.recording import lease_of
 from monitor.daemon.reloading import Reloader
@@ -44,6 +45,7 @@ class Loop:
         self.checker = Checker(runtime, self._leases)
         self.dispatcher = Dispatcher(runtime, self._leases, self._tasks, self.stopping)
         self.upkeep = Upkeep(runtime, self._leases, self._tasks)
+        self._digests = Digests(runtime, self._leases)
         self._reloader = Reloader(runtime, load, loaded_at)
         self._heartbeat = Heartbeat(runtime)
         self._alarm = FaultAlarm(runtime, self.dispatcher.send_unrecorded)
@@ -56,6 +58,7 @@ class Loop:
         scheduler = schedule.Scheduler()
         jobs = {
             "slots": (_TICK, self._start_due_checks),
+            "digests": (1, self._digests.write_due),
             "outbox": (1, self.dispatcher.dispatch),
             "leases": (RENEW_EVERY, self._leases.renew),
             "files": (1, self._watch_files),
@@ -72,22 +75,19 @@ class Loop:
         self._wind_down()
 
     def step(self) -> None:
-        """Does what is due at the clock's time (checks, upkeep, delivery), and returns when that is done.
+        """Does what is due at the clock's time (checks, upkeep, digests, delivery), and waits for it.
 
         It is for a caller that moves the clock, such as a test or the demo, in place of `run`.
         """
         self._tasks.allow_retries()
-        self.upkeep.declare()
-        self._cycle(self._read_due(), self._check, self.dispatcher.dispatch)
+        self._cycle(once=False)
 
     def run_once(self) -> None:
         """Checks each instance, makes one attempt at each notice, and stops."""
         finished = threading.Event()
         threading.Thread(target=self._renew_until, args=(finished,), daemon=True).start()
         try:
-            self.upkeep.declare()
-            instances = self._runtime.setup.settings.instances
-            self._cycle(instances, self._check_now, partial(self.dispatcher.dispatch, until_done=True))
+            self._cycle(once=True)
         finally:
             finished.set()
             self._wind_down()
@@ -120,15 +120,22 @@ class Loop:
         for instance in self._read_due() if self._due() else ():
             self._tasks.start(lease_of(instance), partial(self._check_and_send, instance), pool="checks")
 
-    def _cycle(
-        self, instances: Iterable[str], check: Callable[[str], object], dispatch: Callable[[], None]
-    ) -> None:
-        for instance in instances:
+    def _cycle(self, *, once: bool) -> None:
+        """Does each kind of work in turn. With `once` there is no later cycle to leave anything to."""
+        self.upkeep.declare()
+        check = self._check_now if once else self._check
+        for instance in self._runtime.setup.settings.instances if once else self._read_due():
             self._tasks.start(lease_of(instance), partial(check, instance), pool="checks")
-        # The second dispatch sends the reports of what the first could not deliver.
-        for work in (self.upkeep.tidy, dispatch, self.dispatcher.dispatch, self._heartbeat.beat):
+        self._finish_tasks()
+        for name, work in (
+            ("upkeep", self.upkeep.tidy),
+            ("digests", partial(self._digests.write_due, wait=not once)),
+            ("outbox", partial(self.dispatcher.dispatch, until_done=once)),
+            ("outbox", self.dispatcher.dispatch),  # the reports of what could not be delivered
+            ("heartbeat", self._heartbeat.beat),
+        ):
+            self._tasks.start(name, work)
             self._finish_tasks()
-            work()
 
     def _read_due(self) -> list[str]:
         with self._runtime.database.reading() as connection:
