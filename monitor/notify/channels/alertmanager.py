@@ -16,7 +16,6 @@ from monitor.notify.channel import Channel, DeliveryError, Receipt, as_preview
 from monitor.notify.channels import attempt
 from monitor.notify.channels.endpoint import Endpoint
 from monitor.notify.channels.prometheus_alert import annotations, ended_at, generator_url
-from monitor.notify.view import started_at
 from monitor.util.clock import Clock, Seconds, Timestamp, rfc3339
 
 _PATH = "/api/v2/alerts"
@@ -56,7 +55,7 @@ class Alertmanager(Channel):
         return as_preview([self._alert(alert, notice, self._clock()) for alert in notice.alerts])
 
     def _alert(self, alert: Alert, notice: Notice, now: Timestamp) -> dict[str, Any]:
-        start = started_at(alert)
+        start = alert.started_at
         end = ended_at(alert, now) if alert.state == "resolved" else max(start, now) + self._valid_for
         return {
             "labels": {_label_name(name): value for name, value in alert.all_labels.items()},

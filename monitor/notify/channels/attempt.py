@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.notice import Notice
-from monitor.notify.view import one_line, started_at
+from monitor.notify.view import one_line
 from monitor.util.clock import Seconds
 
 DEADLINE: Seconds = 20  # for an HTTP request, or to connect to a mail server
@@ -14,7 +14,7 @@ def record_key(alert: Alert, notice: Notice) -> str:
     """Identifies an alert to a receiver: the same in all its notices, and another for a recurrence."""
     if notice.reason == "report":  # it has no record, and two in one slot can look alike
         return f"sysevent-{notice.id}"
-    return f"sysevent-{alert.fingerprint}-{started_at(alert):.0f}"
+    return f"sysevent-{alert.fingerprint}-{alert.started_at:.0f}"
 
 
 def quote(said: str, secrets: Iterable[str]) -> str:

@@ -10,8 +10,8 @@ from monitor.http import Reply
 from monitor.notify.channel import Channel, Receipt, as_preview
 from monitor.notify.channels.attempt import record_key
 from monitor.notify.channels.endpoint import Endpoint
-from monitor.notify.templates import Draft, Templates
-from monitor.notify.view import clip, started_at
+from monitor.notify.templates import NoticeTexts, Templates
+from monitor.notify.view import clip
 from monitor.util.clock import rfc3339
 
 _SUMMARY_LENGTH = 1024
@@ -41,7 +41,7 @@ def _is_final(reply: Reply) -> bool:
     return reply.status == 400
 
 
-def _event(notice: Notice, draft: Draft) -> dict[str, Any]:
+def _event(notice: Notice, draft: NoticeTexts) -> dict[str, Any]:
     (alert,) = draft.view.alerts
     key = record_key(notice.alerts[0], notice)
     if alert.resolved:
@@ -54,7 +54,7 @@ def _event(notice: Notice, draft: Draft) -> dict[str, Any]:
         "summary": clip(f"{draft.subject}. {alert.summary}".strip(), _SUMMARY_LENGTH),
         "source": notice.instance,
         "severity": alert.severity,
-        "timestamp": rfc3339(started_at(notice.alerts[0])),
+        "timestamp": rfc3339(notice.alerts[0].started_at),
         "component": alert.queue,
         "class": alert.rule,
         "custom_details": details,

@@ -4,7 +4,7 @@ from monitor.alerts.alert import Alert
 from monitor.alerts.notice import Notice
 from monitor.alerts.wording import worded
 from monitor.model.measures import format_value, title_of
-from monitor.notify.view import page_url, started_at
+from monitor.notify.view import page_url
 from monitor.util.clock import Timestamp
 from monitor.util.locale import _
 from monitor.util.units import format_duration
@@ -12,7 +12,7 @@ from monitor.util.units import format_duration
 
 def ended_at(alert: Alert, now: Timestamp) -> Timestamp:
     """The time of the end: never in the future, which would mean firing, nor before the start."""
-    return max(started_at(alert), now if alert.resolved_at is None else min(alert.resolved_at, now))
+    return max(alert.started_at, now if alert.resolved_at is None else min(alert.resolved_at, now))
 
 
 def generator_url(alert: Alert, external_url: str | None) -> str:
@@ -32,7 +32,7 @@ def annotations(alert: Alert, notice: Notice) -> dict[str, str]:
         "cause_event": cause.event if cause else "",
         "mend": cause.mend if cause else "",
         "outlook": "" if resolved else alert.diagnosis.outlook,
-        "duration": format_duration(ended_at(alert, notice.created_at) - started_at(alert))
+        "duration": format_duration(ended_at(alert, notice.created_at) - alert.started_at)
         if resolved
         else "",
         "resolution": alert.resolution,

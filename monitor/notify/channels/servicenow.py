@@ -8,7 +8,7 @@ from monitor.alerts.notice import Notice
 from monitor.config.channels import ServiceNowSettings
 from monitor.notify.channel import Channel, DeliveryError, Receipt, as_preview
 from monitor.notify.channels.attempt import record_key
-from monitor.notify.templates import Draft, Templates
+from monitor.notify.templates import NoticeTexts, Templates
 from monitor.notify.view import clip, one_line
 from monitor.servicenow.api.client import Client, ReadError, Row
 
@@ -59,7 +59,7 @@ class ServiceNow(Channel):
         draft = self._templates.draft(notice)
         return as_preview(self._record(notice, draft) if _opens(notice) else self._note(notice, draft))
 
-    def _write(self, client: Client, notice: Notice, draft: Draft) -> str:
+    def _write(self, client: Client, notice: Notice, draft: NoticeTexts) -> str:
         found = self._find(client, notice)
         if found is None:
             if not _opens(notice):
@@ -98,7 +98,7 @@ class ServiceNow(Channel):
             )
         return rows[0] if rows else None
 
-    def _record(self, notice: Notice, draft: Draft) -> dict[str, str]:
+    def _record(self, notice: Notice, draft: NoticeTexts) -> dict[str, str]:
         fields = {"short_description": draft.subject, "description": draft.text}
         if self._table == "incident":
             fields["urgency"] = _URGENCY["info" if notice.reason == "test" else draft.view.severity]
@@ -107,7 +107,7 @@ class ServiceNow(Channel):
         fields["description"] = clip(fields["description"], _DESCRIPTION_LENGTH)
         return _inert(fields) | {_KEY: record_key(notice.alerts[0], notice), _MARK: _mark(notice)}
 
-    def _note(self, notice: Notice, draft: Draft) -> dict[str, str]:
+    def _note(self, notice: Notice, draft: NoticeTexts) -> dict[str, str]:
         fields = {"work_notes": draft.text}
         if draft.view.resolved:
             if notice.reason == "test":

@@ -11,7 +11,7 @@ from monitor.http import Reply
 from monitor.notify.channel import Channel, Receipt, as_preview
 from monitor.notify.channels.chat import Passage, passages
 from monitor.notify.channels.endpoint import Endpoint
-from monitor.notify.templates import Draft, Templates
+from monitor.notify.templates import NoticeTexts, Templates
 
 _TEXT_LENGTH = 3000  # of one block; the few passages stay far below the 50 blocks of a message
 # Not the errors that a new `url` mends, such as no_service and invalid_token.
@@ -39,7 +39,7 @@ def _is_final(reply: Reply) -> bool:
     return reply.status < 500 and _FINAL_ERRORS.fullmatch(reply.body.strip()) is not None
 
 
-def _message(draft: Draft) -> dict[str, Any]:
+def _message(draft: NoticeTexts) -> dict[str, Any]:
     told = [Passage(draft.subject, draft.intro), *passages(draft)]
     return {
         "text": _escape(draft.subject),  # what a phone's notification shows

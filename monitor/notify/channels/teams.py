@@ -10,7 +10,7 @@ from monitor.config.channels import TeamsSettings
 from monitor.notify.channel import Channel, Receipt, as_preview
 from monitor.notify.channels.chat import Passage, passages
 from monitor.notify.channels.endpoint import Endpoint
-from monitor.notify.templates import Draft, Templates
+from monitor.notify.templates import NoticeTexts, Templates
 from monitor.notify.view import clip
 
 _MAX_BYTES = 24_000  # Teams takes about 28 kB, and drops a larger card after it has answered 202
@@ -38,14 +38,14 @@ def _encoded(message: dict[str, Any]) -> bytes:
     return json.dumps(message, ensure_ascii=False).encode(errors="replace")
 
 
-def _fitting_message(draft: Draft) -> dict[str, Any]:
+def _fitting_message(draft: NoticeTexts) -> dict[str, Any]:
     told, room = list(passages(draft)), 4096
     while len(_encoded(message := _message(draft, told, room))) > _MAX_BYTES and room > 1:
         room //= 2
     return message
 
 
-def _message(draft: Draft, told: Sequence[Passage], room: int) -> dict[str, Any]:
+def _message(draft: NoticeTexts, told: Sequence[Passage], room: int) -> dict[str, Any]:
     """`room` is the most characters that any one text or link may take."""
     colour = "Good" if draft.view.resolved else _COLOURS[draft.view.severity]
     body = [_text(draft.subject, size="Medium", weight="Bolder", color=colour)]

@@ -14,7 +14,6 @@ from monitor.notify.channel import Channel, Receipt, as_preview
 from monitor.notify.channels.endpoint import Endpoint
 from monitor.notify.channels.prometheus_alert import annotations, ended_at, generator_url
 from monitor.notify.templates import Templates
-from monitor.notify.view import started_at
 from monitor.util.clock import rfc3339
 
 _NEVER = "0001-01-01T00:00:00Z"
@@ -52,7 +51,7 @@ class Webhook(Channel):
                 "status": "resolved" if alert.state == "resolved" else "firing",
                 "labels": alert.all_labels,
                 "annotations": annotations(alert, notice),
-                "startsAt": rfc3339(started_at(alert)),
+                "startsAt": rfc3339(alert.started_at),
                 "endsAt": rfc3339(ended_at(alert, notice.created_at))
                 if alert.state == "resolved"
                 else _NEVER,
