@@ -1,4 +1,4 @@
-"""Keeps an outbox worker at work for each channel that has something to send."""
+"""Starts an outbox worker for each channel that has something to send."""
 
 import logging
 import threading
@@ -9,9 +9,9 @@ from monitor.daemon.recording import is_newest
 from monitor.daemon.tasks import Tasks
 from monitor.notify.channel import Channel, DeliveryError
 from monitor.notify.channels import open_channel
-from monitor.notify.outbox import OutboxWorker
+from monitor.notify.outbox.worker import OutboxWorker
 from monitor.service.runtime import Runtime, Setup
-from monitor.store import outbox
+from monitor.store import outages, outbox
 from monitor.store.leases import Leases
 from monitor.util.clock import Timestamp
 
@@ -31,10 +31,10 @@ class Dispatcher:
         self._resend_failing: set[str] = set()
 
     def dispatch(self, *, until_done: bool = False) -> None:
-        """`until_done` is for a single run: it has no later, so it waits for leases and not for back-offs."""
+        """Starts the workers. With `until_done`, they wait for leases and not back-offs."""
         setup = self._runtime.setup
         with self._runtime.database.reading() as connection:
-            names = outbox.channels_with_work(connection)
+            names = outbox.channels_with_work(connection) | outages.reported(connection).keys()
             if not names <= setup.settings.channels.keys() and not is_newest(connection, setup):
                 names &= setup.settings.channels.keys()
         for name in names | {name for name in setup.settings.channels if self._is_resend_due(setup, name)}:
@@ -43,7 +43,7 @@ class Dispatcher:
             )
 
     def send_unrecorded(self, notice: Notice) -> bool:
-        """One attempt past the outbox, for when that is itself the trouble. False: worth another."""
+        """Makes one attempt without the outbox, for when the database fails. Returns False to be retried."""
         setup = self._runtime.setup
         if notice.channel not in setup.settings.channels:
             return True
@@ -77,7 +77,7 @@ class Dispatcher:
             self._log_resend(name, worker.resend())
 
     def _log_resend(self, name: str, error: DeliveryError | None) -> None:
-        """Once for each outage, not once a minute."""
+        """Logs a failure once for each outage, not once a minute."""
         if error is None:
             self._resend_failing.discard(name)
         elif name not in self._resend_failing:

@@ -1,25 +1,34 @@
-"""Who watches the monitor: a heartbeat while it works, and an alarm when it cannot."""
+"""Signs of the monitor's own health: a heartbeat while it works, and an alarm when it cannot."""
 
 import logging
+import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
 
 from monitor.alerts.alert import Alert
-from monitor.alerts.announcing import report
 from monitor.alerts.notice import Notice, Reason
 from monitor.config.channels import ChannelSettings
+from monitor.config.settings import Settings
 from monitor.http import HttpError, Session
+from monitor.model.message import message
+from monitor.notify.outbox.reports import notices_about
 from monitor.service.runtime import Runtime
 from monitor.store import checks
 from monitor.store.errors import StoreError
 from monitor.util.clock import Timestamp
+from monitor.util.locale import N_
 
 log = logging.getLogger(__name__)
 
 _ALARM_AFTER = 120  # a database that restarts or fails over is back before this
 _ALARM_REPEAT = 4 * 3600
 _RETRY = 60
+# Healthchecks answers 200 to a ping that it ignores, and says so only in the body.
+_IGNORED = {
+    b"OK (not found)": "the service knows no such check. Correct heartbeat_url.",
+    b"OK (rate limited)": "the service ignored it, since it is pinged too often.",
+}
 
 
 class Heartbeat:
@@ -35,8 +44,8 @@ class Heartbeat:
     def beat(self) -> None:
         """Ping once for each slot that every instance has committed, but not while any work is failing."""
         settings, now = self._runtime.setup.settings, self._runtime.clock()
-        resting = abs(now - self._failed_at) < min(_RETRY, settings.interval)
-        if settings.heartbeat_url is None or not self._owed or resting or self._runtime.health.fault:
+        waiting = abs(now - self._failed_at) < min(_RETRY, settings.interval)
+        if settings.heartbeat_url is None or not self._owed or waiting or self._runtime.health.fault:
             return
         self._owed = False
         try:
@@ -48,25 +57,26 @@ class Heartbeat:
         slot = min(progress[name].slot if name in progress else 0 for name in settings.instances)
         if slot == self._slot or now - slot > max(2 * settings.interval, 60):
             return
-        if trouble := _ping(settings.heartbeat_url.get_secret_value()):
+        if trouble := _ping(settings.heartbeat_url.get_secret_value(), settings):
             self._owed, self._failed_at = True, now
             log.warning("The heartbeat failed: %s", trouble)
         else:
             self._slot = slot
 
 
-def _ping(url: str) -> str:
+def _ping(url: str, settings: Settings) -> str:
     """Returns what went wrong, if anything did."""
+    proxy = settings.heartbeat_proxy.get_secret_value() if settings.heartbeat_proxy else None
     try:
-        with closing(Session(url)) as session:
-            status = session.request("GET", url, deadline=10).status
+        with closing(Session(url, ca_file=settings.heartbeat_ca_file, proxy=proxy)) as session:
+            reply = session.request("GET", url, deadline=10)
     except HttpError as error:
-        return str(error)
-    return "" if 200 <= status < 300 else f"HTTP {status}"
+        return re.sub(r"\bca_file\b", "heartbeat_ca_file", str(error))
+    return _IGNORED.get(reply.body.strip(), "") if 200 <= reply.status < 300 else f"HTTP {reply.status}"
 
 
 class FaultAlarm:
-    """With its database full or gone the daemon can record no alert, so it says that much directly."""
+    """Tells the channels directly when the daemon can record no alert, as with a full or lost database."""
 
     def __init__(self, runtime: Runtime, send: Callable[[Notice], bool]) -> None:
         self._runtime = runtime
@@ -93,8 +103,8 @@ class FaultAlarm:
             self._raised_at = now
             self._owe(self._raised, "reminder", channels)
         if abs(now - self._tried_at) >= _RETRY:
-            forgetful = {name: channel for name, channel in channels.items() if channel.needs_resending}
-            self._owe(self._raised, "reminder", forgetful)
+            expiring = {name: channel for name, channel in channels.items() if channel.needs_resending}
+            self._owe(self._raised, "reminder", expiring)
             self._tried_at = now
             self._deliver()
 
@@ -102,27 +112,29 @@ class FaultAlarm:
         waiting = {notice.channel for notice in self._owed}
         for alert in alerts:
             self._tried_at = 0
-            for notice in report(alert, channels, self._runtime.clock()):
+            for notice in notices_about(alert, reason, channels, self._runtime.clock()):
                 if reason != "reminder" or notice.channel not in waiting:
-                    # Not as a report, which a receiver could not match with its end.
-                    self._owed.append(replace(notice, reason=reason))
+                    self._owed.append(notice)
 
     def _deliver(self) -> None:
-        """In order for each channel."""
+        """Sends what is owed, in order for each channel. Mail goes last: its server may take minutes."""
         left: list[Notice] = []
-        for notice in self._owed:
+        for notice in sorted(self._owed, key=lambda notice: any(notice.recipients)):
             if any(each.channel == notice.channel for each in left) or not self._send(notice):
                 left.append(notice)
         self._owed = left
 
     def _alerts(self, fault: str, since: Timestamp) -> list[Alert]:
-        """Channels take alerts by instance: name just enough instances to reach every channel."""
+        """An alert for each of just enough instances to reach every channel."""
         settings = self._runtime.setup.settings
         instances: list[str] = []
         for channel in sorted(settings.channels.values(), key=lambda channel: not channel.instances):
             served = channel.instances or tuple(settings.instances)
             if not set(served) & set(instances):
                 instances.append(served[0])
+        summary = message(
+            N_("The monitor cannot do its work, so it may raise no alert. %(fault)s."), fault=fault
+        )
         return [
             Alert(
                 instance=instance,
@@ -132,7 +144,7 @@ class FaultAlarm:
                 state="firing",
                 active_at=since,
                 fired_at=since,
-                summary=f"The monitor cannot do its work, so it may raise no alert. {fault}.",
+                summary=summary,
             )
             for instance in instances
         ]

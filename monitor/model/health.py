@@ -5,6 +5,9 @@ import time
 from collections import Counter
 from typing import Literal, TypeAlias
 
+from monitor.model.message import message
+from monitor.util.locale import N_
+
 Count: TypeAlias = Literal[
     "checks", "requests", "rule_errors", "notices_sent", "notices_failed", "notices_lost", "template_errors"
 ]
@@ -14,7 +17,7 @@ _FAULT_MEMORY = 45  # a fault that lasts recurs sooner than this
 
 
 class ProcessHealth:
-    """Its times are real and monotonic, whatever the daemon's clock does."""
+    """Counters, faults and liveness. Its times are monotonic, whatever the daemon's clock does."""
 
     def __init__(self) -> None:
         self.reload_error = ""
@@ -38,14 +41,17 @@ class ProcessHealth:
         return time.monotonic() - self._progress_at < LOOP_PATIENCE
 
     def note_fault(self, task: str, text: str) -> bool:
-        """Says whether it is news."""
+        """Records that a task is failing. Returns False if that fault was already known."""
         with self._lock:
             _, known = self._faults.get(task, (0, None))
             self._faults[task] = (time.monotonic(), text)
         return text != known
 
+    def note_database_fault(self, task: str, error: Exception) -> bool:
+        return self.note_fault(task, message(N_("The database failed: %(error)s"), error=str(error)))
+
     def clear_fault(self, task: str) -> bool:
-        """Says whether there was one."""
+        """Records that a task works. Returns whether it had a fault."""
         with self._lock:
             return self._faults.pop(task, None) is not None
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
-from sqlalchemy import Connection, func, insert, select, update
+from sqlalchemy import Connection, Integer, cast, func, insert, select, update
 
 from monitor.alerts.alert import Destination
 from monitor.alerts.notice import Notice, Offer
@@ -16,23 +16,16 @@ from monitor.store.database import insert_row
 from monitor.store.tables import alerts, attempts, deliveries, notice_alerts, notices
 from monitor.util.clock import Timestamp
 
-Outcome: TypeAlias = Literal[
-    "sent", "failed", "refused", "expired", "dropped"
-]  # after "failed" it is retried
+# Only after "failed" is there another attempt.
+Outcome: TypeAlias = Literal["sent", "failed", "refused", "expired", "dropped"]
 
-NOTICE = Codec(Notice, {Notice: "id channel instance reason created_at alerts recipients"})
+NOTICE = Codec(
+    Notice, {Notice: "id channel instance reason created_at alerts recipients worse ongoing trends"}
+)
 _WAITING = deliveries.c.state == "waiting"
 _UNREPORTED = deliveries.c.state == "unreported"  # given up, and the other channels have yet to hear of it
 _OF_ALERTS = deliveries.join(notices).join(notice_alerts)
 _STATE_AFTER = {"sent": "sent", "failed": "waiting", "refused": "unreported", "expired": "unreported"}
-
-# Built once, since every scrape runs it.
-_BACKLOGS = (
-    select(notices.c.channel, func.count(notices.c.number.distinct()), func.min(notices.c.created_at))
-    .join(deliveries)
-    .where(_WAITING)
-    .group_by(notices.c.channel)
-)
 
 
 @dataclass(frozen=True)
@@ -98,16 +91,18 @@ def channels_with_work(connection: Connection) -> set[str]:
 
 
 def waiting(connection: Connection, channel: str) -> list[Delivery]:
-    """In the order in which they were written."""
+    """The channel's waiting deliveries, in the order in which they were written."""
     columns = (deliveries.c.notice, deliveries.c.recipient, deliveries.c.tries, deliveries.c.due_at)
-    chosen = select(*columns, alerts.c.severity, notice_alerts.c.fingerprint).select_from(
+    chosen = select(*columns, alerts.c.severity, notice_alerts.c.fingerprint, notices.c.reason).select_from(
         _OF_ALERTS.outerjoin(alerts, alerts.c.id == notice_alerts.c.alert_id)
     )
     found: dict[tuple[int, str], Delivery] = {}
     for row in connection.execute(
         chosen.where(_WAITING, notices.c.channel == channel).order_by(notices.c.number)
     ):
-        found.setdefault((row.notice, row.recipient), Delivery(*row[:5])).fingerprints.add(row.fingerprint)
+        delivery = found.setdefault((row.notice, row.recipient), Delivery(*row[:5]))
+        if row.reason != "digest":  # it only sums up, so news need not stay behind it
+            delivery.fingerprints.add(row.fingerprint)
     return list(found.values())
 
 
@@ -119,7 +114,7 @@ def undelivered(connection: Connection) -> set[tuple[Destination, int]]:
 
 
 def offers(connection: Connection, instance: str) -> dict[int, list[Offer]]:
-    """By the id of each open alert."""
+    """What became of each firing notice, by the id of each open alert."""
     still_open = select(alerts.c.id).where(alerts.c.instance == instance, IS_OPEN)
     chosen = select(notice_alerts.c.alert_id, notices.c.channel, deliveries).select_from(_OF_ALERTS)
     found = defaultdict(list)
@@ -134,6 +129,13 @@ def offers(connection: Connection, instance: str) -> dict[int, list[Offer]]:
 def count_attempts(connection: Connection, channel: str, since: Timestamp, until: Timestamp) -> int:
     chosen = select(func.count()).join_from(notices, attempts).where(notices.c.channel == channel)
     return connection.execute(chosen.where(attempts.c.at > since, attempts.c.at <= until)).scalar_one()
+
+
+def hours_with_attempts(connection: Connection, channel: str, since: Timestamp) -> int:
+    """In how many different hours the channel was tried. However far the clock jumps, that adds only one."""
+    hour = cast(attempts.c.at / 3600, Integer)
+    chosen = select(func.count(hour.distinct())).join_from(notices, attempts)
+    return connection.execute(chosen.where(notices.c.channel == channel, attempts.c.at >= since)).scalar_one()
 
 
 def is_outdated(connection: Connection, number: int) -> bool:
@@ -163,6 +165,11 @@ def record(
     connection.execute(update(deliveries).filter_by(**key).values(changes))
 
 
+def last_detail(connection: Connection, number: int, recipient: str) -> str:
+    chosen = select(attempts.c.detail).filter_by(notice=number, recipient=recipient)
+    return str(connection.scalar(chosen.order_by(attempts.c.id.desc()).limit(1)))
+
+
 def has_losses(connection: Connection, channel: str) -> bool:
     chosen = select(notices.c.number).join(deliveries).where(_UNREPORTED, notices.c.channel == channel)
     return connection.scalar(chosen.limit(1)) is not None
@@ -183,17 +190,20 @@ def take_losses(connection: Connection, channel: str) -> list[Loss]:
     losses = []
     for number, recipient in unreported:
         key = {"notice": number, "recipient": recipient}
-        last = select(attempts.c.detail).filter_by(**key).order_by(attempts.c.id.desc()).limit(1)
         notice = load(connection, number)
         if any((recipient, alert.id) not in reported for alert in notice.alerts):
-            losses.append(Loss(notice, recipient, connection.execute(last).scalar_one()))
+            losses.append(Loss(notice, recipient, last_detail(connection, number, recipient)))
         connection.execute(update(deliveries).filter_by(**key).values(state="lost"))
     return losses
 
 
 def backlogs(connection: Connection) -> dict[str, Backlog]:
-    """By channel."""
-    return {channel: Backlog(count, oldest) for channel, count, oldest in connection.execute(_BACKLOGS)}
+    """The notices that wait, by channel."""
+    chosen = select(
+        notices.c.channel, func.count(notices.c.number.distinct()), func.min(notices.c.created_at)
+    )
+    rows = connection.execute(chosen.join(deliveries).where(_WAITING).group_by(notices.c.channel))
+    return {channel: Backlog(count, oldest) for channel, count, oldest in rows}
 
 
 def attempts_of(connection: Connection, alert_id: int) -> list[Attempt]:

@@ -12,8 +12,9 @@ from monitor.daemon.tasks import Tasks
 from monitor.model.health import ProcessHealth
 from monitor.store.errors import StoreError
 from tests.support.daemon import eventually, instance_at
+from tests.support.programs import free_port
 from tests.support.receivers import Receiver
-from tests.support.simulator import event
+from tests.support.simulator import Tls, event
 from tests.support.watch import SLOT
 
 ALARM, ALL_CLEAR = ("monitor_failing", "firing"), ("monitor_failing", "resolved")
@@ -195,6 +196,29 @@ class TestHeartbeat:
     def test_a_ping_that_failed_is_tried_again_in_a_minute(self, beat):
         self.service.fail()
         assert [beat("one", "two"), beat(after=59), beat(after=1)] == [0, 0, 1]
+
+    @pytest.mark.parametrize(
+        ("body", "said"), [("not found", "no such check"), ("rate limited", "too often")]
+    )
+    def test_a_ping_that_the_service_ignored_has_failed(self, beat, caplog, body, said):
+        self.service.fail(200, body=f"OK ({body})".encode())
+        assert [beat("one", "two"), beat(after=60), beat(after=60)] == [1, 2, 2]
+        assert said in caplog.text
+
+    def test_it_goes_through_its_own_proxy(self, watch, beat):
+        url = f"http://127.0.0.1:{free_port()}/ping"
+        watch.configure(heartbeat_url=url, heartbeat_proxy=self.service.url)
+        assert beat("prod") == 1
+        assert self.service.posts[0].path == url
+
+    def test_it_trusts_its_own_ca_and_names_that_setting(self, watch, beat, caplog):
+        tls = Tls(watch.folder)
+        with Receiver(context=tls.server()) as self.service:
+            watch.configure(heartbeat_url=self.service.url)
+            assert beat("prod") == 0
+            assert "set heartbeat_ca_file" in caplog.text
+            watch.configure(heartbeat_url=self.service.url, heartbeat_ca_file="ca.pem")
+            assert beat(after=60) == 1
 
     def test_no_ping_while_notices_cannot_go(self, watch, beat):
         watch.runtime.health.note_fault("outbox", "An internal error")

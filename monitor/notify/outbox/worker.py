@@ -14,9 +14,9 @@ from monitor.config.channels import ChannelSettings
 from monitor.model.health import ProcessHealth
 from monitor.model.severity import RANK
 from monitor.notify.channel import Channel, DeliveryError, Receipt
-from monitor.notify.outbox_losses import report_losses
-from monitor.notify.outbox_pace import LONGEST_BACKOFF, LONGEST_RETRY_AFTER, Pace, backoff
-from monitor.store import alerts, outbox
+from monitor.notify.outbox import reports
+from monitor.notify.outbox.throttle import LONGEST_RETRY_AFTER, Throttle, retry_wait
+from monitor.store import alerts, outages, outbox
 from monitor.store.database import Database
 from monitor.store.errors import StoreError
 from monitor.store.leases import Leases
@@ -25,9 +25,10 @@ from monitor.util.clock import Clock, Seconds
 
 log = logging.getLogger(__name__)
 
-EXPIRY = 3 * 86400
+_EXPIRY_HOURS = 72
 _FAILURES_PER_ROUND = 3  # after these the receiver is probably down, and the rest can wait a moment
 _LONGEST_ROUND = 10  # then the list is read again, since it may have gained something more urgent
+_LONGEST_FAILING_ROUND = 300  # a mail server that hangs takes minutes for each attempt
 _STORM = 20  # fewer go as written, where what fires comes before the end of what it takes over from
 _ENDS_RESENT_FOR = 900
 
@@ -49,15 +50,13 @@ class OutboxWorker:
         return f"channel {self.name}"
 
     @property
-    def _pace(self) -> Pace:
+    def _throttle(self) -> Throttle:
         settings = self.channels.get(self.name)
-        return Pace(self.name, self.database, self.clock, settings.notices_a_minute if settings else None)
+        return Throttle(self.name, self.database, self.clock, settings.notices_a_minute if settings else None)
 
     def deliver(self, *, skip_backoff: bool = False) -> bool:
         """Try once each notice that is due. Returns False if another replica is doing so."""
-        with self.database.reading() as connection:
-            has_losses = outbox.has_losses(connection, self.name)
-        if not has_losses and next(self._due(skip_backoff), None) is None:
+        if not self._has_report_due() and next(self._due(skip_backoff), None) is None:
             return True
         with self.leases.claim(self._key) as ours:
             if not ours:
@@ -65,14 +64,15 @@ class OutboxWorker:
             self._round(skip_backoff)
             with self.database.writing() as connection:
                 self.leases.verify(connection, self._key)
-                report_losses(connection, self.name, self.channels, self.clock())
+                reports.report_losses(connection, self.name, self.channels, self.clock())
+                reports.report_outage(connection, self.name, self.channels, self.clock())
         return True
 
     def resend(self) -> DeliveryError | None:
         """Repeat what is firing, for a receiver that would otherwise forget it. No record is kept."""
         failure = None
         with self.leases.claim(self._key) as ours:
-            for notice in self._to_resend() if ours and not self._pace.is_paused() else ():
+            for notice in self._to_resend() if ours and not self._throttle.is_paused() else ():
                 result = self._send(notice, notice.recipients)
                 if isinstance(result, DeliveryError):
                     failure = result
@@ -80,10 +80,17 @@ class OutboxWorker:
                         break
         return failure
 
+    def _has_report_due(self) -> bool:
+        """Whether the process stopped between a round and its reports."""
+        with self.database.reading() as connection:
+            return outbox.has_losses(connection, self.name) or (
+                self.name in outages.reported(connection) and not outages.failing(connection, self.name)
+            )
+
     def _round(self, skip_backoff: bool) -> None:
         # By recipient, and for first tries apart, so that what keeps failing holds up nothing else.
         failures: Counter[tuple[str, bool]] = Counter()
-        pace, began = self._pace, self.clock()
+        throttle, began = self._throttle, self.clock()
         answered = left_out = False
         for due, finished in self._due(skip_backoff):
             deliveries = [
@@ -92,21 +99,24 @@ class OutboxWorker:
             if not deliveries:
                 left_out = left_out or not due[0].recipient  # a full mailbox says nothing of the server
                 continue
-            if self.stopping.is_set() or self.is_reloaded() or pace.is_paused():
+            if self.stopping.is_set() or self.is_reloaded() or throttle.is_paused():
                 break
-            if not skip_backoff and (pace.is_spent() or (answered and self.clock() - began > _LONGEST_ROUND)):
+            longest = _LONGEST_ROUND if answered else _LONGEST_FAILING_ROUND
+            if not skip_backoff and (throttle.is_at_rate_limit() or self.clock() - began > longest):
                 break
             finished.update(self._attempt(deliveries))
             answered = answered or bool(finished)
             for each in deliveries:
                 key = (each.recipient, not each.tries)
                 failures[key] = 0 if each.recipient in finished else failures[key] + 1
-        pace.after_round(answered=answered, left_out=left_out)
+        throttle.after_round(answered=answered, left_out=left_out)
 
     def _due(self, skip_backoff: bool) -> Iterator[tuple[list[Delivery], set[str]]]:
-        """Notice by notice. The caller adds to the set the recipients that it is done with."""
-        pace = self._pace
-        if pace.is_paused() or (not skip_backoff and (pace.is_resting() or pace.is_spent())):
+        """Yields each notice's due deliveries, and a set to which the caller adds those that it finishes."""
+        throttle = self._throttle
+        if throttle.is_paused() or (
+            not skip_backoff and (throttle.is_backing_off() or throttle.is_at_rate_limit())
+        ):
             return
         with self.database.reading() as connection:
             waiting = outbox.waiting(connection, self.name)
@@ -119,7 +129,7 @@ class OutboxWorker:
             due = [
                 each
                 for each in deliveries
-                if (skip_backoff or not each.tries or not pace.is_ahead(each.due_at, LONGEST_BACKOFF))
+                if (skip_backoff or throttle.is_due(each))
                 and blocked[each.recipient].isdisjoint(each.fingerprints)
             ]
             finished: set[str] = set()
@@ -137,11 +147,14 @@ class OutboxWorker:
         recipients = [delivery.recipient for delivery in deliveries]
         results: Mapping[str, tuple[Outcome, str]]
         asked_wait = 0.0
+        settings = self.channels.get(self.name)
         if stale:
             results = dict.fromkeys(recipients, ("dropped", "its alerts resolved before it could go"))
+        elif notice.reason in ("digest", "usual") and settings and not settings.for_people:
+            results = dict.fromkeys(recipients, ("dropped", "the channel no longer takes digests"))
         else:
             result = self._send(notice, recipients)
-            results = {each: _outcome(result, each, self.clock() - notice.created_at) for each in recipients}
+            results = {each: self._outcome(notice, result, each) for each in recipients}
             if isinstance(result, DeliveryError):
                 asked_wait = min(result.retry_after or 0, LONGEST_RETRY_AFTER)
         self._record(deliveries, results, asked_wait)
@@ -166,8 +179,26 @@ class OutboxWorker:
             )
         return receipt
 
+    def _outcome(
+        self, notice: Notice, result: Receipt | DeliveryError, recipient: str
+    ) -> tuple[Outcome, str]:
+        if isinstance(result, Receipt):
+            if recipient not in result.refused:
+                return "sent", result.detail
+            result = result.refused[recipient]
+        return "refused" if result.permanent else "expired" if self._has_expired(notice) else "failed", str(
+            result
+        )
+
+    def _has_expired(self, notice: Notice) -> bool:
+        """Whether the channel has been tried for three days. A jump of the clock does not count."""
+        if self.clock() - notice.created_at < _EXPIRY_HOURS * 3600:
+            return False
+        with self.database.reading() as connection:
+            return outbox.hours_with_attempts(connection, self.name, notice.created_at) >= _EXPIRY_HOURS
+
     def _fitted(self, notice: Notice) -> list[Notice]:
-        """In parts that the channel can take. It may have had another type when the notice was written."""
+        """Splits a notice that was written when the channel had a type that takes more alerts."""
         size = self.channels[self.name].alerts_per_notice
         if size is None or len(notice.alerts) <= size:
             return [notice]
@@ -179,9 +210,9 @@ class OutboxWorker:
     def _record(
         self, deliveries: Sequence[Delivery], results: Mapping[str, tuple[Outcome, str]], asked_wait: Seconds
     ) -> None:
-        """Insists, since a notice that went unrecorded would go again and again."""
+        """Stores the results, retrying until that works: an unrecorded notice would be sent again."""
         now = self.clock()
-        retry_at = now + max(asked_wait, backoff(min(delivery.tries for delivery in deliveries)))
+        retry_at = now + max(asked_wait, retry_wait(1 + min(delivery.tries for delivery in deliveries)))
         target = self.channels[self.name].target if self.name in self.channels else ""
         while True:
             try:
@@ -192,10 +223,10 @@ class OutboxWorker:
                             connection, delivery, *results[delivery.recipient], now, retry_at, target
                         )
                     if asked_wait:
-                        self._pace.pause(connection, now + asked_wait)
+                        self._throttle.pause(connection, now + asked_wait)
                 return
             except StoreError as error:
-                if self.health.note_fault(self._key, f"The database failed: {error}"):
+                if self.health.note_database_fault(self._key, error):
                     log.error("Could not record a delivery: %s", error, extra={"channel": self.name})
                 if self.stopping.wait(1):
                     raise
@@ -219,6 +250,7 @@ class OutboxWorker:
         destination, now = Destination(self.name), self.clock()
         with self.database.reading() as connection:
             latest, undelivered = alerts.open_alerts(connection), outbox.undelivered(connection)
+            latest += reports.open_outages(connection, self.name)
             if self.channels[self.name].resends_ends:
                 again = {alert.fingerprint for alert in latest if destination in alert.told}
                 ended = alerts.resolved_since(connection, now - _ENDS_RESENT_FOR)
@@ -238,11 +270,3 @@ class OutboxWorker:
                     alerts=tuple(some),
                 )
             )
-
-
-def _outcome(result: Receipt | DeliveryError, recipient: str, age: Seconds) -> tuple[Outcome, str]:
-    if isinstance(result, Receipt):
-        if recipient not in result.refused:
-            return "sent", result.detail
-        result = result.refused[recipient]
-    return "refused" if result.permanent else "expired" if age >= EXPIRY else "failed", str(result)

@@ -1,0 +1,1 @@
+"""Delivers the stored notices: `worker` sends, `throttle` says when, and `reports` tells of failures."""

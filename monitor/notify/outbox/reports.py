@@ -1,0 +1,174 @@
+"""Tells the other channels when one gives up on notices, keeps failing, or works again."""
+
+import uuid
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from sqlalchemy import Connection
+
+from monitor.alerts.alert import Alert, Destination
+from monitor.alerts.notice import Notice, Reason
+from monitor.alerts.routing import route
+from monitor.config.channels import ChannelSettings
+from monitor.model.message import joined, message, timestamp
+from monitor.model.severity import RANK, Severity
+from monitor.store import outages, outbox
+from monitor.store.outages import Outage
+from monitor.store.outbox import Loss
+from monitor.util.clock import Timestamp
+from monitor.util.locale import N_
+
+_REPORT_AFTER = 300  # longer than a receiver's restart or deployment
+_NAMED = 3
+_STATES = {
+    "firing": N_("alert %(id)s, %(rule)s, firing"),
+    "resolved": N_("alert %(id)s, %(rule)s, resolved"),
+}
+
+
+def notices_about(
+    alert: Alert, reason: Reason, channels: Mapping[str, ChannelSettings], now: Timestamp
+) -> list[Notice]:
+    """A notice for each channel that takes an alert about the monitor itself, which has no record."""
+    recipients = defaultdict(list)
+    for destination in route(alert, None, channels):
+        recipients[destination.channel].append(destination.recipient)
+    return [
+        Notice(
+            id=uuid.uuid4().hex,
+            channel=channel,
+            instance=alert.instance,
+            reason=reason,
+            created_at=now,
+            alerts=(alert,),
+            recipients=tuple(addresses),
+        )
+        for channel, addresses in recipients.items()
+    ]
+
+
+def report_losses(
+    connection: Connection, channel: str, channels: Mapping[str, ChannelSettings], now: Timestamp
+) -> None:
+    """Writes one report for each instance. A lost report is not reported in turn: that would never end."""
+    by_instance = defaultdict(list)
+    for loss in outbox.take_losses(connection, channel):
+        if loss.notice.alerts[0].id:
+            by_instance[loss.notice.instance].append(loss)
+    others = {name: settings for name, settings in channels.items() if name != channel}
+    for losses in by_instance.values():
+        outbox.enqueue(connection, notices_about(_loss_alert(losses, now), "report", others, now))
+
+
+def report_outage(
+    connection: Connection, channel: str, channels: Mapping[str, ChannelSettings], now: Timestamp
+) -> None:
+    """Tells each other channel once that this one keeps failing, and once that this has ended."""
+    told = outages.reported(connection).get(channel, {})
+    failing = outages.failing(connection, channel)
+    lasting = [each for each in failing if each.due_at - each.since >= _REPORT_AFTER]
+    recipients = sorted({each.recipient for each in lasting})
+    concerned = outages.alerts_held_up(connection, channel, recipients) if lasting else []
+    concerned.sort(key=lambda each: -RANK[each[1]])
+    still_told = {}
+    for name in channels.keys() - {channel}:
+        known, only = told.get(name), {name: channels[name]}
+        if known and not any(each.recipient in known.recipients for each in failing):
+            outbox.enqueue(connection, notices_about(_ended(connection, known, now), "resolved", only, now))
+            known = None
+        if lasting and not (known and set(recipients) <= set(known.recipients)):
+            cause = outbox.last_detail(connection, lasting[0].notice, lasting[0].recipient)
+            # It is about the most severe alert that the other channel would take, if there is one.
+            candidates = (
+                [known._replace(recipients=recipients, cause=cause)]
+                if known
+                else (Outage(channel, *each, lasting[0].since, recipients, cause) for each in concerned)
+            )
+            for outage in candidates:
+                if notices := notices_about(_outage_alert(outage), "firing", only, now):
+                    outbox.enqueue(connection, notices)
+                    known = outage
+                    break
+        if known:
+            still_told[name] = known
+    if still_told != told:
+        outages.save(connection, channel, still_told)
+
+
+def open_outages(connection: Connection, told: str) -> list[Alert]:
+    """The outages of other channels that the channel `told` has heard of."""
+    return [
+        replace(_outage_alert(each[told]), told=(Destination(told),))
+        for each in outages.reported(connection).values()
+        if told in each
+    ]
+
+
+def _outage_alert(outage: Outage) -> Alert:
+    summary = message(
+        N_(
+            "Channel %(channel)s has not been able to deliver to %(recipients)s since %(since)s: %(cause)s. "
+            "The notices are kept, and it goes on trying."
+        )
+        if any(outage.recipients)
+        else N_(
+            "Channel %(channel)s has not been able to deliver since %(since)s: %(cause)s. "
+            "The notices are kept, and it goes on trying."
+        ),
+        channel=outage.channel,
+        recipients=_some(outage.recipients),
+        since=timestamp(outage.since),
+        cause=outage.cause.rstrip("."),
+    )
+    labels = {"channel": outage.channel, "status": "retrying"}
+    return _alert(outage.instance, labels, outage.severity, outage.since, summary)
+
+
+def _ended(connection: Connection, outage: Outage, now: Timestamp) -> Alert:
+    summary = message(
+        N_("Channel %(channel)s delivers again, and has sent the notices that were failing.")
+        if outages.has_recovered(connection, outage)
+        else N_("Channel %(channel)s has stopped trying the notices that were failing."),
+        channel=outage.channel,
+    )
+    return replace(_outage_alert(outage), state="resolved", resolved_at=now, summary=summary)
+
+
+def _loss_alert(losses: Sequence[Loss], now: Timestamp) -> Alert:
+    first = losses[0].notice
+    alerts = {alert.id: alert for loss in losses for alert in loss.notice.alerts}.values()
+    recipients = sorted({loss.recipient for loss in losses})
+    named = [message(_STATES[alert.state], id=str(alert.id), rule=alert.rule) for alert in alerts]
+    summary = message(
+        N_("Channel %(channel)s could not deliver to %(recipients)s: %(cause)s. It concerned %(alerts)s.")
+        if any(recipients)
+        else N_("Channel %(channel)s could not deliver: %(cause)s. It concerned %(alerts)s."),
+        channel=first.channel,
+        recipients=_some(recipients),
+        cause=losses[-1].detail.rstrip("."),
+        alerts=_some(named, N_("%(first)s; %(rest)s")),
+    )
+    # Whoever takes only critical alerts must hear that one of them did not arrive.
+    severity = max((alert.severity for alert in alerts), key=RANK.__getitem__)
+    return _alert(first.instance, {"channel": first.channel}, severity, now, summary)
+
+
+def _alert(
+    instance: str, labels: dict[str, str], severity: Severity, since: Timestamp, summary: str
+) -> Alert:
+    return Alert(
+        instance=instance,
+        rule="notice_undelivered",
+        labels=labels,
+        severity=severity,
+        state="firing",
+        active_at=since,
+        fired_at=since,
+        summary=summary,
+    )
+
+
+def _some(items: Sequence[str], pattern: str = N_("%(first)s, %(rest)s")) -> str:
+    named, more = joined(items[:_NAMED], pattern), len(items) - _NAMED
+    return message(N_("%(named)s and %(more)s more"), named=named, more=more) if more > 0 else named

@@ -1,0 +1,77 @@
+"""Channels that keep failing, and which other channels have been told so."""
+
+import json
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from sqlalchemy import Connection, delete, select
+
+from monitor.model.severity import Severity
+from monitor.store.memory import remember
+from monitor.store.tables import alerts, attempts, deliveries, memory, notice_alerts, notices
+from monitor.util.clock import Timestamp
+
+_SCOPE = "outages"
+_WAITING = deliveries.c.state == "waiting"
+
+
+class FailingDelivery(NamedTuple):
+    notice: int
+    recipient: str
+    since: Timestamp  # its first attempt
+    due_at: Timestamp  # its next
+
+
+class Outage(NamedTuple):
+    """A channel's lasting failure, as one other channel was told of it. It is stored by position."""
+
+    channel: str
+    instance: str
+    severity: Severity
+    since: Timestamp
+    recipients: list[str]
+    cause: str
+
+
+def failing(connection: Connection, channel: str) -> list[FailingDelivery]:
+    """The deliveries that have failed and will be tried again, the oldest first."""
+    own = select(attempts.c.at).filter_by(notice=deliveries.c.notice, recipient=deliveries.c.recipient)
+    since = own.order_by(attempts.c.id).limit(1).scalar_subquery()
+    chosen = select(deliveries.c.notice, deliveries.c.recipient, since, deliveries.c.due_at).join(notices)
+    chosen = chosen.where(_WAITING, deliveries.c.tries > 0, notices.c.channel == channel)
+    return [FailingDelivery(*row) for row in connection.execute(chosen.order_by(deliveries.c.notice))]
+
+
+def alerts_held_up(
+    connection: Connection, channel: str, recipients: Collection[str]
+) -> list[tuple[str, Severity]]:
+    """The instances and severities of the recorded alerts whose notices wait for these recipients."""
+    joined = (
+        deliveries.join(notices).join(notice_alerts).join(alerts, alerts.c.id == notice_alerts.c.alert_id)
+    )
+    chosen = select(alerts.c.instance, alerts.c.severity).distinct().select_from(joined)
+    chosen = chosen.where(_WAITING, notices.c.channel == channel, deliveries.c.recipient.in_(recipients))
+    return sorted((instance, severity) for instance, severity in connection.execute(chosen))
+
+
+def has_recovered(connection: Connection, outage: Outage) -> bool:
+    """Whether the latest attempt to reach one of its recipients succeeded."""
+    chosen = select(attempts.c.outcome).join(notices).where(notices.c.channel == outage.channel)
+    chosen = chosen.where(attempts.c.recipient.in_(outage.recipients), attempts.c.outcome != "dropped")
+    return bool(connection.scalar(chosen.order_by(attempts.c.id.desc()).limit(1)) == "sent")
+
+
+def reported(connection: Connection) -> dict[str, dict[str, Outage]]:
+    """By the failing channel, and then by the channel that was told."""
+    rows = connection.execute(select(memory.c.key, memory.c.value).filter_by(scope=_SCOPE))
+    return {
+        channel: {told: Outage(*fields) for told, fields in json.loads(value).items()}
+        for channel, value in rows
+    }
+
+
+def save(connection: Connection, channel: str, told: Mapping[str, Outage]) -> None:
+    if told:
+        remember(connection, _SCOPE, channel, told)
+    else:
+        connection.execute(delete(memory).filter_by(scope=_SCOPE, key=channel))
