@@ -2,6 +2,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from monitor.config.urls import instance_url
 from monitor.model.measures import MEASURES
 from monitor.model.snapshot import TableQuestion
 from monitor.queries import links
@@ -76,3 +77,9 @@ def test_a_table_rules_list_keeps_its_filter_group_and_period(sn):
 
 def test_a_record():
     assert links.record("https://x", "sysevent", "a&b") == "https://x/sysevent.do?sys_id=a%26b"
+
+
+def test_links_keep_a_gateways_path():
+    url = instance_url("https://gateway.example.com/snow-gw/nav_to.do?uri=incident.do")
+    assert links.rows(url, "sysevent", "").startswith("https://gateway.example.com/snow-gw/sysevent_list.do?")
+    assert links.record(url, "sysevent", "1") == "https://gateway.example.com/snow-gw/sysevent.do?sys_id=1"
