@@ -32,17 +32,17 @@ class TimelineReport:
     event: str = ""
     period: Period
     read_at: Timestamp
-    timeline: Any = field(default_factory=Timeline)
+    timeline: Timeline = field(default_factory=Timeline)
     kept: bool = False  # the events are those that alerts kept, and not all that ran
     unknown: UnknownName | None = None
 
     @property
     def events(self) -> tuple[EventRow, ...]:
-        return tuple(self.timeline.events)
+        return self.timeline.events
 
     @property
     def truncated(self) -> bool:
-        return bool(self.kept or self.timeline.truncated)
+        return self.kept or self.timeline.truncated
 
     @cached_property
     def ranking(self) -> list[Usage]:
@@ -130,6 +130,3 @@ class TimelineReport:
             left -= Counter(place for start, place in starts if part.since <= start < part.until)
             if left:
                 yield part.since, part.until, sorted(left.items())
-
-
-Report = TimelineReport
