@@ -11,14 +11,12 @@ from monitor.store.opening import missing_file, open_database
 
 @contextmanager
 def database_of(settings: Settings) -> Iterator[Database]:
-
     with closing(open_database(settings.database.get_secret_value())) as database:
         yield database
 
 
 def has_database(settings: Settings) -> bool:
-    """Looking must not make one: it might be in the wrong place, or belong to the wrong user."""
-
+    """Whether it exists, saying so if not. One made here might have the wrong place or owner."""
     if path := missing_file(settings.database.get_secret_value()):
         console(stderr=True).print(
             f"There is no database at {path}: the daemon has not run with this configuration."

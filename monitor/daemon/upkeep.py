@@ -1,4 +1,4 @@
-"""What the store needs besides checks: to know the newest setup, and to be rid of what is gone or old."""
+"""The daemon's housekeeping: records the newest setup, retires removed instances, applies retention."""
 
 from functools import partial
 
@@ -19,7 +19,7 @@ class Upkeep:
         self._pruned_slot: Timestamp = 0
 
     def declare(self) -> None:
-        """Does nothing, except after a start or a reload."""
+        """Records this process's setup as the newest, once after each start or reload."""
         setup = self._runtime.setup
         if self._declared is None:
             self._leases.take_back()

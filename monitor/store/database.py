@@ -21,8 +21,8 @@ class Database:
         self._readers = _sqlite_engine(url) if self.is_sqlite else _postgresql_engine(url)
         # SQLite has one writer, which must not hold up the others while it waits behind the readers.
         self._writers = _sqlite_engine(url) if self.is_sqlite else self._readers
-        # Its own wait for that place polls, and starves some of many threads.
-        self._turn = threading.Lock() if self.is_sqlite else nullcontext()
+        # SQLite polls for its write lock, which starves some of many threads, so ours queue here.
+        self._write_lock = threading.Lock() if self.is_sqlite else nullcontext()
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -31,8 +31,8 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        """Commits if the block ends normally, and otherwise leaves no trace."""
-        with self._turn, self._transaction(self._writers, "BEGIN IMMEDIATE") as connection:
+        """Commits if the block ends normally, and otherwise rolls back."""
+        with self._write_lock, self._transaction(self._writers, "BEGIN IMMEDIATE") as connection:
             yield connection
 
     def close(self) -> None:
@@ -47,7 +47,7 @@ class Database:
                     connection.exec_driver_sql(sqlite_begin)
                 yield connection
         except SQLAlchemyError as error:
-            # The driver's own words: SQLAlchemy's add the statement and its values.
+            # The driver's message: SQLAlchemy's add the statement and its values.
             cause = error.orig if isinstance(error, DBAPIError) else error
             raise StoreError(str(cause).strip().partition("\n")[0]) from None
 
@@ -102,14 +102,14 @@ def _sqlite_engine(url: URL) -> Engine:
 
 def _postgresql_engine(url: URL) -> Engine:
     # Without these, a server that vanishes holds a thread for a quarter of an hour.
-    patience = {
+    timeouts = {
         "connect_timeout": "5",
         "keepalives_idle": "10",
         "keepalives_interval": "5",
         "tcp_user_timeout": "15000",
     }
     engine = create_engine(
-        url.set(drivername="postgresql+psycopg", query={**patience, **url.query}),
+        url.set(drivername="postgresql+psycopg", query={**timeouts, **url.query}),
         client_encoding="utf8",  # whatever the environment or the role's defaults say
         pool_pre_ping=True,
         pool_timeout=_POOL_WAIT,

@@ -1,4 +1,4 @@
-"""How the store fails."""
+"""The store's exceptions."""
 
 
 class StoreError(Exception):

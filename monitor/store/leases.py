@@ -1,4 +1,4 @@
-"""Claims on work, so that replicas share it without a leader."""
+"""Leases: locks that expire, by which replicas share the work without a leader."""
 
 import uuid
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ CLOCK_SKEW = 60  # between replicas; a time further ahead than this was written 
 
 
 class Leases:
-    """One process's claims. Its own threads must not ask for the same name at once."""
+    """One process's leases. Its own threads must not ask for the same name at once."""
 
     def __init__(self, database: Database, clock: Clock, owner: str) -> None:
         self._database = database
@@ -27,20 +27,20 @@ class Leases:
         self._held: set[str] = set()
 
     def take_back(self) -> None:
-        """Free what this owner held when it last stopped."""
+        """Releases the leases that this owner held when it last stopped."""
         with self._database.writing() as connection:
             connection.execute(
                 delete(leases).where(leases.c.owner == self._owner, leases.c.token != self._token)
             )
 
     def give_up(self) -> None:
-        """Free what is held now, so that another replica need not wait for it to run out."""
+        """Releases every lease, so that another replica need not wait for them to expire."""
         with self._database.writing() as connection:
             connection.execute(delete(leases).where(leases.c.token == self._token))
 
     @contextmanager
     def claim(self, name: str) -> Iterator[bool]:
-        """Yields whether the work is ours."""
+        """Holds the lease for the block if it is free, and yields whether it was."""
         if not self._acquire(name):
             yield False
             return
@@ -59,7 +59,7 @@ class Leases:
                 self._extend(connection, names)
 
     def verify(self, connection: Connection, name: str) -> None:
-        """Call first in the transaction that records the work: the row stays locked until it ends."""
+        """Raises unless the lease is still ours. Call it first in a transaction, which then locks it."""
         if not self._extend(connection, [name]):
             raise LeaseLostError(name)
 

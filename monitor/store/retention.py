@@ -1,4 +1,4 @@
-"""Forgetting what is past its retention. Open alerts and undelivered notices are never forgotten."""
+"""Deletes what is past its retention, but never an open alert or an undelivered notice."""
 
 from sqlalchemy import Connection, delete, exists, select, union, update
 

@@ -1,4 +1,4 @@
-"""The gauges, built afresh from the store at each scrape, so that what is no longer known vanishes."""
+"""The Prometheus metrics, read from the store at each scrape. A figure that is not known is left out."""
 
 import platform
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
