@@ -1,4 +1,4 @@
-"""Opening the database: refuse what is not ours or not whole, and migrate the rest."""
+"""Opens and migrates the database. One that is damaged, newer or another program's is refused."""
 
 import importlib.util
 import sqlite3
@@ -23,7 +23,7 @@ _RESTORE = "It was left untouched. Restore a backup, or move it aside to start a
 
 
 def open_database(address: str, *, verify: bool = False) -> Database:
-    """`verify` reads a whole SQLite file for damage, which is worth a daemon's time but not a command's."""
+    """Opens the database, migrating it if needed. `verify` first checks a whole SQLite file for damage."""
     database = _connect(address, verify)
     try:
         with database.reading() as connection:
@@ -104,7 +104,7 @@ def _parse(address: str) -> URL:
 
 
 def _vet_file(path: Path, verify: bool) -> None:
-    """Looks through a read-only connection, since an ordinary one changes the file even as it opens."""
+    """Checks a SQLite file through a read-only connection: an ordinary one changes it as it opens."""
     if not _exists(path):
         if not path.parent.is_dir():
             raise InputError(Problem(f"The database's folder {path.parent} does not exist.", "Create it."))
@@ -131,7 +131,7 @@ def _vet_file(path: Path, verify: bool) -> None:
 
 
 def _require_utf8(connection: Connection) -> None:
-    """In any other encoding, one name that it cannot hold would fail every check's commit."""
+    """Refuses any other encoding, in which one Japanese name could fail every check's commit."""
     encoding = connection.scalar(text("SHOW server_encoding"))
     if encoding != "UTF8":
         mend = (
@@ -166,7 +166,7 @@ def _migrate(connection: Connection) -> None:
         connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
         connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
     current = _vetted_revision(connection)
-    migrations.upgrade(connection)
+    migrations.upgrade(connection, migrations.REVISIONS[-1])
     # After the last migration and not in one, so that today's code meets only today's tables.
     if current == _BEFORE_ROLLUPS:
         rollups.fill(connection)

@@ -7,10 +7,12 @@ from contextlib import closing
 
 import pytest
 
+from monitor.store import alerts
 from tests.support.daemon import Daemon, eventually, write_config
 from tests.support.deploy import run
 from tests.support.programs import require
 from tests.support.receivers import Mailbox
+from tests.support.records import alert
 
 
 def check_backup(folder, url, database, back_up):
@@ -38,7 +40,18 @@ def test_vacuum_into_backs_up_sqlite(tmp_path, instance_url):
     check_backup(tmp_path, instance_url, "monitor.db", back_up)
 
 
-def test_a_plain_copy_does_not(tmp_path, instance_url):
+def test_after_a_restore_the_manuals_statement_keeps_ids_from_being_used_again(database):
+    sqlite = """DELETE FROM sqlite_sequence WHERE name = 'alerts';
+        INSERT INTO sqlite_sequence VALUES ('alerts', 100000)"""
+    with database.writing() as connection:
+        for statement in (sqlite if database.is_sqlite else "SELECT setval('alerts_id_seq', 100000)").split(
+            ";"
+        ):
+            connection.exec_driver_sql(statement)
+        assert alerts.save(connection, alert()).id == 100001
+
+
+def test_a_plain_copy_is_no_backup(tmp_path, instance_url):
     def back_up():
         return str(shutil.copy(tmp_path / "monitor.db", tmp_path / "backup.db"))
 

@@ -23,7 +23,7 @@ def test_an_upgrade_a_check_a_notice_and_a_report_work_there():
     libraries = Path(os.environ.get("OLD_SQLITE", ROOT / ".tools/sqlite-3.34"), "lib")
     if not libraries.is_dir():
         pytest.skip("SQLite 3.34 is not installed")
-    tests = ["tests/store/test_released.py", "tests/store/test_leases.py", "tests/store/test_records.py"]
+    tests = [f"tests/store/test_{name}.py" for name in ("released", "leases", "records")]
     ran = subprocess.run(
         [sys.executable, "-c", SCRIPT, "-q", "-p", "no:cacheprovider", "-k", "not postgresql", *tests],
         env=os.environ | {"LD_PRELOAD": str(libraries / "libsqlite3.so.0")},

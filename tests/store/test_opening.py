@@ -2,24 +2,28 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
+from datetime import UTC
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import inspect, make_url, text
+from sqlalchemy import insert, inspect, make_url, select, text
 
-from monitor.store import alerts
+from monitor.analysis.rollup import Span
+from monitor.model.snapshot import Snapshot, Tally
+from monitor.store import alerts, checks, migrations, report, tables
 from monitor.store.database import Database
 from monitor.store.errors import StoreError
 from monitor.store.opening import open_database, try_database
-from monitor.store.tables import metadata
 from monitor.util.problems import InputError
 from tests.support.records import alert
+from tests.support.simulator import NOW
 
 
 def test_the_migrations_build_the_schema_that_the_code_uses(database):
     with database.reading() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
 
 
 def test_processes_that_start_together_migrate_safely(database_url):
@@ -137,3 +141,23 @@ def test_trying_a_database_finds_that_it_is_read_only(postgres):
     open_database(url).close()
     with pytest.raises(StoreError, match="read-only"):
         try_database(f"{url}?options=-c%20default_transaction_read_only%3Don")
+
+
+def test_an_upgrade_counts_overlapping_windows_once_and_passes_over_a_damaged_snapshot(database_url):
+    snapshot = Snapshot(time=0, window=900, events={"default": {"a": Tally(finished=30, late=3)}})
+    slots = [NOW + 300 * number for number in range(1, 13)]
+    records = {slot: checks.SNAPSHOT.pack(replace(snapshot, time=slot)) for slot in slots}
+    records[slots[4]] = b"\x01damaged"
+    with closing(Database(make_url(database_url))) as released, released.writing() as connection:
+        migrations.upgrade(connection, "0001")
+        rows = [{"instance": "prod", "slot": slot, "record": record} for slot, record in records.items()]
+        connection.execute(insert(tables.snapshots), rows)
+        connection.execute(insert(tables.checks), rows[-1] | {"rules": b""})
+        for slot in slots:
+            sample = {"instance": "prod", "slot": slot, "queue": "default", "busy_time": 450, "jobs": 2}
+            connection.execute(insert(tables.queue_samples), sample | {"finished": 30, "late": 3})
+    with closing(open_database(database_url)) as database, database.reading() as connection:
+        hour = report.figures(connection, "prod", Span(NOW, NOW + 3600), UTC)
+        sample = connection.execute(select(tables.queue_samples).filter_by(slot=slots[0])).one()
+    assert (hour.share, *hour.hours[NOW][:2]) == pytest.approx((1, 120, 12))
+    assert (sample.late_ratio, sample.utilization) == (0.1, 0.25)

@@ -13,6 +13,7 @@ from sqlalchemy import select
 from monitor import __version__
 from monitor.store import alerts, checks, evidence, outbox, silences, tables
 from monitor.store.codec import Codec
+from monitor.util.clock import rfc3339
 from tests.support.cli import cli
 from tests.support.watch import PILED_UP, SLOT, watching
 
@@ -104,3 +105,23 @@ def test_a_waiting_notice_goes_under_its_id_and_the_open_alert_resolves(upgraded
     assert watch.heard() == [("piled_up", "firing"), ("piled_up", "resolved")]
     assert watch.hook.posts[0].headers["webhook-id"] == waiting
     assert [alert.state for alert in watch.alerts()] == ["resolved", "resolved"]
+
+
+def test_the_upgrade_fills_the_new_columns_and_the_roll_ups(upgraded):
+    watch, _ = upgraded
+    snapshots = dict(watch.read(lambda connection: list(checks.history(connection, "prod", 0))))
+    for row in watch.read(lambda connection: connection.execute(select(tables.queue_samples)).all()):
+        values = snapshots[row.slot].queue_values(row.queue)
+        assert (row.late_ratio, row.utilization) == pytest.approx(
+            (values["late_ratio"], values["utilization"])
+        )
+        assert row.longest_wait == (row.oldest_wait and max(row.oldest_wait, row.oldest_claim))
+    causes = watch.read(lambda connection: connection.scalars(select(tables.alerts.c.cause)).all())
+    assert sorted(causes, key=str) == sorted(
+        (a.last_cause and a.last_cause.event for a in watch.alerts()), key=str
+    )
+
+    period = ("--since", rfc3339(min(snapshots) - SLOT), "--until", rfc3339(max(snapshots)))
+    [instance] = cli("report", *period, "--json", "--config", watch.config).json["instances"]
+    finished = [snapshot.queue_values("default")["finished"] for snapshot in snapshots.values()]
+    assert instance["queues"]["default"]["finished"] == sum(filter(None, finished)) > 0
