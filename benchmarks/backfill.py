@@ -25,7 +25,7 @@ def peak_mebibytes(url: str, days: int) -> float:
         options = ["--since", f"{days}d", "--yes", "--config", str(write_config(Path(folder), url))]
         began = time.perf_counter()
         said = subprocess.check_output(
-            [sys.executable, "-c", PEAK_OF, *COMMAND, "backfill", *options], text=True
+            [sys.executable, "-c", PEAK_OF, COMMAND, "backfill", *options], text=True
         )
     plan, *_, peak = said.splitlines()
     print(f"{plan}\n  {days}d: {int(peak) / 1024:.0f} MiB at the peak, {time.perf_counter() - began:.0f} s")

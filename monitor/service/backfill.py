@@ -19,7 +19,7 @@ from monitor.store.leases import Leases
 from monitor.util.clock import Seconds, Timestamp
 
 SURELY_KEPT: Seconds = 6 * 86400  # the instance empties one of seven daily shards each day
-_WORTH_A_NEW_READ: Seconds = 2 * 3600  # a shorter stretch of stored slots is cheaper to read through
+_WORTH_A_NEW_READ: Seconds = 3600  # a shorter stretch of stored slots is cheaper to read through
 _LEASE_POLL: Seconds = 0.2
 
 

@@ -1,0 +1,137 @@
+"""`backfill`, from a simulated instance and from its exports."""
+
+import io
+import threading
+import time
+from contextlib import closing
+from types import SimpleNamespace
+
+import pytest
+
+from monitor.config.load import load_settings
+from monitor.model.snapshot import Snapshot
+from monitor.service.backfill import Backfill
+from monitor.simulator import Instance, serve
+from monitor.store import checks, digests, outbox
+from monitor.store.leases import Leases
+from monitor.store.opening import open_database
+from monitor.util.clock import rfc3339, slot_of
+from tests.support.cli import cli
+from tests.support.daemon import write_config
+from tests.support.exports import DEFAULT_LIST, export
+from tests.support.simulator import add_healthy_jobs, event
+
+HOUR, DAY, SLOT = 3600, 86400, 900
+
+
+@pytest.fixture
+def past(tmp_path):
+    """Four hours that ended two hours ago, of an event every 6 seconds. Every tenth was late."""
+    start = slot_of(time.time(), HOUR) - 6 * HOUR
+    with closing(Instance(time.time)) as instance, serve(instance) as server:
+        add_healthy_jobs(instance)
+        ends = range(3, 4 * HOUR, 6)
+        delays = ((end, 400 if number % 10 == 0 else 1) for number, end in enumerate(ends))
+        rows = [event(state="processed", created=start + end - d, delay=d, duration=1) for end, d in delays]
+        instance.insert("sysevent", rows)
+        config = write_config(tmp_path, server.url)
+        with closing(open_database(f"sqlite:///{tmp_path}/monitor.db")) as database:
+            yield SimpleNamespace(start=start, instance=instance, config=config, database=database)
+
+
+def backfill(past, *arguments):
+    return cli("backfill", "--config", past.config, *arguments)
+
+
+def stored(past):
+    with past.database.reading() as connection:
+        return dict(checks.history(connection, "prod", 0))
+
+
+def reported(past, hours=4):
+    period = ("--since", rfc3339(past.start), "--until", rfc3339(past.start + hours * HOUR))
+    [instance] = cli("report", "--config", past.config, *period, "--json").json["instances"]
+    queue = instance["queues"].get("default", {})
+    return instance["observed"], queue.get("finished"), queue.get("late"), queue.get("utilization")
+
+
+@pytest.mark.parametrize("since", ["6d", "30d"])
+def test_the_instances_days_feed_the_report_and_nothing_is_sent(past, since):
+    result = backfill(past, "--since", since, "--yes")
+    assert result.status == 0, result.err
+    assert "2,400 rows" in result.out
+    assert reported(past) == (1, 2400, 240, None)
+    assert min(stored(past)) == past.start, "the time before the first row is not known to be calm"
+    assert all("jobs" in snapshot.absent for snapshot in stored(past).values())
+    with past.database.reading() as connection:
+        assert (checks.progress(connection), outbox.backlogs(connection)) == ({}, {})
+        assert digests.request_to_relearn(connection, "prod")
+
+
+def test_a_real_check_is_never_replaced_and_a_second_run_adds_nothing(past):
+    slot = past.start + HOUR
+    real = Snapshot(time=slot + 1, window=SLOT, nodes=2)
+    with past.database.writing() as connection:
+        checks.save_snapshot(connection, "prod", slot, real, {"default": real.queue_values("default")})
+    backfill(past, "--yes")
+    first = stored(past)
+    assert first[slot] == real
+    assert "nothing to add" in backfill(past, "--yes").out
+    assert first.items() <= stored(past).items()
+
+
+@pytest.mark.parametrize(
+    ("answer", "status", "stores"), [("y\n", 0, True), ("n\n", 0, False), ("", 2, False)]
+)
+def test_it_states_the_cost_and_asks_first(past, monkeypatch, answer, status, stores):
+    monkeypatch.setattr("sys.stdin", io.StringIO(answer))
+    result = backfill(past)
+    assert (result.status, bool(stored(past))) == (status, stores)
+    assert result.out.index("2,400 rows") < result.out.index("Go on?")
+
+
+def test_it_stops_when_the_instance_strains_and_goes_on_from_there(past):
+    def is_page(request):
+        return request.api == "table" and int(request.params["sysparm_limit"]) >= 500
+
+    past.instance.faults.inject("rate_limited", when=is_page, nth=2)
+    result = backfill(past, "--yes")
+    assert (result.status, sum(map(is_page, past.instance.requests))) == (3, 2)
+    assert 0 < reported(past)[0] < 1
+    assert "2,400 rows" not in backfill(past, "--yes").out
+    assert reported(past) == (1, 2400, 240, None)
+
+
+def test_exports_fill_only_the_slots_that_they_cover(past, tmp_path):
+    rows = sorted(past.instance.rows("sysevent"), key=lambda row: row["sys_created_on"])
+    kept = [row for row in rows if not 1 < (row["sys_created_on"] - past.start) / HOUR < 2]
+    files = [export(tmp_path / "a.csv", kept[:607]), export(tmp_path / "b.json", kept[607:])]
+    requests = past.instance.request_count
+    result = backfill(past, *files, "--yes")
+    assert (result.status, past.instance.request_count) == (0, requests)
+    slots = [(slot - past.start) / SLOT for slot in stored(past)]
+    assert {2, 3, 10, 15} <= {*slots}
+    assert not {5, 6, 7, 8} & {*slots}
+
+
+def test_an_export_that_cannot_tell_lateness_is_not_counted_as_on_time(past, tmp_path):
+    result = backfill(past, export(tmp_path / "a.csv", past.instance.rows("sysevent"), DEFAULT_LIST), "--yes")
+    assert "not observed" in result.err
+    assert stored(past)
+    assert reported(past)[0] == 0
+
+
+def test_it_waits_for_the_daemons_check_and_then_leaves_its_slot_alone(past, database, monkeypatch):
+    job = Backfill(database, load_settings(past.config), "prod", "instance prod")
+    waiting, real = threading.Event(), Snapshot(time=past.start, window=SLOT, nodes=2)
+    clock = SimpleNamespace(sleep=lambda _: (waiting.set(), time.sleep(0.01)))
+    monkeypatch.setattr("monitor.service.backfill.time", clock)
+    storing = threading.Thread(target=job.store, args=[Snapshot(time=past.start, window=SLOT)])
+    with Leases(database, time.time, "daemon").claim("instance prod"):
+        storing.start()
+        assert waiting.wait(30)
+        with database.writing() as connection:
+            checks.save_snapshot(connection, "prod", past.start, real, {"default": {}})
+    storing.join()
+    with database.reading() as connection:
+        assert (job.stored, list(checks.history(connection, "prod", 0))) == (0, [(past.start, real)])
