@@ -1,7 +1,7 @@
 """A report's sentences, dates and percentages, in the current locale."""
 
 import math
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 
 from babel.dates import format_date, format_skeleton
 
@@ -15,6 +15,7 @@ from monitor.util.locale import _, current, format_time, local_time, ngettext
 from monitor.util.units import format_duration
 
 _A_MONDAY = date(2024, 1, 1)
+_NOISE = 1e-9  # of floating point
 
 
 def headlines(report: Report, instance: InstanceReport) -> list[str]:
@@ -70,7 +71,7 @@ def _load(instance: InstanceReport) -> str:
 
 def _trouble(instance: InstanceReport) -> str:
     if not instance.incidents:
-        return _("No alert fired on the queues.")
+        return _("The monitor raised no alert on the queues.")
     worst, number = instance.incidents[0], len(instance.incidents)
     values = {
         "where": worst.queue or worst.rules[0],
@@ -105,20 +106,23 @@ def title(period: ReportPeriod) -> str:
 
 
 def percent(share: float | None, digits: int = 2) -> str:
-    """Never 100% or 0% by rounding."""
-    if share is None:
-        return _("unknown")
-    least = 10**-digits
-    shown = (
-        min(max(round(share * 100, digits), least), 100 - least) if 1e-9 < share < 1 - 1e-9 else share * 100
-    )
-    return f"{abs(round(shown, digits)):g}%"
+    return _("unknown") if share is None else f"{_percentage(share, digits):g}%"
 
 
-def points(totals: Totals, before: Totals | None, measure: str) -> float | None:
-    """The change of a share, in percentage points."""
+def _percentage(share: float, digits: int) -> float:
+    """Never 0 or 100 by rounding."""
+    if not _NOISE < share < 1 - _NOISE:
+        return abs(round(share * 100))
+    least = 1 / 10.0**digits
+    return min(max(round(share * 100, digits), least), 100 - least)
+
+
+def points(totals: Totals, before: Totals | None, measure: str, digits: int = 2) -> float | None:
+    """The change of a share in percentage points, from the two figures as they are shown."""
     now, then = getattr(totals, measure), before and getattr(before, measure)
-    return None if now is None or then is None else round((now - then) * 100, 2) + 0.0
+    if now is None or then is None:
+        return None
+    return round(_percentage(now, digits) - _percentage(then, digits), digits)
 
 
 def count(number: float | None) -> str:
@@ -131,7 +135,7 @@ def shade(utilization: float) -> int:
 
 
 def month(first: date) -> str:
-    return format_skeleton("yMMMM", datetime(first.year, first.month, 1), locale=current().language)  # noqa: DTZ001
+    return format_skeleton("yMMMM", date(first.year, first.month, 1), locale=current().language)
 
 
 def day(time: Timestamp) -> str:

@@ -19,9 +19,10 @@ def show(visit: Visit) -> Response:
     choices, settings = visit.choices, visit.settings
     instance = choices.one_of("instance", settings.instances)
     ending = choices.one_of("format", report_files.WRITERS)
-    if month := choices.text("month"):
+    # The form offers months in the same list as lengths such as 30d.
+    if month := choices.text("month") or ("-" in choices.text("period") and choices.text("period")):
         period = month_period(month, "month", settings.timezone)
-        params = {"month": f"{period.month:%Y-%m}"}
+        chosen, params = None, {"month": f"{period.month:%Y-%m}"}
     else:
         chosen = choices.period(visit.now, DEFAULT_LENGTH)
         period, params = any_period(chosen.since, chosen.until), chosen.params
@@ -35,6 +36,7 @@ def show(visit: Visit) -> Response:
     return visit.page(
         "report.html",
         **report_files.template_values(report),
+        chosen=chosen,
         params={"instance": instance, **params},
         months=_months(first or visit.now, visit.now),
     )

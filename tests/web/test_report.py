@@ -1,0 +1,73 @@
+"""`/report` and its files."""
+
+import pytest
+
+from monitor.analysis.report.incidents import incidents_of
+from monitor.web.report_wording import percent
+from tests.support.browser import chromium, tab
+from tests.support.records import alert
+from tests.support.simulator import NOW
+from tests.web.watched import SLOW
+
+
+def test_before_any_check_the_page_claims_nothing(watched):
+    text = watched.text("/report")
+    assert "Nothing of this period was observed" in text
+    assert "%" not in text
+
+
+def test_the_page_leads_with_what_was_late_and_says_what_it_did_not_see(held_up):
+    held_up.check(900)
+    text = held_up.text("/report?period=1h")
+    assert "50% of the period (30m) was not observed" in text
+    assert text.index("events started within 5m") < text.index("The fullest queue") < text.index(SLOW)
+
+
+@pytest.mark.parametrize("query", ["month=soon", "period=2026-13", "instance=dev", "format=pdf", "since=x"])
+def test_a_bad_choice_is_refused(watched, query):
+    assert watched.http.get(f"/report?{query}").status_code == 400
+
+
+def test_in_a_browser_a_month_is_chosen_and_its_file_needs_nothing_else(held_up, tmp_path):
+    with chromium() as browser, tab(browser, width=390) as page:
+        page.goto(f"{held_up.url}/report")
+        page.locator("[name=period]").select_option(label="November 2026")
+        page.get_by_role("button", name="Show").click()
+        page.get_by_role("heading", name="System events, November 2026").wait_for()
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        sentences = page.locator(".lead").all_inner_texts()
+        with page.expect_download() as download:
+            page.get_by_role("link", name="Download").click()
+        download.value.save_as(path := tmp_path / download.value.suggested_filename)
+        page.goto(path.as_uri())
+        assert (path.name, len(sentences)) == ("report-2026-11.html", 3)
+        assert page.locator(".lead").all_inner_texts() == sentences
+        assert page.locator(".heat").first.locator("i").count() == 168
+        assert page.faults == []  # the events have names that are scripts
+
+
+@pytest.mark.parametrize(
+    ("share", "shown"), [(1, "100%"), (0.999999, "99.99%"), (0.9974, "99.74%"), (1e-6, "0.01%"), (0, "0%")]
+)
+def test_a_share_is_never_rounded_to_all_or_nothing(share, shown):
+    assert percent(share) == shown
+
+
+def test_overlapping_alerts_on_one_queue_are_one_incident():
+    def fired(queue, since, until, **fields):
+        return alert(queue, fired_at=NOW + since, resolved_at=until and NOW + until, **fields)
+
+    found = incidents_of(
+        [
+            fired("default", 0, 1800),
+            fired("default", 900, 2700, severity="critical", rule="queue_stalled"),
+            fired("default", 9000, None),
+            fired("mail", 0, 900),
+        ],
+        NOW + 18000,
+    )
+    assert [(each.queue, each.rules, each.span.length, each.is_open) for each in found] == [
+        ("default", ["queue_stalled", "queue_delayed"], 2700, False),
+        ("default", ["queue_delayed"], 9000, True),
+        ("mail", ["queue_delayed"], 900, False),
+    ]
