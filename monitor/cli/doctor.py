@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable
 from contextlib import closing
+from itertools import chain
 from typing import Any
 
 import typer
@@ -16,6 +17,7 @@ from monitor.cli.instances import InstancesOption, chosen_instances
 from monitor.config.load import load_settings
 from monitor.queries.native_alerts import CONFIGURATIONS
 from monitor.rules.loading import load_rules
+from monitor.service.doctor.database import examine_database
 from monitor.service.doctor.instance import examine
 from monitor.service.doctor.steps import Step
 from monitor.service.warnings import setup_warnings
@@ -40,10 +42,11 @@ def doctor(
     rules = load_rules(settings)
     warn(setup_warnings(settings, rules))
     reports: list[dict[str, Any]] = []
-    for name in chosen_instances(settings, instance):
+    names, database = chosen_instances(settings, instance), examine_database(settings)
+    for name in names:
         target = settings.instances[name]
         with closing(Client(target, time.time, ProcessMemory())) as client:
-            taken = examine(client, name, settings, rules, time.time)
+            taken = chain([database], examine(client, name, settings, rules, time.time))
             if as_json:
                 steps = list(taken)
             else:

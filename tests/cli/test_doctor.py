@@ -57,6 +57,24 @@ def test_the_report_times_each_query_and_holds_no_secret(rig):
     assert PASSWORD not in result.stdout
 
 
+def test_the_database_is_tested_and_not_made(rig, tmp_path):
+    assert "writable" in steps(run("--json"), "ok")["Database"]["detail"]
+    assert [path.name for path in tmp_path.iterdir()] == ["monitor.yaml"]
+    (tmp_path / "notes.db").write_text("not a database" * 100)
+    with (tmp_path / "monitor.yaml").open("a") as config:
+        config.write("database: notes.db\n")
+    result = run("--json")
+    assert (result.exit_code, list(steps(result, "failed"))) == (3, ["Database"])
+
+
+def test_an_instance_behind_a_gateway_is_read_and_linked_through_it(rig, tmp_path):
+    rig.switches.gateway_path = "/snow-gw"
+    config = tmp_path / "monitor.yaml"
+    config.write_text(config.read_text().replace(rig.url, f"{rig.url}/snow-gw"))
+    link = steps(run("--json"), "warning")["queue_stalled"]["mend"]
+    assert link.startswith(f"{rig.url}/snow-gw/sysevent_list.do?")
+
+
 def test_a_refused_login_is_tried_once(rig):
     rig.instance.accounts.passwords[USERNAME] = "changed"
     result = run("--json")
