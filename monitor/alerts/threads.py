@@ -56,6 +56,8 @@ class Teller:
         self._members, self._slot, self._receipts = members, slot, receipts
         alerts = [each.alert for each in members]
         self._is_recent = slot - max(alert.thread.notified_at or 0 for alert in alerts) < _PATIENCE
+        # A trouble that has just been told, or is critical, is expected to grow.
+        self._is_growing = self._is_recent or any(alert.severity == "critical" for alert in alerts)
         self._told_causes = {cause for alert in alerts for cause in alert.thread.causes}
         self._told_events = {alert.labels.get("event", "") for alert in alerts if alert.thread.notified_at}
 
@@ -100,7 +102,7 @@ class Teller:
         if rule is None or (alert.is_calm and rule.digest):
             return False
         if person in alert.told:
-            has_settled = may_be_usual(alert, rule) and not self._is_settling(alert)
+            has_settled = may_be_usual(alert, rule) and not self._is_growing
             return has_settled and bool(doubled(alert, rule, alert.thread.peaks))
         graver_by = RANK[alert.severity] - max((RANK[each.severity] for each in heard), default=-1)
         if graver_by > 0 or not rule.digest:
@@ -147,10 +149,6 @@ class Teller:
             last.pop(each.alert.fingerprint, None)
         return any(self._slot - (alert.resolved_at or 0) >= _PATIENCE for alert in last.values())
 
-    def _is_settling(self, alert: Alert) -> bool:
-        """A trouble that has just been told is expected to grow for a while."""
-        return self._slot - (alert.thread.notified_at or 0) <= _PATIENCE
-
     def _remember(self, member: Member, people: Collection[Destination]) -> None:
         alert, thread = member.alert, member.alert.thread
         is_sent = any(person in member.owed for person in people)
@@ -162,7 +160,7 @@ class Teller:
         elif member.audience and member.rule:
             if is_sent and alert.cause_key and alert.cause_key not in thread.causes:
                 thread = replace(thread, causes=(*thread.causes, alert.cause_key))
-            if self._is_settling(alert) or not thread.peaks:
+            if is_sent or self._is_growing or not thread.peaks:
                 thread = replace(thread, peaks=worst_of([thread.peaks, alert.values], member.rule))
         member.alert = replace(alert, thread=thread)
 
