@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 
 from monitor.alerts.alert import Alert, Destination
-from monitor.alerts.notice import News, Notice, Offer
+from monitor.alerts.notice import News, Offer
 from monitor.alerts.receipts import Receipts
 from monitor.alerts.routing import route
 from monitor.alerts.threads import Member, Teller
@@ -160,9 +160,3 @@ def _with_joining_noted(alert: Alert) -> Alert:
     if alert.held or alert.state != "firing" or not alert.thread.joined:
         return alert
     return replace(alert, held=message(N_("part of a trouble that mail and chat have been told of")))
-
-
-def report(alert: Alert, channels: Mapping[str, ChannelSettings], now: Timestamp) -> list[Notice]:
-    from monitor.alerts.composing import report
-
-    return report(alert, channels, now)

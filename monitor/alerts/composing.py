@@ -8,14 +8,13 @@ from dataclasses import replace
 from monitor.alerts.alert import Alert, Destination
 from monitor.alerts.announcing import Announcement
 from monitor.alerts.notice import News, Notice
-from monitor.alerts.routing import route
 from monitor.config.channels import ChannelSettings
 from monitor.config.settings import Settings
 from monitor.model.severity import RANK
 from monitor.rules.rule import INSTANCE_UNREADABLE
 from monitor.util.clock import Timestamp
 
-_FIRST: tuple[News, ...] = ("firing", "worse", "new_cause", "reminder", "resolved", "report", "usual")
+_FIRST: tuple[News, ...] = ("firing", "worse", "new_cause", "reminder", "resolved", "usual")
 # What fires goes first, so that when one alert takes over from another the receiver sees no moment of calm.
 _TURN = {"resolved": 1, "usual": 2}
 
@@ -66,12 +65,6 @@ def shared(notices: Iterable[Notice]) -> list[Notice]:
         first = found.get(key)
         found[key] = replace(first, recipients=first.recipients + notice.recipients) if first else notice
     return list(found.values())
-
-
-def report(alert: Alert, channels: Mapping[str, ChannelSettings], now: Timestamp) -> list[Notice]:
-    """Notices about the monitor's own trouble, for an alert that has no record."""
-    news: News = "resolved" if alert.state == "resolved" else "report"
-    return compose([Announcement(alert, dict.fromkeys(route(alert, None, channels), news))], channels, now)
 
 
 def is_worth_gathering(notice: Notice, settings: Settings) -> bool:

@@ -48,7 +48,8 @@ class Replay:
     def alerts(self) -> list[Alert]:
         return list(self._alerts.values())
 
-    def feed(self, slot: Timestamp, snapshot: Snapshot) -> None:
+    def feed(self, slot: Timestamp, snapshot: Snapshot) -> list[Notice]:
+        """Takes the next check, and returns the notices that it would have sent."""
         self._queues |= snapshot.queues
         judgement = judge(
             self.rules,
@@ -72,10 +73,12 @@ class Replay:
         self.ledger.note(announcements, slot)
         self._open = [each.alert for each in announcements if each.alert.state != "resolved"]
         self._alerts |= {each.alert.id: each.alert for each in announcements if each.alert.state != "pending"}
-        for notice in (*compose(announcements, self.settings.channels, slot), *self._digests_due(slot)):
+        notices = compose(announcements, self.settings.channels, slot) + self._digests_due(slot)
+        for notice in notices:
             by_rule = self.digests if notice.reason == "digest" else self.notices
             by_rule.update({alert.rule for alert in notice.alerts})
             self.sent[notice.channel] += 1
+        return notices
 
     def _digests_due(self, slot: Timestamp) -> list[Notice]:
         notices = []

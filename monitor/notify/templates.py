@@ -142,9 +142,6 @@ class NoticeTexts:
             return None
 
 
-Draft = NoticeTexts  # until the channels use the new name
-
-
 def load_templates(settings: Settings) -> Templates:
     """Read every template once and try it on samples, so that a mistake shows now and not in an incident."""
     built_in = {path.name: path.read_text("utf-8") for path in (resources.TEMPLATES / "notify").glob("*.j2")}

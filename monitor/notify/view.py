@@ -78,10 +78,6 @@ class AlertView:
     links: tuple[Link, ...]
 
 
-def started_at(alert: Alert) -> Timestamp:
-    return alert.started_at
-
-
 def page_url(alert: Alert, external_url: str | None) -> str:
     return f"{external_url}/alerts/{alert.id}" if external_url and alert.id else ""
 

@@ -6,8 +6,9 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 
-from tests.soak import oracle
+from tests.soak import days, oracle
 from tests.soak.world import World
+from tests.support.daemon import eventually
 
 _AIMS = {"starting": 1, "reading": 2, "committing": 3, "sending": 5, "at any time": 1}
 _LONGEST_WAIT = 5  # seconds, for the moment that was aimed at
@@ -26,6 +27,9 @@ class Outcome:
             "Kills": f"{self.kills.total()}: " + ", ".join(f"{self.kills[aim]} {aim}" for aim in _AIMS),
             "Incidents": len(self.world.incidents),
             "Notices, by recipient": len({(each.destination, each.id) for each in arrivals}),
+            "Of those, digests": len(
+                {(each.destination, each.id) for each in arrivals if each.status == "digest"}
+            ),
             "Attempts spoilt": f"{dealt['fail']} failed, {dealt['hang']} hung, "
             f"{dealt['throttle']} throttled, "
             f"{dealt['drop']} taken without an answer, {dealt['defer']} recipients put off",
@@ -39,13 +43,19 @@ class Outcome:
 
 def soak(folder, seed, kills):
     began, chance, made = time.monotonic(), random.Random(seed), Counter()
-    with World(folder, seed) as world:
+    with World(folder, seed, digests=True) as world:
         [daemon] = world.daemons
         with world.incidents_coming_and_going():
             for _ in range(kills):
                 made[_kill(world, daemon, chance)] += 1
+                days.make_digest_due(daemon.config)
                 daemon.start(wait=False)
             daemon.wait_until_up()
+        world.calm_down()
+        daemon.stop()
+        days.make_digest_due(daemon.config)
+        daemon.start()
+        eventually(lambda: not days.is_digest_due(daemon.config))
         return Outcome(made, world, world.settle(kills), time.monotonic() - began)
 
 

@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from itertools import groupby
 from typing import NamedTuple
 
+USUAL = "nightly"  # the queue whose incidents people hear of only in a digest
+
 
 class Incident(NamedTuple):
     instance: str
@@ -19,10 +21,11 @@ class Arrival(NamedTuple):
 
     destination: str
     id: str
-    status: str
+    status: str  # firing, resolved or digest
     incidents: tuple[Incident, ...]
     taken: bool  # the receiver kept it
     confirmed: bool  # and said so
+    threads: frozenset[str] = frozenset()  # a mail's `References`
 
 
 def faults(incidents, arrivals, records, destinations, interruptions):
@@ -30,16 +33,36 @@ def faults(incidents, arrivals, records, destinations, interruptions):
     found = list(_of_records(incidents, records))
     for destination in destinations:
         own = [each for each in arrivals if each.destination == destination]
-        found += [
-            f"{destination}: {fault}"
-            for fault in (*_of_order(incidents, own), *_of_ids(own), *_of_waste(own, interruptions))
-        ]
+        notices = [each for each in own if each.status != "digest"]
+        usual = [each for each in incidents if each.queue == USUAL and "@" in destination]
+        told = [each for each in incidents if each not in usual]
+        broken = (
+            *_of_order(told, notices),
+            *_of_ids(notices),
+            *_of_threads(notices),
+            *(f"no digest listed {each}" for each in usual if not is_digested(each, destination, own)),
+            *_of_waste(own, interruptions),
+        )
+        found += [f"{destination}: {fault}" for fault in broken]
     return found
 
 
 def repeats(arrivals):
     taken = [(each.destination, each.id) for each in arrivals if each.taken]
     return len(taken) - len(set(taken))
+
+
+def is_digested(incident, destination, arrivals):
+    digests = (each for each in arrivals if (each.destination, each.status) == (destination, "digest"))
+    return any(each.taken and incident in each.incidents for each in digests)
+
+
+def _of_threads(arrivals):
+    starts = {one: each.threads for each in arrivals if each.status == "firing" for one in each.incidents}
+    for arrival in arrivals:
+        for incident in arrival.incidents:
+            if starts.get(incident) and not starts[incident] & arrival.threads:
+                yield f"{incident} ended outside its thread"
 
 
 def _of_records(incidents, records):

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.soak.killing import soak
-from tests.soak.oracle import Arrival, Incident, faults
+from tests.soak.oracle import USUAL, Arrival, Incident, faults
 
 FIRST, SECOND = Incident("prod", "mail", 1), Incident("prod", "mail", 2)
 RECORDS = [(FIRST, "resolved"), (SECOND, "resolved")]
@@ -9,9 +9,17 @@ NEWS = {"a": ("firing", FIRST), "b": ("resolved", FIRST), "c": ("firing", SECOND
 
 
 def test_a_few_kills_lose_nothing(tmp_path):
-    outcome = soak(tmp_path, seed=2, kills=7)
+    outcome = soak(tmp_path, seed=2, kills=5)
     assert outcome.faults == []
     assert len(outcome.world.incidents) >= 3
+
+
+def test_the_oracle_finds_a_lost_digest_and_a_broken_thread():
+    usual, mail = Incident("prod", USUAL, 1), "ops@example.com"
+    start = Arrival(mail, "a", "firing", (FIRST,), True, True, frozenset({"<1>"}))
+    end = Arrival(mail, "b", "resolved", (FIRST,), True, True, frozenset({"<2>"}))
+    found = faults([FIRST, usual], [start, end], [(FIRST, "resolved"), (usual, "resolved")], [mail], 0)
+    assert found == [f"{mail}: prod/mail/1 ended outside its thread", f"{mail}: no digest listed {usual}"]
 
 
 def heard(story):

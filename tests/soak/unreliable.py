@@ -31,14 +31,16 @@ class Fates:
         self._chance = random.Random(seed)
         self._faults = Counter()
 
-    def meet(self, destinations, notice, status, incidents):
+    def meet(self, destinations, notice, status, incidents, threads=frozenset()):
         [fate] = self._chance.choices(list(_FATES), _FATES.values())
         if self.kind or self._faults[notice] == _MOST_FAULTS:
             fate = "take"
         self._faults[notice] += fate != "take"
         self.dealt[fate] += 1
         taken, confirmed = fate in ("take", "drop"), fate == "take"
-        self.arrivals += [Arrival(each, notice, status, incidents, taken, confirmed) for each in destinations]
+        self.arrivals += [
+            Arrival(each, notice, status, incidents, taken, confirmed, threads) for each in destinations
+        ]
         self.on_arrival()
         return fate
 
@@ -79,9 +81,10 @@ class MailServer(Mailbox):
 
     async def handle_DATA(self, server, session, envelope):  # noqa: N802
         mail = Mail(envelope.mail_from, envelope.rcpt_tos, envelope.content, None, False)
-        status = "resolved" if mail.subject.startswith("[RESOLVED]") else "firing"
+        status = {"[RESOLVED]": "resolved", "[DIGEST]": "digest"}.get(mail.subject.split()[0], "firing")
+        threads = frozenset(mail.message.get("References", "").split())
         notice = str(mail.message["Message-ID"])
-        fate = self._fates.meet(mail.recipients, notice, status, incidents_in(mail.text))
+        fate = self._fates.meet(mail.recipients, notice, status, incidents_in(mail.text), threads)
         if fate == "hang":
             await asyncio.sleep(_HANG)
         elif fate == "drop":
