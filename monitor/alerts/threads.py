@@ -119,9 +119,10 @@ class Teller:
         return not (is_same_culprit and self._is_recent)
 
     def _is_reminder_due(self, member: Member, person: Destination) -> bool:
-        alert, since = member.alert, member.alert.thread.notified_at
-        if member.rule is None or since is None or alert.reset_at is not None or alert.is_calm:
+        alert = member.alert
+        if member.rule is None or alert.reset_at is not None or alert.is_calm:
             return False
+        since = alert.thread.notified_at or alert.started_at
         return self._slot - since >= member.rule.repeat and not self._receipts.is_waiting(alert, person)
 
     def _tell_what_ended(self, person: Destination) -> None:

@@ -4,13 +4,13 @@ import pytest
 
 from monitor.alerts.alert import Destination
 from monitor.alerts.announcing import announce
-from monitor.alerts.composing import compose
+from monitor.alerts.composing import compose, gathered
 from monitor.alerts.diagnosis import Cause, Diagnosis
 from monitor.alerts.notice import Offer
 from monitor.alerts.routing import route
 from monitor.config.channels import EmailSettings, WebhookSettings
 from monitor.rules.rule import Rule
-from tests.support.records import alert
+from tests.support.records import alert, notice
 from tests.support.simulator import NOW
 
 MAIL = EmailSettings(host="127.0.0.1", sender="monitor@example.com", to=["ops@example.com"])
@@ -174,3 +174,21 @@ def test_a_silenced_stall_holds_back_the_delay_only_from_those_who_heard_of_it(h
         why_quiet=lambda each: "silence 1" * (each.rule == "queue_stalled"),
     )
     assert delayed.owed == owed
+
+
+def test_an_alert_that_was_mailed_before_threads_existed_keeps_its_thread_its_reminders_and_its_end():
+    old = caused(alert(id=1, told=(TO_OPS,), told_causes=("flood a.b",), notified_at=NOW), "flood", "a.b")
+    people = {"channels": {"mail": MAIL}, "digest": True}
+    [adopted] = tell(old, after=900, **people)
+    assert (adopted.owed, adopted.alert.thread.key) == ({}, f"sysevent-{old.fingerprint}-{NOW:.0f}")
+    assert tell(adopted.alert, after=3600, **people)[0].owed == {TO_OPS: "reminder"}
+    assert tell(ended(old), after=900, **people)[0].owed == {TO_OPS: "resolved"}
+
+
+def test_like_notices_of_several_instances_are_joined_without_reordering_any_instance():
+    def of(instance, state):
+        return notice(alert(instance=instance, state=state), instance=instance)
+
+    joined = gathered([of("a", "resolved"), of("b", "firing"), of("c", "firing"), of("b", "resolved")])
+    told = [(each.reason, [one.instance for one in each.alerts]) for each in joined]
+    assert told == [("resolved", ["a"]), ("firing", ["b", "c"]), ("resolved", ["b"])]

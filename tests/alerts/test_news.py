@@ -103,6 +103,11 @@ def test_the_end_of_a_critical_alert_waits_an_hour_at_most():
     assert "event_slow in default (sync) is still firing." in days.last_text()
 
 
+def test_a_critical_alert_that_comes_back_within_its_thread_is_no_news_but_is_reminded_of():
+    heard = Days().check(slow(2200), slow(400), *[slow(2200)] * 17)
+    assert heard == ["firing", *[""] * 17, "reminder"]
+
+
 def test_an_alert_that_matches_again_after_the_all_clear_is_told_again():
     assert Days().check(slow(400), {}, {}, slow()) == ["firing", "resolved", "", "firing"]
 

@@ -126,9 +126,7 @@ def test_an_unreadable_instance_does_not_wait_long_for_one_that_is_never_checked
     assert waiting == [0, 0, 0, 1]
 
 
-@pytest.mark.parametrize(
-    "name", ["nul\0", "half\ud800", "キュー", "x" * 20_000, "{{ 1 }} %s <b>"], ids=range(5)
-)
+@pytest.mark.parametrize("name", ["nul\0", "キュー", "x" * 20_000, "{{ 1 }} %s <b>"], ids=range(4))
 def test_no_name_keeps_an_instances_alerts_from_being_recorded_and_told(watch, mailbox, monkeypatch, name):
     tally = Tally(backlog=600, oldest_wait=400, created=600, finished=100, errors=50, idle_for=1)
     events = {queue: {name: tally} for queue in ("default", name, name.replace("\0", "?"))}

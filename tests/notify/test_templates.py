@@ -1,9 +1,12 @@
+from zoneinfo import ZoneInfo
+
 import pytest
 
 from monitor.config.load import load_settings
 from monitor.config.settings import Settings
 from monitor.notify import samples
 from monitor.notify.templates import load_templates
+from monitor.util.locale import Locale, using
 from monitor.util.problems import InputError
 from tests.support.notices import notice, stalled
 from tests.support.simulator import NOW
@@ -105,3 +108,28 @@ def test_a_storm_too_large_to_name_is_still_counted():
     alerts = [stalled(labels={"queue": f"{n}" + '"' * 190}) for n in range(3000)]
     draft = load().draft(notice("firing", *alerts))
     assert all("3,000 alerts" in part and "do not fit" in part for part in (draft.text, draft.html))
+
+
+def test_the_digest_has_templates_of_its_own(tmp_path):
+    (tmp_path / "subject.txt.j2").write_text(
+        "{{ {'firing': 1, 'resolved': 2, 'reminder': 3, 'new_cause': 4, 'report': 5, 'test': 6}[reason] }}"
+    )
+    (tmp_path / "digest_entry.txt.j2").write_text("{{ entry.alert.rule }} is {{ entry.trend }}")
+    draft = load(tmp_path).draft(samples.digest("prod", NOW))
+    assert draft.subject == "[DIGEST] prod: 2 usual warnings, 1 rising"
+    assert "event_errors is rising" in draft.text
+
+
+def test_names_stay_text_in_the_html_of_an_end_and_of_a_digest():
+    ended = notice("resolved", stalled(summary="<i>", resolution="<i>"))
+    digest = samples.digest("<i>", NOW)
+    for each in (ended, digest):
+        html = load().draft(each).html
+        assert ("<i>" in html, "&lt;i&gt;" in html, "&amp;lt;" in html) == (False, True, False)
+
+
+def test_the_end_leads_with_the_worst_moment_and_dates_its_figures_in_the_readers_zone():
+    with using(Locale(zone=ZoneInfo("Asia/Tokyo"))):
+        text = load().draft(notice("resolved")).text
+    assert "Resolved after 45m.\nAt its worst, 2026-11-01 21:00 JST: " in text
+    assert "58m at the peak (2026-11-01 21:22 JST)" in text

@@ -15,7 +15,7 @@ from monitor.notify.channels.smtp import MailServer
 from monitor.notify.templates import NoticeTexts, Templates
 from monitor.util.clock import Clock
 
-_MOST_ROOTS = 12  # they fit in one line of a header
+_MOST_ROOTS = 100  # about 5 kB of header
 
 
 class Email(Channel):
