@@ -14,7 +14,7 @@ from monitor.util.clock import Seconds, Timestamp
 T = TypeVar("T")
 DateOrder: TypeAlias = Literal["dmy", "mdy", "ymd"]
 
-_MOST_REMEMBERED = 20_000
+_MOST_REMEMBERED = 5000
 _EMPTY = ("", "-", "null", "none", "n/a", "nan", "(empty)", "(空)")
 _STATES = {
     **{state: state for state in ("ready", "encore-ready", "processed", "error", "transferred")},

@@ -119,8 +119,8 @@ class _Reader:
         if None in values.setdefault("sys_created_on", values.get("process_on", [])):
             raise ValueError("a row has no time")
         values.setdefault("process_on", values["sys_created_on"])
-        for column in ("sys_created_on", "processed", "sys_updated_on"):
-            self._file.latest = max(self._file.latest, max(filter(None, values.get(column, ())), default=0))
+        times = {*values["sys_created_on"], *values["processed"], *values.get("sys_updated_on", ())}
+        self._file.latest = max(self._file.latest, *filter(None, times))
         states = values.get("state") or [""] * len(rows)
         if "" in states:
             self._file.unknown_states += states.count("") if "state" in places else 0

@@ -24,10 +24,10 @@ LARGEST = 2000 * MEGABYTE  # CSV and XML, which are read a piece at a time
 LARGEST_WHOLE = 250 * MEGABYTE  # JSON, and a workbook once unpacked
 EXPORT_AGAIN = "Export the list again; `analyze --export-link` prints the address."
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp932", "cp1252"]
+_NARROW, _WIDE = ["utf_8", "cp932", "cp1252"], ["utf_16", "utf_16_le", "utf_16_be"]
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _BLOCK = 1 << 16
-_CHUNK = 500  # rows that are converted together, a column at a time
+_CHUNK = 250  # rows that are converted together, a column at a time
 _TITLE_ROWS = 50
 _SEPARATORS = ",;\t|"
 _NO_HEADER = "This is not an export of sysevent: no row has headings such as name and sys_created_on."
@@ -82,9 +82,9 @@ def _encoding(path: Path) -> str:
     with path.open("rb") as file:
         blocks = iter(lambda: file.read(_BLOCK), b"")
         sample = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
-        if b"\0" not in sample:
+        if not (wide := b"\0" in sample):
             sample += re.split(b"[\n,>]", file.read(_BLOCK))[0]  # so that it ends on a whole character
-    best = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1).best()
+    best = charset_normalizer.from_bytes(sample, cp_isolation=_WIDE if wide else _NARROW, threshold=1).best()
     if best is None:
         raise refusal(path, "This is not CSV, XLSX, XML or JSON in a known encoding.")
     return "utf-8-sig" if best.encoding == "utf_8" else best.encoding

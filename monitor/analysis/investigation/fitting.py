@@ -1,73 +1,113 @@
-"""Finds the queue model whose start times are closest to the recorded ones."""
+"""Finds the queue model that recorded events came from.
+
+How a queue polls shows in its processors' pauses. What they leave open is chosen by trial, as the value that
+gives the closest start times.
+"""
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
-from itertools import pairwise, product
-from operator import sub
-from statistics import median
-from typing import Any, get_args
+from itertools import pairwise
+from operator import mul, sub
+from statistics import fmean, median
+from typing import Any, NamedTuple
 
-from monitor.analysis.investigation.queue_model import QueueModel, Schedule
+from monitor.analysis.investigation.queue_model import QueueModel
 from monitor.analysis.investigation.queues import due_of
 from monitor.model.events import EventRow
-from monitor.util.clock import Seconds
+from monitor.util.clock import Seconds, Timestamp
 
-_BATCHES = (1, 10, 20, 50, 100, 200, 500, 1_000_000)  # tried besides those that the rows suggest
-_POLLS = (1, 5, 10, 30)
+_BATCHES = (100, 1, 10, 20, 35, 50, 200, 500, 1_000_000)
+_POLLS = (1, 2, 5, 10, 30)
+_LONGEST_POLL = 300  # any longer, and the queue's job was not running
 _PAUSE: Seconds = 2  # a shorter gap may be no more than times cut to the second
 _BUCKET: Seconds = 60
-_ROUNDS = 3
-_CLOSE: Seconds = 2  # a mean error in start times that is not worth improving
+_FEWEST, _MOST = 5, 0.8  # of the runs, that must agree to show a pattern
+_CLOSE = 0.005  # a mean error that is not worth improving
 
 
-@dataclass
-class _Clues:
-    """What the pauses of each processor show."""
+class _Run(NamedTuple):
+    """Events that one processor ran without a pause: a batch, or several."""
 
-    batches: Counter[int] = field(default_factory=Counter)  # events between pauses, while others waited
-    pauses: list[Seconds] = field(default_factory=list)  # while events waited
-    intervals: Counter[Seconds] = field(default_factory=Counter)  # from one batch's start to the next's
-    slack: Seconds = 0  # time within batches that no duration accounts for
-    events: int = 0
+    processor: str | None
+    began: Timestamp
+    ended: Timestamp
+    size: int
+    slack: Seconds  # time between its events that no duration accounts for
+    following: Timestamp  # when the processor began again
+    following_due: Timestamp  # of the event that it began with, at the latest
 
 
 def fit(rows: Sequence[EventRow]) -> QueueModel:
     """`rows` have started, are in order of due time, and begin when the queue was calm."""
     dues, starts = [due_of(row) for row in rows], [(row.processed or 0) + 0.5 for row in rows]
     durations = [row.duration or 0 for row in rows]
+    # Each start counts relative to its delay, so that calm times, which show how the queue polls, count too.
+    weights = [1 / (max(start - due, 0) + 30) / len(rows) for due, start in zip(dues, starts, strict=True)]
 
     @cache
     def error(model: QueueModel) -> float:
-        return math.fsum(map(abs, map(sub, model.starts(dues, durations), starts)))
+        replayed = model.starts(dues, durations, stagger=1 / model.processors)
+        return math.fsum(map(mul, weights, map(abs, map(sub, replayed, starts))))
 
-    clues = _clues(rows)
-    batches = [size for size, _count in clues.batches.most_common(2)]
-    polls = [interval for interval, _count in clues.intervals.most_common(1)]
-    if clues.pauses:
-        polls += {round(median(clues.pauses)), round(sorted(clues.pauses)[len(clues.pauses) * 9 // 10])}
-    polls = [poll for poll in polls if poll <= 300]  # any longer, and the queue's job was not running
-    counts = _processor_counts(rows)
-    overhead = round(max(clues.slack, 0) / max(clues.events, 1), 3)
+    runs = list(_runs(rows))
+    pollings = _pollings(runs)
+    batches = _batches(runs) if len(pollings) == 1 and runs[0].processor else _BATCHES
+    overhead = max(sum(run.slack for run in runs), 0) / max(sum(run.size for run in runs), 1)
     choices: list[list[dict[str, Any]]] = [
-        [{"processors": count} for count in counts],
-        _each(schedule=get_args(Schedule), poll=polls or _POLLS),
-        _each(shared=(True, False), overhead=(0, overhead)),
-        _each(batch=(*batches, *_BATCHES), schedule=get_args(Schedule)),
-        _each(poll=(*polls, *_POLLS)),
+        pollings,
+        [{"batch": batch} for batch in batches],
+        [{"overhead": round(overhead, 3)}, {"overhead": 0}],
     ]
-    best = QueueModel(counts[0], batch=next(iter(batches), 100), poll=next(iter(polls), 10))
-    for changes in choices * _ROUNDS:
-        if error(best) <= _CLOSE * len(rows):
+    found: QueueModel | None = None
+    for count in _processor_counts(rows):
+        best = QueueModel(count, batch=batches[0], **choices[0][0])
+        for changes in choices * 2:
+            if error(best) > _CLOSE:
+                best = min([best, *(replace(best, **change) for change in changes)], key=error)
+        if found and error(best) > error(found) / 2:  # with more processors, it must be far better
             break
-        best = min([best, *(replace(best, **change) for change in changes)], key=error)
-    return best
+        found = best
+    return found or QueueModel(1)
 
 
-def _each(**options: Iterable[Any]) -> list[dict[str, Any]]:
-    return [dict(zip(options, values, strict=True)) for values in product(*options.values())]
+def _pollings(runs: list[_Run]) -> list[dict[str, Any]]:
+    """The ways of polling that the runs allow, the likeliest first."""
+    beginnings = defaultdict(list)
+    for run in runs:
+        beginnings[run.processor].append(run.following)
+    for poll in range(_LONGEST_POLL, 2, -1) if len(runs) >= 2 * _FEWEST else ():
+        phases = [Counter(time % poll for time in times).most_common(1)[0] for times in beginnings.values()]
+        if sum(count for _phase, count in phases) >= _MOST * len(runs):
+            if len({phase for phase, _count in phases}) > 1:
+                return [{"schedule": "clock", "poll": poll}]
+            # Processors that are in step either begin small batches together, or leave them to one.
+            small = Counter(run.began for run in runs if run.size < 4 and run.processor)
+            shared = not small or sum(count > 1 for count in small.values()) > len(small) / 50
+            return [{"schedule": "clock", "poll": poll, "phase": phases[0][0], "shared": shared}]
+    pauses = [run.following - run.ended for run in runs if run.following_due < run.ended]
+    middle = median(pauses or [0])
+    usual = [pause for pause in pauses if abs(pause - middle) < _PAUSE]
+    if len(usual) >= max(_FEWEST, _MOST * len(pauses)) and middle < _LONGEST_POLL:
+        return [{"schedule": "from_end", "poll": round(fmean(usual))}]
+    intervals = Counter(run.following - run.began for run in runs)
+    polls = [*(poll for poll, _count in intervals.most_common(2) if poll < _LONGEST_POLL), *_POLLS]
+    unpaused = [{"schedule": each, "poll": poll} for poll in polls for each in ("at_once", "from_start")]
+    return unpaused + [
+        {"schedule": "from_end", "poll": poll}
+        for poll in sorted({1, 2, round(middle) or 1})
+        if poll < _LONGEST_POLL
+    ]
+
+
+def _batches(runs: list[_Run]) -> Sequence[int]:
+    """The sizes that are possible, where a processor pauses after nearly every batch."""
+    full = Counter(run.size for run in runs if run.following_due < run.began)  # it left an older event behind
+    usual = [size for size, count in full.most_common(1) if count > 2]
+    largest = max(run.size for run in runs)
+    return usual or [*full, *(size for size in _BATCHES if size >= largest / 2)]
 
 
 def _processor_counts(rows: Sequence[EventRow]) -> list[int]:
@@ -83,27 +123,21 @@ def _processor_counts(rows: Sequence[EventRow]) -> list[int]:
     at_once = max(math.ceil(0.95 * max(work.values(), default=0) / _BUCKET), 1)
     named = len({row.claimed_by for row in rows} - {None})
     # Processors that pause between short batches never all show as busy.
-    return [named] if named >= at_once else [at_once, at_once + 1, at_once + 2, 2 * at_once]
+    return [named] if named >= at_once else list(range(at_once, 2 * at_once + 2))
 
 
-def _clues(rows: Sequence[EventRow]) -> _Clues:
-    lanes: dict[str | None, dict[float, list[EventRow]]] = defaultdict(lambda: defaultdict(list))
+def _runs(rows: Sequence[EventRow]) -> Iterator[_Run]:
+    """Within a second the order is unknown, so the events that began in one are taken together."""
+    processors: dict[str | None, dict[Timestamp, list[EventRow]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
-        lanes[row.claimed_by][row.processed or 0].append(row)
-    clues = _Clues()
-    for by_second in lanes.values():
-        began, size = min(by_second), 0
+        processors[row.claimed_by][row.processed or 0].append(row)
+    for processor, by_second in processors.items():
+        began, size, slack = min(by_second), 0, 0.0
         for (second, ran), (following, next_rows) in pairwise(sorted(by_second.items())):
             size += len(ran)
             ended = second + sum(row.duration or 0 for row in ran)
             if following - ended < _PAUSE:
-                clues.slack += following - ended
-                clues.events += len(ran)
-                continue
-            if due_of(next_rows[0]) < began:  # it was left behind, so the batch was full
-                clues.batches[size] += 1
-            if due_of(next_rows[0]) < ended:
-                clues.pauses.append(following - ended)
-            clues.intervals[following - began] += 1
-            began, size = following, 0
-    return clues
+                slack += following - ended
+            else:
+                yield _Run(processor, began, ended, size, slack, following, due_of(next_rows[0]) + 1)
+                began, size, slack = following, 0, 0.0

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from monitor.alerts.causes import cause_of
 from monitor.alerts.diagnosis import Cause
-from monitor.analysis.investigation.queues import Queue, due_of, wait_of
-from monitor.analysis.investigation.record import CREATED, delays_of
+from monitor.analysis.investigation.queues import Queue, delays_of, due_of, wait_of
+from monitor.analysis.investigation.record import CREATED
 from monitor.analysis.investigation.sweep import sweep
 from monitor.model.events import EventRow
 from monitor.model.message import duration, message

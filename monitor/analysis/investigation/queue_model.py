@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 
 from monitor.util.clock import Seconds, Timestamp
 
-# When a processor that has finished a batch polls again: at the clock's next multiple of the poll interval,
+# When a processor that has finished a batch polls again: at the next tick of a steady clock,
 # one interval after it last began, one interval after it finished, or at once.
 Schedule: TypeAlias = Literal["clock", "from_start", "from_end", "at_once"]
 
@@ -20,7 +20,10 @@ class QueueModel:
     batch: int = 100
     poll: Seconds = 10
     schedule: Schedule = "clock"
-    shared: bool = True  # processors that poll together share the events out, or else the first takes a batch
+    phase: Seconds | None = None  # of polls by the clock, if the processors are in step
+    shared: bool = (
+        False  # processors that poll together share the events out, or else the first takes a batch
+    )
     overhead: Seconds = 0  # for each event, beyond its recorded duration
 
     def starts(
@@ -33,13 +36,14 @@ class QueueModel:
     ) -> list[Timestamp]:
         """When each event would start. They must be in order of due time.
 
-        The processors' first polls are `stagger` intervals apart. `duration_at` overrides the durations with
-        ones that depend on an event's place and start.
+        Unless they are in step, the processors' first polls are `stagger` intervals apart. `duration_at`
+        overrides the durations with ones that depend on an event's place and start.
         """
         if self.overhead:
             durations = [duration + self.overhead for duration in durations]
         starts, taken, poll = [0.0] * len(dues), 0, self.poll
-        origin, stagger = min(dues[:1], default=0) // poll * poll, 0 if self.schedule == "clock" else stagger
+        origin = (min(dues[:1], default=0) // poll - 1) * poll + (self.phase or 0)
+        stagger = stagger if self.phase is None else 0
         polls = [origin + number * stagger % 1 * poll for number in range(1, self.processors + 1)]  # the next
         while taken < len(dues):
             due = dues[taken] + 0.5  # a recorded time is cut to the second
@@ -64,7 +68,7 @@ class QueueModel:
 
     def _next_poll(self, began: Timestamp, ended: Timestamp) -> Timestamp:
         if self.schedule == "clock":
-            return (ended // self.poll + 1) * self.poll
+            return began + ((ended - began) // self.poll + 1) * self.poll
         if self.schedule == "from_start":
             return max(ended, began + self.poll)
         return ended + self.poll if self.schedule == "from_end" else ended

@@ -4,12 +4,10 @@ import math
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import accumulate
-from operator import attrgetter
 from typing import NamedTuple
 
-from monitor.analysis.investigation.record import Record, delays_of
+from monitor.analysis.investigation.record import CREATED, Record
 from monitor.model.events import EventRow
 from monitor.model.snapshot import DEFAULT_QUEUE
 from monitor.util.clock import Seconds, Timestamp
@@ -28,7 +26,8 @@ class EventFigures(NamedTuple):
 @dataclass
 class Queue:
     name: str
-    rows: list[EventRow] = field(default_factory=list)
+    rows: list[EventRow] = field(default_factory=list)  # in order of creation
+    scheduled: list[EventRow] = field(default_factory=list)  # due after their creation, in that order
     names: list[EventFigures] = field(default_factory=list)
     delays: Counter[Seconds] = field(default_factory=Counter)  # how many events started after each delay
     processors: set[str] = field(default_factory=set)  # that ran an event
@@ -51,18 +50,22 @@ class Queue:
 
     def due_between(self, first: Timestamp, last: Timestamp) -> list[EventRow]:
         """In order of due time, both ends included."""
-        rows = self._by_due
-        return rows[bisect_left(rows, first, key=due_of) : bisect_right(rows, last, key=due_of)]
-
-    @cached_property
-    def _by_due(self) -> list[EventRow]:
-        return sorted(self.rows, key=due_of)
+        created, ahead = (
+            rows[bisect_left(rows, first, key=key) : bisect_right(rows, last, key=key)]
+            for rows, key in ((self.rows, CREATED), (self.scheduled, due_of))
+        )
+        return sorted([row for row in created if due_of(row) == row.created] + ahead, key=due_of)
 
 
 def due_of(row: EventRow) -> Timestamp:
     """`EventRow.due` as a sort key."""
     process_on, created = row.process_on or 0, row.created or 0
     return process_on if process_on > created else created
+
+
+def delays_of(rows: list[EventRow]) -> list[Seconds]:
+    """Of those that have started."""
+    return [delay for row in rows if (delay := row.delay) is not None]
 
 
 def wait_of(row: EventRow, as_of: Timestamp) -> Seconds:
@@ -72,29 +75,41 @@ def wait_of(row: EventRow, as_of: Timestamp) -> Seconds:
 
 def queues_of(record: Record, late_after: Seconds) -> dict[str, Queue]:
     """The default queue first, then by name."""
-    grouped: dict[str, dict[str, list[EventRow]]] = defaultdict(lambda: defaultdict(list))
+    grouped = defaultdict(list)
     for row in record.rows:
-        grouped[row.queue][row.name].append(row)
-    queues = {name: Queue(name) for name in sorted(grouped, key=lambda name: (name != DEFAULT_QUEUE, name))}
-    for queue in queues.values():
-        for name, rows in sorted(grouped.pop(queue.name).items()):
-            _add(queue, name, rows, record.as_of, late_after)
-    return queues
+        grouped[row.queue].append(row)
+    names = sorted(grouped, key=lambda name: (name != DEFAULT_QUEUE, name))
+    return {name: _queue(name, grouped[name], record.as_of, late_after) for name in names}
 
 
-def _add(queue: Queue, name: str, rows: list[EventRow], as_of: Timestamp, late_after: Seconds) -> None:
-    started = [row for row in rows if row.processed is not None]
-    delays = delays_of(started)
-    durations = [row.duration for row in started if row.duration]
-    busy_time = sum(durations)
-    errors = list(map(attrgetter("state"), rows)).count("error")
-    mean, longest = busy_time / max(len(started), 1), max(durations, default=0)
-    queue.names.append(EventFigures(queue.name, name, len(rows), errors, busy_time, mean, longest))
-    queue.rows += rows
-    queue.delays.update(delays)
-    queue.processors.update(filter(None, map(attrgetter("claimed_by"), started)))
-    if max(delays, default=0) > late_after:
-        queue.late += (row for row, delay in zip(started, delays, strict=True) if delay > late_after)
-    if len(started) < len(rows):
-        unstarted = (row for row in rows if row.processed is None and not row.finished)
-        queue.overdue += (row for row in unstarted if wait_of(row, as_of) > late_after)
+def _queue(name: str, rows: list[EventRow], as_of: Timestamp, late_after: Seconds) -> Queue:
+    """One loop does it all: fetching a million rows from memory costs more than the work on them."""
+    queue = Queue(name, rows)
+    durations: dict[str, list[Seconds]] = defaultdict(list)
+    delays, errors, unstarted, processors = [], [], [], set()
+    for row in rows:
+        due = row.created or 0
+        if row.process_on and row.process_on > due:
+            due = row.process_on
+            queue.scheduled.append(row)
+        if row.state == "error":
+            errors.append(row.name)
+        if (start := row.processed) is None:
+            unstarted.append(row)
+            continue
+        delays.append(delay := start - due)
+        if delay > late_after:
+            queue.late.append(row)
+        durations[row.name].append(row.duration or 0)
+        processors.add(row.claimed_by)
+    queue.scheduled.sort(key=due_of)
+    for delay, count in Counter(delays).items():
+        queue.delays[max(delay, 0)] += count
+    queue.processors = set(filter(None, processors))
+    queue.overdue = [row for row in unstarted if not row.finished and wait_of(row, as_of) > late_after]
+    failed, others = Counter(errors), Counter(row.name for row in unstarted)
+    for event in sorted({*durations, *others}):
+        timed, busy_time = len(durations[event]), sum(durations[event])
+        figures = (busy_time, busy_time / max(timed, 1), max(durations[event], default=0))
+        queue.names.append(EventFigures(name, event, timed + others[event], failed[event], *figures))
+    return queue

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from math import inf
@@ -57,17 +57,6 @@ def prepared(record: Record, late_after: Seconds) -> Record:
         rows = sorted(join_transferred(rows), key=CREATED)
     problems = _set_aside_scheduled(rows, record, late_after) if record.missing else []
     return replace(record, rows=rows, problems=(*record.problems, *problems))
-
-
-def delays_of(rows: Iterable[EventRow]) -> list[Seconds]:
-    """`EventRow.delay` of each row that has started, at a third of the cost."""
-    return [
-        start - due
-        if start > (due := on if (on := row.process_on or 0) > (at := row.created or 0) else at)
-        else 0
-        for row in rows
-        if (start := row.processed) is not None
-    ]
 
 
 def _unify_case(rows: list[EventRow], field: str) -> None:

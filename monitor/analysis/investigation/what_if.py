@@ -1,6 +1,7 @@
 """Replays recorded events through the queue model, to show what a change would have done."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -9,10 +10,9 @@ from statistics import fmean
 from typing import NamedTuple
 
 from monitor.analysis.investigation.fitting import fit
-from monitor.analysis.investigation.incidents import Incident
+from monitor.analysis.investigation.incidents import QUIET, Incident
 from monitor.analysis.investigation.queue_model import QueueModel
-from monitor.analysis.investigation.queues import Queue, due_of, wait_of
-from monitor.analysis.investigation.record import delays_of
+from monitor.analysis.investigation.queues import Queue, delays_of, due_of, wait_of
 from monitor.analysis.investigation.slow_spells import slow_spells
 from monitor.model.events import EventRow
 from monitor.util.clock import Seconds, Timestamp
@@ -21,6 +21,7 @@ MOST_PROCESSORS = 64
 _CALM_DELAY: Seconds = 60
 _STEP: Seconds = 120
 _LONGEST_BUILD_UP: Seconds = 6 * 3600
+_CALM_ROWS = 300  # fitted on too, from before the delay built up
 _FITTED_ON = (3000, 30_000)  # rows; the larger number is tried if the smaller gives no fit
 _FEW, _RUNS = 10_000, 9
 _COUNT_TOLERANCE, _DELAY_TOLERANCE = 0.1, 0.25
@@ -67,7 +68,7 @@ class Trial:
         self._horizon = as_of if waiting else inf
         self.recorded = Outcome(sum(delay > late_after for delay in delays), max(delays, default=0), waiting)
         self.slow_spells = slow_spells(started)
-        sample = [row for row in started if due_of(row) >= fit_from]
+        sample = started[max(bisect_left(started, fit_from, key=due_of) - _CALM_ROWS, 0) :]
         for size in _FITTED_ON:
             self.model = fit(sample[:size])
             self.replayed = self._replay(self.model, [True] * len(rows))
@@ -110,8 +111,8 @@ class Trial:
         """Among few events it matters who happens to claim a slow one, so several runs are averaged."""
         dues, durations = list(compress(self._dues, chosen)), list(compress(self._durations, chosen))
         names = list(compress(self._names, chosen))
-        runs = _RUNS if len(dues) <= _FEW and model.schedule != "clock" else 1
-        outcomes = [self._run(model, dues, durations, names, run / runs) for run in range(runs)]
+        runs = _RUNS if len(dues) <= _FEW and model.phase is None else 1
+        outcomes = [self._run(model, dues, durations, names, (run + 0.5) / runs) for run in range(runs)]
         late, max_delay, waiting = (round(fmean(figures)) for figures in zip(*outcomes, strict=True))
         return Outcome(late, max_delay, waiting)
 
@@ -136,7 +137,7 @@ class Trial:
 
 def trial_of_incident(queue: Queue, incident: Incident, as_of: Timestamp, late_after: Seconds) -> Trial:
     calm = _calm_before(queue, incident.start)
-    return Trial(queue, queue.due_between(calm, incident.last_seen), calm, as_of, late_after)
+    return Trial(queue, queue.due_between(calm - QUIET / 2, incident.last_seen), calm, as_of, late_after)
 
 
 def trial_of_period(queue: Queue, incidents: list[Incident], as_of: Timestamp, late_after: Seconds) -> Trial:
