@@ -31,7 +31,7 @@ class Trend:
 
 @dataclass(frozen=True, kw_only=True)
 class Notice:
-    """It holds its alerts as they were when it was written, so that every attempt says the same."""
+    """A message to one channel. It keeps its alerts as they were, so that every attempt says the same."""
 
     id: str  # unique, without dots, and the same on every attempt
     channel: str
@@ -46,7 +46,7 @@ class Notice:
 
 
 class Offer(NamedTuple):
-    """An alert's firing, as one receiver took it or was given up on."""
+    """The outcome of sending an alert's firing notice to one receiver."""
 
     destination: Destination
     target: str  # where the channel then led

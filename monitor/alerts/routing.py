@@ -9,7 +9,7 @@ from monitor.rules.rule import Rule
 
 
 def route(alert: Alert, rule: Rule | None, channels: Mapping[str, ChannelSettings]) -> list[Destination]:
-    """Without a rule, as for a report about the monitor, every channel that takes the alert."""
+    """The destinations of an alert. Without a rule, they are all the channels that take it."""
     serving = {name: channel for name, channel in channels.items() if _serves(channel, alert.instance)}
     chosen = [
         name
@@ -21,7 +21,7 @@ def route(alert: Alert, rule: Rule | None, channels: Mapping[str, ChannelSetting
         Destination(name, recipient) for name in chosen for recipient in _recipients(serving[name])
     ]
 
-    # A watch list asks for the alert by name, so it needs a mail server and not the channel's consent.
+    # A watch list asks for the alert by name, so the channel's own filters do not apply.
     mailer = next((name for name in [*chosen, *serving] if isinstance(serving[name], EmailSettings)), None)
     if rule and mailer:
         for address in rule.watch_list:

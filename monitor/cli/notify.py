@@ -27,7 +27,7 @@ from monitor.util.problems import InputError, Problem, choose
 app = typer.Typer(help="Show or send a sample notice.", no_args_is_help=True)
 
 
-class Sample(StrEnum):
+class SampleKind(StrEnum):
     FIRING = "firing"
     RESOLVED = "resolved"
     STORM = "storm"
@@ -35,7 +35,7 @@ class Sample(StrEnum):
 
 
 SampleOption: TypeAlias = Annotated[
-    Sample, typer.Option("--sample", case_sensitive=False, help="Which notice; a storm has 500 alerts.")
+    SampleKind, typer.Option("--sample", case_sensitive=False, help="Which notice; a storm has 500 alerts.")
 ]
 
 
@@ -45,7 +45,7 @@ def preview(
         list[str] | None,
         typer.Argument(metavar="[CHANNEL]...", help="Default: the text of the mail.", show_default=False),
     ] = None,
-    sample: SampleOption = Sample.FIRING,
+    sample: SampleOption = SampleKind.FIRING,
     html: Annotated[bool, typer.Option("--html", help="Print the HTML of the mail.")] = False,
     config: ConfigOption = None,
 ) -> None:
@@ -76,7 +76,7 @@ def send_test(
         list[str] | None,
         typer.Argument(metavar="[CHANNEL]...", help="Default: every channel.", show_default=False),
     ] = None,
-    sample: SampleOption = Sample.FIRING,
+    sample: SampleOption = SampleKind.FIRING,
     config: ConfigOption = None,
 ) -> None:
     """Really send a sample notice, marked as a test. Exits with 1 if a channel fails.
@@ -104,7 +104,6 @@ def send_test(
 
 @contextmanager
 def _opened(name: str, settings: Settings, templates: Templates) -> Iterator[PreviewableChannel]:
-
     with ExitStack() as stack:
 
         @cache
@@ -117,7 +116,7 @@ def _opened(name: str, settings: Settings, templates: Templates) -> Iterator[Pre
 
 
 def _unread(channel: str, settings: Settings) -> list[Problem]:
-    """The secrets that it would send and that are not to be had here."""
+    """The channel's secrets that could not be read."""
     own = settings.channels[channel]
     used = [("channels", channel)]
     if own.type == "servicenow":
@@ -130,9 +129,11 @@ def _sample_instance(settings: Settings, channel: str) -> str:
     return next(iter((own and own.instances) or settings.instances), "prod")
 
 
-def _taking(sample: Sample, names: list[str] | None, settings: Settings) -> list[str]:
+def _taking(sample: SampleKind, names: list[str] | None, settings: Settings) -> list[str]:
     """The channels named, or else all that can take the sample."""
-    able = [name for name, own in settings.channels.items() if own.for_people or sample is not Sample.DIGEST]
+    able = [
+        name for name, own in settings.channels.items() if own.for_people or sample is not SampleKind.DIGEST
+    ]
     for name in names or ():
         if name not in settings.channels:
             mend = choose(name, settings.channels) or "Add it under `channels`."
@@ -142,29 +143,27 @@ def _taking(sample: Sample, names: list[str] | None, settings: Settings) -> list
     return list(dict.fromkeys(names or able))
 
 
-def _sample(sample: Sample, settings: Settings, channel: str = "") -> Notice:
-    """As the channel would get it: about an instance that it takes, and with no more alerts than fit."""
-
+def _sample(sample: SampleKind, settings: Settings, channel: str = "") -> Notice:
+    """A sample for the channel: about an instance that it takes, and with no more alerts than fit."""
     own = settings.channels.get(channel)
     instance = _sample_instance(settings, channel)
     now = int(time.time())
-    alert = samples.stalled(instance, now - samples.LASTED if sample is Sample.RESOLVED else now)
+    alert = samples.stalled(instance, now - samples.LASTED if sample is SampleKind.RESOLVED else now)
     if instance in settings.instances:
         alert = replace(alert, link=settings.instances[instance].url + samples.LIST_PATH)
-    if sample is Sample.DIGEST:
+    if sample is SampleKind.DIGEST:
         notice = samples.digest(instance, now, channel)
-    elif sample is Sample.RESOLVED:
+    elif sample is SampleKind.RESOLVED:
         notice = samples.notice_of("resolved", [samples.recovered(alert, now)], now, channel)
     else:
-        alerts = samples.storm(alert) if sample is Sample.STORM else [alert]
+        alerts = samples.storm(alert) if sample is SampleKind.STORM else [alert]
         notice = samples.notice_of("firing", alerts[: own.alerts_per_notice if own else None], now, channel)
     return replace(notice, recipients=own.to) if isinstance(own, EmailSettings) else notice
 
 
-def _test_notices(sample: Sample, settings: Settings, channel: str) -> list[Notice]:
-
+def _test_notices(sample: SampleKind, settings: Settings, channel: str) -> list[Notice]:
     for_people = settings.channels[channel].for_people
-    opening = Sample.FIRING if sample is Sample.RESOLVED and not for_people else sample
+    opening = SampleKind.FIRING if sample is SampleKind.RESOLVED and not for_people else sample
     notice = replace(_sample(opening, settings, channel), reason="test")
     if for_people:
         return [notice]
@@ -178,7 +177,6 @@ def _test_notices(sample: Sample, settings: Settings, channel: str) -> list[Noti
 
 
 def _send(channel: Channel, notice: Notice) -> bool:
-
     try:
         receipt = channel.send(notice, notice.recipients)
     except DeliveryError as error:

@@ -38,6 +38,8 @@ _BACKOFFS: Mapping[FailureKind, Backoff] = {
 
 @dataclass(frozen=True)
 class Reading:
+    """What one check read from an instance, before it is judged and recorded."""
+
     instance: str
     slot: Timestamp
     setup: Setup  # whose questions were asked, and whose rules can therefore be judged
@@ -56,14 +58,14 @@ def declare_newest(connection: Connection, setup: Setup) -> None:
 
 
 def is_newest(connection: Connection, setup: Setup) -> bool:
-    """Only the most recently loaded setup may retire a rule, an instance or a channel."""
+    """Whether this setup was loaded last, and so may retire a rule, an instance or a channel."""
     return memory.recall(connection, "monitor", "setup").get("digest") == setup.digest
 
 
 def record(
     runtime: Runtime, leases: Leases, reading: Reading, last: Check | None
 ) -> tuple[Check, list[Alert]]:
-    """The caller holds the instance's lease, which lets the rules run outside the transaction."""
+    """Judges and stores a reading. The caller's lease lets the rules run outside the transaction."""
     instance, slot, setup = reading.instance, reading.slot, reading.setup
     settings = setup.settings
     with runtime.database.reading() as connection:
@@ -131,7 +133,7 @@ def retire_instance(runtime: Runtime, leases: Leases, setup: Setup, instance: st
 
 
 def _with_timers_by(slot: Timestamp, alert: Alert) -> Alert:
-    """A timer that began before the clock was set back would otherwise run as much longer."""
+    """Moves timers that lie in the future, after the clock was set back, to this slot."""
     told_at = alert.thread.notified_at
     return replace(
         alert,

@@ -7,7 +7,7 @@ from monitor.alerts.alert import Alert, Usual
 from monitor.alerts.diagnosis import Cause, Diagnosis, Moment, TopEvent
 from monitor.alerts.notice import Notice, Reason, Trend
 from monitor.model.explanation import Definition, Explanation
-from monitor.model.message import message
+from monitor.model.message import duration, message
 from monitor.util.clock import Timestamp
 from monitor.util.locale import N_
 
@@ -17,15 +17,17 @@ _FLOOD = Diagnosis(
     cause=Cause(
         kind="flood",
         event="cmdb.rollup",
-        text="cmdb.rollup is 97% of the backlog, with 28,400 created in the last 15m.",
-        mend="Find the job or import that raises cmdb.rollup and pause it, or give the event its own queue.",
+        text=message(N_("cmdb.rollup is 97%% of the backlog, with 28,400 created in the last 15m.")),
+        mend=message(
+            N_("Find the job or import that raises cmdb.rollup and pause it, or give it its own queue.")
+        ),
     ),
     top_events=(
         TopEvent(name="cmdb.rollup", backlog=19_461, created=28_400, busy_time=812),
         TopEvent(name="incident.updated", backlog=418, created=655, busy_time=21.4),
         TopEvent(name="approval.inserted", backlog=184, created=240, busy_time=6.2),
     ),
-    outlook="The backlog is growing by 1,270 events a minute.",
+    outlook=message(N_("The backlog is growing by 1,270 events a minute.")),
 )
 
 
@@ -55,9 +57,10 @@ def _explanation(now: Timestamp) -> Explanation:
 
 
 def stalled(instance: str, now: Timestamp) -> Alert:
+    waited = N_("Events in default have waited up to %(wait)s; %(backlog)s are due.")
     values = {"oldest_wait": 2520, "idle_for": 2, "backlog": 20_063, "created": 29_295, "finished": 10_245}
     return replace(
-        _firing(instance, now, "queue_stalled", "Events in default have waited up to 42m; 20,063 are due."),
+        _firing(instance, now, "queue_stalled", message(waited, wait=duration(2520), backlog=20_063)),
         labels={"queue": "default"},
         severity="critical",
         condition="oldest_wait > 30m or (oldest_wait > 10m and idle_for > 5m)",
@@ -66,6 +69,7 @@ def stalled(instance: str, now: Timestamp) -> Alert:
         values=values,
         at_firing=values,
         at_peak=values | {"oldest_wait": 3480, "backlog": 31_870},
+        worst=Moment(at=now + 1800, window=900, summary=message(waited, wait=duration(3480), backlog=31_870)),
         diagnosis=_FLOOD,
         explanation=_explanation(now),
         link="https://example.service-now.com" + LIST_PATH,
@@ -74,9 +78,11 @@ def stalled(instance: str, now: Timestamp) -> Alert:
 
 def failing(instance: str, now: Timestamp, number: int = 1) -> Alert:
     event, errors = f"integration.sync.{number:03}", 10 + number * 7 % 90
+    failed = N_("%(errors)s of 120 %(event)s events in default ended in error.")
+    summary = message(failed, errors=errors, event=event)
     values = {"errors": errors, "error_ratio": errors / 120, "finished": 120}
     return replace(
-        _firing(instance, now, "event_errors", f"{errors} of 120 {event} events in default ended in error."),
+        _firing(instance, now, "event_errors", summary),
         labels={"queue": "default", "event": event},
         condition="errors >= 10 and error_ratio > 5%",
         watches=("errors", "error_ratio"),
@@ -119,14 +125,16 @@ def recovered(alert: Alert, now: Timestamp) -> Alert:
         "error_ratio": 0,
     }
     values = {name: calm.get(name, value) for name, value in alert.values.items()}
+    worst = alert.worst or Moment(at=alert.started_at, window=900, summary=alert.summary)
     return replace(
         alert,
+        summary=worst.summary,
         state="resolved",
         resolved_at=now,
         values=values,
         measured_at=now,
-        worst=Moment(at=alert.started_at, window=900, summary=alert.summary),
-        peaked_at=dict.fromkeys(alert.at_peak, (alert.started_at + now) / 2),
+        worst=worst,
+        peaked_at=dict.fromkeys(alert.at_peak, worst.at),
     )
 
 

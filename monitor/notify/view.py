@@ -87,7 +87,7 @@ def clip(text: str, limit: int) -> str:
 
 
 def one_line(text: str, limit: int = 200) -> str:
-    """Outside text that can start no line or header of its own, and drives no terminal."""
+    """Cuts outside text to one line of printable characters."""
     if not text.isprintable():
         text = printable(text[: limit * 4])
     return clip(" ".join(text.split()), limit)
@@ -145,16 +145,15 @@ def _time(time: Timestamp | None) -> str:
 
 def _usual(alert: Alert) -> str:
     usual = alert.usual
-    if usual is None:
+    if usual is None or (alert.is_held_as_usual and alert.state == "resolved"):
         return ""
-    if usual.state == "from_tomorrow" or not usual.departure:
+    if not usual.departure:
         last = _("It is usual from now on, so it will wait for the daily digest.")
-        return (
-            translated(joined([usual.text, last])) if alert.state == "firing" or usual.state != "held" else ""
-        )
-    if alert.is_held_as_usual:
-        return _("It is back within its usual bounds, so it waits for the daily digest again.")
-    return translated(joined([usual.text, usual.departure]))
+    elif alert.is_held_as_usual:
+        last = _("It is back within its usual bounds, so it waits for the daily digest again.")
+    else:
+        last = usual.departure
+    return translated(joined([usual.text, last]))
 
 
 class _Figures(dict[str, Figure]):

@@ -7,7 +7,7 @@ from statistics import median
 from monitor.alerts.alert import Alert
 from monitor.alerts.notice import Notice, Trend
 from monitor.model.measures import title_of
-from monitor.model.message import translated
+from monitor.model.message import joined, translated
 from monitor.notify.view import AlertView, one_line
 from monitor.rules.templating import Figure
 from monitor.util.locale import N_, _, format_time
@@ -44,7 +44,7 @@ def _entry(alert: Alert, view: AlertView, trend: Trend) -> DigestEntry:
     return DigestEntry(
         alert=view,
         culprit="" if view.event else one_line(alert.culprit or ""),
-        how_often=translated(alert.usual.text) if alert.usual else "",
+        how_often=_how_often(alert, trend),
         started=view.started if trend.start is None else format_time(trend.start),
         lasted=format_duration(trend.lasted) if trend.lasted else view.duration,
         measure=title_of(trend.measure) if trend.measure else "",
@@ -52,6 +52,15 @@ def _entry(alert: Alert, view: AlertView, trend: Trend) -> DigestEntry:
         direction=direction,
         trend=_(_TRENDS[direction]),
     )
+
+
+def _how_often(alert: Alert, trend: Trend) -> str:
+    """Also says how it departed from the usual, if it did so on the latest day."""
+    usual = alert.usual
+    if usual is None:
+        return ""
+    is_recent = usual.back_since is None or usual.back_since >= (trend.start or 0)
+    return one_line(translated(joined([usual.text, usual.departure if is_recent else ""])), 1000)
 
 
 def _direction(peaks: Sequence[float | None]) -> str:

@@ -20,7 +20,7 @@ _NAMED = 3  # queues or instances in a subject
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RuleGroup:
-    """The alerts of one rule, in few words."""
+    """The alerts of one rule, listed by name."""
 
     rule: str
     severity: str
@@ -119,15 +119,15 @@ def _pick_detailed(alerts: tuple[AlertView, ...]) -> tuple[AlertView, ...]:
 
 
 def _highest_first(members: list[AlertView]) -> list[AlertView]:
-    """By the figure that the first one fired on. One that is unknown is false, and so comes last."""
+    """Sorts by the figure that the first one fired on. An unknown figure comes last."""
     if not members[0].figures:
         return members
     lead = members[0].figures[0].name
-    return sorted(members, key=lambda alert: _telling(alert, lead) or 0, reverse=True)
+    return sorted(members, key=lambda alert: _lead_figure(alert, lead) or 0, reverse=True)
 
 
-def _telling(alert: AlertView, name: str) -> Figure:
-    """Once an alert has resolved, its peak says more than its present value."""
+def _lead_figure(alert: AlertView, name: str) -> Figure:
+    """A measure's present value, or its peak once the alert has resolved."""
     peaks = (row.peak for row in alert.figures if alert.resolved and row.name == name)
     return next(peaks, alert.values[name])
 
@@ -136,10 +136,10 @@ def _headline(alerts: Sequence[AlertView]) -> str:
     groups = _by_rule(alerts)
     rest = sum(map(len, groups[2:]))
     more = [ngettext("%(num)s more", "%(num)s more", rest)] if rest else []
-    return "; ".join([*map(_trouble, groups[:2]), *more])
+    return "; ".join([*map(_headline_part, groups[:2]), *more])
 
 
-def _trouble(group: Sequence[AlertView]) -> str:
+def _headline_part(group: Sequence[AlertView]) -> str:
     if len({alert.title for alert in group}) == 1:
         return group[0].title
     queues = list(dict.fromkeys(alert.queue for alert in group if alert.queue))
@@ -163,7 +163,7 @@ def _groups(alerts: Sequence[AlertView], *, spans_instances: bool) -> tuple[Rule
         for alert in _highest_first(members):
             labels = named({k: v for k, v in alert.labels.items() if k not in shared})
             own = " / ".join([alert.instance, *labels] if spans_instances else labels) or alert.title
-            name = f"{own} ({_telling(alert, lead.name)})" if lead else own
+            name = f"{own} ({_lead_figure(alert, lead.name)})" if lead else own
             room -= len(name)
             if room >= 0:
                 names.append(name)

@@ -38,6 +38,16 @@ def test_preview_shows_and_sends_nothing(run):
     assert receiver.attempts == []
 
 
+def test_a_sample_digest_goes_only_to_people(run):
+    with Mailbox() as mailbox, Receiver() as hook:
+        channels = {"ops": mailbox.settings(), "hook": {"type": "webhook", "url": hook.url}}
+        assert "(rising)" in run(channels, "preview", "--sample", "digest").stdout
+        assert run(channels, "test", "--sample", "digest").exit_code == 0
+        with pytest.raises(InputError, match="Only mail, Slack and Teams"):
+            run(channels, "test", "hook", "--sample", "digest")
+    assert ([mail.subject[:14] for mail in mailbox.mails], hook.attempts) == (["[TEST, DIGEST]"], [])
+
+
 @pytest.mark.parametrize("sample", ["firing", "resolved", "storm"])
 def test_a_test_is_marked_and_leaves_nothing_open(run, sample):
     instance = Instance(ManualClock())

@@ -1,3 +1,5 @@
+import json
+from dataclasses import replace
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -8,7 +10,7 @@ from monitor.notify import samples
 from monitor.notify.templates import load_templates
 from monitor.util.locale import Locale, using
 from monitor.util.problems import InputError
-from tests.support.notices import notice, stalled
+from tests.support.notices import channel, notice, stalled, texts_in
 from tests.support.simulator import NOW
 
 
@@ -121,7 +123,7 @@ def test_the_digest_has_templates_of_its_own(tmp_path):
 
 
 def test_names_stay_text_in_the_html_of_an_end_and_of_a_digest():
-    ended = notice("resolved", stalled(summary="<i>", resolution="<i>"))
+    ended = notice("resolved", stalled(summary="<i>", worst=None, resolution="<i>"))
     digest = samples.digest("<i>", NOW)
     for each in (ended, digest):
         html = load().draft(each).html
@@ -131,5 +133,15 @@ def test_names_stay_text_in_the_html_of_an_end_and_of_a_digest():
 def test_the_end_leads_with_the_worst_moment_and_dates_its_figures_in_the_readers_zone():
     with using(Locale(zone=ZoneInfo("Asia/Tokyo"))):
         text = load().draft(notice("resolved")).text
-    assert "Resolved after 45m.\nAt its worst, 2026-11-01 21:00 JST: " in text
-    assert "58m at the peak (2026-11-01 21:22 JST)" in text
+    assert "Resolved after 45m.\nAt its worst, 2026-11-01 21:30 JST: " in text
+    assert "58m at the peak (2026-11-01 21:30 JST)" in text
+
+
+@pytest.mark.parametrize("kind", ["slack", "teams"])
+def test_a_digest_of_a_thousand_warnings_fits_in_chat_and_in_mail(kind):
+    sample = samples.digest("prod", NOW)
+    large = replace(sample, alerts=sample.alerts * 500, trends=sample.trends * 500)
+    message = json.loads(channel({"type": kind, "url": "http://127.0.0.1:1/"}).preview(large))
+    assert "980 more" in " ".join(texts_in(message))
+    assert len(message["blocks"]) <= 50 if kind == "slack" else len(json.dumps(message)) < 28_000
+    assert "And 700 that do not fit" in load().draft(large).html
