@@ -12,7 +12,7 @@ from monitor.cli.common import ConfigOption, ExitStatus, console, plain, warn
 from monitor.cli.exports import DateOrderOption, TimezoneOption, zone_of
 from monitor.cli.instances import InstanceOption, chosen_instance
 from monitor.cli.output import progress_bar
-from monitor.cli.stored import database_of
+from monitor.cli.stored import database_of, require_instances
 from monitor.config.instance import Instance
 from monitor.config.load import load_settings
 from monitor.daemon.recording import lease_of
@@ -54,7 +54,8 @@ def backfill(
 
     Example: sysevent-monitor backfill --since 3d
     """
-    settings = load_settings(config)
+    settings = load_settings(config, need_instances=not files)
+    require_instances(settings)
     name, now = chosen_instance(settings, instance), time.time()
     with using(Locale(zone=settings.timezone)):
         start = times.moment(since, "--since", now) if since else None

@@ -11,7 +11,7 @@ from monitor.analysis.report.periods import ReportPeriod, any_period, month_peri
 from monitor.cli.common import ConfigOption, ExitStatus, JsonOption, console, plain
 from monitor.cli.instances import InstancesOption, chosen_instances
 from monitor.cli.output import choose_output
-from monitor.cli.stored import database_of, has_database
+from monitor.cli.stored import database_of, has_database, require_instances
 from monitor.config.load import load_settings
 from monitor.service.report import DEFAULT_LENGTH, make_report
 from monitor.util import times
@@ -52,7 +52,8 @@ def report(
 
     Example: sysevent-monitor report --month 2026-11
     """
-    settings, now = load_settings(config), time.time() // 1
+    settings, now = load_settings(config, need_instances=False), time.time() // 1
+    require_instances(settings)
     names = chosen_instances(settings, instance)
     with using(Locale(zone=settings.timezone)):
         period = _period(month, since, until, now)

@@ -7,12 +7,21 @@ from monitor.cli.common import console
 from monitor.config.settings import Settings
 from monitor.store.database import Database
 from monitor.store.opening import missing_file, open_database
+from monitor.util.problems import InputError, Problem
 
 
 @contextmanager
 def database_of(settings: Settings) -> Iterator[Database]:
     with closing(open_database(settings.database.get_secret_value())) as database:
         yield database
+
+
+def require_instances(settings: Settings) -> None:
+    """For a command that needs the instances' names, but not their logins."""
+    if not settings.instances:
+        raise InputError(
+            Problem("No instance is configured.", "Add one under `instances`, or give --config.")
+        )
 
 
 def has_database(settings: Settings) -> bool:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -62,23 +63,35 @@ def upsert(
     connection: Connection, table: Table, values: Mapping[str, Any], where: ColumnElement[bool] | None = None
 ) -> bool:
     """Insert a row, or replace the one with its key if that meets `where`. Says whether it wrote."""
-    statement = _insert(connection, table)
-    changes = {name: statement.excluded[name] for name in values}
-    statement = statement.on_conflict_do_update(index_elements=table.primary_key, set_=changes, where=where)
-    return connection.execute(statement.execution_options(preserve_rowcount=True), values).rowcount > 0
+    build = _replacing if where is None else partial(_replacing.__wrapped__, where=where)
+    return connection.execute(build(connection.dialect.name, table, tuple(values)), values).rowcount > 0
 
 
 def accumulate(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
     """Inserts each row, or adds its figures to those of the row with its key. NULL adds nothing."""
-    statement = _insert(connection, table)
+    if rows:
+        connection.execute(_adding(connection.dialect.name, table), rows)
+
+
+@cache  # building a statement costs more than running it, and every check runs several
+def _replacing(
+    dialect: str, table: Table, names: tuple[str, ...], where: ColumnElement[bool] | None = None
+) -> Any:
+    statement = _insert(dialect, table).execution_options(preserve_rowcount=True)
+    changes = {name: statement.excluded[name] for name in names}
+    return statement.on_conflict_do_update(index_elements=table.primary_key, set_=changes, where=where)
+
+
+@cache
+def _adding(dialect: str, table: Table) -> Any:
+    statement = _insert(dialect, table)
     pairs = [(column, statement.excluded[column.name]) for column in table.c if not column.primary_key]
     sums = {old.name: func.coalesce(old + new, old, new) for old, new in pairs}
-    if rows:
-        connection.execute(statement.on_conflict_do_update(index_elements=table.primary_key, set_=sums), rows)
+    return statement.on_conflict_do_update(index_elements=table.primary_key, set_=sums)
 
 
-def _insert(connection: Connection, table: Table) -> Any:
-    return import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table)
+def _insert(dialect: str, table: Table) -> Any:
+    return import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
 
 
 def _sqlite_engine(url: URL) -> Engine:

@@ -117,6 +117,13 @@ def test_bad_options_are_refused(watch, arguments, words):
     assert words in result.err
 
 
+def test_it_needs_the_instances_name_but_not_its_password(watch, tmp_path):
+    unreadable = {"url": watch.url, "auth": {"username": "monitor", "password_file": "missing"}}
+    for instances, status in (({"prod": unreadable}, 0), ({}, 2)):
+        config = write_config(tmp_path, instances=instances, database=str(watch.folder / "monitor.db"))
+        assert cli("report", "--json", "--config", config).status == status
+
+
 def test_without_a_database_it_makes_none(tmp_path):
     config = write_config(tmp_path, instances={"prod": instance_at("http://127.0.0.1:9")})
     assert cli("report", "--json", "--config", config).status == 3
