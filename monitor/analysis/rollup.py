@@ -80,7 +80,8 @@ class Rollup:
         if previous:
             earlier = self._window(*previous, interval)
             self._count(previous[1], earlier, until=min(earlier.until, window.since))
-        if round(slot / interval) % max(snapshot.window // interval, 1) == 0:
+        # Time that the next window will cover too is left to it, since a whole window counts exactly.
+        if any(gap.since - window.since < interval * (1 - _JITTER) for gap in window.gaps(self.observed)):
             self._count(snapshot, window, until=window.until)
 
     def _window(self, slot: Timestamp, snapshot: Snapshot, interval: Seconds) -> Span:

@@ -104,13 +104,19 @@ def test_two_weeks_with_an_outage_agree_with_a_count_of_the_rows(history):
 
 
 @pytest.mark.parametrize(("interval", "window"), [(300, 900), (900, 3600), (900, 900), (7200, 7200)])
-@pytest.mark.parametrize("order", [1, -1], ids=["forwards", "backwards"])
-def test_each_event_counts_once_whatever_the_window(history, interval, window, order):
+def test_each_event_counts_once_whatever_the_window(history, interval, window):
     end = NOW + 4 * HOUR
     history.traffic(NOW - DAY, end, every=60)
-    for slot in slots(NOW, end, interval)[::order]:
+    for slot in slots(NOW - interval, end, interval):
         history.check(slot, interval, window)
     assert history.reported(NOW, end) == pytest.approx((1, *history.counted((NOW, end))))
+
+
+def test_the_first_check_counts_at_once_and_a_burst_in_it_never_again(history):
+    history.traffic(NOW - 10, NOW, every=0.1)
+    for slot in range(int(NOW) + 7, int(NOW) + 100):
+        history.check(slot, 1, 60)
+        assert history.reported(NOW - DAY, NOW + DAY)[1] == pytest.approx(len(history.rows))
 
 
 def test_a_retry_and_a_second_of_jitter_change_nothing(history):

@@ -88,15 +88,14 @@ def report_on(
         _queue_report(queue, figures, before if comparable else None, week, processors.get(queue) or 1)
         for queue in figures.queues
     ]
+    earlier = total_of(cell for cells in before.queues.values() for cell in cells.values())
     return InstanceReport(
         name=name,
         observed=figures.share,
         gaps=figures.period.gaps(figures.observed),
         totals=total_of(queue.totals for queue in queues),
         observed_before=before.share,
-        before=total_of(cell for cells in before.queues.values() for cell in cells.values())
-        if comparable
-        else None,
+        before=earlier if comparable else None,
         queues=sorted(queues, key=lambda queue: (-queue.totals.finished, queue.name)),
         bars=_bars(figures, hours, zone),
         incidents=incidents,
@@ -156,6 +155,6 @@ def _bars(figures: Figures, observed: Iterable[tuple[Timestamp, Seconds]], zone:
         length[key] += seconds
     for hour, seconds in observed:
         seen[bar_of(hour)] += seconds
-    for hour, each in figures.hours.items():
+    for hour, each in figures.hours.items():  # the first may start before the period
         totals[bar_of(max(hour, figures.period.since // 60 * 60))].append(each)
     return [Bar(start, seen[key] / length[key], total_of(totals[key])) for key, start in starts.items()]
