@@ -66,7 +66,7 @@ def queue(cell: str) -> str:
 
 def state(cell: str) -> str:
     """The stored value for a state or its label; empty for one that is not known."""
-    lower = cell.casefold()
+    lower = unicodedata.normalize("NFKC", cell).casefold()
     return lower if lower.startswith(CLAIMED_PREFIXES) else _STATES.get(lower, "")
 
 

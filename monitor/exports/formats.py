@@ -82,7 +82,7 @@ def _encoding(path: Path) -> str:
     with path.open("rb") as file:
         blocks = iter(lambda: file.read(_BLOCK), b"")
         sample = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
-        if not (wide := b"\0" in sample):
+        if not (wide := sample.count(0) > len(sample) / 10):
             sample += re.split(b"[\n,>]", file.read(_BLOCK))[0]  # so that it ends on a whole character
     best = charset_normalizer.from_bytes(sample, cp_isolation=_WIDE if wide else _NARROW, threshold=1).best()
     if best is None:

@@ -9,9 +9,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import pairwise
-from operator import mul, sub
-from statistics import fmean, median
+from itertools import groupby, pairwise
+from operator import attrgetter, mul, sub
+from statistics import fmean, median, mode
 from typing import Any, NamedTuple
 
 from monitor.analysis.investigation.queue_model import QueueModel
@@ -25,6 +25,7 @@ _LONGEST_POLL = 300  # any longer, and the queue's job was not running
 _PAUSE: Seconds = 2  # a shorter gap may be no more than times cut to the second
 _BUCKET: Seconds = 60
 _FEWEST, _MOST = 5, 0.8  # of the runs, that must agree to show a pattern
+_SHORTEST_STREAK = 8  # shorter ones come about by chance
 _CLOSE = 0.005  # a mean error that is not worth improving
 
 
@@ -54,7 +55,7 @@ def fit(rows: Sequence[EventRow]) -> QueueModel:
 
     runs = list(_runs(rows))
     pollings = _pollings(runs)
-    batches = _batches(runs) if len(pollings) == 1 and runs[0].processor else _BATCHES
+    batches = _batches(runs) if len(pollings) == 1 and runs[0].processor else _batches_in_turn(rows)
     overhead = max(sum(run.slack for run in runs), 0) / max(sum(run.size for run in runs), 1)
     choices: list[list[dict[str, Any]]] = [
         pollings,
@@ -108,6 +109,20 @@ def _batches(runs: list[_Run]) -> Sequence[int]:
     usual = [size for size, count in full.most_common(1) if count > 2]
     largest = max(run.size for run in runs)
     return usual or [*full, *(size for size in _BATCHES if size >= largest / 2)]
+
+
+def _batches_in_turn(rows: Sequence[EventRow]) -> Sequence[int]:
+    """Without pauses, a batch shows as waiting events that follow each other and went to one processor."""
+    waited = (row for row in rows if (row.delay or 0) > _BUCKET)
+    streaks = [len(list(same)) for _processor, same in groupby(waited, attrgetter("claimed_by"))]
+    if not (long := [size for size in streaks if size >= _SHORTEST_STREAK]):
+        return _BATCHES
+    usual = mode(long)
+    # Events of one second blur its edges, and one processor may claim twice running.
+    alike = [size for size in long if abs(size - usual * round(size / usual)) <= size / 10]
+    if len(alike) < _FEWEST or sum(alike) < sum(streaks) / 2:
+        return _BATCHES
+    return [usual, *(size for size in _BATCHES if usual < size <= 1.5 * usual)]
 
 
 def _processor_counts(rows: Sequence[EventRow]) -> list[int]:

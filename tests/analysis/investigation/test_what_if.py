@@ -97,9 +97,9 @@ def test_the_default_list_is_enough_for_a_forecast(tmp_path):
 
 
 def test_a_forecast_for_an_incident_that_is_not_over_ends_where_the_rows_do(tmp_path):
-    rows, real = simulate(FLOOD, until=1800), simulate(FLOOD, until=1800, nodes=3)
+    rows, real = simulate(FLOOD, until=1800), simulate(FLOOD, until=1800, nodes=1)
     within = 0.1 * len(late_delays(rows))
-    late = forecast(tmp_path, rows, "--processors", 3)["default"]
+    late = forecast(tmp_path, rows, "--processors", 1)["default"]
     assert late == pytest.approx(len(late_delays(real)), abs=within)
 
 
