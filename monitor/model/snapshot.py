@@ -12,6 +12,8 @@ DEFAULT_QUEUE = "default"
 JOB_MEASURES = ("jobs", "jobs_failing", "jobs_missing")
 DURATION_MEASURES = ("avg_duration", "max_duration", "busy_time")
 DELAY_MEASURES = ("late", "max_delay")
+BACKLOG_MEASURES = ("backlog", "claimed", "waiting", "oldest_wait", "oldest_claim")
+FINISH_MEASURES = ("finished", "errors", "error_ratio", "idle_for", *DURATION_MEASURES, *DELAY_MEASURES)
 _DERIVED_FROM = {
     "longest_wait": ("oldest_wait",),
     "late_ratio": ("late", "finished"),
@@ -57,7 +59,7 @@ class Tally:
     created: int = 0
     finished: int = 0
     errors: int = 0
-    timed: int = 0  # the finished events that have a duration: the mean's divisor
+    timed: int = 0  # the mean duration's divisor
     busy_time: Seconds = 0
     max_duration: Seconds = 0
     late: int = 0
@@ -115,6 +117,7 @@ class Snapshot:
     tables: tuple[TableAnswer, ...] = ()  # a question that was not asked has no answer here
     unknown: frozenset[str] = frozenset()  # measures whose read failed or was left out
     absent: frozenset[str] = frozenset()  # measures of an optional table that is missing or refused
+    by_queue_only: frozenset[str] = frozenset()  # measures that are absent for single event names
     failure: Failure | None = None  # what failed the check
     problems: tuple[Text, ...] = ()  # what else a person should know, such as what the account lacks
     requests: int = 0
@@ -128,7 +131,9 @@ class Snapshot:
     def absent_somewhere(self) -> frozenset[str]:
         """The measures that, where they have no value, are absent and not unknown."""
         in_a_queue = {"jobs_missing" for each in self.facts.values() if each.jobs_missing is None}
-        return with_derived(self.absent | in_a_queue | {"utilization"}) - with_derived(self.unknown)
+        return with_derived(self.absent | self.by_queue_only | in_a_queue | {"utilization"}) - with_derived(
+            self.unknown
+        )
 
     @property
     def queues(self) -> set[str]:
@@ -170,7 +175,9 @@ class Snapshot:
             missing = [each.jobs_missing for each in facts]
             values["jobs_missing"] = sum(filter(None, missing)) or (None if None in missing else 0)
             values["nodes"] = self.nodes
-        for name in with_derived(self.unknown | self.absent):
+        for name in with_derived(
+            self.unknown | self.absent | (self.by_queue_only if queues is None else frozenset())
+        ):
             if name in values:
                 values[name] = None
         return values

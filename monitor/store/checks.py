@@ -81,7 +81,7 @@ SNAPSHOT = Codec(
     Snapshot,
     {
         Snapshot: "time window events facts nodes upgrading tables unknown absent failure problems "
-        "requests method",
+        "requests method by_queue_only",
         Tally: "backlog claimed oldest_wait oldest_claim claimed_wait created finished errors timed "
         "busy_time max_duration late idle_for",
         QueueFacts: "max_delay jobs jobs_failing jobs_missing usual_jobs long_runs",

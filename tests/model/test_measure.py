@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 
 from monitor.model.events import EventRow, join_transferred
-from monitor.model.measure import measure
+from monitor.model.measure import measure, tally_rows
 
 T = 1_800_000_000
 _IDS = count()
@@ -24,7 +24,7 @@ def row(state, created, process_on=..., processed=None, duration=None, updated=N
 
 
 def values(rows, at, *names):
-    found = measure(rows, T + at, 900).queue_values("default")
+    found = tally_rows(rows, T + at, 900, 300).queue_values("default")
     return tuple(found[name] for name in names)
 
 

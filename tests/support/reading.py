@@ -5,13 +5,35 @@ from contextlib import closing, contextmanager
 from monitor.config.instance import BasicAuth
 from monitor.config.instance import Instance as Target
 from monitor.config.settings import Settings
+from monitor.model.measure import measure
+from monitor.queries.query import literal
 from monitor.servicenow.api.client import Client
+from monitor.servicenow.api.events import COLUMNS, TIMES, read_event
 from monitor.servicenow.api.memory import ProcessMemory
 from monitor.servicenow.collect.reader import read_snapshot
 from monitor.simulator import Instance, serve
 from tests.support.simulator import NOW, PASSWORD, USERNAME, ManualClock, add_healthy_jobs, event
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
+
+
+def truth(instance, window=900, late_after=300):
+    """What `measure` makes of every row that the instance holds, past all its switches."""
+
+    def text(name, value):
+        return "" if value is None else literal(value) if name in TIMES else str(value)
+
+    since = instance.clock() - window
+    rows = instance.execute(
+        f"SELECT {', '.join(COLUMNS)} FROM sysevent WHERE coalesce(state, '') NOT IN ('processed', 'error') "
+        "OR max(coalesce(sys_updated_on, 0), coalesce(processed + processing_duration / 1000, 0)) >= ?",
+        [since - 1],
+    )
+    events = [
+        read_event({name: text(name, value) for name, value in zip(COLUMNS, row, strict=True)})
+        for row in rows
+    ]
+    return measure(events, instance.clock(), window, late_after=late_after)
 
 
 class Rig:
@@ -64,6 +86,10 @@ class Rig:
         snapshot = self.check(**settings)
         assert snapshot.failure is None
         return snapshot.queue_values(queue)
+
+    def flip(self, switches):
+        for name, value in switches.items():
+            setattr(self.switches, name, value)
 
     def close(self):
         if self.client:

@@ -1,53 +1,66 @@
 """Requests to one instance. A call gives a whole, well-formed answer or raises `ReadError`."""
 
 import json
-import re
-import threading
-from collections.abc import Mapping, Sequence
-from typing import Any
-from urllib.parse import quote, urlencode
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from itertools import takewhile
+from typing import TypeVar
+from urllib.parse import quote
 
 from monitor.config.instance import Instance
-from monitor.http import MIB, HttpError, Reply, Session
-from monitor.queries.query import fields_of, secret_columns
-from monitor.servicenow.api import replies, results
-from monitor.servicenow.api.auth import Login
-from monitor.servicenow.api.backoff import Backoff
+from monitor.queries.query import encoded_length, fields_of, secret_columns
+from monitor.servicenow.api import results
+from monitor.servicenow.api.connection import Connection
 from monitor.servicenow.api.errors import ReadError
+from monitor.servicenow.api.events import TABLE
 from monitor.servicenow.api.memory import Memory
+from monitor.servicenow.api.profile import Profile
 from monitor.servicenow.api.replies import Target
 from monitor.servicenow.api.results import Aggregate, Function, Group, Page, Row
 from monitor.util.clock import Clock, Seconds, Timestamp
 
 __all__ = ["Client", "Group", "Page", "ReadError", "Row"]
 
+T = TypeVar("T")
+Answer = TypeVar("Answer")
+
 DEADLINE: Seconds = 70  # the platform cancels a query at 60 s, and its reply says more than a time-out would
-LARGEST_REPLY = 16 * MIB
+MOST_ROWS = 10_000  # in one reply: the platform's own default
+_FIRST_ROWS = 100
+_BESIDE_QUERY = 400  # the most that a path and the other parameters add to a URL
 _RAW_VALUES = {"sysparm_display_value": "false", "sysparm_exclude_reference_link": "true"}
 
 
 class Client:
-    """Safe to share between threads: it keeps one request in flight, on one session of the instance."""
+    """Safe to share between threads. Times go in and come out in UTC, once `profile` is known."""
 
     def __init__(
         self, instance: Instance, clock: Clock, memory: Memory, *, deadline: Seconds = DEADLINE
     ) -> None:
         self.url = instance.url
-        self.requests = 0  # those sent, with retries and token requests
-        self.instance_time: Timestamp | None = None  # the Date of the latest reply
+        self.profile = Profile()
         self._clock = clock
-        self._deadline = deadline
-        self._session = Session(
-            instance.url,
-            ca_file=instance.ca_file,
-            cert_file=instance.cert_file,
-            key_file=instance.key_file,
-            proxy=instance.proxy.get_secret_value() if instance.proxy else None,
-        )
-        self._login = Login(instance, clock, self._post_form)
-        self._backoff = Backoff(memory, clock, self._login.identity)
-        self._latest: Reply | None = None
-        self._lock = threading.Lock()
+        self._connection = Connection(instance, clock, memory, deadline)
+
+    @property
+    def requests(self) -> int:
+        return self._connection.requests
+
+    @property
+    def slow_replies(self) -> int:
+        return self._connection.slow_replies
+
+    @property
+    def instance_time(self) -> Timestamp | None:
+        """As of the latest reply."""
+        return self._clock() // 1 if self.profile.own_clock else self._connection.date
+
+    def using(self, profile: Profile) -> "Client":
+        """A client on the same connection, to try a profile on while other threads keep theirs."""
+        other = copy(self)
+        other.profile = profile
+        return other
 
     def stats(
         self,
@@ -60,25 +73,74 @@ class Client:
         avg_fields: Sequence[str] = (),
         sum_fields: Sequence[str] = (),
     ) -> list[Group]:
-        """The groups that have rows: without `group_by`, one or none."""
+        """The groups that have rows: without `group_by`, one or none.
+
+        Where the Aggregate API is refused or not trusted, the Table API stands in: for a plain count of any
+        size, or for anything else on up to `MOST_ROWS` rows.
+        """
         asked: dict[Function, Sequence[str]]
         asked = {"min": min_fields, "max": max_fields, "avg": avg_fields, "sum": sum_fields}
         wanted = [(function, name) for function, names in asked.items() for name in names]
-        _refuse_secrets(table, [*group_by, *(name for _, name in wanted)])
-        lists = {"group_by": group_by} | {f"{function}_fields": names for function, names in asked.items()}
-        params = {"sysparm_query": query, "sysparm_count": "true", "sysparm_display_value": "false"}
+        if table == TABLE and self.profile.without_aggregates:
+            return self._stats_from_rows(table, query, group_by, wanted)
+        try:
+            return self.aggregate(table, query, group_by, wanted)
+        except ReadError as error:
+            if error.status not in (400, 403) or not error.is_refusal:
+                raise
+            try:
+                return self._stats_from_rows(table, query, group_by, wanted)
+            except ReadError as second:
+                raise (error if second.is_refusal else second) from None
+
+    def aggregate(
+        self, table: str, query: str, by: Sequence[str], wanted: Sequence[Aggregate]
+    ) -> list[Group]:
+        """`stats` from the Aggregate API alone."""
+        _refuse_secrets(table, [*by, *(name for _, name in wanted)])
+        profile = self.profile
+        lists = {"group_by": list(by)}
+        for function, name in wanted:
+            lists.setdefault(f"{function}_fields", []).append(name)
+        params = {"sysparm_query": profile.local_query(query), "sysparm_count": "true"}
+        params |= {"sysparm_display_value": "false"}
         params |= {f"sysparm_{key}": ",".join(names) for key, names in lists.items() if names}
-        used = dict.fromkeys([*fields_of(query), *group_by, *(name for _, name in wanted)])
-        result, _ = self._ask("GET", Target("Aggregate", table, fields=tuple(used)), params)
-        groups = results.read_groups(result, table, group_by, wanted)
+        used = dict.fromkeys([*fields_of(query), *by, *(name for _, name in wanted)])
+        result, _ = self._connection.ask("GET", Target("Aggregate", table, fields=tuple(used)), params)
+        groups = results.read_groups(result, table, by, wanted)
         if groups:
-            self._confirm_empty(
-                table, query, [a for a in wanted if all(a not in g.aggregates for g in groups)]
-            )
-        return groups
+            absent = [each for each in wanted if all(each not in group.aggregates for group in groups)]
+            self._confirm_empty(table, query, absent)
+        now = self.instance_time or self._clock()
+
+        def in_utc(group: Group) -> Group:
+            texts = group.aggregates.items()
+            times = {key: profile.utc_aggregate(results.plain_time(text), now) for key, text in texts}
+            return replace(group, aggregates=times)
+
+        return list(map(in_utc, groups))
 
     def count(self, table: str, query: str) -> int:
         return sum(group.count for group in self.stats(table, query))
+
+    def in_batches(
+        self, items: Sequence[T], query_of: Callable[[Sequence[T]], str], ask: Callable[[Sequence[T]], Answer]
+    ) -> list[Answer]:
+        """Asks about as many items at a time as fit in a URL, and about fewer if that is refused."""
+        answers = []
+        while items:
+            longest = self._connection.longest_url
+            lengths = (encoded_length(query_of(items[:size])) for size in range(2, len(items) + 1))
+            room = longest - len(self.url) - _BESIDE_QUERY
+            size = 1 + sum(1 for _ in takewhile(room.__ge__, lengths))
+            try:
+                answers.append(ask(items[:size]))
+            except ReadError:
+                if size == 1 or self._connection.longest_url == longest:
+                    raise
+            else:
+                items = items[size:]
+        return answers
 
     def rows(
         self,
@@ -95,14 +157,14 @@ class Client:
             raise ValueError("name the fields and a limit: the platform's default is every column")
         _refuse_secrets(table, fields)
         params = _RAW_VALUES | {
-            "sysparm_query": query,
+            "sysparm_query": self.profile.local_query(query),
             "sysparm_fields": ",".join(fields),
             "sysparm_limit": str(limit),
             "sysparm_offset": str(offset),
             "sysparm_no_count": str(not count).lower(),
             "sysparm_suppress_pagination_header": "true",
         }
-        result, headers = self._ask("GET", Target("Table", table, fields=fields_of(query)), params)
+        result, headers = self._connection.ask("GET", Target("Table", table, fields=fields_of(query)), params)
         total = results.count_in(headers.get("x-total-count")) if count else None
         return Page(results.read_rows(result, table, limit), total)
 
@@ -116,10 +178,30 @@ class Client:
 
     def allow_login(self) -> None:
         """Let the next request try a refused login, without waiting out its back-off."""
-        self._backoff.allow_login()
+        self._connection.allow_login()
 
     def close(self) -> None:
-        self._session.close()
+        self._connection.close()
+
+    def _stats_from_rows(
+        self, table: str, query: str, by: Sequence[str], wanted: Sequence[Aggregate]
+    ) -> list[Group]:
+        """Counts first, so that rows which would be too many are not fetched."""
+        fields = list(dict.fromkeys(["sys_id", *by, *(name for _, name in wanted)]))
+        page = self.rows(table, query, fields=fields, limit=_FIRST_ROWS if by or wanted else 1)
+        if page.total is None:
+            raise results.uncounted(table)
+        if not (by or wanted):
+            return [Group({}, page.total)] if page.total else []
+        if page.total > MOST_ROWS:
+            text = f"Without the Aggregate API, {page.total:,} rows of {table} are too many to sum up."
+            raise ReadError.of("forbidden", text, f"Ask about at most {MOST_ROWS:,}, or allow that API.")
+        if page.total > _FIRST_ROWS:
+            page = self.rows(table, query, fields=fields, limit=MOST_ROWS)
+        if len(page.rows) < 0.95 * (page.total or 0):  # a few may have changed between the count and the read
+            raise results.hidden_rows(table)
+        results.require_fields(table, page.rows, fields)
+        return results.group_rows(page.rows, by, wanted)
 
     def _confirm_empty(self, table: str, query: str, absent: Sequence[Aggregate]) -> None:
         """An aggregate is left out both when no row has a value and when there is no such field."""
@@ -135,7 +217,9 @@ class Client:
 
     def _write(self, method: str, table: str, record: str, fields: Mapping[str, object]) -> Row:
         body = json.dumps(dict(fields)).encode()
-        result, _ = self._ask(method, Target("Table", table, writing=True), _RAW_VALUES, record, body)
+        result, _ = self._connection.ask(
+            method, Target("Table", table, writing=True), _RAW_VALUES, record, body
+        )
         row = results.read_row(result, table)
         if not row.get("sys_id"):
             mend = f"Grant the account's role a read ACL on {table}."
@@ -143,95 +227,6 @@ class Client:
                 "bad_reply", f"The instance did not show the {table} record that it wrote.", mend
             )
         return row
-
-    def _ask(
-        self,
-        method: str,
-        target: Target,
-        params: Mapping[str, str],
-        record: str = "",
-        body: bytes | None = None,
-    ) -> tuple[Any, Mapping[str, str]]:
-        if not re.fullmatch(r"\w+", target.table, re.ASCII):
-            raise ReadError.of(
-                "missing", f"{target.table!r} is not a table's name.", "Use the name, not the label."
-            )
-        path = f"/api/now/{'stats' if target.api == 'Aggregate' else 'table'}/{target.table}{record}"
-        with self._lock:
-            self._backoff.begin()
-            try:
-                reply = self._send_logged_in(method, path, params, body)
-                result = replies.result_of(reply, target, self._login.secrets)
-            except ReadError as error:
-                raise self._settle(error) from None
-            finally:
-                self._latest = None
-            self._backoff.accepted()
-            return result, reply.headers
-
-    def _settle(self, error: ReadError) -> ReadError:
-        """Record what a failure means for later requests."""
-        if error.failure.kind == "login":
-            self._session.close()  # its cookie must not pass for a login
-            return self._backoff.refused(error)
-        reply = self._latest
-        if reply and reply.headers.get("x-is-logged-in") == "true":
-            self._backoff.accepted()
-        else:
-            self._backoff.undecided()
-        if error.status == 202:  # the session's own queue is full
-            self._session.close()
-        if reply and (wait := reply.retry_after(self._clock())):
-            return self._backoff.pause(error, wait)
-        return error
-
-    def _send_logged_in(self, method: str, path: str, params: Mapping[str, str], body: bytes | None) -> Reply:
-        def send() -> Reply:
-            headers = self._login.headers() | ({"Content-Type": "application/json"} if body else {})
-            return self._send(method, path, params, headers, body, repeatable=method == "GET")
-
-        reply = send()
-        if reply.status == 401 and self._login.drop_token():  # nothing ran, so even a write can be repeated
-            reply = send()
-        if reply.status == 401:
-            raise self._login.refusal(reply)
-        return reply
-
-    def _post_form(self, form: dict[str, str]) -> Reply:
-        headers = {"Content-Type": "application/x-www-form-urlencoded"}
-        body = urlencode(form, errors="surrogateescape").encode()
-        return self._send("POST", "/oauth_token.do", {}, headers, body, repeatable="password" not in form)
-
-    def _send(
-        self,
-        method: str,
-        path: str,
-        params: Mapping[str, str],
-        headers: dict[str, str],
-        body: bytes | None,
-        *,
-        repeatable: bool,
-    ) -> Reply:
-        self.requests += 1
-        self._latest = None
-        try:
-            self._latest = self._session.request(
-                method,
-                self.url + path,
-                params=params,
-                headers=headers | {"Accept": "application/json"},
-                body=body,
-                deadline=self._deadline,
-                limit=LARGEST_REPLY,
-            )
-        except HttpError as error:
-            if error.kind == "stale" and repeatable:
-                return self._send(method, path, params, headers, body, repeatable=False)
-            raise ReadError.of(
-                "bad_reply" if error.kind == "body" else "network", error.text, error.mend
-            ) from None
-        self.instance_time = self._latest.date
-        return self._latest
 
 
 def _refuse_secrets(table: str, fields: Sequence[str]) -> None:

@@ -6,25 +6,20 @@ from dataclasses import dataclass
 from math import inf
 from typing import TypeAlias
 
+from monitor.model.events import CLAIMED_PREFIXES
 from monitor.model.snapshot import DEFAULT_QUEUE
-from monitor.queries.query import CLAIMED_PREFIXES, literal
+from monitor.queries.query import literal
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.api.errors import ReadError
-from monitor.servicenow.api.results import Function, Group, time_in
+from monitor.servicenow.api.events import CREATED, DURATION, PROCESS_ON, TABLE, TIMES
+from monitor.servicenow.api.results import Aggregate, Function, Group, time_in
 from monitor.util.clock import Seconds, Timestamp
-
-TABLE = "sysevent"
-CREATED = "sys_created_on"
-UPDATED = "sys_updated_on"
-PROCESS_ON = "process_on"
-STARTED = "processed"  # despite its name, when processing began
-DURATION = "processing_duration"  # in milliseconds
-TIMES = (CREATED, UPDATED, PROCESS_ON, STARTED)
 
 FINAL_STATES = ("processed", "error", "transferred")
 DAY = 86400
 
 Key: TypeAlias = tuple[str, str]  # a queue and an event name, in lower case as the platform compares them
+Line: TypeAlias = tuple[Key, bool]  # the waiting events of one key, or (True) its claimed ones
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -38,7 +33,6 @@ class EventGroup:
     by: Mapping[str, Timestamp]
     least: Mapping[str, Timestamp]
     greatest: Mapping[str, Timestamp]
-    timed: int = 0
     busy_time: Seconds = 0
     max_duration: Seconds = 0
 
@@ -47,17 +41,29 @@ class EventGroup:
         return self.key[0]
 
     @property
+    def line(self) -> Line:
+        return self.key, self.claimed
+
+    @property
     def due(self) -> Timestamp:
         """The later of the two least times; infinity if the rows have neither."""
         return max((self.least[name] for name in (PROCESS_ON, CREATED) if name in self.least), default=inf)
+
+    @property
+    def may_mix_rows(self) -> bool:
+        """Whether the two least times lie apart, so that `due` may be put together from two events."""
+        times = self.least.get(PROCESS_ON), self.least.get(CREATED)
+        return (
+            self.count > 1 and times[0] is not None and times[1] is not None and abs(times[0] - times[1]) > 1
+        )
 
     @property
     def claimed(self) -> bool:
         return self.state.startswith(CLAIMED_PREFIXES)
 
     @property
-    def waiting(self) -> bool:
-        return not self.claimed and self.state not in FINAL_STATES
+    def unfinished(self) -> bool:
+        return self.state not in FINAL_STATES
 
     @property
     def finished(self) -> bool:
@@ -85,16 +91,17 @@ def ask(
     greatest: Sequence[str] = (),
     durations: bool = False,
 ) -> list[EventGroup]:
-    duration = [DURATION] if durations else []
-    groups = client.stats(
-        TABLE,
-        query,
-        group_by=by,
-        min_fields=least,
-        max_fields=[*greatest, *duration],
-        avg_fields=duration,
-        sum_fields=duration,
+    """Asks the Aggregate API, for none of the columns that the account cannot use."""
+    wanted: list[Aggregate] = [("min", name) for name in least]
+    wanted += [("max", name) for name in greatest]
+    if durations:
+        wanted += [("max", DURATION), ("sum", DURATION)]  # not avg, which may be a mean of each shard's mean
+    hidden = client.profile.hidden
+    by, wanted = (
+        [name for name in by if name not in hidden],
+        [each for each in wanted if each[1] not in hidden],
     )
+    groups = client.aggregate(TABLE, query, by, wanted)
     return [_read(group, least, greatest) for group in groups]
 
 
@@ -104,7 +111,7 @@ def _read(group: Group, least: Sequence[str], greatest: Sequence[str]) -> EventG
 
     by = {name: time_in(text, name) for name, text in group.by.items() if name in TIMES}
     queue, name = group.by.get("queue", "").strip(), group.by.get("name", "").strip()
-    total, mean, worst = (group.number(function, DURATION) for function in ("sum", "avg", "max"))
+    total, worst = group.number("sum", DURATION), group.number("max", DURATION)
     return EventGroup(
         key=(queue_key(queue), name.lower()),
         spelling=(queue, name),
@@ -113,15 +120,9 @@ def _read(group: Group, least: Sequence[str], greatest: Sequence[str]) -> EventG
         by={name: time for name, time in by.items() if time is not None},
         least=times("min", least),
         greatest=times("max", greatest),
-        timed=0 if worst is None else _divisor(total or 0, mean or 0, group.count),
         busy_time=max(total or 0, 0) / 1000,
         max_duration=max(worst or 0, 0) / 1000,
     )
-
-
-def _divisor(total: float, mean: float, count: int) -> int:
-    """How many rows have a duration. The API counts only whole rows, but its mean skips empty values."""
-    return min(max(round(total / mean), 1), count) if mean > 0 else count
 
 
 def require_within(
@@ -154,6 +155,13 @@ def by_key(groups: Iterable[EventGroup]) -> dict[Key, list[EventGroup]]:
     for group in groups:
         keyed[group.key].append(group)
     return dict(keyed)
+
+
+def by_line(groups: Iterable[EventGroup]) -> dict[Line, list[EventGroup]]:
+    lines = defaultdict(list)
+    for group in groups:
+        lines[group.line].append(group)
+    return dict(lines)
 
 
 def least_of(groups: Iterable[EventGroup], field: str, default: Timestamp) -> Timestamp:

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 
 from monitor.queries.query import bounded, escape
 from monitor.servicenow.api.client import Client, ReadError, Row
-from monitor.servicenow.api.results import no_such_field, number_in, time_in
+from monitor.servicenow.api.results import hidden_rows, number_in, require_fields, time_in
+
+__all__ = ["Order", "hidden_rows", "pages", "require_fields"]
 
 PAGE_SIZE = 1000
 _MOST_EMPTY_PAGES = 20
@@ -68,14 +70,3 @@ def pages(
             offset, empty_pages = offset + size, empty_pages + 1
     if read < limit:
         raise hidden_rows(table)
-
-
-def require_fields(table: str, rows: Sequence[Row], fields: Sequence[str]) -> None:
-    for name in fields:
-        if any(name not in row for row in rows):
-            raise no_such_field(table, name)
-
-
-def hidden_rows(table: str) -> ReadError:
-    mend = f"Grant the account's role a read ACL with no condition or script, and query_range, on {table}.*."
-    return ReadError.of("forbidden", f"The instance counts rows of {table} that it does not show.", mend)

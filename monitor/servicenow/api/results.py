@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Any, Literal, TypeAlias
 
 from monitor.queries.query import parse_time
@@ -15,6 +16,7 @@ Aggregate: TypeAlias = tuple[Function, str]  # and the field
 Row: TypeAlias = Mapping[str, str]
 
 _MOST_GROUPS = 100_000  # glide.db.max.aggregates, past which groups may be cut off in silence
+_TIME = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(?:\.\d{1,9})?Z?", re.ASCII)
 _COUNT = re.compile(r"[0-9]{1,15}")
 _NUMBER = re.compile(r"-?([0-9]{1,30}|[0-9]{1,3}(,[0-9]{3}){1,9})(\.[0-9]*)?([eE][-+]?[0-9]{1,2})?")
 
@@ -47,9 +49,15 @@ class Page:
     total: int | None  # the rows that match, before ACLs; None if they were not counted
 
 
+def plain_time(text: str) -> str:
+    """A date-time without what a database driver may add, such as `.0`. Other text stays as it is."""
+    found = _TIME.fullmatch(text)
+    return f"{found[1]} {found[2]}" if found else text
+
+
 def time_in(text: str, what: str) -> Timestamp | None:
     try:
-        return parse_time(text) if text else None
+        return parse_time(plain_time(text)) if text else None
     except ValueError:
         raise ReadError.of("bad_reply", f"The instance's value for {what} is not a date and time.") from None
 
@@ -109,6 +117,29 @@ def _is_lost(found: Mapping[Aggregate, str], function: Function, name: str) -> b
     return function in ("min", "max") and bool(found.get(("sum", name), "").strip("0."))
 
 
+def group_rows(rows: Sequence[Row], by: Sequence[str], wanted: Sequence[Aggregate]) -> list[Group]:
+    """What the Aggregate API would make of these rows."""
+    alike: dict[tuple[str, ...], list[Row]] = {}
+    for row in rows:
+        alike.setdefault(tuple(row[name].lower() for name in by), []).append(row)
+    return [
+        Group(
+            {name: same[0][name] for name in by},
+            len(same),
+            {(f, name): _aggregate(f, [row[name] for row in same if row[name]]) for f, name in wanted},
+        )
+        for same in alike.values()
+    ]
+
+
+def _aggregate(function: Function, texts: list[str]) -> str:
+    if texts and all(map(_NUMBER.fullmatch, texts)):
+        numbers = [number_in(text, function) or 0 for text in texts]
+        figures = {"min": min(numbers), "max": max(numbers), "sum": sum(numbers), "avg": fmean(numbers)}
+        return str(figures[function])
+    return {"min": min(texts, default=""), "max": max(texts, default="")}.get(function, "")
+
+
 def read_rows(result: Any, table: str, limit: int) -> list[Row]:
     if not isinstance(result, list) or len(result) > limit:
         raise _misshapen(table, "its result is not a list of the rows asked for")
@@ -140,3 +171,19 @@ def no_such_field(table: str, name: str) -> ReadError:
 
 def _misshapen(table: str, why: str) -> ReadError:
     return ReadError.of("bad_reply", f"The reply about {table} cannot be trusted: {why}.")
+
+
+def require_fields(table: str, rows: Sequence[Row], fields: Sequence[str]) -> None:
+    for name in fields:
+        if any(name not in row for row in rows):
+            raise no_such_field(table, name)
+
+
+def hidden_rows(table: str) -> ReadError:
+    mend = f"Grant the account's role a read ACL with no condition or script, and query_range, on {table}.*."
+    return ReadError.of("forbidden", f"The instance counts rows of {table} that it does not show.", mend)
+
+
+def uncounted(table: str) -> ReadError:
+    text = f"The reply about {table} has no X-Total-Count header."
+    return ReadError.of("bad_reply", text, "Let any proxy on the way pass that header on.")

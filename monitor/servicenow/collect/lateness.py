@@ -6,48 +6,79 @@ earlier steps hold because the event started after them, and those of later step
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Sequence
 from itertools import pairwise
 from math import floor
 
-from monitor.queries.query import LONGEST_QUERY, encoded_length
 from monitor.servicenow.api.client import Client
-from monitor.servicenow.api.groups import (
-    CREATED,
-    PROCESS_ON,
-    STARTED,
-    EventGroup,
-    Key,
-    ask,
-    require_within,
-    term,
-)
+from monitor.servicenow.api.events import CREATED, PROCESS_ON, STARTED
+from monitor.servicenow.api.groups import EventGroup, Key, ask, require_within, term
+from monitor.servicenow.collect.questions import Window
+from monitor.servicenow.collect.waits import NOTICEABLE
 from monitor.util.clock import Seconds, Timestamp
 
 STEP = 30
 
+_MOST_CONFIRMED = 30
+_Step = tuple[Timestamp, Timestamp]
+
 
 def worst_delays(starts: list[EventGroup]) -> dict[str, Seconds]:
+    """By queue, from groups that each started in one second."""
     worst: dict[str, Seconds] = {}
     for group in starts:
-        if STARTED in group.by:
-            worst[group.queue] = max(worst.get(group.queue, 0), group.by[STARTED] - group.due)
+        worst[group.queue] = max(worst.get(group.queue, 0), _delay(group))
     return worst
 
 
+def confirm_starts(client: Client, finished: str, starts: list[EventGroup]) -> list[EventGroup]:
+    """The same events, with the seconds that could give a false worst delay split by `process_on`.
+
+    A back-dated and a future-dated event that start together look like one that was hours late. It makes a
+    request only if such a second would be its queue's worst.
+    """
+    sure = worst_delays([group for group in starts if not group.may_mix_rows])
+    doubted = [g for g in starts if g.may_mix_rows and _delay(g) > max(sure.get(g.queue, 0), NOTICEABLE)]
+    ranked = dict.fromkeys(group.by[STARTED] for group in sorted(doubted, key=_delay, reverse=True))
+    seconds = list(ranked)[:_MOST_CONFIRMED]
+
+    def query(batch: Sequence[Timestamp]) -> str:
+        return f"{finished}^" + "^OR".join(term(STARTED, "=", second) for second in batch)
+
+    def split(batch: Sequence[Timestamp]) -> list[EventGroup]:
+        groups = ask(client, query(batch), ("queue", STARTED, PROCESS_ON), least=(PROCESS_ON, CREATED))
+        return [group for group in groups if group.by.get(STARTED) in batch]
+
+    exact = [group for batch in client.in_batches(seconds, query, split) for group in batch]
+    answered = {group.by[STARTED] for group in exact}
+    return exact + [group for group in starts if group.by.get(STARTED) not in answered]
+
+
+def _delay(group: EventGroup) -> Seconds:
+    return group.by[STARTED] - group.due if STARTED in group.by else 0
+
+
 def any_late(starts: list[EventGroup], late_after: Seconds) -> bool:
-    return any(delay > late_after for delay in worst_delays(starts).values())
+    return any(_delay(group) > late_after for group in starts)
 
 
-def count_late(client: Client, finished: str, starts: list[EventGroup], late_after: Seconds) -> Counter[Key]:
-    """For when `any_late`. Never too many: it misses only events that were late by less than a step."""
-    late: Counter[Key] = Counter()
+def count_late(
+    client: Client, finished: str, starts: list[EventGroup], window: Window, late_after: Seconds
+) -> Counter[Key]:
+    """Never too many: it misses only events that were late by less than a step."""
     limit = floor(late_after)  # delays are whole seconds
-    for cuts in _flights(finished, _cuts(starts, limit), limit):
-        query = f"{finished}^{staircase(cuts, limit)}"
-        groups = ask(client, query, ("queue", "name"), least=(STARTED,), greatest=(STARTED, CREATED))
-        require_within(groups, STARTED, cuts[0], cuts[-1] - 1)
-        require_within(groups, CREATED, None, cuts[-2] - limit - 1)
+
+    def query(steps: Sequence[_Step]) -> str:
+        return f"{finished}^{staircase([steps[0][0], *(end for _, end in steps)], limit)}"
+
+    def count(steps: Sequence[_Step]) -> list[EventGroup]:
+        groups = ask(client, query(steps), ("queue", "name"), least=(STARTED,), greatest=(STARTED, CREATED))
+        require_within(groups, STARTED, steps[0][0], steps[-1][1] - 1)
+        require_within(groups, CREATED, None, steps[-1][0] - limit - 1)
+        return groups
+
+    late: Counter[Key] = Counter()
+    for groups in client.in_batches(list(pairwise(_cuts(starts, window, limit))), query, count):
         for group in groups:
             late[group.key] += group.count
     return late
@@ -63,23 +94,24 @@ def staircase(cuts: list[Timestamp], late_after: Seconds) -> str:
     return "^".join(clauses)
 
 
-def _cuts(starts: list[EventGroup], late_after: Seconds) -> list[Timestamp]:
+def _cuts(starts: list[EventGroup], window: Window, late_after: Seconds) -> list[Timestamp]:
     """Steps begin only where a late event may have started, which includes times before the window."""
     seconds = {
-        group.by[STARTED]
+        second
         for group in starts
-        if STARTED in group.by and group.by[STARTED] - group.least[CREATED] > late_after
+        for second in _seconds(group, window)
+        if second - group.least[CREATED] > late_after
     }
     cuts: list[Timestamp] = []
     for second in sorted(seconds):
         if not cuts or second >= cuts[-1] + STEP:
             cuts.append(second)
-    return [*cuts, cuts[-1] + STEP]
+    return [*cuts, cuts[-1] + STEP] if cuts else []
 
 
-def _flights(finished: str, cuts: list[Timestamp], late_after: Seconds) -> Iterator[list[Timestamp]]:
-    """The cuts in runs that each fit a URL. A run begins where the one before it ends."""
-    one, two = (encoded_length(f"{finished}^{staircase([cuts[0]] * count, late_after)}") for count in (2, 3))
-    steps = 1 + (LONGEST_QUERY - one) // (two - one)
-    for first in range(0, len(cuts) - 1, steps):
-        yield cuts[first : first + steps + 1]
+def _seconds(group: EventGroup, window: Window) -> list[Timestamp]:
+    """Those in which the group's events may have started. Before the window, the first stands for all."""
+    if STARTED in group.by or STARTED not in group.least:
+        return [group.by[STARTED]] if STARTED in group.by else []
+    first, last = group.least[STARTED], min(group.greatest.get(STARTED, 0), window.last)
+    return [first, *range(int(max(first, window.first - STEP)), int(last) + 1)]

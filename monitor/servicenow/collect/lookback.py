@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from monitor.servicenow.api.groups import CREATED, DAY, EventGroup, least_of
+from monitor.servicenow.api.events import CREATED
+from monitor.servicenow.api.groups import DAY, EventGroup, least_of
 from monitor.util.clock import Timestamp
 
 _MOST_COUNTS = 100

@@ -1,20 +1,22 @@
-"""How much to ask of an instance that has lately cancelled a query or throttled the account."""
+"""How much to ask of an instance that has lately shown strain."""
 
 from dataclasses import asdict, dataclass, replace
 
 from monitor.servicenow.api.groups import DAY
 from monitor.servicenow.api.memory import Memory
+from monitor.util.backoff import Backoff
 from monitor.util.clock import Timestamp
 
-_MOST_LIGHT_CHECKS = 8
+_LIGHT_CHECKS = Backoff(first=1, longest=8)
 
 
 @dataclass(frozen=True, slots=True)
 class Pace:
     light_checks: int = 0  # how many are still to come
-    last_spell: int = 0  # how many there were last time; 0 once a full check has passed
-    cancelled_at: Timestamp | None = None  # when the whole backlog was last too much for one query
-    chronic: bool = False  # and it was so the time before
+    strains: int = 0  # the full checks in a row that met strain
+    cancelled_at: Timestamp | None = None  # when a question about unfinished events was last too much
+    busy: bool = False  # the last check had few requests to spare
+    garbled: bool = False  # the last check got a reply that made no sense
 
     @classmethod
     def recall(cls, memory: Memory) -> "Pace":
@@ -22,30 +24,23 @@ class Pace:
         return cls(**{name: known.get(name, default) for name, default in asdict(cls()).items()})
 
     def remember(self, memory: Memory) -> None:
-        memory.remember("pace", asdict(self))
+        if self != Pace.recall(memory):
+            memory.remember("pace", asdict(self))
 
     @property
     def light(self) -> bool:
         return self.light_checks > 0
 
     def by_day(self, now: Timestamp) -> bool:
-        if self.cancelled_at is None:
-            return False
-        return self.light or (self.chronic and 0 <= now - self.cancelled_at < DAY)
+        return self.cancelled_at is not None and 0 <= now - self.cancelled_at < DAY
 
     def after_strain(self) -> "Pace":
-        """Each spell of light checks is twice the last, until a full check passes."""
+        """Each run of light checks is twice the last, until a full check passes."""
         if self.light:
             return self
-        spell = min(max(2 * self.last_spell, 1), _MOST_LIGHT_CHECKS)
-        return replace(self, light_checks=spell, last_spell=spell)
+        return replace(
+            self, light_checks=int(_LIGHT_CHECKS.after(self.strains + 1)), strains=self.strains + 1
+        )
 
     def after_success(self) -> "Pace":
-        if self.light:
-            return replace(self, light_checks=self.light_checks - 1)
-        return replace(self, last_spell=0)
-
-    def after_backlog(self, now: Timestamp, *, cancelled: bool) -> "Pace":
-        """Notes how asking for the whole backlog at once went."""
-        chronic = cancelled and self.cancelled_at is not None
-        return replace(self, cancelled_at=now if cancelled else None, chronic=chronic)
+        return replace(self, light_checks=self.light_checks - 1) if self.light else replace(self, strains=0)

@@ -3,24 +3,13 @@
 from dataclasses import dataclass
 
 from monitor.queries.query import FINISHED, UNFINISHED
-from monitor.servicenow.api.client import Client
-from monitor.servicenow.api.groups import (
-    CREATED,
-    DAY,
-    FINAL_STATES,
-    PROCESS_ON,
-    STARTED,
-    UPDATED,
-    EventGroup,
-    ask,
-    not_honoured,
-    require_within,
-    term,
-)
+from monitor.servicenow.api.client import Client, ReadError
+from monitor.servicenow.api.events import CREATED, PROCESS_ON, STARTED, UPDATED
+from monitor.servicenow.api.groups import FINAL_STATES, EventGroup, ask, not_honoured, require_within, term
+from monitor.servicenow.collect.extent import Span
 from monitor.util.clock import Seconds, Timestamp
 
 _BY_STATE = ("queue", "name", "state")
-_SHARDS = 7
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,49 +31,43 @@ def due_by(time: Timestamp) -> str:
     return f"{term(PROCESS_ON, '<=', time)}^OR{PROCESS_ON}ISEMPTY"
 
 
-def unfinished(client: Client, now: Timestamp) -> list[EventGroup]:
-    """Has no bound on creation, since stuck claims stay in old shards."""
-    return _unfinished(client, now, "")
+def ended_in(client: Client, window: Window) -> str:
+    """Takes in those that started in the window too, which shows if a finish does not set the update time."""
+    started = f"^OR{term(STARTED, '>=', window.first)}" if client.profile.compares(STARTED) else ""
+    return f"{term(UPDATED, '>=', window.first)}{started}^{term(UPDATED, '<=', window.last)}"
 
 
-def unfinished_by_day(client: Client, now: Timestamp) -> list[EventGroup]:
-    """The same rows, in requests that each scan about one shard.
-
-    Oldest first, so that an event which rotation moves meanwhile is met twice rather than never.
-    """
-    cuts = [now - days * DAY for days in range(_SHARDS - 1, 0, -1)]
-    groups = []
-    for first, end in zip([None, *cuts], [*cuts, None], strict=True):
-        bound = "" if first is None else f"^{term(CREATED, '>=', first)}"
-        bound += "" if end is None else f"^{term(CREATED, '<', end)}"
-        day = _unfinished(client, now, bound + (f"^OR{CREATED}ISEMPTY" if first is None else ""))
-        require_within(day, CREATED, first, None if end is None else end - 1, or_empty=first is None)
-        groups += day
-    return groups
+def scan(client: Client, span: Span) -> list[tuple[Timestamp, Timestamp]]:
+    """The first and last creation time of each group of unfinished events, due or not."""
+    groups = ask(client, UNFINISHED + span.terms, _BY_STATE, least=(CREATED,), greatest=(CREATED,))
+    _require_unfinished(groups, span)
+    return [(group.least[CREATED], group.greatest[CREATED]) for group in groups if CREATED in group.least]
 
 
-def _unfinished(client: Client, now: Timestamp, bound: str) -> list[EventGroup]:
+def unfinished(client: Client, now: Timestamp, span: Span) -> list[EventGroup]:
+    query = f"{UNFINISHED}^{due_by(now)}{span.terms}"
     groups = ask(
-        client,
-        f"{UNFINISHED}^{due_by(now)}{bound}",
-        _BY_STATE,
-        least=(PROCESS_ON, CREATED, UPDATED),
-        greatest=(PROCESS_ON, CREATED),
+        client, query, _BY_STATE, least=(PROCESS_ON, CREATED, UPDATED), greatest=(PROCESS_ON, CREATED)
     )
     require_within(groups, PROCESS_ON, None, now, or_empty=True)
-    if any(group.state in FINAL_STATES for group in groups):
-        raise not_honoured("state")
+    _require_unfinished(groups, span)
     return groups
+
+
+def _require_unfinished(groups: list[EventGroup], span: Span) -> None:
+    require_within(groups, CREATED, span.first, span.last, or_empty=span.last is None)
+    if not all(group.unfinished for group in groups):
+        raise not_honoured("state")
 
 
 def ended(client: Client, window: Window, created_since: Timestamp) -> list[EventGroup]:
     """Finished events, and beside them the transferred ones, which tell of a rotation."""
     times = (CREATED, UPDATED, PROCESS_ON)
-    query = f"stateIN{','.join(FINAL_STATES)}^{window.on(UPDATED)}^{term(CREATED, '>=', created_since)}"
+    query = f"stateIN{','.join(FINAL_STATES)}^{ended_in(client, window)}^{term(CREATED, '>=', created_since)}"
     groups = ask(client, query, _BY_STATE, least=times, greatest=(UPDATED, PROCESS_ON), durations=True)
     require_within(groups, UPDATED, window.first, window.last)
     require_within(groups, CREATED, created_since, None)
-    if any(group.state not in FINAL_STATES for group in groups):
+    if any(group.unfinished for group in groups):
         raise not_honoured("state")
     return groups
 
@@ -112,8 +95,14 @@ def finished_query(window: Window, finished: list[EventGroup]) -> str:
 
 
 def starts(client: Client, window: Window, finished: list[EventGroup]) -> list[EventGroup]:
-    """The finished events by the second in which they started."""
-    groups = ask(client, finished_query(window, finished), ("queue", STARTED), least=(PROCESS_ON, CREATED))
+    """The finished events by queue and, where the instance can, by the second in which they started."""
+    query, times = finished_query(window, finished), (STARTED, PROCESS_ON, CREATED)
+    if client.profile.groups_times is False:
+        groups = ask(client, query, ("queue",), least=times, greatest=(STARTED,))
+    else:
+        groups = ask(client, query, ("queue", STARTED), least=times)
+        if any(group.by.get(STARTED) != group.least.get(STARTED) for group in groups):
+            raise ReadError.of("unproven", "The instance does not group events by the second of their start.")
     require_within(groups, CREATED, _first_created(finished), None)
     return groups
 

@@ -1,63 +1,76 @@
 """Sees through shard rotation, which copies each waiting event to a row with a new creation time."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from math import inf
 from typing import Any
 
-from monitor.servicenow.api.groups import CREATED, DAY, PROCESS_ON, UPDATED, EventGroup, Key, by_key, least_of
+from monitor.model.events import COPYING
+from monitor.servicenow.api.events import CREATED, PROCESS_ON, UPDATED
+from monitor.servicenow.api.groups import DAY, EventGroup, Key, Line, by_key, by_line, least_of
 from monitor.servicenow.collect.waits import NOTICEABLE
 from monitor.util.clock import Timestamp
 
 _MOST_REMEMBERED = 100
-_COPYING = 60  # how far apart the copies of one rotation may be made
 
 
 def carry_waits(
-    since: dict[Key, Timestamp],
+    since: dict[Line, Timestamp],
     backlog: list[EventGroup],
     ended: list[EventGroup] | None,
     now: Timestamp,
     last: dict[str, Any],
     transferred_since: Callable[[Timestamp], list[EventGroup] | None],
-) -> tuple[dict[Key, Timestamp], dict[str, Any]] | None:
+) -> tuple[dict[Line, Timestamp], dict[str, Any]] | None:
     """Lets a wait that the last check saw go on counting. Also gives what the next check needs as `last`.
 
     `transferred_since` costs a request, so it is called only if a real wait is left in doubt. If it has no
     answer, neither has this.
     """
-    seen = {(queue, name): due for queue, name, due in last.get("waits", [])}
+    waits, claims = (
+        {(queue, name): due for queue, name, due in last.get(kind, [])} for kind in ("waits", "claims")
+    )
     ended_by_key = by_key(ended or [])
     carried = dict(since)
     copied = []
-    doubted: dict[Key, tuple[Timestamp, Timestamp]] = {}
-    for key, groups in by_key(group for group in backlog if group.waiting).items():
-        due, created = seen.get(key, last.get("others")), least_of(groups, CREATED, now)
+    doubted: dict[Line, tuple[Timestamp, Timestamp]] = {}
+    for line, groups in by_line(backlog).items():
+        key, claimed = line
+        due, created = waits.get(key, last.get("others")), least_of(groups, CREATED, now)
+        if claimed and key in claims:  # it may have been waiting then, or claimed already
+            due = min(claims[key], due or inf)
         process_on = least_of(groups, PROCESS_ON, -inf)
         if due is None or max(due, process_on) >= created:
             continue
         first, final = last["copied"] or (inf, -inf)
         if first <= created <= final:
             origin: Timestamp | None = due
-        elif created >= last["at"] - _COPYING:
+        elif created >= last["at"] - COPYING:
             origin = _origin(ended_by_key.get(key, []), due, created, process_on, last["at"])
         else:
             origin = None
         if origin is not None:
-            carried[key] = min(since[key], max(origin, process_on))
+            carried[line] = min(since[line], max(origin, process_on))
             copied.append(created)
         elif min(last["at"] - due, created - process_on) > NOTICEABLE and process_on <= last["at"]:
-            doubted[key] = due, process_on
+            doubted[line] = due, process_on
     if doubted:
         # A row that waits is copied daily, so none was created over a day before it came due.
         originals = transferred_since(min(due for due, _ in doubted.values()) - DAY)
         if originals is None:
             return None
-        for group in originals:
-            if group.key in doubted and _holds_original(group, doubted[group.key][1]):
-                origin = max(*doubted[group.key], group.least[CREATED])
-                carried[group.key] = min(carried[group.key], origin)
+        for line, origin in _origins(by_key(originals), doubted):
+            carried[line] = min(carried[line], origin)
     return carried, _to_remember(carried, copied, now)
+
+
+def _origins(
+    originals: dict[Key, list[EventGroup]], doubted: dict[Line, tuple[Timestamp, Timestamp]]
+) -> Iterator[tuple[Line, Timestamp]]:
+    for line, (due, process_on) in doubted.items():
+        for group in originals.get(line[0], []):
+            if _holds_original(group, process_on):
+                yield line, max(due, process_on, group.least[CREATED])
 
 
 def _origin(
@@ -73,21 +86,26 @@ def _origin(
 
 
 def _was_moved_at(group: EventGroup, time: Timestamp) -> bool:
-    return group.transferred and group.least[UPDATED] - _COPYING <= time <= group.greatest[UPDATED] + _COPYING
+    """An original whose update time is still its creation time does not say when it was moved."""
+    if not group.transferred or group.least[UPDATED] == group.least[CREATED]:
+        return False
+    return group.least[UPDATED] - COPYING <= time <= group.greatest[UPDATED] + COPYING
 
 
 def _holds_original(group: EventGroup, process_on: Timestamp) -> bool:
     return group.least.get(PROCESS_ON, inf) <= process_on <= group.greatest.get(PROCESS_ON, -inf)
 
 
-def _to_remember(since: dict[Key, Timestamp], copied: list[Timestamp], now: Timestamp) -> dict[str, Any]:
+def _to_remember(since: dict[Line, Timestamp], copied: list[Timestamp], now: Timestamp) -> dict[str, Any]:
     """The longest waits by name; the others began no earlier than `others`."""
     ranked = sorted(since.items(), key=lambda item: item[1])
+    longest = ranked[:_MOST_REMEMBERED]
     return {
         "at": now,
-        "waits": [[*key, due] for key, due in ranked[:_MOST_REMEMBERED]],
+        "waits": [[*key, due] for (key, claimed), due in longest if not claimed],
+        "claims": [[*key, due] for (key, claimed), due in longest if claimed],
         "others": ranked[_MOST_REMEMBERED][1] if len(ranked) > _MOST_REMEMBERED else None,
-        "copied": [min(copied), max(copied) + _COPYING] if copied else None,
+        "copied": [min(copied), max(copied) + COPYING] if copied else None,
     }
 
 

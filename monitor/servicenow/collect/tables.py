@@ -13,12 +13,13 @@ from monitor.servicenow.api.errors import UNREACHABLE
 from monitor.servicenow.api.memory import Memory
 from monitor.servicenow.api.results import Function, number_in
 from monitor.servicenow.verify.probes import open_mend, prove, prove_none_hidden
+from monitor.util.backoff import Backoff
 from monitor.util.clock import Seconds, Timestamp
 from monitor.util.units import format_duration
 
 _PROOF_LASTS: Seconds = 3600
 _STATISTICS_LAST: Seconds = 3600  # for a rule that sets no period on them itself
-_RESTS = (0, 1, 3, 7)  # the checks that a question sits out after each cancellation in a row
+_NEXT_TRY = Backoff(first=1, longest=8)  # in checks, after each cancellation in a row
 _KEY = "tables"
 _FUNCTIONS: tuple[Function, ...] = ("min", "max", "avg", "sum")
 
@@ -89,7 +90,7 @@ class _Asker:
             if failure.kind == "cancelled":
                 self._cancellations += 1
                 failure = replace(failure, mend="Narrow the rule's query, or give it a shorter within.")
-                checks = _RESTS[min(rest["times"], len(_RESTS) - 1)]
+                checks = int(_NEXT_TRY.after(rest["times"] + 1)) - 1
                 self.rests[key] = {"times": rest["times"] + 1, "checks": checks, "failure": asdict(failure)}
             # One cancellation may be that rule's fault. A second points to the instance.
             if failure.kind in UNREACHABLE or self._cancellations > 1:

@@ -1,16 +1,24 @@
-"""Turns the answers of one check into figures for each queue and event name."""
+"""Turns the Aggregate API's answers into figures for each queue and event name."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from math import inf
 
-from monitor.model.snapshot import DEFAULT_QUEUE, Tally
-from monitor.servicenow.api.groups import PROCESS_ON, UPDATED, EventGroup, Key, by_key
+from monitor.model.snapshot import BACKLOG_MEASURES, DELAY_MEASURES, FINISH_MEASURES, Tally
+from monitor.servicenow.api.events import CREATED, PROCESS_ON, UPDATED
+from monitor.servicenow.api.groups import EventGroup, Key, Line, by_key
 from monitor.servicenow.collect.lateness import any_late
 from monitor.servicenow.collect.rotation import count_created
 from monitor.util.clock import Seconds, Timestamp
 
-_MOST_SPELLINGS = 1000
+_MEASURES = {
+    "backlog": BACKLOG_MEASURES,
+    "since": ("oldest_wait",),
+    "ended": FINISH_MEASURES,
+    "created": ("created",),
+    "starts": DELAY_MEASURES,
+    "late": ("late",),
+}
 
 
 @dataclass(slots=True)
@@ -18,7 +26,7 @@ class Answers:
     """None stands for a question that was not asked or not answered."""
 
     backlog: list[EventGroup] | None = None
-    since: dict[Key, Timestamp] | None = None  # when each name's longest wait began
+    since: dict[Line, Timestamp] | None = None  # when each line's longest wait began
     ended: list[EventGroup] | None = None
     created: list[EventGroup] | None = None
     starts: list[EventGroup] | None = None
@@ -32,6 +40,11 @@ class Answers:
     def groups(self) -> list[EventGroup]:
         every = (*(self.backlog or []), *(self.ended or []), *(self.created or []))
         return [group for group in every if not group.transferred]
+
+    @property
+    def queues(self) -> dict[str, str]:
+        """How each queue is spelt."""
+        return {group.queue: group.spelling[0] for group in sorted(self.groups, key=lambda g: g.spelling)}
 
     def empty(self, late_after: Seconds) -> list[str]:
         """The names of the answers that came back with no row to show that their range terms find any."""
@@ -51,29 +64,6 @@ class Answers:
         }
 
 
-_MEASURES = {
-    "backlog": ("backlog", "claimed", "waiting", "oldest_claim", "oldest_wait"),
-    "since": ("oldest_wait",),
-    "ended": (
-        *("finished", "errors", "error_ratio", "avg_duration", "max_duration", "busy_time", "idle_for"),
-        *("max_delay", "late"),
-    ),
-    "created": ("created",),
-    "starts": ("max_delay", "late"),
-    "late": ("late",),
-}
-
-
-def spell_queues(
-    groups: Iterable[EventGroup], others: Iterable[str], earlier: Mapping[str, str]
-) -> dict[str, str]:
-    """How the events' queues and the `others` are written. The first spelling stays: it labels alerts."""
-    seen = {key: key for key in others}
-    seen |= {group.queue: group.spelling[0] for group in sorted(groups, key=lambda group: group.spelling)}
-    new = {key: spelt for key, spelt in seen.items() if key != DEFAULT_QUEUE and key not in earlier}
-    return dict([*earlier.items(), *new.items()][-_MOST_SPELLINGS:])
-
-
 def tally(answers: Answers, now: Timestamp) -> dict[str, dict[str, Tally]]:
     """By queue, in lower case, and then by name."""
     backlog, finished = by_key(answers.backlog or []), by_key(answers.finished)
@@ -84,20 +74,29 @@ def tally(answers: Answers, now: Timestamp) -> dict[str, dict[str, Tally]]:
     for key in sorted({*names, *late}):
         unfinished, done = backlog.get(key, []), finished.get(key, [])
         claims = [group for group in unfinished if group.claimed]
-        claimed_at = min((group.least.get(UPDATED, group.due) for group in claims), default=now)
         events.setdefault(key[0], {})[names.get(key, key[1])] = Tally(
             backlog=sum(group.count for group in unfinished),
             claimed=sum(group.count for group in claims),
-            oldest_wait=max(now - since.get(key, now), 0),
-            claimed_wait=max(now - min((group.due for group in claims), default=now), 0),
-            oldest_claim=max(now - claimed_at, 0),
+            oldest_wait=max(now - since.get((key, False), now), 0),
+            claimed_wait=max(now - since.get((key, True), now), 0),
+            oldest_claim=max(now - min(map(_claimed_at, claims), default=now), 0),
             created=created[key],
             finished=sum(group.count for group in done),
             errors=sum(group.count for group in done if group.state == "error"),
-            timed=sum(group.timed for group in done),
-            busy_time=sum(group.busy_time for group in done),
+            timed=sum(group.count for group in done),
+            busy_time=round(sum(group.busy_time for group in done), 3),
             max_duration=max((group.max_duration for group in done), default=0),
             late=late[key],
             idle_for=min((now - group.greatest[UPDATED] for group in done), default=None),
         )
     return events
+
+
+def _claimed_at(group: EventGroup) -> Timestamp:
+    """A row that has not changed since it was created, such as one bound to a node, counts from when due."""
+    updated = group.least.get(UPDATED)
+    return (
+        updated
+        if updated and updated > group.least.get(CREATED, 0)
+        else max(group.least.values(), default=inf)
+    )

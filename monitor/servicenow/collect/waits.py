@@ -5,48 +5,47 @@ and one that has only just come due look, together, like an event that has waite
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
 
 from monitor.queries.query import UNFINISHED
 from monitor.servicenow.api.client import Client
-from monitor.servicenow.api.groups import (
-    CREATED,
-    PROCESS_ON,
-    UPDATED,
-    EventGroup,
-    Key,
-    ask,
-    by_key,
-    least_of,
-    require_within,
-    term,
-)
+from monitor.servicenow.api.events import CREATED, PROCESS_ON, UPDATED
+from monitor.servicenow.api.groups import EventGroup, Line, ask, by_line, least_of, require_within, term
 from monitor.servicenow.collect.questions import due_by
 from monitor.util.clock import Timestamp
 
 NOTICEABLE = 60  # a shorter wait pages nobody
 
 _MOST_CONFIRMED = 16  # what fits one URL
-_PLAIN_NAME = re.compile(r"[\w.-]{1,100}", re.ASCII)
+_PLAIN = re.compile(r"[\w.-]([\w .-]{0,98}[\w.-])?", re.ASCII)
 
 
-def waiting_since(client: Client, backlog: list[EventGroup], now: Timestamp) -> dict[Key, Timestamp]:
-    """Makes no request if nothing is in doubt, one as a rule, and a second if an estimate was wrong."""
-    waiting = [group for group in backlog if group.waiting]
-    estimates = _earliest((group.key, group.due) for group in waiting)
-    doubted = _first_in_line(group for group in waiting if _in_doubt(group, now))
-    suspects = [group for group in waiting if group.key in doubted]
-    confirmed = _earliest_due(client, suspects, attrgetter("due"), now)
-    wrong = [group for group in suspects if group.key not in confirmed]
-    return estimates | confirmed | _earliest_due(client, wrong, _due_at_last, now)
+def is_plain(value: str) -> bool:
+    """Whether it can stand in a query, and the platform cannot read it as something else."""
+    return bool(_PLAIN.fullmatch(value)) and value.upper() not in ("NULL", "NIL")
+
+
+def estimates(backlog: list[EventGroup]) -> dict[Line, Timestamp]:
+    """When the first event of each line was due, if its least times come from one row."""
+    return _earliest((group.line, group.due) for group in backlog)
+
+
+def confirmed(client: Client, backlog: list[EventGroup], now: Timestamp) -> dict[Line, Timestamp]:
+    """Makes no request if no estimate is in doubt, one as a rule, and a second if one was wrong."""
+    doubted = _first_in_line(group for group in backlog if _in_doubt(group, now))
+    suspects = [group for group in backlog if group.line in doubted]
+    exact = _earliest_due(client, suspects, attrgetter("due"), now)
+    wrong = [group for group in suspects if group.line not in exact]
+    return exact | _earliest_due(client, wrong, _due_at_last, now)
 
 
 def _in_doubt(group: EventGroup, now: Timestamp) -> bool:
     if group.count == 1 or CREATED not in group.least or PROCESS_ON not in group.least:
         return False
     created = group.least[CREATED]
-    return now - created > NOTICEABLE and group.greatest[PROCESS_ON] > created
+    is_long = now - created > NOTICEABLE and group.greatest[PROCESS_ON] > created
+    return is_long and (group.may_mix_rows or not group.claimed)
 
 
 def _due_at_last(group: EventGroup) -> Timestamp:
@@ -59,50 +58,59 @@ def _due_at_last(group: EventGroup) -> Timestamp:
     )
 
 
-def _first_in_line(groups: Iterable[EventGroup]) -> set[Key]:
+def _first_in_line(groups: Iterable[EventGroup]) -> set[Line]:
     """Times that lie apart are the likeliest to come from two rows; after that, the longest wait."""
-    ranked = sorted(groups, key=lambda g: (abs(g.least[PROCESS_ON] - g.least[CREATED]) <= 1, g.due))
-    return set(list(dict.fromkeys(group.key for group in ranked))[:_MOST_CONFIRMED])
+    ranked = sorted(groups, key=lambda group: (not group.may_mix_rows, group.due))
+    return set(list(dict.fromkeys(group.line for group in ranked))[:_MOST_CONFIRMED])
 
 
 def _earliest_due(
     client: Client, suspects: list[EventGroup], edge_of: Callable[[EventGroup], Timestamp], now: Timestamp
-) -> dict[Key, Timestamp]:
-    """The exact due time of each name's first event, for the names that have one due by their edge.
+) -> dict[Line, Timestamp]:
+    """The exact due time of each line's first event, for the lines that have one due by their edge.
 
     Grouping by `process_on` ties the two times to one row. An event that was taken since `now` still counts.
     """
-    if not suspects:
-        return {}
-    edges = _earliest((group.key, min(edge_of(group), now)) for group in suspects)
-    parts = (
-        f"{_named(groups)}{UNFINISHED}^OR{term(UPDATED, '>=', now)}^{due_by(edges[key])}"
-        f"^{term(CREATED, '>=', least_of(groups, CREATED, now))}^{term(CREATED, '<=', edges[key])}"
-        for key, groups in by_key(suspects).items()
-    )
-    by = ("queue", "name", "state", PROCESS_ON)
-    groups = ask(client, "^NQ".join(parts), by, least=(CREATED,), greatest=(UPDATED,))
-    require_within(groups, CREATED, least_of(suspects, CREATED, now), max(edges.values()))
-    found = []
-    for group in groups:
-        due = max(group.least[CREATED], group.by.get(PROCESS_ON, 0))
-        if group.key in edges and due <= edges[group.key]:
-            if group.waiting:
-                found.append((group.key, due))
-            elif group.greatest.get(UPDATED, 0) >= now:
-                found.append((group.key, edges[group.key]))
-    return _earliest(found)
+    lines = by_line(suspects)
+    edges = _earliest((group.line, min(edge_of(group), now)) for group in suspects)
+    by = ["queue", "name", "state", *([] if client.profile.groups_times is False else [PROCESS_ON])]
+
+    def query(batch: Sequence[Line]) -> str:
+        return "^NQ".join(
+            f"{_named(lines[line])}{UNFINISHED}^OR{term(UPDATED, '>=', now)}^{due_by(edges[line])}"
+            f"^{term(CREATED, '>=', least_of(lines[line], CREATED, now))}^{term(CREATED, '<=', edges[line])}"
+            for line in batch
+        )
+
+    def first_events(batch: Sequence[Line]) -> list[tuple[Line, Timestamp]]:
+        groups = ask(client, query(batch), by, least=(CREATED, PROCESS_ON), greatest=(UPDATED,))
+        require_within(groups, CREATED, least_of(suspects, CREATED, now), max(edges.values()))
+        found = []
+        for group in groups:
+            for line in batch:
+                if line[0] == group.key and group.due <= edges[line]:
+                    if group.unfinished and group.line == line:
+                        found.append((line, group.due))
+                    elif group.greatest.get(UPDATED, 0) >= now:
+                        found.append((line, edges[line]))
+        return found
+
+    keys = list(lines)
+    if client.profile.unions:
+        answers = client.in_batches(keys, query, first_events)
+    else:  # a request each, so only for those that are likely to be wrong
+        answers = [first_events([line]) for line in keys if any(g.may_mix_rows for g in lines[line])]
+    return _earliest(each for answer in answers for each in answer)
 
 
 def _named(groups: list[EventGroup]) -> str:
-    """A name that the platform could read as something else is left out: that only widens the reply."""
+    """A name that is not plain is left out, which only widens the reply."""
     name, *others = {group.spelling[1] for group in groups}
-    plain = not others and _PLAIN_NAME.fullmatch(name) and name.upper() not in ("NULL", "NIL")
-    return f"name={name}^" if plain else ""
+    return f"name={name}^" if not others and is_plain(name) else ""
 
 
-def _earliest(times: Iterable[tuple[Key, Timestamp]]) -> dict[Key, Timestamp]:
-    earliest: dict[Key, Timestamp] = {}
-    for key, time in times:
-        earliest[key] = min(time, earliest.get(key, time))
+def _earliest(times: Iterable[tuple[Line, Timestamp]]) -> dict[Line, Timestamp]:
+    earliest: dict[Line, Timestamp] = {}
+    for line, time in times:
+        earliest[line] = min(time, earliest.get(line, time))
     return earliest

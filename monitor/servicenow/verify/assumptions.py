@@ -1,11 +1,33 @@
 """What the monitor assumes of an instance, each as the cross-check found it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from monitor.servicenow.api.client import Client
-from monitor.servicenow.verify.proofs import proven_time
-from monitor.util.clock import Clock
+from monitor.queries.query import CLAIMED
+from monitor.servicenow.api.client import Client, ReadError
+from monitor.servicenow.api.events import (
+    COLUMNS,
+    CREATED,
+    DURATION,
+    STARTED,
+    TABLE,
+    TIMES,
+    UPDATED,
+    read_event,
+)
+from monitor.servicenow.api.groups import DAY, range_mend, term
+from monitor.servicenow.api.profile import Profile, Zone, offset_at
+from monitor.servicenow.verify.losses import hidden_column
+from monitor.servicenow.verify.probes import prove_none_hidden
+from monitor.servicenow.verify.proofs import relearn
+from monitor.util.clock import Clock, Seconds, Timestamp
+from monitor.util.units import format_duration
+
+_COMPARED: Seconds = 3600
+_SETTLED: Seconds = 60  # by this age an event's row is surely committed
+_CLAIMS_READ = 200
+_ROWS = "Events are read through the Table API."
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +40,134 @@ class Assumption:
 
 
 def cross_check(client: Client, clock: Clock) -> list[Assumption]:
-    """Raises `ReadError` if the monitor could not work at all."""
-    proven_time(client, clock)
-    return [Assumption("Filters", "Conditions on sysevent are honoured.", "held")]
+    """Learns the instance anew and adapts the client. Raises `ReadError` if it cannot be read at all."""
+    now = relearn(client, clock)
+    profile = client.profile
+    return [
+        *_about_filters(profile, now),
+        *_about_aggregates(profile, now),
+        _judged(
+            "Finish time",
+            "Finishing an event sets its sys_updated_on.",
+            profile.finish_updates,
+            f"An event's end is its start plus its duration. {_ROWS}",
+            needs="an event that finished in a later second than it started",
+        ),
+        _judged(
+            "Claim time",
+            "Claiming an event sets its sys_updated_on.",
+            _claim_updates(client, now),
+            "oldest_claim is absent whenever waiting would explain it.",
+            needs="events that are claimed at this moment",
+        ),
+        _about_clock(profile, now - clock()),
+        _about_hidden_rows(client, now),
+    ]
+
+
+def _judged(
+    name: str, claim: str, held: bool | None, instead: str, *, mend: str = "", needs: str = ""
+) -> Assumption:
+    if held is None:
+        return Assumption(name, claim, "not testable yet", f"It needs {needs}.")
+    return Assumption(name, claim, "held") if held else Assumption(name, claim, "false", instead, mend)
+
+
+def _about_filters(profile: Profile, now: Timestamp) -> Iterator[Assumption]:
+    yield _judged(
+        "Columns",
+        f"The account can read {', '.join(COLUMNS)}.",
+        not profile.hidden,
+        " ".join(hidden_column(name).text for name in profile.hidden),
+        mend="Grant the account's role a read ACL on each.",
+    )
+    for name in (*TIMES, DURATION):
+        if name not in profile.hidden:
+            instead = (
+                _ROWS if profile.without_aggregates else "late is not measured." if name == STARTED else ""
+            )
+            claim = f"Comparisons on {name} are honoured."
+            yield _judged(
+                name, claim, profile.compares(name), instead or "None is made.", mend=range_mend(name)
+            )
+    yield _judged("Unions", "A filter can have several ^NQ parts.", profile.unions, "None is sent.")
+    yield _judged(
+        "Times in queries",
+        "A time in a query is read as UTC.",
+        profile.witnesses[0].created is not None and not profile.literal_zone,
+        f"Times are sent in {_named(profile.literal_zone, now)}."
+        if profile.literal_zone
+        else "None is sent.",
+    )
+
+
+def _about_aggregates(profile: Profile, now: Timestamp) -> Iterator[Assumption]:
+    unused = bool(profile.without_aggregates)
+    needs = "the Aggregate API" if unused else "a finished event"
+    yield _judged(
+        "Aggregate API",
+        "It gives the same figures as the rows do.",
+        False if unused else profile.compared > 0 or None,
+        f"{profile.without_aggregates} {_ROWS}",
+        needs=needs,
+    )
+    yield _judged(
+        "Times in aggregates",
+        "min and max give a date-time in UTC.",
+        None if unused else not profile.aggregate_zone,
+        f"They are converted from {_named(profile.aggregate_zone, now)}.",
+        needs=needs,
+    )
+    claim = "Grouping by a date-time gives each second."
+    yield _judged("Grouping by time", claim, profile.groups_times, "max_delay is not measured.", needs=needs)
+
+
+def _claim_updates(client: Client, now: Timestamp) -> bool | None:
+    """A batch is claimed at one moment, so its events cannot each have been claimed as they were created."""
+    if UPDATED in client.profile.hidden:
+        return None
+    recent = f"^{term(CREATED, '>=', now - DAY)}" if client.profile.compares(CREATED) else ""
+    page = client.rows(TABLE, CLAIMED + recent, fields=COLUMNS, limit=_CLAIMS_READ, count=False)
+    claims = [row for row in map(read_event, page.rows) if row.claimed and not row.state.startswith("ready.")]
+    if any((row.updated or 0) > (row.created or 0) for row in claims):
+        return True
+    batches = {row.state for row in claims}
+    return False if len({(row.state, row.updated) for row in claims}) > 2 * len(batches) else None
+
+
+def _about_clock(profile: Profile, ahead: Seconds) -> Assumption:
+    claim = "The Date header is the instance's time."
+    if profile.own_clock:
+        mend = "Let any proxy on the way pass that header on unchanged."
+        return Assumption(
+            "Clock", claim, "false", "This machine's clock is used, and tested at each check.", mend
+        )
+    off = f"{format_duration(abs(ahead))} {'behind' if ahead > 0 else 'ahead'}"
+    return Assumption(
+        "Clock", claim, "held", f"This machine is {off}, which changes no measure." * (abs(ahead) >= 5)
+    )
+
+
+def _about_hidden_rows(client: Client, now: Timestamp) -> Assumption:
+    name, claim = (
+        "Hidden rows",
+        f"No ACL keeps an event of the last {format_duration(_COMPARED)} out of the counts.",
+    )
+    if not client.profile.compares(CREATED):
+        return _judged(name, claim, None, "", needs=f"comparisons on {CREATED}")
+    query = f"{term(CREATED, '>', now - _SETTLED - _COMPARED)}^{term(CREATED, '<=', now - _SETTLED)}"
+    try:
+        prove_none_hidden(client, TABLE, query, client.count(TABLE, query))
+    except ReadError as error:
+        if error.failure.kind != "unproven":
+            raise
+        return Assumption(
+            name, claim, "false", f"{error.failure.text} Those go unwatched.", error.failure.mend
+        )
+    return Assumption(name, claim, "held")
+
+
+def _named(zone: Zone, now: Timestamp) -> str:
+    offset = offset_at(zone, now)
+    hours, minutes = divmod(abs(offset) // 60, 60)
+    return f"UTC{'-' if offset < 0 else '+'}{hours:02}:{minutes:02}"

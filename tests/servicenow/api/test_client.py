@@ -35,8 +35,9 @@ def sn():
 def test_no_bad_reply_is_an_answer_and_none_outlasts_its_cause(sn, fault):
     endless = fault in ("dripping", "dripping_headers", "no_answer")
     for read in READS.values():
-        sn.instance.faults.inject(fault)
+        sn.instance.faults.inject(fault, times=2)  # a refused aggregate is also asked of the Table API
         error = error_of(read, sn.new_client(deadline=0.15 if endless else 10))
+        sn.instance.faults.clear()
         assert error.failure.kind == KIND_OF.get(fault, "bad_reply")
         sn.clock.advance(error.retry_after or 0)
         assert sn.new_client().count("sysevent", "") == 2
@@ -58,7 +59,7 @@ def test_no_bad_reply_is_an_answer_and_none_outlasts_its_cause(sn, fault):
     ],
 )
 def test_a_failure_says_how_to_mend_it(sn, fault, words):
-    sn.instance.faults.inject(fault)
+    sn.instance.faults.inject(fault, times=None)
     assert words in error_of(sn.client.count, "sysevent", "").failure.mend
 
 

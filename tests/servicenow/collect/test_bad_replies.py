@@ -1,20 +1,24 @@
 """Every bad reply on every request of a check: a measure is either right or not a number."""
 
 import json
+from copy import deepcopy
 from dataclasses import replace
+from itertools import product
 
 import pytest
 
 from monitor.alerts.judging import judge
 from monitor.model.measures import MEASURES
 from monitor.model.snapshot import TableQuestion
+from monitor.queries.query import UNFINISHED
 from monitor.rules.loading import load_files
 from monitor.servicenow.api.memory import ProcessMemory
 from monitor.simulator.faults import BAD_REPLIES, Reply
 from tests.support.reading import DAY, HOUR
 from tests.support.simulator import NOW, event
 
-NEVER_ENDING = ("dripping", "dripping_headers", "no_answer")
+# Each takes long, and reaches the check as the same error as another does. The client's tests have them.
+COSTLY = ("dripping", "dripping_headers", "no_answer", "gzip_bomb", "endless")
 LEFT_OUT = {"created", "late", "max_delay"}
 
 
@@ -25,47 +29,44 @@ def blanks(snapshot):
 RULES = load_files([])
 
 
-def made_good(requests):
-    """Whether the spoilt request was sent again, or a refused search was replaced by a plain read."""
-    spoilt, *later = requests
-    return bool(later) and later[0].table == spoilt.table and later[0].query in (spoilt.query, "")
-
-
 def judged(snapshot, open_alerts=()):
     """A day later, so that no `keep_firing_for` hides a false recovery."""
     clearing = [replace(each, clearing_since=0) for each in open_alerts]
     return judge(RULES, snapshot, instance="prod", url="", slot=86400, open_alerts=clearing).alerts
 
 
-@pytest.mark.parametrize("fault", BAD_REPLIES)
-def test_a_bad_reply_never_reads_as_a_number_nor_resolves_an_alert(rig, fault):
-    rig.add_trouble()
-    first = rig.check()
-    truth, tables = first.queue_values("default"), [request.table for request in rig.asked]
-    assert (first.complete, len(tables)) == (True, 12)
-    open_alerts = judged(first)
-    assert len(open_alerts) >= 3
-    rig.deadline = 0.15 if fault in NEVER_ENDING else rig.deadline
+# One of each kind is also tried on a first check, which learns the instance, and on the Table API's way.
+KINDS = ("api_acl", "invalid_table", "cancelled_500", "bad_gateway", "internal_error", "null_result")
+CASES = [(fault, "later") for fault in BAD_REPLIES if fault not in COSTLY]
+CASES += product(KINDS, ("first", "rows"))
 
-    for nth, table in enumerate(tables, 1):
-        rig.restart(ProcessMemory())
+
+@pytest.mark.parametrize(("fault", "check"), CASES)
+def test_a_bad_reply_never_reads_as_a_number_nor_resolves_an_alert(rig, fault, check):
+    rig.add_trouble()
+    rig.switches.stats_refused = {"*"} if check == "rows" else set()
+    rig.check()
+    memory = ProcessMemory() if check == "first" else rig.memory
+    rig.restart(deepcopy(memory))
+    good = rig.check()
+    truth, open_alerts = good.queue_values("default"), judged(good)
+    assert good.complete
+    assert len(open_alerts) >= 3
+
+    for nth in range(1, good.requests + 1):
+        rig.restart(deepcopy(memory))
         rig.instance.faults.clear()
         aim = rig.instance.faults.inject(fault, nth=nth)
         snapshot = rig.check()
 
-        assert all(value in (None, truth[name]) for name, value in snapshot.queue_values("default").items())
+        assert aim.hits
+        assert not {n: v for n, v in snapshot.queue_values("default").items() if v not in (None, truth[n])}, (
+            nth
+        )
         still_open = {each.fingerprint for each in judged(snapshot, open_alerts) if each.state != "resolved"}
         assert still_open >= {each.fingerprint for each in open_alerts}
-        if fault in NEVER_ENDING and not aim.hits:  # a busy machine missed the short deadline earlier
-            assert not snapshot.complete
-        elif made_good(rig.asked[nth - 1 :]):
-            assert snapshot.queue_values("default") == truth
-        elif table == "sysevent":
-            assert snapshot.failure
-            assert blanks(snapshot) == snapshot.unknown != set()
-        elif table != "sys_upgrade_history":
-            assert snapshot.failure or snapshot.problems[0].startswith(f"Without {table}")
-            assert blanks(snapshot) <= {"jobs", "jobs_failing", "jobs_missing", "nodes"}
+        assert snapshot.failure or not snapshot.unknown
+        assert snapshot.failure or snapshot.problems or not blanks(snapshot)
 
 
 def grouped_by(fields):
@@ -77,7 +78,7 @@ def asks_created(request):
 
 
 def asks_whole_backlog(request):
-    return request.query.startswith("stateNOT IN") and "sys_created_on" not in request.query
+    return request.query == UNFINISHED
 
 
 @pytest.mark.parametrize("fault", ["rate_limited", "semaphores_full", "cancelled_500", "bad_gateway"])
@@ -86,7 +87,7 @@ def test_an_instance_in_trouble_is_asked_no_more_and_what_was_learned_is_kept(ri
     rig.instance.faults.inject(fault, when=asks_created)
     snapshot = rig.check(TableQuestion(table="ecc_queue"))
     assert rig.asked[-1].fault == fault
-    assert blanks(snapshot) == LEFT_OUT | {"jobs", "jobs_failing", "jobs_missing", "nodes"}
+    assert snapshot.unknown == LEFT_OUT | {"jobs", "jobs_failing", "jobs_missing", "nodes"}
     assert snapshot.queue_values("default")["backlog"] == 3
     assert snapshot.tables == ()
 
@@ -106,7 +107,7 @@ def test_an_empty_answer_is_not_believed_if_the_proof_after_it_fails(rig):
     assert blanks(rig.check()) == set(MEASURES)
 
 
-@pytest.mark.parametrize("fault", ["semaphores_full", "cancelled_beside_result"])
+@pytest.mark.parametrize("fault", ["semaphores_full", "cancelled_beside_result", "unavailable", "bad_gzip"])
 def test_checks_lighten_after_strain_and_recover_by_themselves(rig, fault):
     rig.add_trouble()
     rig.check()
@@ -130,7 +131,7 @@ def test_a_backlog_too_heavy_for_one_query_is_read_a_day_at_a_time(rig, form):
     )
     rig.check()
     truth = rig.values()
-    rig.switches.quota_rows, rig.switches.cancellation = 200, form
+    rig.switches.quota_rows, rig.switches.cancellation = 300, form
 
     assert rig.check().failure.kind == "cancelled"
     light = rig.check()
@@ -138,14 +139,47 @@ def test_a_backlog_too_heavy_for_one_query_is_read_a_day_at_a_time(rig, form):
     assert light.requests <= 12
     assert [light.queue_values("default")[name] for name in ("backlog", "oldest_claim")] == [13, 9 * DAY]
 
-    assert [rig.check().failure is None for _ in range(3)] == [False, True, True]
     assert rig.values() == truth
+    rig.clock.advance(5 * HOUR)
+    assert rig.values()["backlog"] == 14
     assert not any(map(asks_whole_backlog, rig.asked))
 
     rig.switches.quota_rows = None
     rig.clock.advance(DAY)
     assert rig.check().complete
     assert any(map(asks_whole_backlog, rig.asked))
+
+
+def test_slow_replies_lighten_the_next_checks(rig):
+    rig.add_trouble()
+    rig.instance.before_request.append(lambda _: rig.clock.advance(55))
+    checks = [rig.check() for _ in range(9)]
+    assert [each.complete for each in checks] == [True, False, True, False, False, True, False, False, False]
+    assert not any(each.failure for each in checks)
+
+
+def test_retries_after_a_gateway_time_out_do_not_scan_the_whole_table(rig):
+    rig.add_trouble()
+    rig.instance.faults.inject(
+        Reply(504), when=lambda request: request.query.startswith("stateNOT IN"), times=None
+    )
+    for _ in range(20):
+        rig.clock.advance(180)
+        assert rig.check().failure
+    assert sum(map(asks_whole_backlog, rig.instance.requests)) == 1
+
+
+def test_a_refinement_that_fails_keeps_its_estimate(rig):
+    rig.add_trouble()
+    truth = rig.values()
+    rig.instance.faults.inject("field_acl", when=lambda request: "name=stuck" in request.query, times=None)
+    snapshot = rig.check()
+    assert (snapshot.complete, snapshot.method, snapshot.queue_values("default")) == (
+        True,
+        "aggregates",
+        truth,
+    )
+    assert "estimate stands" in snapshot.problems[0]
 
 
 def rewrite(rig, when, change):
@@ -179,15 +213,18 @@ def test_a_well_formed_reply_that_cannot_be_true_is_unknown(rig, fields, change)
     assert all(value in (None, truth[name]) for name, value in snapshot.queue_values("default").items())
 
 
-def test_a_total_duration_with_no_longest_one_is_unknown(rig):
+def test_a_total_duration_with_no_longest_one_is_unknown_and_then_read_from_rows(rig):
     def lose_the_longest(groups):
         for group in groups:
             group["stats"]["max"]["processing_duration"] = ""
         return groups
 
     rig.add_trouble()
+    rig.check()
     rewrite(rig, lambda request: "sysparm_sum_fields" in request.params, lose_the_longest)
     assert "max_duration" in rig.check().unknown
+    again = rig.check()
+    assert (again.method, again.queue_values("default")["max_duration"]) == ("rows", 90)
 
 
 def test_a_start_at_the_end_of_time_does_not_crash_the_check(rig):

@@ -1,138 +1,114 @@
-"""The measures against a count made one row at a time."""
+"""Both ways of reading, against `measure` on every row that the instance holds."""
 
 import random
-from collections import defaultdict
 
 import pytest
 
-from tests.support.reading import DAY, HOUR, MINUTE
+from monitor.simulator import Platform, incidents
+from tests.support.reading import DAY, HOUR, MINUTE, truth
 from tests.support.simulator import NOW, event
 
 WINDOW, LATE_AFTER, STEP = 900, 300, 30
-STATES = ["ready"] * 4 + ["processed"] * 6 + ["error", "error", "transferred", "encore-ready", None]
+STATES = ["ready"] * 4 + ["processed"] * 6 + ["error", "error", "encore-ready", None]
 STATES += ["queued.1f", "resumed.2e", "ready.node1", "READY"]
+OF_JOBS = ("jobs", "jobs_failing", "jobs_missing", "nodes", "utilization")
 
 
 def random_row(rng):
-    created = NOW - rng.choice([rng.randrange(20 * MINUTE), rng.randrange(2 * HOUR), rng.randrange(5 * DAY)])
+    created = (
+        NOW - 1 - rng.choice([rng.randrange(20 * MINUTE), rng.randrange(2 * HOUR), rng.randrange(5 * DAY)])
+    )
     shift = rng.choice([0, 0, 0, rng.randrange(-2 * DAY, 0), rng.randrange(2 * HOUR), rng.randrange(DAY)])
     row = {
-        "name": rng.choice(["a.one", "A.One", "b^two", "c three", None]),
+        "name": rng.choice(["a.one", "A.One", "b^two", None]),
         "queue": rng.choice([None, None, "DEFAULT", "text_index", "Text_Index"]),
         "state": rng.choice(STATES),
         "sys_created_on": created,
-        "process_on": created + shift,
-        "sys_updated_on": rng.randint(int(created), int(NOW) - 1) if created < NOW else NOW - 1,
+        "process_on": None if shift == 0 and rng.random() < 0.1 else created + shift,
+        "sys_updated_on": rng.randint(int(min(created + max(shift, 0), NOW - 1)), int(NOW) - 1),
         "processed": None,
-        "processing_duration": None,
+        "processing_duration": rng.choice([0, None]),
     }
     if row["state"] in ("processed", "error"):
         delay = rng.choice([rng.randrange(20), rng.randrange(270, 360), rng.randrange(HOUR)])
         duration = rng.choice([0, rng.randrange(2000), rng.randrange(40 * MINUTE * 1000)])
-        ended = NOW - rng.randrange(25 * MINUTE)
+        ended = NOW - 10 * rng.randrange(150)  # so that events often start together
         started = ended - duration // 1000
         row |= {"sys_updated_on": ended, "processed": started, "processing_duration": duration}
         row |= {
             "sys_created_on": started - delay - max(shift, 0),
             "process_on": started - delay + min(shift, 0),
         }
-    for column in ("process_on", "processed", "processing_duration", "sys_updated_on"):
-        if rng.random() < 0.08:
-            row[column] = None
+        if rng.random() < 0.1:
+            row[rng.choice(["processed", "processing_duration"])] = None
     return row
 
 
-def due(row):
-    return max(row["sys_created_on"], row["process_on"] or 0)
+def assert_equal(snapshot, defined, surely_late):
+    """`late` may miss the events that were late by less than a step."""
 
+    def figures(of):
+        found = {(queue.lower(),): of.queue_values(queue) for queue in of.queues}
+        for queue, names in of.events.items():
+            found |= {(queue.lower(), name.lower()): of.roll_up([tally]) for name, tally in names.items()}
+        return found
 
-def group_due(rows):
-    return max(
-        min(row["sys_created_on"] for row in rows),
-        min((r["process_on"] for r in rows if r["process_on"]), default=0),
+    measured, expected, least = map(figures, (snapshot, defined, surely_late))
+    for key, values in expected.items():
+        exact = {
+            name: value for name, value in values.items() if name not in (*OF_JOBS, "late", "late_ratio")
+        }
+        assert {name: measured[key][name] for name in exact} == pytest.approx(exact), key
+        assert least[key]["late"] <= measured[key]["late"] <= values["late"]
+    assert not any(
+        measured[key]["backlog"] or measured[key]["finished"] for key in measured.keys() - expected.keys()
     )
 
 
-def count_by_hand(rows):
-    def state(row):
-        return (row["state"] or "").lower()
-
-    def within(time):
-        return time is not None and NOW - WINDOW < time <= NOW
-
-    backlog = [
-        row for row in rows if state(row) not in ("processed", "error", "transferred") and due(row) <= NOW
-    ]
-    claimed = [row for row in backlog if state(row).startswith(("queued.", "resumed.", "ready."))]
-    waiting = [row for row in backlog if row not in claimed]
-    finished = [row for row in rows if state(row) in ("processed", "error") and within(row["sys_updated_on"])]
-    errors = sum(state(row) == "error" for row in finished)
-    durations = [
-        row["processing_duration"] / 1000 for row in finished if row["processing_duration"] is not None
-    ]
-    claims, seconds = defaultdict(list), defaultdict(list)
-    for row in claimed:
-        claims[row["queue"] and row["queue"].lower(), (row["name"] or "").lower(), state(row)].append(row)
-    for row in finished:
-        if row["processed"]:
-            seconds[row["queue"] and row["queue"].lower(), row["processed"]].append(row)
-    touched = [
-        min((r["sys_updated_on"] for r in same if r["sys_updated_on"]), default=group_due(same))
-        for same in claims.values()
-    ]
-    return {
-        "backlog": len(backlog),
-        "claimed": len(claimed),
-        "waiting": len(waiting),
-        "oldest_wait": max((NOW - due(row) for row in waiting), default=0),
-        "oldest_claim": NOW - min(touched, default=NOW),
-        "created": sum(within(row["sys_created_on"]) and state(row) != "transferred" for row in rows),
-        "finished": len(finished),
-        "errors": errors,
-        "error_ratio": errors / len(finished) if finished else 0,
-        "avg_duration": sum(durations) / len(durations) if durations else 0,
-        "max_duration": max(durations, default=0),
-        "busy_time": sum(durations),
-        "idle_for": min((NOW - row["sys_updated_on"] for row in finished), default=WINDOW),
-        "max_delay": max((started - group_due(same) for (_, started), same in seconds.items()), default=0),
-    }, [row["processed"] - due(row) for row in finished if row["processed"]]
-
-
-def assert_agrees(values, rows):
-    expected, delays = count_by_hand(rows)
-    expected = {name: value for name, value in expected.items() if name in values}
-    # Where a group's durations are all 0, the API does not tell how many of them are empty.
-    if any(row["processing_duration"] == 0 for row in rows):
-        assert values["avg_duration"] <= expected.pop("avg_duration") + 1e-6
-    assert {name: values[name] for name in expected} == pytest.approx(expected)
-    assert sum(delay >= LATE_AFTER + STEP for delay in delays) <= values["late"]
-    assert values["late"] <= sum(delay > LATE_AFTER for delay in delays)
-
-
 @pytest.mark.parametrize("seed", range(60))
-def test_every_measure_equals_a_row_by_row_count(rig, seed):
+def test_a_read_equals_the_definition(rig, seed):
     rng = random.Random(seed)
-    rows = [random_row(rng) for _ in range(rng.choice([3, 20, 100, 400]))]
-    if seed % 2:
-        rows = [row for row in rows if row["processing_duration"] != 0]
-    rig.add(*rows)
+    rig.add(*(random_row(rng) for _ in range(rng.choice([3, 20, 100, 400]))), event(state="processed"))
     rig.add_history()
     rig.switches.grouped_zero = rng.choice(["no_groups", "zero_group"])
     rig.switches.empty_aggregate = rng.choice(["blank", "absent"])
+    method = "rows" if seed % 4 == 3 else "aggregates"
+    rig.switches.stats_refused = {"*"} if method == "rows" else set()
 
     snapshot = rig.check(lookback="2d")
 
-    assert snapshot.complete
-    by_queue = defaultdict(list)
-    for row in rows:
-        by_queue[(row["queue"] or "default").lower()].append(row)
-    spelt = {queue.lower(): queue for queue in snapshot.queues}
-    assert len(spelt) == len(snapshot.queues)
-    for queue, in_queue in by_queue.items():
-        assert_agrees(snapshot.queue_values(spelt.get(queue, queue)), in_queue)
-        for name, tally in snapshot.events.get(spelt.get(queue), {}).items():
-            named = [row for row in in_queue if (row["name"] or "").lower() == name.lower()]
-            assert_agrees(snapshot.roll_up([tally]), named)
+    assert (snapshot.complete, snapshot.method) == (True, method)
+    assert_equal(snapshot, truth(rig.instance), truth(rig.instance, late_after=LATE_AFTER + STEP - 1))
+
+
+@pytest.mark.parametrize("stamped", [True, False])
+@pytest.mark.parametrize("stats", [True, False])
+def test_claimed_and_waiting_events_keep_their_waits_through_midnight(rig, stamped, stats):
+    midnight = NOW + 12 * HOUR
+    rig.clock.now = midnight - 10 * MINUTE
+    rig.flip({"rotation_sets_updated": stamped, "stats_refused": set() if stats else {"*"}})
+    platform = Platform(rig.instance, seed=1, start=midnight - 2 * HOUR, rate=0.3)
+    platform.start(incidents.slow_handler(seconds=99, rate=0.1), at=midnight - HOUR)
+    platform.follow_clock()
+    for _ in range(6):
+        snapshots = rig.check(), truth(rig.instance)
+        measured, defined = (each.events["default"]["vendor.ticket.sync"] for each in snapshots)
+        assert measured.oldest_wait == pytest.approx(defined.oldest_wait, abs=1)
+        assert measured.claimed_wait == pytest.approx(defined.claimed_wait, abs=1)
+        rig.clock.advance(15 * MINUTE)
+    assert defined.claimed_wait > rig.clock.now - midnight
+
+
+def test_a_back_dated_and_a_future_dated_event_in_one_second_make_no_long_delay(rig):
+    rig.add(event(state="processed", created=NOW - 63, process_on=NOW - 3 * HOUR, delay=3))
+    rig.add(event(state="processed", created=NOW - 4 * HOUR, process_on=NOW - 62, delay=2))
+    assert rig.values()["max_delay"] == 3
+
+
+def test_the_mean_duration_is_not_the_platforms(rig):
+    rig.add(*(event(state="processed", created=NOW - 60, duration=seconds) for seconds in (0, 1, 5)))
+    assert rig.values()["avg_duration"] == 2
+    assert not any("sysparm_avg_fields" in request.params for request in rig.asked)
 
 
 def test_an_idle_instance_reads_zero(rig):
@@ -193,7 +169,7 @@ def test_a_check_with_every_question_stays_within_its_requests_and_fetches_no_se
     rig.add(*(event(f"name.{n}", created=NOW - 20 * MINUTE - age) for n in range(300) for age in (0, 1)))
     rig.add(*(event(state="processed", created=NOW - ago - 400, delay=400) for ago in range(1, 900, 5)))
     first, second = rig.check(), rig.check()
-    assert (first.complete, first.requests, second.requests, len(rig.asked)) == (True, 12, 11, 11)
+    assert (first.complete, first.requests, second.requests, len(rig.asked)) == (True, 15, 11, 11)
     assert not any(
         "parm1" in request.target or "user_" in request.target for request in rig.instance.requests
     )

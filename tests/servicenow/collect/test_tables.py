@@ -208,7 +208,7 @@ def test_rows_that_can_be_counted_but_not_listed(sn):
 
 
 @pytest.mark.parametrize(
-    ("fault", "asked"), [("semaphores_full", 1), ("bad_gateway", 1), ("cancelled_500", 2), ("api_acl", 9)]
+    ("fault", "asked"), [("semaphores_full", 1), ("bad_gateway", 1), ("cancelled_500", 2), ("api_acl", 12)]
 )
 def test_an_instance_in_trouble_is_left_alone(sn, fault, asked):
     sn.instance.faults.inject(fault, times=None)

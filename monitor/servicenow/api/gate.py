@@ -18,25 +18,29 @@ from monitor.model.snapshot import Failure
 from monitor.servicenow.api.auth import Identity
 from monitor.servicenow.api.errors import ReadError
 from monitor.servicenow.api.memory import Memory, ProcessMemory
+from monitor.util.backoff import Backoff
 from monitor.util.clock import Clock, Seconds, Timestamp, rfc3339
 
-# The wait after the first, second, ... attempt that is not known to have worked. The last one repeats.
-_PASSWORD_REFUSED = (300, 3600, 12 * 3600, math.inf)
-_KEY_REFUSED = (60, 300, 900)
-_PASSWORD_UNANSWERED = (0, 0, 16 * 60)  # the process died; the usual lock-out period is 15 minutes
+# With a check every 15 minutes, the four attempts that cannot lock an account come at 0, 15m, 2h and 8h.
+_PASSWORD_ATTEMPTS = 4
+_PASSWORD_REFUSED = Backoff(first=300, longest=5.9 * 3600, factor=20)
+_KEY_REFUSED = Backoff(first=60, longest=900, factor=5)
+_UNANSWERED_ATTEMPTS = 3  # of a process that dies each time
+_LOCK_OUT: Seconds = 16 * 60  # the usual period is 15 minutes
 
 LONGEST_PAUSE: Seconds = 3600  # rate limits are hourly
 _CLOCK_SLACK: Seconds = 300
 _HASH_ROUNDS = 30_000
 _SECRETS_KEPT = 8
 _KEY = "client"
+_RESUME = "To resume at once, send it SIGHUP (systemctl reload sysevent-monitor), or give it a new secret."
 _CRASHED = Failure(
     "login", "The monitor stopped several times while logging in, so the password may be wrong."
 )
 
 
-class Backoff:
-    """Its state is in the memory, which other clients and replicas share, so it is read afresh each time."""
+class Gate:
+    """Allows or holds back each request. Other clients and replicas share its state, through the memory."""
 
     def __init__(self, memory: Memory, clock: Clock, identity: Identity) -> None:
         self._memory = memory
@@ -137,12 +141,12 @@ class Backoff:
         return self._hashes[salt]
 
     def _wait(self, record: dict[str, Any]) -> Seconds:
-        waits: tuple[Seconds, ...]
-        if "failure" in record:
-            waits = _PASSWORD_REFUSED if self._identity.lockable else _KEY_REFUSED
-        else:
-            waits = _PASSWORD_UNANSWERED if self._identity.lockable else (0,)
-        return waits[min(int(record["attempts"]), len(waits)) - 1]
+        attempts, lockable = record["attempts"], self._identity.lockable
+        if "failure" not in record:
+            return _LOCK_OUT if lockable and attempts >= _UNANSWERED_ATTEMPTS else 0
+        if not lockable:
+            return _KEY_REFUSED.after(attempts)
+        return _PASSWORD_REFUSED.after(attempts) if attempts < _PASSWORD_ATTEMPTS else math.inf
 
     def _held(self, record: dict[str, Any], now: Timestamp) -> ReadError:
         failure = Failure(**record["failure"]) if "failure" in record else _CRASHED
@@ -150,10 +154,9 @@ class Backoff:
         if isinstance(self._memory, ProcessMemory):  # a command, whose wait ends with it
             plan = "Each failed login counts towards locking the account." if self._identity.lockable else ""
         elif left == math.inf:
-            plan = "So as not to lock the account, the daemon tries again only on SIGHUP or a new secret."
+            plan = f"So as not to lock the account, the daemon no longer tries by itself. {_RESUME}"
         else:
-            when = f"its first check after {rfc3339(now + left)}"
-            plan = f"The daemon tries again at {when}, or at once on SIGHUP or a new secret."
+            plan = f"The daemon tries again at its first check after {rfc3339(now + left)}. {_RESUME}"
         failure = replace(failure, mend=f"{failure.mend} {plan}".strip())
         return ReadError(failure, record.get("status"), None if left == math.inf else left)
 

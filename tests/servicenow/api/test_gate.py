@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import pytest
 
-from monitor.servicenow.api import backoff
+from monitor.servicenow.api import gate
 from monitor.servicenow.api.client import ReadError
 from monitor.servicenow.api.memory import ProcessMemory
 from monitor.simulator.wire import failure
@@ -22,7 +22,7 @@ class Crash(BaseException):
 
 @pytest.fixture
 def sn(monkeypatch):
-    monkeypatch.setattr(backoff, "_HASH_ROUNDS", 1)  # these tests restart hundreds of times
+    monkeypatch.setattr(gate, "_HASH_ROUNDS", 1)  # these tests restart hundreds of times
     with connect() as connection:
         yield connection
 
@@ -56,7 +56,18 @@ def test_a_wrong_password_never_reaches_five_failures(sn, auth, restarting):
         error = error_of(ask, sn.new_client(auth) if restarting else client)
         assert (error.failure.kind, error.status, "refused" in error.failure.text) == ("login", 401, True)
     assert (sn.instance.request_count, sn.instance.accounts.lock_outs) == (4, 0)
-    assert "only on SIGHUP" in error.failure.mend
+    assert "no longer tries by itself. To resume at once, send it SIGHUP" in error.failure.mend
+
+
+@pytest.mark.parametrize(("refused_for", "resumes_after"), [(10, 15), (100, 120), (400, 480)])
+def test_a_password_that_is_refused_for_some_minutes_is_tried_again(sn, refused_for, resumes_after):
+    ask(sn.client)
+    for minute in range(0, resumes_after, 15):
+        sn.instance.switches.basic_allowed = minute >= refused_for
+        assert "To resume at once" in error_of(ask, sn.client).failure.mend
+        sn.clock.advance(900)
+    sn.instance.switches.basic_allowed = True
+    assert ask(sn.client) == 0
 
 
 def test_a_crash_loop_stays_under_five_failures_in_any_lock_out_period(sn):
@@ -97,7 +108,7 @@ def test_an_outage_does_not_wipe_out_a_refusal(sn):
     sn.instance.faults.inject("bad_gateway", times=3)
     for _ in range(3):
         assert error_of(ask, client).failure.kind == "network"
-    assert error_of(ask, client).retry_after == 3600
+    assert error_of(ask, client).retry_after == 6000
 
 
 def test_a_password_changed_on_the_instance_holds_back_every_client(sn):

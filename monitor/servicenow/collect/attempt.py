@@ -1,0 +1,90 @@
+"""One attempt to read an instance: what has failed, what that leaves unknown, and what it has learned."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from monitor.config.settings import Settings
+from monitor.servicenow.api.client import Client, ReadError
+from monitor.servicenow.api.memory import Memory
+from monitor.servicenow.collect.extent import Extent, Span
+from monitor.servicenow.collect.pace import Pace
+from monitor.servicenow.collect.questions import Window
+from monitor.util.clock import Seconds, Timestamp
+
+T = TypeVar("T")
+
+
+@dataclass
+class Attempt:
+    client: Client
+    memory: Memory
+    settings: Settings
+    pace: Pace
+    first_request: int
+    on_answer: Callable[[str, Seconds], object] | None = None
+    now: Timestamp = 0  # on the instance's clock
+    extent: Extent = field(default_factory=Extent)
+    errors: list[ReadError] = field(default_factory=list)  # the first is what fails the check
+    problems: list[str] = field(default_factory=list)
+    learned: dict[str, dict[str, Any]] = field(default_factory=dict)  # kept unless the check proves false
+
+    @property
+    def requests(self) -> int:
+        return self.client.requests - self.first_request
+
+    @property
+    def halted(self) -> bool:
+        """Whether the instance is to be asked nothing more."""
+        return any(error.halts for error in self.errors)
+
+    @property
+    def window(self) -> Window:
+        return Window.ending(self.now, self.settings.window)
+
+    @property
+    def lookback(self) -> Timestamp:
+        return min(self.now - round(self.settings.lookback), self.window.first)
+
+    def ask(self, name: str, question: Callable[[], T]) -> T | None:
+        """None if it was not asked or failed. Raises if the instance has to be read in another way."""
+        if self.halted:
+            return None
+        began, before = time.monotonic(), self.requests
+        try:
+            answer = question()
+        except ReadError as error:
+            if error.is_refusal or (error.is_garbled and self.pace.garbled):
+                raise
+            self.errors.append(error)
+            return None
+        if self.on_answer and self.requests > before:
+            self.on_answer(name, time.monotonic() - began)
+        return answer
+
+    def refine(self, name: str, question: Callable[[], T]) -> T | None:
+        """As `ask`, for a question that only corrects an estimate. It fails the check only by strain."""
+
+        def or_estimate() -> T | None:
+            try:
+                return question()
+            except ReadError as error:
+                if error.halts:
+                    raise
+                self.problems.append(
+                    f"{name} could not be confirmed, so the estimate stands. {error.failure}"
+                )
+                return None
+
+        return self.ask(name, or_estimate)
+
+    def ask_over(self, name: str, spans: list[Span], question: Callable[[Span], list[T]]) -> list[T] | None:
+        """Asks for each span, or for each of its days if the whole was lately too much for the instance."""
+        if self.pace.by_day(self.now):
+            spans = [day for span in spans for day in span.by_day(self.now)]
+        failed = len(self.errors)
+        answer = self.ask(name, lambda: [each for span in spans for each in question(span)])
+        if any(error.is_strain and error.failure.kind != "throttled" for error in self.errors[failed:]):
+            self.pace = replace(self.pace, cancelled_at=self.now)
+        return answer

@@ -1,0 +1,77 @@
+"""Where in creation time the unfinished events lie, so that most checks scan only that far back.
+
+An event's creation time never moves back, so what one scan of the whole table found holds until the next.
+The exception is an old event that is set back to ready, which the next scan finds.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from monitor.servicenow.api.events import CREATED
+from monitor.servicenow.api.groups import DAY, term
+from monitor.util.clock import Seconds, Timestamp
+
+SCAN_EVERY: Seconds = 4 * 3600
+_AT_LEAST: Seconds = 6 * 3600  # a margin that costs little
+_SHARDS = 7
+
+
+class Span(NamedTuple):
+    """Creation times, both ends included. None is open."""
+
+    first: Timestamp | None = None
+    last: Timestamp | None = None
+
+    @property
+    def terms(self) -> str:
+        """To be appended to a query. The span that reaches the present has the rows with no creation time."""
+        after = "" if self.first is None else f"^{term(CREATED, '>=', self.first)}"
+        if self.last is None:
+            return after and f"{after}^OR{CREATED}ISEMPTY"
+        return f"{after}^{term(CREATED, '<=', self.last)}"
+
+    def by_day(self, now: Timestamp) -> list["Span"]:
+        """Pieces of about one shard each.
+
+        Oldest first, so that an event which rotation moves meanwhile is met twice rather than never.
+        """
+        cuts = [now - days * DAY for days in range(_SHARDS - 1, 0, -1)]
+        cuts = [cut for cut in cuts if (self.first or 0) < cut <= (self.last or now)]
+        return list(map(Span, [self.first, *cuts], [*(cut - 1 for cut in cuts), self.last]))
+
+
+@dataclass(frozen=True, slots=True)
+class Extent:
+    scanned_at: Timestamp | None = None  # None: they may lie anywhere
+    recent: Timestamp = 0  # the first creation time of those within the lookback
+    old: tuple[Timestamp, Timestamp] | None = None  # the first and last of the others
+    recent_before: Timestamp = 0  # as the scan before found it
+
+    def is_due(self, now: Timestamp) -> bool:
+        return self.scanned_at is None or not 0 <= now - self.scanned_at < SCAN_EVERY
+
+    def after_scan(
+        self, found: Iterable[tuple[Timestamp, Timestamp]], now: Timestamp, cut: Timestamp
+    ) -> "Extent":
+        """`found` holds the first and last creation time of each group of unfinished events, due or not."""
+        groups = list(found)
+        old = [(first, min(last, cut - 1)) for first, last in groups if first < cut]
+        recent = min([now - 60, *(max(first, cut) for first, last in groups if last >= cut)])
+        span = (min(first for first, _ in old), max(last for _, last in old)) if old else None
+        return Extent(now, recent, span, self.recent)
+
+    def spans(self, now: Timestamp) -> list[Span]:
+        if self.scanned_at is None:
+            return [Span()]
+        recent = min(self.recent, now - _AT_LEAST)
+        if self.old is None:
+            return [Span(recent)]
+        first, last = self.old
+        return [Span(min(first, recent))] if last + _AT_LEAST >= recent else [Span(first, last), Span(recent)]
+
+    def finished_since(self, window_first: Timestamp) -> Timestamp:
+        """No event that finished in the window was created earlier, apart from the old ones."""
+        is_before_scan = self.scanned_at is None or window_first <= self.scanned_at
+        known = min(self.recent, self.recent_before) if is_before_scan else self.recent
+        return min(known, window_first - _AT_LEAST)

@@ -1,0 +1,125 @@
+"""Adds jobs, nodes, the queue registry and upgrades to a snapshot. A check can do without each."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+from monitor.model.snapshot import JOB_MEASURES, QueueFacts, Snapshot, Tally
+from monitor.servicenow.api.client import ReadError
+from monitor.servicenow.collect import optional
+from monitor.servicenow.collect.attempt import Attempt
+from monitor.servicenow.collect.job_history import JobHistory
+from monitor.servicenow.collect.jobs import count_jobs
+from monitor.servicenow.collect.waits import NOTICEABLE
+from monitor.util.clock import Clock
+
+T = TypeVar("T")
+
+_UPGRADE_BELIEVED = 3600
+_MEASURES = frozenset((*JOB_MEASURES, "nodes"))
+
+
+class Surroundings:
+    """`budget` is the number of requests that the whole check should stay within."""
+
+    def __init__(self, attempt: Attempt, clock: Clock, budget: int) -> None:
+        self._attempt = attempt
+        self._clock = clock
+        self._budget = budget
+        self._unknown: set[str] = set()
+        self._absent: set[str] = set()
+
+    def add_to(self, snapshot: Snapshot) -> Snapshot:
+        """For a snapshot whose queues are in lower case."""
+        behind = {queue for queue, names in snapshot.events.items() if any(map(_is_behind, names.values()))}
+        facts, nodes = self._read_jobs(set(snapshot.events), behind)
+        troubled = behind or any(each.jobs_failing or each.jobs_missing for each in facts.values())
+        upgrading = bool(troubled) and self._read_upgrading()
+        for queue, measured in snapshot.facts.items():
+            facts[queue] = replace(facts.get(queue, QueueFacts()), max_delay=measured.max_delay)
+        unknown = snapshot.unknown | self._unknown
+        absent = ((snapshot.absent - _MEASURES) | self._absent) - unknown
+        return replace(
+            snapshot, facts=facts, nodes=nodes, upgrading=upgrading, unknown=unknown, absent=absent
+        )
+
+    def _read_jobs(self, queues: set[str], behind: set[str]) -> tuple[dict[str, QueueFacts], int]:
+        attempt, client = self._attempt, self._attempt.client
+        if attempt.pace.light and attempt.requests + 3 > self._budget:
+            self._unknown.update(_MEASURES)
+            attempt.problems.append("Jobs and nodes were left out too.")
+            return {}, 0
+        last = attempt.memory.recall("jobs")
+        last_short = last.get("short", {})
+        read_jobs = partial(optional.read_jobs, client, last.get("known by script", 0))
+        jobs = self._optional(optional.JOBS, read_jobs, *JOB_MEASURES)
+        nodes = self._optional(optional.NODES, partial(optional.count_nodes, client), "nodes")
+        if jobs is None:
+            return {}, nodes or 0
+        in_use = any(job.of_framework for job in jobs) or "registry" in last_short.values()
+        read_registry = partial(optional.read_registry, client, in_use=in_use)
+        registry = self._optional(optional.REGISTRY, read_registry, "jobs_missing")
+        self._absent.discard("jobs_missing")  # each queue's facts say so for themselves
+        if "nodes" in self._unknown:
+            self._unknown.add("jobs_missing")
+        history = JobHistory(last, attempt.memory)
+        facts, short = count_jobs(
+            jobs,
+            registry,
+            nodes=nodes,
+            queues=queues,
+            behind=behind,
+            last_short=last_short,
+            now=attempt.now,
+            history=history,
+        )
+        if "jobs_missing" not in self._unknown:
+            by_script = sum(job.known_by_script_alone for job in jobs)
+            attempt.learned["jobs"] = {"short": short, "known by script": by_script, **history.stored()}
+        return facts, nodes or 0
+
+    def _read_upgrading(self) -> bool:
+        """It only names a cause, so it is never the one request too many: the last answer then stands."""
+        attempt = self._attempt
+        if attempt.requests == self._budget:
+            seen_at = attempt.memory.recall("upgrade").get("at")
+            return seen_at is not None and attempt.now - seen_at < _UPGRADE_BELIEVED
+        running = self._optional(
+            optional.UPGRADES, partial(optional.is_upgrading, attempt.client, attempt.now)
+        )
+        if running is not None:
+            attempt.learned["upgrade"] = {"at": attempt.now} if running else {}
+        return bool(running)
+
+    def _optional(self, table: str, read: Callable[[], T], *measures: str) -> T | None:
+        """A table that the account lacks makes its measures absent. Refused twice, it is asked less often."""
+        attempt = self._attempt
+        lacking = attempt.learned.setdefault("lacking", attempt.memory.recall("lacking"))
+        pause = min(4 * attempt.settings.interval, 3600)
+        if table not in lacking or not 0 < lacking[table]["until"] - self._clock() <= pause:
+            if attempt.halted:
+                self._unknown.update(measures)
+                return None
+            try:
+                answer = read()
+            except ReadError as error:
+                if not error.is_refusal:
+                    self._unknown.update(measures)
+                    if measures or error.halts:  # rules go unjudged, which must not last in silence
+                        attempt.errors.append(error)
+                    else:
+                        attempt.problems.append(f"{table} could not be read this time. {error.failure}")
+                    return None
+                until = self._clock() + pause if table in lacking else 0
+                lacking[table] = {"until": until, "why": str(error.failure)}
+            else:
+                lacking.pop(table, None)
+                return answer
+        self._absent.update(measures)
+        attempt.problems.append(f"Without {table}, {optional.WITHOUT[table]}. {lacking[table]['why']}")
+        return None
+
+
+def _is_behind(tally: Tally) -> bool:
+    return max(tally.oldest_wait, tally.oldest_claim) > NOTICEABLE or tally.late > 0
