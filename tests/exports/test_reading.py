@@ -1,0 +1,190 @@
+"""Exports in every usual shape give the same rows, and those that cannot be used a clear error."""
+
+import json
+import random
+from dataclasses import astuple
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from monitor.exports import file, formats
+from monitor.exports.reading import read_exports
+from monitor.model.events import EventRow
+from monitor.util.problems import InputError
+from tests.support.exports import DEFAULT_LIST, FORMATS, LABELS, export, table, write_csv, write_workbook
+from tests.support.simulator import NODES, event
+
+TOKYO = ZoneInfo("Asia/Tokyo")
+AT = 1_795_100_405  # 2026-11-19 15:00:05 UTC, which is the 20th in Tokyo
+SECRET = 'hunter2, "quoted";\nsecond line é'
+ROWS = [
+    event("a.slow", state="processed", created=AT, delay=400, duration=1234.567, sys_id="1", parm1=SECRET),
+    event("b.failed", state="error", queue="billing", created=AT + 9, duration=0.25, sys_id="2"),
+    event("c.held", state="queued.9f", created=AT + 20, sys_id="3"),
+    event("d.later", created=AT + 30, process_on=AT + 86400, sys_id="4"),
+]
+EXPECTED = [
+    EventRow("", "a.slow", "processed", "default", NODES[0], AT, AT, AT + 400, 1234.567, AT + 1634),
+    EventRow("", "b.failed", "error", "billing", NODES[0], AT + 9, AT + 9, AT + 9, 0.25, AT + 9),
+    EventRow("", "c.held", "queued.9f", "default", NODES[0], AT + 20, AT + 20, None, None, AT + 20),
+    EventRow("", "d.later", "ready", "default", None, AT + 86400, AT + 30, None, None, AT + 30),
+]
+HEADER = list(LABELS)
+JAPANESE = "Sys ID,作成日時,名前,Parm1,Parm2,ステータス,キュー,要求元,処理日時,処理済み,更新日時,処理期間"
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "events.csv"
+
+
+def refusal(*paths, **options):
+    with pytest.raises(InputError) as caught:
+        read_exports(paths, **options)
+    assert "hunter2" not in str(caught.value)
+    return str(caught.value)
+
+
+@pytest.mark.parametrize("ending", FORMATS)
+def test_each_format_as_the_platform_writes_it(path, ending):
+    found = read_exports([export(path.with_suffix(f".{ending}"), ROWS[::-1], zone=TOKYO)], TOKYO)
+    assert (found.rows, found.problems, found.latest) == (EXPECTED, [], AT + 1634)
+    assert found.local == (ending in ("csv", "xlsx"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp932"])
+@pytest.mark.parametrize("separator", [",", ";", "\t", "|"])
+def test_japanese_labels_under_a_title_in_any_encoding(path, encoding, separator):
+    rows = [ROWS[0] | {"state": "処理済み", "parm1": "障害"}, ROWS[1] | {"state": "エラー"}, *ROWS[2:]]
+    lines = [["イベント一覧"], [], JAPANESE.split(","), *table(rows), [], [""] * 12, ["合計", "4"]]
+    write_csv(path, lines, encoding, delimiter=separator, lineterminator="\r\n", quoting=0)
+    assert read_exports([path]).rows == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("受注.登録", "cp932"), ("受注", "utf-8"), ("café.créé", "cp1252")]
+)
+def test_the_encoding_is_found_though_the_file_begins_in_ascii(path, name, encoding):
+    rows = [event(created=AT, sys_id=str(number)) for number in range(900)] + [event(name, created=AT + 1)]
+    assert read_exports([write_csv(path, [HEADER, *table(rows)], encoding)]).rows[-1].name == name
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *("%m-%d-%Y %H:%M:%S", "%d/%m/%Y %H:%M:%S", "%d.%m.%Y %H.%M.%S", "%m/%d/%y %I:%M:%S %p"),
+        *("%Y/%m/%d %H:%M:%S", "%d-%b-%Y %H:%M:%S", "%B %d, %Y %I:%M:%S %p", "%Y年%m月%d日 %H時%M分%S秒"),
+        *("%Y-%m-%dT%H:%M:%S.000", "%Y-%m-%dT%H:%M:%S+09:00"),
+    ],
+)
+def test_any_usual_spelling_of_a_time(path, spelling):
+    write_csv(path, [HEADER, *table(ROWS, zone=TOKYO, spelling=spelling)], "utf-8")
+    assert read_exports([path], TOKYO).rows == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "written", ["1,234,567", "1.234.567", "1\u202f234\u202f567", "1'234'567", "12,34,567", "1.234.567,00"]
+)
+def test_any_grouping_of_a_duration(path, written):
+    write_csv(path, [HEADER, *table([ROWS[0] | {"processing_duration": written}])], "utf-8")
+    assert read_exports([path]).rows == EXPECTED[:1]
+
+
+def test_an_ambiguous_date_needs_the_option_or_a_later_row_that_tells(path):
+    early = event(created=AT - 15 * 86400)  # 4 November
+    write_csv(path, [HEADER, *table([early], spelling="%m/%d/%Y %H:%M:%S")])
+    assert "--date-order dmy or --date-order mdy" in refusal(path)
+    assert read_exports([path], order="mdy").rows[0].created == early["sys_created_on"]
+    write_csv(path, [HEADER, *table([early] * 300 + ROWS, spelling="%m/%d/%Y %H:%M:%S")])
+    assert read_exports([path]).rows[0].created == early["sys_created_on"]
+
+
+def test_the_hour_that_clocks_repeat_makes_no_delay(path):
+    back, zone = 1_793_512_800, ZoneInfo("America/New_York")  # 02:00 becomes 01:00
+    rows = [event(state="processed", created=at, delay=5) for at in (back - 2, back + 3598)]
+    found = read_exports([export(path, rows, zone=zone)], zone)
+    assert [(row.created, row.delay) for row in found.rows] == [(back - 2, 5), (back + 3598, 5)]
+    assert "clocks went back" in found.problems[0]
+
+
+def test_a_workbook_of_several_sheets(tmp_path):
+    labels, cells = list(LABELS.values()), table(ROWS, spelling="")
+    sheets = {"Notes": [["By Ann"]], "One": [["Events"], [], labels, *cells[:2]]}
+    sheets["Two"] = [labels, *cells[2:], ["Export stopped due to excessive size."]]
+    found = read_exports([write_workbook(tmp_path / "events.xlsx", **sheets)])
+    assert (found.rows, found.cut_short) == (EXPECTED, True)
+    assert "sheet Notes" in found.problems[1]
+
+
+def test_json_of_the_table_api(tmp_path):
+    records = [{name: {"value": cell} for name, cell in zip(HEADER, row, strict=True)} for row in table(ROWS)]
+    (tmp_path / "events.json").write_text(json.dumps({"result": records}), encoding="utf-8-sig")
+    assert read_exports([tmp_path / "events.json"], TOKYO).rows == EXPECTED
+
+
+@pytest.mark.parametrize("columns", [LABELS, DEFAULT_LIST], ids=["with sys_id", "without"])
+def test_overlapping_files_in_any_order_count_each_event_once(tmp_path, columns):
+    done = [event(state="processed", created=AT + n // 2, delay=9, sys_id=f"id{n}") for n in range(40)]
+    earlier = done[:20] + [event(created=row["sys_created_on"], sys_id=row["sys_id"]) for row in done[20:30]]
+    paths = [export(tmp_path / "b.csv", earlier, columns), export(tmp_path / "a.xlsx", done[10:], columns)]
+    whole = read_exports([export(tmp_path / "whole.csv", done, columns)]).rows
+    for given in (paths, paths[::-1]):
+        assert sorted(map(astuple, read_exports(given).rows)) == sorted(map(astuple, whole))
+
+
+def test_what_was_waiting_in_an_earlier_file_does_not_wait_for_ever(tmp_path):
+    later = [event(state="processed", created=AT + 7200, sys_id="9")]
+    found = read_exports([export(tmp_path / "a.csv", ROWS[1:3]), export(tmp_path / "b.csv", later)])
+    assert (found.rows[1].state, found.rows[1].updated) == ("transferred", AT + 20)
+    assert "No file covers the time from 2026-11-19 15:00 UTC to 2026-11-19 17:00 UTC" in found.problems[0]
+
+
+def test_times_without_seconds_are_pointed_out(path):
+    rows = [event(created=AT + 7 * number) for number in range(30)]
+    write_csv(path, [HEADER, *table(rows, spelling="%Y/%m/%d %H:%M")])
+    assert "no seconds" in read_exports([path]).problems[0]
+
+
+@pytest.mark.parametrize(
+    ("contents", "words"),
+    [
+        (b"", "is empty"),
+        (b"name,sys_created_on,processed\n", "no events"),
+        (b"number,state,sys_created_on\nINC1,New,2026-11-19 15:00:05\n", "no column name or processed"),
+        (b"agent,topic,name,queue,processed,sys_created_on\n", "ecc_queue"),
+        (b"hunter2,hunter2\n", "no row has headings"),
+        (b"<unload><incident><number>1</number></incident></unload>", "export of incident"),
+        (b"<!DOCTYPE html><html><body>Log in</body></html>", "web page"),
+        (b'{"error": {"message": "hunter2"}}', "no list of records"),
+        (b"[" * 100_000, "nested too deeply"),
+        (b"PK\x03\x04" + bytes(100), "not a workbook"),
+        (random.Random(1).randbytes(3000), "This is not"),
+        (b'name,created,processed\n"a\nb",2026-11-19 15:00,\nc,2026-13-19 15:00,\n', ".csv:4: `2026-13-19"),
+        (b"name,created,processed\na,hunter2,\n", ".csv:2: The value in sys_created_on"),
+        (b"name,created,processed\na,,\nb,,2026-11-19 15:00\n", ".csv:3: Its sys_created_on is empty"),
+        (b"name,created,processed\na,2026-11-19 15:00,,hunter2\n", ".csv:2: It has 4 cells for 3"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_file_that_cannot_be_used(path, contents, words):
+    path.write_bytes(contents)
+    assert words in refusal(path)
+
+
+@pytest.mark.parametrize("ending", FORMATS)
+def test_a_download_that_broke_off(path, ending):
+    path = export(path.with_suffix(f".{ending}"), ROWS)
+    path.write_bytes(path.read_bytes()[:-30])
+    assert "damaged" in refusal(path)
+
+
+def test_limits(path, monkeypatch):
+    assert "Cannot read it" in refusal(path)
+    assert "not a file" in refusal(path.parent)
+    with path.open("wb") as huge:
+        huge.truncate(formats.LARGEST + formats.MEGABYTE)
+    assert "2,001 MB, and the limit is 2,000 MB" in refusal(path)
+    with pytest.raises(InputError, match="more rows than the limit"):
+        file.read_file(export(path, ROWS), TOKYO, None, room=3)
+    monkeypatch.setattr(formats, "LARGEST_WHOLE", 100)
+    assert "the limit is" in refusal(export(path.with_suffix(".xlsx"), ROWS))
