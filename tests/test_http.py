@@ -14,6 +14,7 @@ import pytest
 from monitor.http import HttpError, Reply, Session, most_connections, tls_context
 from monitor.simulator import Instance, serve
 from tests.support.daemon import eventually
+from tests.support.deadlines import passing_on
 from tests.support.receivers import Answer, Receiver
 from tests.support.simulator import ManualClock, Tls
 
@@ -80,19 +81,21 @@ def test_the_deadline_covers_the_whole_exchange_on_a_reused_connection(tls, faul
         closing(Session(server.url, ca_file=tls.ca_file)) as session,
     ):
         assert session.request("GET", server.url).status
-        instance.faults.inject(fault)
-        with pytest.raises(HttpError) as caught:
-            session.request("GET", server.url, deadline=0.25)
+        began = threading.Event()
+        instance.faults.inject(fault, when=lambda _: began.set() or True)
+        with passing_on(began), pytest.raises(HttpError) as caught:
+            session.request("GET", server.url)
         assert caught.value.kind == "timeout"
         assert session.request("GET", server.url).status
 
 
 def test_the_deadline_holds_through_a_proxy(tls, proxy):
     instance = Instance(ManualClock())
-    instance.faults.inject("dripping_headers")
-    with serve(instance, tls.server()) as server:
+    began = threading.Event()
+    instance.faults.inject("dripping_headers", when=lambda _: began.set() or True)
+    with serve(instance, tls.server()) as server, passing_on(began):
         session = {"ca_file": tls.ca_file, "proxy": proxy.address}
-        assert error_of(server.url, session=session, deadline=0.5).kind == "timeout"
+        assert error_of(server.url, session=session).kind == "timeout"
 
 
 def test_a_bomb_is_never_unpacked_past_the_limit():

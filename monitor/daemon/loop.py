@@ -92,6 +92,17 @@ class Loop:
             finished.set()
             self._wind_down()
 
+    def reload(self, *, asked: bool = False) -> None:
+        """Loads the files again. If an operator asked for that, every refused login is tried again too."""
+        before = self._runtime.setup.settings.instances
+        reloaded = self._reloader.reload()
+        systemd.notify("STATUS=" + ("Watching" if reloaded else "Watching; the last reload failed"))
+        for name, instance in self._runtime.setup.settings.instances.items():
+            if asked:
+                self._runtime.client(name).allow_login()
+            if asked or instance != before.get(name):  # a change to anything else mends no read
+                self.retry_failed_checks([name])
+
     def retry_failed_checks(self, instances: Iterable[str]) -> None:
         """Repeats this slot's check of each instance if it failed, without waiting for its back-off."""
         self._to_retry.update(instances)
@@ -172,16 +183,8 @@ class Loop:
 
     def _watch_files(self) -> None:
         asked, self._reload_asked = self._reload_asked, False
-        if not (self._reloader.has_changed() or asked):
-            return
-        before = self._runtime.setup.settings.instances
-        reloaded = self._reloader.reload()
-        systemd.notify("STATUS=" + ("Watching" if reloaded else "Watching; the last reload failed"))
-        for name, instance in self._runtime.setup.settings.instances.items():
-            if asked:
-                self._runtime.client(name).allow_login()
-            if asked or instance != before.get(name):  # a change to anything else mends no read
-                self.retry_failed_checks([name])
+        if self._reloader.has_changed() or asked:
+            self.reload(asked=asked)
 
     def _renew_until(self, finished: threading.Event) -> None:
         while not finished.wait(RENEW_EVERY):

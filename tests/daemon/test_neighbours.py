@@ -1,48 +1,18 @@
 """The daemon beside real servers that are not always there."""
 
-import json
 import signal
-import subprocess
 import time
-from contextlib import contextmanager
 
-import httpx
 import pytest
 
 from monitor.simulator import Instance, serve
+from tests.support.alertmanager import alertmanager
 from tests.support.daemon import Daemon, eventually, write_config
 from tests.support.postgres import Postgres
-from tests.support.programs import free_port, require
+from tests.support.programs import free_port
 from tests.support.receivers import Receiver
 from tests.support.simulator import add_healthy_jobs, event
 from tests.support.watch import SLOT
-
-
-@contextmanager
-def alertmanager(folder, port, hook):
-    """Gives a function that lists its firing alerts, or None while it does not answer."""
-    route = {"receiver": "hook", "group_wait": "0s", "group_interval": "200ms"}
-    receivers = [{"name": "hook", "webhook_configs": [{"url": hook.url}]}]
-    config = {"global": {"resolve_timeout": "1s"}, "route": route, "receivers": receivers}
-    (folder / "am.yml").write_text(json.dumps(config))
-    command = [require("prometheus-alertmanager"), "--config.file=am.yml", "--storage.path=data"]
-    command += [f"--web.listen-address=127.0.0.1:{port}", "--cluster.listen-address="]
-
-    def firing():
-        try:
-            return api.get("/api/v2/alerts").json()
-        except httpx.TransportError:
-            return None
-
-    with (
-        subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) as process,
-        httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as api,
-    ):
-        try:
-            eventually(lambda: firing() is not None)
-            yield firing
-        finally:
-            process.kill()
 
 
 def test_alertmanager_is_kept_firing_between_checks_and_across_its_restart_and_then_resolves(watch):

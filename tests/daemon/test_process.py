@@ -51,9 +51,11 @@ def two_more_checks(daemon):
 
 
 def test_one_incident_from_healthy_to_resolved_across_a_restart(tmp_path, instance, hook):
-    with Mailbox() as mailbox:
+    with Mailbox() as mailbox, Receiver() as heartbeat:
         channels = {"ops": mailbox.settings(), "hook": hook.channel}
-        config = write_config(tmp_path, instance.url, interval="1s", channels=channels)
+        config = write_config(
+            tmp_path, instance.url, interval="1s", channels=channels, heartbeat_url=heartbeat.url
+        )
         with Daemon(config) as daemon, prometheus(tmp_path, daemon.port) as query:
             eventually(lambda: daemon.metrics()[UP])
             assert (daemon.metrics()[BACKLOG], daemon.metrics()[FIRING]) == (0, 0)
@@ -67,6 +69,7 @@ def test_one_incident_from_healthy_to_resolved_across_a_restart(tmp_path, instan
             lint = [require("promtool"), "check", "metrics"]
             linted = subprocess.run(lint, input=daemon.get("/metrics").text, capture_output=True, text=True)
             assert (linted.returncode, linted.stdout + linted.stderr) == (0, "")
+            assert len(heartbeat.wait_for(3, timeout=30)) <= daemon.metrics()[CHECKS]
 
             assert daemon.stop() == 0
             daemon.start()
@@ -169,17 +172,9 @@ def test_a_locked_database_is_reported_and_recovered_from(tmp_path, instance, ho
             flood(instance)
             eventually(lambda: daemon.metrics()["sysevent_store_up",] == 0)
             assert (daemon.get("/healthz").status_code, daemon.get("/readyz").status_code) == (200, 503)
-            assert "database is locked" in daemon.log
+            eventually(lambda: "database is locked" in daemon.log)
         hook.wait_for(1, timeout=30)
         eventually(lambda: daemon.get("/readyz").is_success)
-
-
-def test_the_heartbeat_follows_the_committed_cycles(tmp_path, instance, hook):
-    with Daemon(
-        write_config(tmp_path, instance.url, interval="1s", heartbeat_url=f"{hook.url}/ping")
-    ) as daemon:
-        hook.wait_for(3, timeout=30)
-        assert len(hook.posts) <= daemon.metrics()[CHECKS]
 
 
 @pytest.mark.parametrize("abstract", [False, True])

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 
+import psycopg
 import pytest
 
 from tests.soak import oracle
@@ -48,18 +49,28 @@ def test_the_work_of_a_replica_that_dies_in_mid_check_is_taken_over_within_a_min
 
     def kill_the_first(request):
         if not dead:
+            world.sender_of(request).kill()
             dead.append(world.sender_of(request))
-            dead[0].kill()
 
-    with World(tmp_path, seed=4, replicas=3, kind=True, database=postgres.new_database()) as world:
+    database = postgres.new_database()
+    with World(tmp_path, seed=4, replicas=3, kind=True, database=database) as world:
         all_up(world)
         with world.incidents_coming_and_going():
             more_incidents(world)
             world.instances["prod"].before_request.append(kill_the_first)
             eventually(lambda: dead)
             died_at, survivor = time.time(), next(each for each in world.daemons if each not in dead)
+            with psycopg.connect(database) as connection:  # spares the test the wait for its leases to end
+                owned = [f"%:{dead[0].port}"]
+                [(ends,)] = connection.execute(
+                    "SELECT max(expires_at) FROM leases WHERE owner LIKE %s", owned
+                )
+                connection.execute(
+                    "UPDATE leases SET expires_at = %s WHERE owner LIKE %s", [died_at + 1, *owned]
+                )
+            assert ends < died_at + 30
             key = ("sysevent_last_success_timestamp_seconds", "prod")
-            eventually(lambda: survivor.metrics()[key] > died_at, timeout=60)
+            eventually(lambda: survivor.metrics()[key] > died_at, timeout=30)
         assert world.settle(interruptions=1) == []
 
 
@@ -68,7 +79,7 @@ def test_replicas_read_once_a_slot_send_once_and_show_the_same(tmp_path, request
     database = (
         "sqlite:///monitor.db" if kind == "sqlite" else request.getfixturevalue("postgres").new_database()
     )
-    with World(tmp_path, seed=5, replicas=replicas, kind=True, database=database, interval="3s") as world:
+    with World(tmp_path, seed=5, replicas=replicas, kind=True, database=database, interval="2s") as world:
         all_up(world)
         with world.incidents_coming_and_going():
             more_incidents(world, 6)
@@ -78,8 +89,8 @@ def test_replicas_read_once_a_slot_send_once_and_show_the_same(tmp_path, request
 
     for instance in world.instances.values():
         # Each check reads the nodes once. A slow one does so in the next slot, so count from the start.
-        reads = Counter(each.time // 3 for each in instance.requests if each.table == "sys_cluster_state")
-        first = instance.requests[0].time // 3 - 1
+        reads = Counter(each.time // 2 for each in instance.requests if each.table == "sys_cluster_state")
+        first = instance.requests[0].time // 2 - 1
         assert len(reads) >= 3
         assert all(sum(n for at, n in reads.items() if at <= slot) <= slot - first + 1 for slot in reads)
 

@@ -14,7 +14,7 @@ from monitor.store.errors import StoreError
 from tests.support.daemon import eventually, instance_at
 from tests.support.programs import free_port
 from tests.support.receivers import Receiver
-from tests.support.simulator import Tls, event
+from tests.support.simulator import NOW, Tls, event
 from tests.support.watch import SLOT
 
 ALARM, ALL_CLEAR = ("monitor_failing", "firing"), ("monitor_failing", "resolved")
@@ -37,7 +37,11 @@ def disk():
     sqlalchemy_event.remove(Pool, "checkout", limit)
 
 
-def test_a_full_disk_is_reported_and_the_check_is_recorded_later_without_being_repeated(watch, disk, caplog):
+def test_a_full_disk_is_reported_and_the_check_is_recorded_later_without_being_repeated(
+    watch, disk, caplog, monkeypatch
+):
+    reviewed, review = [], FaultAlarm.review
+    monkeypatch.setattr(FaultAlarm, "review", lambda alarm: reviewed.append(review(alarm)))
     watch.turn()
     names = [f"{number**7:x}" for number in range(1000)]  # a snapshot that needs new pages
     watch.instance.insert("sysevent", [event(name, created=watch.clock()) for name in names])
@@ -46,7 +50,11 @@ def test_a_full_disk_is_reported_and_the_check_is_recorded_later_without_being_r
         watch.clock.advance(SLOT)
         eventually(lambda: "database or disk is full" in watch.runtime.health.fault)
         asked = watch.instance.request_count
-        eventually(lambda: watch.clock.advance(0.5) and watch.heard())
+        while not watch.heard():  # the alarm waits for two minutes, and the next slot must not come
+            assert watch.clock() < NOW + 2 * SLOT - 125
+            reviewed.clear()
+            watch.clock.advance(125)
+            eventually(lambda: len(reviewed) >= 2)
         assert watch.heard() == [ALARM]
         assert "disk is full" in watch.hook.posts[0].json["alerts"][0]["annotations"]["summary"]
         assert (watch.instance.request_count, checks_made(watch)) == (asked, 2)
@@ -60,13 +68,12 @@ def test_a_full_disk_is_reported_and_the_check_is_recorded_later_without_being_r
 
 def test_a_reload_retries_a_failed_check_only_if_it_could_have_mended_it(watch):
     watch.break_down("api_acl")
-    with watch.running() as loop:
-        eventually(lambda: watch.slots())
-        for change, made in [({"rules": []}, 1), ({"instances": {"prod": instance_at(watch.url, "new")}}, 2)]:
-            watch.write(**change)
-            eventually(lambda old=watch.runtime.setup: watch.runtime.setup is not old)
-            loop.stopping.wait(0.5)
-            eventually(lambda made=made: checks_made(watch) == made)
+    watch.turn()
+    for change, made in [({"rules": []}, 1), ({"instances": {"prod": instance_at(watch.url, "new")}}, 2)]:
+        watch.write(**change)
+        watch.crank.loop.reload()
+        watch.turn()
+        assert checks_made(watch) == made
 
 
 def test_files_that_changed_during_the_start_are_reloaded(watch):

@@ -1,6 +1,5 @@
 """Real places for notices to go, on loopback: a mailbox and an HTTP receiver. Both are context managers."""
 
-import asyncio
 import base64
 import email
 import email.policy
@@ -72,7 +71,6 @@ class Mailbox:
         self.passwords, self.tokens = passwords, tokens
         self.refused = dict(refused or {})
         self.data_replies = deque()
-        self.accept_delay = 0  # between keeping a message and saying so
         self.mails = []
         self.port = free_port()
         self._controller = None
@@ -145,7 +143,6 @@ class Mailbox:
         self.mails.append(
             Mail(envelope.mail_from, envelope.rcpt_tos, envelope.content, login, encrypted, session.host_name)
         )
-        await asyncio.sleep(self.accept_delay)
         return "250 2.0.0 Queued"
 
 

@@ -20,7 +20,7 @@ from monitor.util.units import format_duration
 
 # RFC 5321, 4.5.3.2. A server that is slow to accept a message usually delivers it all the same, so a client
 # that gives up early sends a copy with each retry.
-REPLY_TIMEOUT: Seconds = 300
+_REPLY_TIMEOUT: Seconds = 300
 _ACCEPT_TIMEOUT: Seconds = 600
 _QUIT_TIMEOUT: Seconds = 2
 
@@ -74,7 +74,7 @@ class _Session(smtplib.SMTP):
         self._host = host  # `starttls` verifies this name
         if self._implicit:
             connection = self._implicit.wrap_socket(connection, server_hostname=host)
-        self.deadline = REPLY_TIMEOUT
+        self.deadline = _REPLY_TIMEOUT
         connection.settimeout(_ACCEPT_TIMEOUT)  # for writes
         return connection
 

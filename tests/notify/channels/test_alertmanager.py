@@ -1,43 +1,15 @@
-import json
-import subprocess
 import time
-from contextlib import contextmanager, suppress
+from datetime import datetime
 
-import httpx
 import pytest
 
 from monitor.notify import samples
 from monitor.notify.channel import DeliveryError
+from tests.support.alertmanager import alertmanager
 from tests.support.notices import channel, notice, stalled
-from tests.support.programs import free_port, require
+from tests.support.programs import free_port
 from tests.support.receivers import Receiver
 from tests.support.simulator import NOW, ManualClock
-
-
-@contextmanager
-def alertmanager(folder, port, hook):
-    """A real one, which would take an alert without `endsAt` for resolved after a second."""
-    config = {
-        "global": {"resolve_timeout": "1s"},
-        "route": {"receiver": "hook", "group_wait": "0s", "group_interval": "200ms"},
-        "receivers": [{"name": "hook", "webhook_configs": [{"url": hook.url}]}],
-    }
-    (folder / "am.yml").write_text(json.dumps(config))
-    command = [require("prometheus-alertmanager"), "--config.file=am.yml", "--storage.path=data"]
-    command += [f"--web.listen-address=127.0.0.1:{port}", "--cluster.listen-address="]
-    with (
-        subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) as process,
-        httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as api,
-    ):
-        try:
-            for _ in range(600):
-                with suppress(httpx.TransportError):
-                    api.get("/-/ready")
-                    break
-                time.sleep(0.05)
-            yield lambda: api.get("/api/v2/alerts").json()
-        finally:
-            process.kill()
 
 
 def test_a_real_one_keeps_it_firing_across_a_restart_and_resolves_it(tmp_path, receiver):
@@ -47,8 +19,9 @@ def test_a_real_one_keeps_it_firing_across_a_restart_and_resolves_it(tmp_path, r
     with alertmanager(tmp_path, port, receiver) as firing:
         out.send(notice("firing", alert, at=now), [""])
         theirs = receiver.wait_for(1)[0].json
-        time.sleep(1.5)
         (before,) = firing()
+        # Without an end from us, it would take the alert for resolved after its own time-out of a second.
+        assert datetime.fromisoformat(before["endsAt"]).timestamp() > now + 3000
         assert before["labels"]["assigned_to_name"] == "キュー"
     with pytest.raises(DeliveryError):
         out.send(notice("reminder", alert, at=now), [""])

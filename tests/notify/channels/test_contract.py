@@ -19,13 +19,13 @@ from monitor.config.instance import Instance as InstanceSettings
 from monitor.config.settings import Settings
 from monitor.notify import samples
 from monitor.notify.channel import DeliveryError
-from monitor.notify.channels import attempt
 from monitor.notify.templates import Templates
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.api.memory import ProcessMemory
 from monitor.simulator import Instance, serve
 from monitor.simulator.wire import Reply
 from monitor.util.locale import Locale, current
+from tests.support.deadlines import passing_on
 from tests.support.notices import OPS, channel, notice, stalled, texts_in
 from tests.support.programs import free_port
 from tests.support.receivers import Answer, Mailbox, Receiver
@@ -105,9 +105,7 @@ class InstanceEnd:
         where = InstanceSettings.model_validate(
             {"url": f"{self.scheme}://127.0.0.1:{self.port}", "auth": auth}
         )
-        client = self.stack.enter_context(
-            closing(Client(where, self.clock, ProcessMemory(), deadline=attempt.DEADLINE))
-        )
+        client = self.stack.enter_context(closing(Client(where, self.clock, ProcessMemory())))
         return channel(self.section(), client_for=lambda name: client, **settings)
 
     def refuse(self, status, headers=None):
@@ -240,20 +238,19 @@ def test_an_untrusted_certificate_gets_nothing_and_is_retried(kind, tmp_path):
         assert "not trusted" in str(error)
 
 
-def test_a_server_that_drips_is_cut_off_at_the_deadline(end, monkeypatch):
-    monkeypatch.setattr(attempt, "DEADLINE", 0.3)
-    monkeypatch.setattr("monitor.notify.channels.smtp.REPLY_TIMEOUT", 0.3)
-    outlasted = threading.Event()
+def test_a_server_that_drips_is_cut_off_at_the_deadline(end):
+    dripping, outlasted = threading.Event(), threading.Event()
 
     def drip(listener):
         with suppress(OSError), listener.accept()[0] as connection:
             connection.sendall(b"220-" if end.kind == "email" else b"HTTP/1.1 200 OK\r\nX: ")
+            dripping.set()
             for _ in range(200):
                 connection.sendall(b"a")
                 time.sleep(0.05)
             outlasted.set()
 
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with socket.create_server(("127.0.0.1", 0)) as listener, passing_on(dripping):
         threading.Thread(target=drip, args=(listener,), daemon=True).start()
         end.port = listener.getsockname()[1]
         error = failure(end.open())

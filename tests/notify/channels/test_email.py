@@ -1,5 +1,6 @@
 import json
 import socket
+import threading
 from dataclasses import replace
 from urllib.parse import parse_qs
 
@@ -182,11 +183,12 @@ def test_which_refusals_are_final(mailbox, reply, for_recipient, for_message):
     assert refusal(mailbox.settings()).permanent is for_recipient
 
 
-def test_a_server_has_longer_to_accept_a_message_than_for_anything_else(mailbox, monkeypatch):
-    monkeypatch.setattr("monitor.notify.channels.attempt.DEADLINE", 1)
-    monkeypatch.setattr("monitor.notify.channels.smtp.REPLY_TIMEOUT", 1)
-    mailbox.accept_delay = 1.2
-    assert channel(mailbox.settings()).send(notice(), OPS).detail.startswith("250")
+def test_each_reply_is_awaited_as_long_as_rfc_5321_asks(mailbox, monkeypatch):
+    waits, timer = [], threading.Timer
+    monkeypatch.setattr("threading.Timer", lambda wait, cut: waits.append(wait) or timer(wait, cut))
+    mail_of(mailbox, notice())
+    greeting, ehlo, sender, recipient, _, accepted, goodbye = waits
+    assert (greeting, ehlo, sender, recipient, accepted, goodbye) == (300, 300, 300, 300, 600, 2)
 
 
 def test_the_greeting_is_this_hosts_name_or_the_one_that_is_set(mailbox):
