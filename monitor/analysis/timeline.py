@@ -54,6 +54,10 @@ class TimelineReport:
     def busy_time(self) -> Seconds:
         return sum(each.busy_time for each in self.ranking)
 
+    @cached_property
+    def has_durations(self) -> bool:
+        return bool(self.busy_time) or any(event.duration is not None for event in self.events)
+
     def share(self, usage: Usage) -> float:
         return usage.busy_time / self.busy_time if self.busy_time else 0
 
@@ -124,7 +128,7 @@ class TimelineReport:
 
     def _density(self, places: dict[str, int]) -> Iterator[tuple[Timestamp, Timestamp, list[Any]]]:
         """For each slice, how many events of each name started in it and are not plotted."""
-        starts = [(e.processed or 0, places[e.name.casefold()]) for e in self.events if e.finished]
+        starts = [(e.started or 0, places[e.name.casefold()]) for e in self.events if e.finished]
         for part in self.timeline.slices:
             left = Counter({places[name.casefold()]: count for name, count in part.starts.items()})
             left -= Counter(place for start, place in starts if part.since <= start < part.until)

@@ -125,7 +125,8 @@ def _what_is_missing(report: TimelineReport) -> str:
         return f"The instance counts {total:,} events but shows the account only {shown:,}."
     if report.truncated:
         most = "".join(f" Of the rest, {count:,} are {name}." for name, count in report.unplotted[:1])
-        return f"{total:,} events ran. These {shown:,} include the longest-running; --limit takes more.{most}"
+        which = "include the longest-running" if report.timeline.by_duration else "are the first"
+        return f"{total:,} events ran. These {shown:,} {which}; --limit takes more.{most}"
     if shown:
         return ""
     named = f" named {report.event}" if report.event else ""
@@ -140,8 +141,14 @@ def _summarise(report: TimelineReport, path: Path) -> None:
     figures = ("Events", "Processor time", "Share", "Longest")
     ranking = table("Event", *figures, right=figures)
     for usage in report.ranking[:5]:
-        busy, longest = format_duration(usage.busy_time), format_duration(usage.longest)
-        ranking.add_row(plain(usage.name), f"{usage.events:,}", busy, f"{report.share(usage):.0%}", longest)
+        timed = (
+            format_duration(usage.busy_time),
+            f"{report.share(usage):.0%}",
+            format_duration(usage.longest),
+        )
+        ranking.add_row(
+            plain(usage.name), f"{usage.events:,}", *(timed if report.has_durations else ["unknown"])
+        )
     if report.events:
         console().print(
             ranking, "These figures are estimated from samples.\n" if report.timeline.estimated else ""

@@ -39,6 +39,7 @@ class Timeline:
     events: tuple[EventRow, ...] = ()  # in order of start
     total: int = 0  # all that ran in the period, with any that an ACL hides from the account
     hidden: bool = False  # an ACL, and not the limit, left events out
+    by_duration: bool = True  # the limit kept the longest-running, and not the first
     usage: tuple[Usage, ...] = ()
     slices: tuple[Slice, ...] = ()
     estimated: bool = False  # the names in `usage` and `slices` come from samples
@@ -58,7 +59,7 @@ def timeline_of(ran: Iterable[EventRow], since: Timestamp, until: Timestamp, lim
     claimed = [each for each in events if not each.finished][: places_for_claims(limit, len(finished))]
     plotted = sorted([*claimed, *finished[: limit - len(claimed)]], key=lambda each: each.started or 0)
     slices = tuple(
-        slice_of(first, end, usage_of(each for each in finished if first <= (each.processed or 0) < end))
+        slice_of(first, end, usage_of(each for each in finished if first <= (each.started or 0) < end))
         for first, end in slice_bounds(since, until)
     )
     return replace(whole, events=tuple(plotted), usage=tuple(usage_of(events)), slices=slices)

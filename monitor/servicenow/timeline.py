@@ -18,8 +18,18 @@ from monitor.model.timeline import (
 )
 from monitor.queries.query import CLAIMED, FINISHED, bounded, equals, in_queue, literal
 from monitor.servicenow.api.client import Client, Group, ReadError, Row
-from monitor.servicenow.api.events import COLUMNS, CREATED, DURATION, ESSENTIAL, STARTED, TABLE, read_event
+from monitor.servicenow.api.events import (
+    COLUMNS,
+    CREATED,
+    DURATION,
+    ESSENTIAL,
+    STARTED,
+    TABLE,
+    UPDATED,
+    read_event,
+)
 from monitor.servicenow.api.paging import Order, hidden_rows, pages, require_fields
+from monitor.servicenow.api.profile import Profile
 from monitor.servicenow.verify.probes import prove
 from monitor.util.clock import Seconds, Timestamp
 
@@ -43,17 +53,29 @@ class _Ran:
     event: str | None
     since: int
     until: int
+    profile: Profile
+
+    @property
+    def start_column(self) -> str:
+        """The column that stands for an event's start: the best that the instance can compare."""
+        if self.profile.compares(STARTED):
+            return STARTED
+        usable = self.profile.compares(UPDATED) and self.profile.finish_updates is not False
+        return UPDATED if usable else CREATED
 
     def query(self, created_from: Timestamp, states: str = _RAN) -> str:
-        since, until = literal(self.since), literal(self.until)
+        since, until, start = literal(self.since), literal(self.until), self.start_column
+        began, lasted = f"{start}<{until}^OR{start}ISEMPTY", f"{start}>={since}^ORstateNOT INprocessed,error"
+        if start == STARTED and self.profile.compares(UPDATED):
+            began += f"^{STARTED}ISNOTEMPTY^OR{UPDATED}<{until}"  # for a claim, when it was made
+            lasted += f"^OR{UPDATED}>={since}"  # keeps a finished event that ran into the period
         return bounded(
             f"sys_created_on>={literal(created_from)}^sys_created_on<{until}",
             in_queue(self.queue),
             "" if self.event is None else equals("name", self.event),
             states,
-            f"processed<{until}^ORprocessedISEMPTY^processedISNOTEMPTY^ORsys_updated_on<{until}",
-            # A finished event was last updated when it ended, so this keeps one that ran into the period.
-            f"sys_updated_on>={since}^ORprocessed>={since}^ORstateNOT INprocessed,error",
+            began,
+            lasted,
         )
 
     def events(self, rows: Sequence[Row]) -> list[EventRow]:
@@ -65,11 +87,11 @@ class _Ran:
         return events
 
     def _holds(self, event: EventRow) -> bool:
-        ended = max(event.updated or 0, event.processed or 0)
+        ended = max(event.updated or 0, event.processed or 0, event.created or 0)
         return (
             _same(event.queue, self.queue or DEFAULT_QUEUE)
             and (self.event is None or _same(event.name, self.event))
-            and (event.started or 0) < self.until
+            and (self.start_column != STARTED or (event.processed or 0) < self.until)
             and (ended >= self.since if event.finished else event.claimed)
         )
 
@@ -95,16 +117,12 @@ def read_timeline(
 
     `progress` is told, after each page, how many events are read and will be; then the same of the slices.
     """
-    ran = _Ran(queue, event, math.floor(since), math.ceil(until))
+    ran = _Ran(queue, event, math.floor(since), math.ceil(until), client.profile)
     prove(
         client, TABLE, ran.query(ran.since - _RETENTION), (), until
     )  # rows cannot show what a term left out
-    try:
-        claimed, finished, usage = _aggregate(client, ran)
-    except ReadError as error:
-        if error.failure.kind != "forbidden":
-            raise
-        claimed, finished, usage = _count(client, ran)
+    claimed, finished, usage = (_count if client.profile.without_aggregates else _aggregate)(client, ran)
+    by_duration = client.profile.compares(DURATION)
     total, oldest = claimed.count + finished.count, min(claimed.oldest, finished.oldest)
     found: dict[str, EventRow] = {}
 
@@ -120,12 +138,15 @@ def read_timeline(
         total = _counted(client, ran.query(oldest)) or len(found)
     else:
         read(claimed, CLAIMED, _OLDEST_FIRST, places_for_claims(limit, finished.count))
-        read(finished, _TIMED, _LONGEST_FIRST, limit)
-        read(finished, f"{FINISHED}^{DURATION}ISEMPTY", _OLDEST_FIRST, limit)
+        if by_duration:
+            read(finished, _TIMED, _LONGEST_FIRST, limit)
+        read(finished, f"{FINISHED}^{DURATION}ISEMPTY" if by_duration else FINISHED, _OLDEST_FIRST, limit)
     if total and not found:
         raise hidden_rows(TABLE)
     events = tuple(sorted(found.values(), key=lambda each: (each.started or 0, each.sys_id)))
-    timeline = Timeline(events, max(total, len(events)), hidden=len(events) < min(total, limit))
+    timeline = Timeline(
+        events, max(total, len(events)), hidden=len(events) < min(total, limit), by_duration=by_duration
+    )
     if not timeline.truncated:
         return timeline
     parts = _slice_queries(ran, finished.oldest, progress)
@@ -136,13 +157,14 @@ def read_timeline(
 
 def _aggregate(client: Client, ran: _Ran) -> tuple[_Part, _Part, tuple[Usage, ...]]:
     """The claimed events, the finished ones and each name's usage. Only this request opens every shard."""
+    durations = [] if DURATION in client.profile.hidden else [DURATION]
     groups = client.stats(
         TABLE,
         ran.query(ran.since - _RETENTION),
         group_by=["name", "state"],
         min_fields=[CREATED],
-        max_fields=[DURATION],
-        sum_fields=[DURATION],
+        max_fields=durations,
+        sum_fields=durations,
     )
 
     def part(claimed: bool) -> _Part:
@@ -187,7 +209,7 @@ def _slice_queries(ran: _Ran, oldest: Timestamp, progress: Progress) -> Iterator
     bounds = slice_bounds(max(ran.since, oldest), ran.until)
     for done, (since, until) in enumerate(bounds):
         progress(done, len(bounds))
-        started = f"{FINISHED}^{STARTED}>={literal(since)}"
+        started = f"{FINISHED}^{ran.start_column}>={literal(since)}"
         yield since, until, replace(ran, since=since, until=until).query(oldest, started)
 
 
@@ -206,7 +228,7 @@ def _estimated(
         # An event's id says nothing of its name or time, so this order gives a fair sample.
         page = client.rows(TABLE, f"{query}^ORDERBYsys_id", fields=_FIELDS, limit=_SAMPLE)
         sample = [event for event in ran.events(page.rows) if event.sys_id not in plotted]
-        shown = [each for each in timeline.events if each.finished and since <= (each.processed or 0) < until]
+        shown = [each for each in timeline.events if each.finished and since <= (each.started or 0) < until]
         scale = max((page.total or 0) - len(shown), 0) / max(len(sample), 1)
         rest = [
             Usage(u.name, round(u.events * scale), round(u.errors * scale), u.busy_time * scale, u.longest)
@@ -221,7 +243,9 @@ def longest_running(
     client: Client, queue: str, since: Timestamp, until: Timestamp, count: int = 200
 ) -> list[EventRow]:
     """The finished events of the period that took longest, longest first, in one request."""
-    ran = _Ran(queue, None, math.floor(since), math.ceil(until))
+    if not client.profile.compares(DURATION):
+        return []
+    ran = _Ran(queue, None, math.floor(since), math.ceil(until), client.profile)
     query = f"{ran.query(ran.since - _LOOKBACK, _TIMED)}^{_LONGEST_FIRST}"
     rows = client.rows(TABLE, query, fields=_FIELDS, limit=count, count=False).rows
     events = ran.events(rows)

@@ -4,7 +4,7 @@ import math
 
 from monitor.model.events import CLAIMED_PREFIXES
 from monitor.queries.query import CLAIMED, bounded, equals, in_queue, literal
-from monitor.servicenow.api.client import Client, ReadError
+from monitor.servicenow.api.client import Client
 from monitor.servicenow.api.events import CREATED, TABLE, read_event
 from monitor.servicenow.verify.probes import prove, prove_none_hidden
 from monitor.util.clock import Timestamp
@@ -24,29 +24,25 @@ def totals_by_state(
     )
     prove(client, TABLE, query, ["state"], until)  # counts cannot show that a term was dropped
     totals = dict.fromkeys(("ready", "claimed", *_FINAL), 0)
-    try:
-        for group in client.stats(TABLE, query, group_by=["state"]):
-            totals[_kind_of(group.by["state"].lower())] += group.count
-    except ReadError as error:
-        if error.failure.kind != "forbidden":
-            raise
+    if client.profile.without_aggregates:
         # Final states first, so that an event that finishes meanwhile is not counted twice.
         for state, terms in (*((state, f"state={state}") for state in _FINAL), ("claimed", CLAIMED)):
             totals[state] = client.count(TABLE, f"{query}^{terms}")
         totals["ready"] = max(client.count(TABLE, query) - sum(totals.values()), 0)
-    prove_none_hidden(client, TABLE, query, sum(totals.values()))
+    else:
+        for group in client.stats(TABLE, query, group_by=["state"]):
+            totals[_kind_of(group.by["state"].lower())] += group.count
+        prove_none_hidden(client, TABLE, query, sum(totals.values()))
     return totals
 
 
 def names_created(client: Client, since: Timestamp, until: Timestamp) -> set[tuple[str, str]]:
     """The queue and name of the period's events, or of a sample if they cannot be grouped."""
     query, fields = _created(since, until), ["queue", "name"]
-    try:
+    if client.profile.without_aggregates:
+        rows = client.rows(TABLE, query, fields=fields, limit=_SAMPLE, count=False).rows
+    else:
         rows = [group.by for group in client.stats(TABLE, query, group_by=fields)]
-    except ReadError as error:
-        if error.failure.kind != "forbidden":
-            raise
-        rows = list(client.rows(TABLE, query, fields=fields, limit=_SAMPLE, count=False).rows)
     return {(event.queue, event.name) for event in map(read_event, rows)}
 
 

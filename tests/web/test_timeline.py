@@ -61,7 +61,9 @@ def test_the_csv_is_a_download_that_asks_nothing_more(held_up):
     assert (len(reply.text.splitlines()), held_up.instance.request_count) == (1 + 32, asked)
 
 
-def test_a_flood_of_quick_events_heads_the_ranking_and_is_drawn_though_none_is_plotted(watched):
+@pytest.mark.parametrize("aggregates", [True, False])
+def test_a_flood_of_quick_events_heads_the_ranking_and_is_drawn_though_none_is_plotted(watched, aggregates):
+    watched.instance.switches.stats_refused = set() if aggregates else {"*"}
     rows = [
         event("flood", state="processed", created=NOW - 600 + n // 10, duration=0.01) for n in range(1500)
     ]
@@ -72,8 +74,42 @@ def test_a_flood_of_quick_events_heads_the_ranking_and_is_drawn_though_none_is_p
     assert data["names"][0] == "flood"
     assert 0 not in {name for _, name, *_ in data["events"]}
     assert sum(dict(counts).get(0, 0) for *_, counts in data["unplotted"]) == 1500
-    assert "of the whole period flood 15s" in text
+    assert f"{'of the whole period' if aggregates else 'estimated from samples'} flood 15s" in text
     assert "the most numerous flood 1,500" in text
+
+
+@pytest.mark.parametrize(
+    ("switch", "value"),
+    [
+        ("stats_refused", {"*"}),
+        ("literal_zone", "Asia/Tokyo"),
+        ("min_max_zone", "America/Los_Angeles"),
+        ("unreadable_fields", {"sysevent.processing_duration"}),
+        ("unreadable_fields", {"sysevent.claimed_by"}),
+        ("unreadable_fields", {"sysevent.processed"}),
+        ("query_range", {"sysevent.processed": "dropped"}),
+        ("query_range", {"sysevent.sys_updated_on": "403"}),
+        ("query_range", {"sysevent.processing_duration": "empty"}),
+    ],
+)
+def test_both_pages_are_right_on_an_instance_that_differs(watched, switch, value):
+    watched.hold_up_the_queue()
+    watched.instance.insert("sysevent", [event("old", state="processed", created=NOW - 9 * 3600 - 60)])
+    setattr(watched.instance.switches, switch, value)
+    assert "Ready 5 Claimed 1 Processed 30 Error 1 Transferred 1" in watched.text("/totals?period=1h")
+    assert len(figure(watched)["events"]) == 32
+    watched.reload(timeline_limit=5)
+    assert "32 events ran, and" in watched.text(f"{PATH}&period=2h")
+    assert (f"{SLOW} unknown" in watched.text(f"{PATH}&period=2h")) == (
+        value == {"sysevent.processing_duration"}
+    )
+
+
+def test_a_refused_form_comes_back_and_asks_nothing(watched):
+    for path in ("/totals", "/timeline"):
+        reply = watched.http.get(f"{path}?queue=default&event=typed.name&since=1h&until=2h")
+        assert (reply.status_code, 'value="typed.name"' in reply.text) == (400, True)
+    assert watched.instance.request_count == 0
 
 
 def test_a_blind_account_gets_no_zeros(held_up):
