@@ -1,6 +1,7 @@
 """The events that ran in one queue in a period: those that are plotted, and figures about them all."""
 
 import math
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -55,11 +56,13 @@ def timeline_of(ran: Iterable[EventRow], since: Timestamp, until: Timestamp, lim
     whole = Timeline(events, len(events))
     if whole.total <= limit:
         return whole
-    finished = sorted((each for each in events if each.finished), key=lambda each: -(each.duration or 0))
+    finished = [each for each in events if each.finished]
+    longest = sorted(finished, key=lambda each: -(each.duration or 0))
     claimed = [each for each in events if not each.finished][: places_for_claims(limit, len(finished))]
-    plotted = sorted([*claimed, *finished[: limit - len(claimed)]], key=lambda each: each.started or 0)
+    plotted = sorted([*claimed, *longest[: limit - len(claimed)]], key=lambda each: each.started or 0)
+    starts = [each.started or 0 for each in finished]
     slices = tuple(
-        slice_of(first, end, usage_of(each for each in finished if first <= (each.started or 0) < end))
+        slice_of(first, end, usage_of(finished[bisect_left(starts, first) : bisect_left(starts, end)]))
         for first, end in slice_bounds(since, until)
     )
     return replace(whole, events=tuple(plotted), usage=tuple(usage_of(events)), slices=slices)
@@ -80,11 +83,15 @@ def slice_of(since: Timestamp, until: Timestamp, started: Iterable[Usage]) -> Sl
 
 
 def usage_of(events: Iterable[EventRow]) -> list[Usage]:
-    def one(event: EventRow) -> Usage:
-        duration = max(event.duration or 0, 0) if event.finished else 0
-        return Usage(event.name, 1, int(event.state == "error"), duration, duration)
-
-    return by_name(map(one, events))
+    names = defaultdict(list)
+    for event in events:
+        names[event.name].append(event)
+    parts = []
+    for name, same in names.items():
+        durations = [max(each.duration or 0, 0) for each in same if each.finished]
+        errors = sum(each.state == "error" for each in same)
+        parts.append(Usage(name, len(same), errors, sum(durations), max(durations, default=0)))
+    return by_name(parts)
 
 
 def by_name(parts: Iterable[Usage]) -> list[Usage]:

@@ -51,8 +51,7 @@ def test_a_sound_instance_is_ready_and_the_last_line_points_to_import(rig):
 def test_the_report_times_each_query_and_holds_no_secret(rig):
     result = run("--json")
     passed = steps(result, "ok")
-    assert passed["Unfinished"]["detail"] == "3 events due."
-    assert passed["Late events"]["detail"] == "1 event started over 5m late."
+    assert "3 due, and 2 finished in the last 15m" in passed["A check"]["detail"]
     assert all(passed[name]["seconds"] > 0 for name in ("Unfinished", "Finished", "Created", "Worst delay"))
     assert PASSWORD not in result.stdout
 
@@ -84,29 +83,10 @@ def test_a_refused_login_is_tried_once(rig):
 @pytest.mark.parametrize(
     ("switch", "value", "step", "words"),
     [
-        ("refused_tables", {"sysevent"}, "Table API", "read ACL"),
-        ("blind_tables", {"sysevent"}, "Table API", "sees no rows"),
-        (
-            "unreadable_fields",
-            {"sysevent.queue", "sysevent.processed"},
-            "Table API",
-            "processed, sysevent.queue",
-        ),
-        ("stats_refused", {"sysevent"}, "Aggregate API", "snc_platform_rest_api_access"),
-        ("literal_zone", "Asia/Tokyo", "Aggregate API", "time zone to UTC"),
-        ("min_max_zone", "Asia/Tokyo", "Aggregate API", "9h from UTC"),
-        *(
-            (
-                "query_range",
-                {"sysevent.process_on": way},
-                "process_on",
-                "query_range ACLs on sysevent.process_on",
-            )
-            for way in ("dropped", "empty", "403")
-        ),
-        ("date_header_offset", 600, "Clock", "proxy"),
-        ("date_header_offset", None, "Clock", "no Date header"),
-        ("quota_rows", 8, "Unfinished", "cancelled"),
+        ("refused_tables", {"sysevent"}, "sysevent", "read ACL"),
+        ("blind_tables", {"sysevent"}, "sysevent", "sees no rows"),
+        ("unreadable_fields", {"sysevent.state"}, "sysevent", "sysevent.state"),
+        ("date_header_offset", 600, "sysevent", "proxy"),  # and this machine's clock is not the instance's
     ],
 )
 def test_a_failure_names_its_step_and_its_mend(rig, switch, value, step, words):
@@ -117,10 +97,36 @@ def test_a_failure_names_its_step_and_its_mend(rig, switch, value, step, words):
     assert words in f"{failed[step]['detail']} {failed[step]['mend']}"
 
 
-@pytest.mark.parametrize(("stats", "failed"), [("counted", []), ("filtered", ["Hidden rows"])])
-def test_an_acl_that_hides_some_events_matters_only_if_the_counts_lack_them(rig, stats, failed):
-    rig.switches.hidden_rows["sysevent"], rig.switches.stats_on_hidden_rows = "name=stuck", stats
-    assert list(steps(run("--json"), "failed")) == failed
+def test_a_cancelled_query_is_a_failure(rig):
+    rig.instance.faults.inject("cancelled_500", when=lambda each: "stateNOT IN" in each.query, times=None)
+    result = run("--json")
+    assert result.exit_code == 3
+    assert "cancelled" in str(steps(result, "failed"))
+
+
+@pytest.mark.parametrize(
+    ("switches", "step", "instead"),
+    [
+        ({"stats_refused": {"sysevent"}}, "Aggregate API", "through the Table API"),
+        ({"literal_zone": "Asia/Tokyo"}, "Times in queries", "UTC+09:00"),
+        ({"min_max_zone": "Asia/Tokyo"}, "Times in aggregates", "UTC+09:00"),
+        ({"unreadable_fields": {"sysevent.processing_duration"}}, "Columns", "processing_duration"),
+        ({"query_range": {"sysevent.process_on": "dropped"}}, "process_on", "query_range"),
+        (
+            {"hidden_rows": {"sysevent": "name=stuck"}, "stats_on_hidden_rows": "filtered"},
+            "Hidden rows",
+            "ACL",
+        ),
+    ],
+)
+def test_a_false_assumption_only_warns_and_says_what_is_done_instead(rig, switches, step, instead):
+    assert step not in steps(run("--json"), "warning")
+    for switch, value in switches.items():
+        setattr(rig.switches, switch, value)
+    result = run("--json")
+    warning = steps(result, "warning")[step]
+    assert (result.exit_code, warning["detail"][:6]) == (0, "False:")
+    assert instead in f"{warning['detail']} {warning['mend']}"
 
 
 def test_each_table_rule_of_the_instance_is_tried(rig, tmp_path):

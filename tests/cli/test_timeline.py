@@ -7,7 +7,9 @@ import os
 import pty
 import subprocess
 import time
+from datetime import datetime
 from types import SimpleNamespace
+from zoneinfo import ZoneInfo
 
 import pytest
 from typer.testing import CliRunner
@@ -54,15 +56,20 @@ def test_a_duration_counts_back_from_the_instances_clock(watched, monkeypatch, s
     assert json.loads(timeline("--since", "1h", "--json").stdout)["total"] == 31
 
 
-@pytest.mark.parametrize(
-    ("switch", "value", "words"),
-    [("blind_tables", {"sysevent"}, "sees no rows"), ("min_max_zone", "Asia/Tokyo", "9h from UTC")],
-)
-def test_what_would_hide_events_is_no_empty_timeline(watched, switch, value, words):
-    setattr(watched.instance.switches, switch, value)
+def test_times_are_typed_and_shown_in_the_configured_zone(watched, tmp_path):
+    write_config(tmp_path, watched.instance_url, timezone="Asia/Tokyo")
+    since = datetime.fromtimestamp(watched.clock.now - 3600, ZoneInfo("Asia/Tokyo")).strftime(
+        "%Y-%m-%d %H:%M"
+    )
+    assert json.loads(timeline("--since", since, "--json").stdout)["total"] == 31
+    assert f"{since} JST" in timeline("--since", since, "-o", "-").stdout
+
+
+def test_a_blind_account_gets_no_empty_timeline(watched):
+    watched.instance.switches.blind_tables = {"sysevent"}
     result = timeline("--since", "1m", "--event", "unkept", "--json")
     assert (result.exit_code, result.stdout) == (3, "")
-    assert words in result.stderr
+    assert "sees no rows" in result.stderr
 
 
 def test_past_the_limit_the_longest_are_kept(watched):

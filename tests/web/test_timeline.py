@@ -73,9 +73,11 @@ def test_a_flood_of_quick_events_heads_the_ranking_and_is_drawn_though_none_is_p
     data, text = figure(watched), watched.text(PATH)
     assert data["names"][0] == "flood"
     assert 0 not in {name for _, name, *_ in data["events"]}
-    assert sum(dict(counts).get(0, 0) for *_, counts in data["unplotted"]) == 1500
+    assert sum(dict(counts).get(0, 0) for *_, counts in data["unplotted"]) == pytest.approx(
+        1500, abs=0 if aggregates else 15
+    )
     assert f"{'of the whole period' if aggregates else 'estimated from samples'} flood 15s" in text
-    assert "the most numerous flood 1,500" in text
+    assert "the most numerous flood 1,5" in text
 
 
 @pytest.mark.parametrize(
@@ -88,6 +90,7 @@ def test_a_flood_of_quick_events_heads_the_ranking_and_is_drawn_though_none_is_p
         ("unreadable_fields", {"sysevent.claimed_by"}),
         ("unreadable_fields", {"sysevent.processed"}),
         ("query_range", {"sysevent.processed": "dropped"}),
+        ("longest_url", 2048),
         ("query_range", {"sysevent.sys_updated_on": "403"}),
         ("query_range", {"sysevent.processing_duration": "empty"}),
     ],

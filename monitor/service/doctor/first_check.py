@@ -21,9 +21,10 @@ from monitor.servicenow.api.client import Client
 from monitor.servicenow.api.memory import ProcessMemory
 from monitor.servicenow.collect import tables
 from monitor.servicenow.collect.reader import read_snapshot
-from monitor.util.clock import Clock
+from monitor.util.clock import Clock, Seconds
 from monitor.util.units import format_duration, plural
 
+_SLOW: Seconds = 30  # half of what the platform allows a query
 _MOST_NAMES = 5  # more than this are the queue's trouble, and not a few stranded rows
 _METHODS = {
     "aggregates": "through the Aggregate API",
@@ -35,8 +36,16 @@ _METHODS = {
 def first_check(
     client: Client, name: str, settings: Settings, rules: RuleSet, clock: Clock
 ) -> Iterator[Step]:
-    began = time.monotonic()
-    snapshot = read_snapshot(client, ProcessMemory(), settings, clock, rules.questions(name))
+    began, queries = time.monotonic(), []
+    snapshot = read_snapshot(
+        client,
+        ProcessMemory(),
+        settings,
+        clock,
+        rules.questions(name),
+        on_answer=lambda query, seconds: queries.append(_timed(query, seconds)),
+    )
+    yield from queries
     yield replace(_reading(snapshot), seconds=time.monotonic() - began)
     if snapshot.failure:
         return
@@ -44,6 +53,13 @@ def first_check(
     alerts = judge(rules, snapshot, instance=name, url=client.url, slot=snapshot.time).alerts
     # The monitor's alerts about itself watch no measure. The steps above have said the same.
     yield from _would_fire([alert for alert in alerts if alert.watches], rules, snapshot)
+
+
+def _timed(query: str, seconds: Seconds) -> Step:
+    if seconds <= _SLOW:
+        return Step("Queries", query, "ok", "Answered.", seconds=seconds)
+    mend = "The platform cancels a query at 60s. Ask ServiceNow Support for an index on sysevent.state."
+    return Step("Queries", query, "warning", "It was slow.", mend, seconds)
 
 
 def _reading(snapshot: Snapshot) -> Step:
