@@ -4,7 +4,8 @@
 
 A size is the number of events, half of them in the backlog and half finished in the window. They lie on a
 week of ordinary history. The simulator, the monitor and the script each run in a process of their own, over
-TLS and with gzip. Rows examined are the simulator's model, in which only sys_created_on has an index.
+TLS and with gzip. The monitor reads once more with the Aggregate API refused.
+Rows examined are the simulator's model, in which only sys_created_on has an index.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import os
 import random
 import resource
 import ssl
+import statistics
 import sys
 import tempfile
 import time
@@ -27,7 +29,9 @@ NAMES = [f"app{number % 12}.event{number}" for number in range(60)]
 QUEUES = ["", "", "", "", "", "text_index"]
 COLUMNS = "name,queue,state,process_on,processed,processing_duration,sys_created_on,sys_updated_on"
 
-MOST_REQUESTS, MOST_AT_FIRST = 12, 30
+WEEK_RATE = 0.03  # events a second
+
+MOST_REQUESTS, MOST_AT_FIRST, MOST_FOR_ROWS = 12, 30, 40
 FEWER_BYTES = {100_000: 50, 1_000_000: 500}
 MEMORY_GROWTH = 0.10
 
@@ -48,6 +52,8 @@ class Result:
     monitor: Run
     download: list
     script: Run
+    by_table: list
+    table: Run
 
 
 def events(size):
@@ -94,7 +100,8 @@ def with_monitor(url, ca_file, password):
     seconds = time.perf_counter() - began
     if not (first.complete and snapshot.complete):
         raise RuntimeError(f"the check failed: {first.failure or snapshot.failure}")
-    values = snapshot.roll_up(tally for names in snapshot.events.values() for tally in names.values())
+    tallies = [tally for names in snapshot.events.values() for tally in names.values()]
+    values = snapshot.roll_up(tallies, snapshot.queues)
     return first.requests, Run(values["backlog"], values["finished"], seconds, peak_memory())
 
 
@@ -136,6 +143,37 @@ def apart(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
+def week():
+    """The rows that a week of checks examines, beside a scan of all shards and the lookback in each."""
+    from monitor.config.instance import BasicAuth
+    from monitor.config.instance import Instance as Target
+    from monitor.config.settings import Settings
+    from monitor.servicenow.api.client import Client
+    from monitor.servicenow.api.memory import ProcessMemory
+    from monitor.servicenow.collect.reader import read_snapshot
+    from monitor.simulator import Instance, Platform, serve
+    from monitor.simulator.accounts import PASSWORD
+
+    now, memory, settings = NOW, ProcessMemory(), Settings()
+    instance = Instance(lambda: now)
+    platform = Platform(instance, seed=1, start=NOW - 7 * DAY, rate=WEEK_RATE)
+    examined, unbounded, requests = 0, 0, []
+    with serve(instance) as server:
+        target = Target(url=server.url, auth=BasicAuth(username="monitor", password=PASSWORD))
+        client = Client(target, lambda: now, memory)
+        for now in range(NOW, NOW + 7 * DAY, WINDOW):
+            platform.advance(now)
+            instance.requests.clear()
+            requests.append(read_snapshot(client, memory, settings, instance.clock).requests)
+            examined += sum(each.rows_examined for each in instance.requests if each.table == "sysevent")
+            recent = "SELECT count(*) FROM sysevent WHERE sys_created_on >= ?"
+            unbounded += (
+                instance.count("sysevent") + instance.execute(recent, [now - settings.lookback])[0][0]
+            )
+        client.close()
+    return examined, unbounded, statistics.median(requests), max(requests[1:])
+
+
 def measure(size, folder):
     import trustme
 
@@ -154,10 +192,22 @@ def measure(size, folder):
         at_first, monitor = apart(with_monitor, server.url, ca_file, PASSWORD)
         checks = len(instance.requests)
         script = apart(with_pysnc, server.url, ca_file, PASSWORD)
+        downloaded = len(instance.requests)
+        instance.switches.stats_refused.add("*")
+        learning, table = apart(with_monitor, server.url, ca_file, PASSWORD)
     log = instance.requests
     if not all("gzip" in request.headers.get("accept-encoding", "") for request in log):
         raise RuntimeError("a client did not ask for gzip")
-    return Result(size, log[:at_first], log[at_first:checks], monitor, log[checks:], script)
+    return Result(
+        size,
+        log[:at_first],
+        log[at_first:checks],
+        monitor,
+        log[checks:downloaded],
+        script,
+        log[downloaded + learning :],
+        table,
+    )
 
 
 def sent(requests):
@@ -188,11 +238,14 @@ def report(results):
     figures = {
         "Requests, first check": lambda r: len(r.first),
         "Requests, later checks": lambda r: len(r.check),
+        "Requests, Table API": lambda r: len(r.by_table),
         "Requests, PySNC": lambda r: len(r.download),
         "Bytes": lambda r: sent(r.check),
+        "Bytes, Table API": lambda r: sent(r.by_table),
         "Bytes, PySNC": lambda r: sent(r.download),
         "Times fewer bytes": lambda r: sent(r.download) // sent(r.check),
         "Peak MiB": lambda r: f"{r.monitor.mebibytes:.1f}",
+        "Peak MiB, Table API": lambda r: f"{r.table.mebibytes:.1f}",
         "Peak MiB, PySNC": lambda r: f"{r.script.mebibytes:.1f}",
         "Seconds, with the simulator's": lambda r: f"{r.monitor.seconds:.1f}",
         "Seconds, PySNC": lambda r: f"{r.script.seconds:.1f}",
@@ -209,6 +262,7 @@ def report(results):
 
     names = dict.fromkeys(question(each) for r in results for each in r.check if each.table == "sysevent")
     rows = [[name, *(examined(result, name) for result in results)] for name in names]
+    rows.append(["Table API, all", *(sum(each.rows_examined for each in r.by_table) for r in results)])
     rows.append(["PySNC, all pages", *(sum(each.rows_examined for each in r.download) for r in results)])
     print_table([f"Rows examined (shards), over {HISTORY:,} older events", *sizes], rows)
 
@@ -220,6 +274,8 @@ def misses(results):
             yield f"at {result.size:,} the monitor counted {ours} and PySNC {theirs}"
         if len(result.check) > MOST_REQUESTS or len(result.first) > MOST_AT_FIRST:
             yield f"at {result.size:,} two checks took {len(result.first)} and {len(result.check)} requests"
+        if (result.table.backlog, result.table.finished) != theirs or len(result.by_table) > MOST_FOR_ROWS:
+            yield f"at {result.size:,} {len(result.by_table)} Table API requests gave {result.table}"
         wanted = max((times for size, times in FEWER_BYTES.items() if size <= result.size), default=0)
         if sent(result.download) < wanted * sent(result.check):
             yield f"at {result.size:,} the bytes are not {wanted} times fewer"
@@ -235,6 +291,16 @@ def main():
         results = [measure(size, Path(folder)) for size in sorted(parser.parse_args().sizes)]
     report(results)
     missed = list(misses(results))
+    examined, unbounded, usual, most = week()
+    figures = [
+        ["Rows examined", examined],
+        ["Rows examined, if every check scanned all shards", unbounded],
+        ["Share", f"{examined / unbounded:.0%}"],
+        ["Requests of a check, median and most", f"{usual:g}, {most}"],
+    ]
+    print_table(["A week of even traffic", f"{WEEK_RATE} events a second"], figures)
+    if 3 * examined > unbounded or usual > MOST_REQUESTS:
+        missed.append("the week's checks examined over a third of the rows, or made too many requests")
     for miss in missed:
         print(f"Missed: {miss}.")
     return 1 if missed else 0

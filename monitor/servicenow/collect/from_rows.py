@@ -17,7 +17,7 @@ from monitor.model.snapshot import (
     FINISH_MEASURES,
     Snapshot,
 )
-from monitor.queries.query import CLAIMED, FINISHED, UNFINISHED
+from monitor.queries.query import FINISHED, UNFINISHED
 from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.api.events import CREATED, DURATION, PROCESS_ON, STARTED, TABLE, UPDATED
 from monitor.servicenow.api.groups import DAY, queue_key, term
@@ -25,12 +25,15 @@ from monitor.servicenow.api.results import time_in
 from monitor.servicenow.collect.attempt import Attempt
 from monitor.servicenow.collect.claim_times import Claim
 from monitor.servicenow.collect.extent import Span
-from monitor.servicenow.collect.listing import Lister, Listing, add_counts
+from monitor.servicenow.collect.listing import Kind, Lister, Listing, add_counts
 from monitor.servicenow.collect.questions import due_by, ended_in
 from monitor.servicenow.verify.proofs import prove_again
 from monitor.util.clock import Timestamp
 
 _SCANNED = 500
+# By exact states, since STARTSWITH needs query_range.
+_WAITING = Kind("stateINready,encore-ready^ORstateISEMPTY", (CREATED, PROCESS_ON))
+_CLAIMED = Kind("stateNOT INready,encore-ready", (UPDATED,))
 _RUN_LENGTHS = (10, 100, 1000, 10_000)  # seconds
 
 
@@ -76,9 +79,7 @@ class _Reader:
         spans = attempt.extent.spans(now)
 
         def unfinished(span: Span) -> list[Listing]:
-            return self._lister.split(
-                f"{UNFINISHED}{due}{span.terms}", (CREATED, PROCESS_ON), (CLAIMED, UPDATED)
-            )
+            return self._lister.split(f"{UNFINISHED}{due}{span.terms}", _WAITING, _CLAIMED)
 
         listings = attempt.ask_over("Unfinished", spans, unfinished)
         self._keep(listings, ("backlog", "claimed"), BACKLOG_MEASURES)
@@ -109,9 +110,7 @@ class _Reader:
             return
         query = f"{FINISHED}^{ended_in(attempt.client, window) if by_update else window.on(STARTED)}{since}"
         latest = f"DESC{UPDATED if by_update else STARTED}"
-        listings = attempt.ask(
-            "Finished", partial(self._lister.split, query, [latest], ("state=error", latest))
-        )
+        listings = attempt.ask("Finished", partial(self._lister.split, query, *kinds))
         self._keep(listings, ("finished", "errors"), FINISH_MEASURES)
         if listings is not None and not all(each.is_whole for each in listings):
             self._absent.update(DURATION_MEASURES, DELAY_MEASURES)
@@ -126,7 +125,7 @@ class _Reader:
         if self._counted or "finished" in self._absent:
             self._absent.add("created")
             return
-        if attempt.pace.light:
+        if attempt.pace.light or self.unknown:  # the other questions find most of them
             self.unknown.add("created")
             return
         first = attempt.window.first

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from monitor.model.events import EventRow
 from monitor.model.snapshot import DEFAULT_QUEUE, Snapshot, Tally
@@ -24,6 +25,11 @@ _SAMPLE = 100
 _MOST_NAMES = 2
 
 
+class Kind(NamedTuple):
+    condition: str
+    orders: tuple[str, ...]  # each a column, after `DESC` if it is descending
+
+
 @dataclass(frozen=True, slots=True)
 class Listing:
     """All the rows of a query, or some rows and the counts of one of its queues or names."""
@@ -32,7 +38,7 @@ class Listing:
     total: int
     queue: str = ""
     name: str = ""
-    subtotal: int = 0  # of the kind that was counted apart
+    subtotal: int = 0  # of the other kind
 
     @property
     def is_whole(self) -> bool:
@@ -44,22 +50,20 @@ class Listing:
 
 
 class Lister:
-    """An order is a column, after `DESC` if it is descending."""
-
     def __init__(self, attempt: Attempt) -> None:
         self._attempt = attempt
         self._profile = attempt.client.profile
         self._rows_left = _LIGHT_ROWS if attempt.pace.light else _ROWS
 
-    def split(self, query: str, orders: Sequence[str], kind: tuple[str, str]) -> list[Listing]:
+    def split(self, query: str, main: Kind, other: Kind) -> list[Listing]:
         """Sets the commonest name or queue aside and counts it, until the other rows are few enough to read.
 
-        Of what is set aside it reads the first rows in each of `orders`. `kind` is a condition and an order,
-        for the events among them that are also counted apart.
+        What is set aside is counted as two kinds, such as waiting and claimed, and each kind's first rows are
+        read in each of its orders.
         """
         counted: list[Listing] = []
         while True:
-            rest = self.first(query, orders[0], _SAMPLE if counted else _FIRST_PAGE)
+            rest = self.first(query, main.orders[0], _SAMPLE if counted else _FIRST_PAGE)
             if rest.is_whole or self._attempt.requests + _REQUESTS_TO_COUNT > _REQUESTS:
                 return [*counted, rest]
             queue, name = _commonest(rest.rows, by_name=len(counted) < _MOST_NAMES)
@@ -67,10 +71,13 @@ class Lister:
                 return [*counted, rest]
             only = query if "queue" in self._profile.hidden else f"{query}^{in_queue(queue)}"
             only += name and f"^name={name}"
-            samples = [self._page(only, order, _SAMPLE) for order in orders]
-            apart = self._page(f"{only}^{kind[0]}", kind[1], _SAMPLE)
-            rows = {row.sys_id: row for sample in (*samples, apart) for row in sample.rows}
-            counted.append(Listing([*rows.values()], self._due(samples[0]), queue, name, apart.total))
+            samples, others = (
+                [self._page(f"{only}^{kind.condition}", order, _SAMPLE) for order in kind.orders]
+                for kind in (main, other)
+            )
+            rows = {row.sys_id: row for sample in (*samples, *others) for row in sample.rows}
+            subtotal = others[0].total
+            counted.append(Listing([*rows.values()], self._due(samples[0]) + subtotal, queue, name, subtotal))
             if only == query:
                 return counted
             query += f"^{_all_but('' if 'queue' in self._profile.hidden else queue, name)}"

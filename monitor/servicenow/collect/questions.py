@@ -64,11 +64,15 @@ def ended(client: Client, window: Window, created_since: Timestamp) -> list[Even
     """Finished events, and beside them the transferred ones, which tell of a rotation."""
     times = (CREATED, UPDATED, PROCESS_ON)
     query = f"stateIN{','.join(FINAL_STATES)}^{ended_in(client, window)}^{term(CREATED, '>=', created_since)}"
-    groups = ask(client, query, _BY_STATE, least=times, greatest=(UPDATED, PROCESS_ON), durations=True)
+    groups = ask(
+        client, query, _BY_STATE, least=times, greatest=(UPDATED, PROCESS_ON, STARTED), durations=True
+    )
     require_within(groups, UPDATED, window.first, window.last)
     require_within(groups, CREATED, created_since, None)
     if any(group.unfinished for group in groups):
         raise not_honoured("state")
+    if any(group.greatest.get(STARTED, 0) > group.greatest[UPDATED] for group in groups):
+        raise ReadError.of("unproven", "A finished event was last updated before it started.")
     return groups
 
 

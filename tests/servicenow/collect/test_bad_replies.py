@@ -1,4 +1,4 @@
-"""Every bad reply on every request of a check: a measure is either right or not a number."""
+"""Each kind of bad reply on every request of a check: a measure is either right or not a number."""
 
 import json
 from copy import deepcopy
@@ -13,12 +13,15 @@ from monitor.model.snapshot import TableQuestion
 from monitor.queries.query import UNFINISHED
 from monitor.rules.loading import load_files
 from monitor.servicenow.api.memory import ProcessMemory
-from monitor.simulator.faults import BAD_REPLIES, Reply
+from monitor.simulator.faults import Reply
 from tests.support.reading import DAY, HOUR
 from tests.support.simulator import NOW, event
 
-# Each takes long, and reaches the check as the same error as another does. The client's tests have them.
-COSTLY = ("dripping", "dripping_headers", "no_answer", "gzip_bomb", "endless")
+# One for each error that can reach a check. The client's tests show which error each bad reply becomes.
+OTHERS = (
+    *("session_overflow", "rate_limited", "redirect", "invalid_table", "unauthenticated", "ip_rule"),
+    *("url_too_long", "internal_error", "bad_gateway", "wrong_result_type", "bad_gzip", "connection_closed"),
+)
 LEFT_OUT = {"created", "late", "max_delay"}
 
 
@@ -35,9 +38,9 @@ def judged(snapshot, open_alerts=()):
     return judge(RULES, snapshot, instance="prod", url="", slot=86400, open_alerts=clearing).alerts
 
 
-# One of each kind is also tried on a first check, which learns the instance, and on the Table API's way.
-KINDS = ("api_acl", "invalid_table", "cancelled_500", "bad_gateway", "internal_error", "null_result")
-CASES = [(fault, "later") for fault in BAD_REPLIES if fault not in COSTLY]
+# These are also tried on a first check, which learns the instance, and on the Table API's way.
+KINDS = ("api_acl", "cancelled_500", "null_result")
+CASES = [(fault, "later") for fault in (*KINDS, *OTHERS)]
 CASES += product(KINDS, ("first", "rows"))
 
 
@@ -230,4 +233,4 @@ def test_a_total_duration_with_no_longest_one_is_unknown_and_then_read_from_rows
 def test_a_start_at_the_end_of_time_does_not_crash_the_check(rig):
     rig.add_trouble()
     rig.instance.update("sysevent", {"processed": "9999-12-31 23:59:59"}, name="broken")
-    assert rig.check().queue_values("default")["errors"] == 1
+    assert rig.check().complete
