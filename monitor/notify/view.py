@@ -70,6 +70,7 @@ class AlertView:
     summary_time: str
     cause_time: str
     values_time: str
+    stale: bool
     usual: str
     handlers: Handlers | None
     link: str
@@ -130,6 +131,7 @@ def alert_view(alert: Alert, now: Timestamp, external_url: str | None) -> AlertV
         summary_time=_time(moment.at if moment else None),
         cause_time=_time(cause.at if cause else None),
         values_time=_time(alert.measured_at),
+        stale=_is_stale(alert, now),
         usual=one_line(_usual(alert), 1000),
         handlers=None if alert.state == "resolved" else handlers_of(alert),
         link=link,
@@ -141,6 +143,14 @@ def alert_view(alert: Alert, now: Timestamp, external_url: str | None) -> AlertV
 
 def _time(time: Timestamp | None) -> str:
     return "" if time is None else format_time(time)
+
+
+def _is_stale(alert: Alert, now: Timestamp) -> bool:
+    """Whether the figures, or a firing alert's summary, are from an earlier check than the notice."""
+    if alert.latest is None or alert.measured_at is None:
+        return False
+    has_cleared = alert.state == "firing" and alert.latest.at < alert.measured_at
+    return has_cleared or now - alert.measured_at >= alert.latest.window
 
 
 def _usual(alert: Alert) -> str:

@@ -1,5 +1,6 @@
 """What people hear over several days: threads, usual warnings and the digest, with the built-in rules."""
 
+from dataclasses import replace
 from datetime import UTC, datetime, time
 from zoneinfo import ZoneInfo
 
@@ -106,6 +107,15 @@ def test_the_end_of_a_critical_alert_waits_an_hour_at_most():
 def test_a_critical_alert_that_comes_back_within_its_thread_is_no_news_but_is_reminded_of():
     heard = Days().check(slow(2200), slow(400), *[slow(2200)] * 17)
     assert heard == ["firing", *[""] * 17, "reminder"]
+
+
+def test_figures_from_an_earlier_check_are_dated_and_those_of_a_slow_check_are_not():
+    days = Days()
+    days.check(slow(2200))
+    slow_check = replace(days.mails()[0], created_at=START + 600)
+    assert "measured" not in load_templates(days.settings).draft(slow_check).text
+    days.check(*[slow()] * 5)
+    assert "Last measured 2026-11-01 00:15 UTC" in days.last_text()
 
 
 def test_an_alert_that_matches_again_after_the_all_clear_is_told_again():
