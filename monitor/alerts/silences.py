@@ -7,6 +7,7 @@ from typing import TypeAlias, get_args
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.diagnosis import CauseKind
+from monitor.alerts.explanation import event_of
 from monitor.config.maintenance import MaintenanceWindow
 from monitor.config.matchers import ALIASES, OPEN_LABELS, USUAL_LABELS
 from monitor.config.patterns import glob_warning
@@ -33,8 +34,7 @@ class Silence:
 
 def covers(matchers: Matchers, alert: Alert) -> bool:
     """Beside the alert's labels there is `cause`: the event that it blames, or the one that it is about."""
-    culprit = alert.culprit or alert.labels.get("event")
-    labels = ({"cause": culprit} if culprit else {}) | alert.all_labels
+    labels = ({"cause": event} if (event := event_of(alert)) else {}) | alert.all_labels
     return all(name in labels and matches(globs, labels[name]) for name, globs in matchers.items())
 
 
@@ -101,7 +101,7 @@ def _first_miss(matchers: Matchers, rule: Rule) -> str | None:
 
 def _labels_of(rule: Rule) -> set[str]:
     labels = {"alertname", "sn_instance", "severity", *rule.by, *rule.labels}
-    blames = "event" in labels or (rule.kind == "measure" and "queue" in labels)
+    blames = rule.kind == "measure" and labels & {"queue", "event"}
     return labels | {"cause"} if blames else labels
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from monitor.alerts.causes import diagnose
@@ -98,6 +100,30 @@ def test_a_handler_is_blamed_for_an_old_claim_only_if_its_batch_could_take_so_lo
 ):
     events = {"x": Tally(backlog=1, claimed=1, oldest_claim=claimed_for), "y": handler}
     assert cause(events, grounds=["oldest_claim"]) == expected
+
+
+def test_a_slow_batch_is_the_handlers_doing_though_nothing_finished_lately():
+    batch = Tally(backlog=90, claimed=90, oldest_claim=2400, claimed_wait=2500)
+    events = {"x": replace(SLOW, idle_for=400), "victim": batch}
+    assert cause(events, grounds=["longest_wait"]) == ("slow_handler", "x")
+
+
+def test_a_job_that_still_runs_on_one_event_is_not_down():
+    events = {"x": Tally(backlog=9, claimed=9, oldest_claim=2400, claimed_wait=2500)}
+    assert cause(events, QueueFacts(jobs=1, jobs_failing=1, long_runs=(2400,))) == ("stuck_claims", None)
+    assert cause(events, QueueFacts(jobs=1, jobs_failing=1)) == ("no_processor", None)
+
+
+def test_where_no_job_is_recognised_the_cause_says_only_what_was_seen():
+    found = diagnose(alert(), snapshot(STILL, QueueFacts(jobs=0)), None).cause
+    assert found.text == "The queue is not moving: nothing finished for at least 15m, with 450 waiting."
+
+
+def test_fewer_jobs_than_all_week_says_how_to_accept_that():
+    short = snapshot(ORDINARY, QueueFacts(jobs=2, jobs_missing=4, usual_jobs=6))
+    found = diagnose(alert(grounds=frozenset({"jobs_missing"})), short, None).cause
+    assert "it has 2 of the 6 jobs that it had all week" in found.text
+    assert "accept-jobs default --instance prod" in found.mend
 
 
 def test_an_upgrade_explains_everything_but_errors():

@@ -45,6 +45,16 @@ def test_a_healthy_instance_is_all_clear_and_nothing_is_stored(instance, tmp_pat
     assert [path.name for path in tmp_path.iterdir()] == ["monitor.yaml"]
 
 
+def test_it_names_the_zone_and_the_method_and_shows_how_full_the_processors_are(instance, tmp_path):
+    write_config(tmp_path, instance.url, timezone="Asia/Tokyo")
+    instance.insert("sysevent", [event(state="processed", created=NOW - 800, delay=400, duration=179.9)])
+    out = " ".join(cli("check").out.split())
+    assert "2026-11-01 21:00:00 JST" in out
+    assert "measured with the Aggregate API" in out
+    assert "Late Late ratio Utilization Jobs default 0 0s 2 2 0 1 50% 10% 2" in out
+    assert cli("check", "--json").json["instances"][0]["method"] == "aggregates"
+
+
 def test_three_variables_are_enough(instance, tmp_path, monkeypatch):
     (tmp_path / "monitor.yaml").unlink()
     for name, value in {"URL": instance.url, "USERNAME": USERNAME, "PASSWORD": PASSWORD}.items():

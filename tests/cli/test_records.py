@@ -1,6 +1,7 @@
 """`alerts` and `silences`."""
 
 import time
+from datetime import date, timedelta
 
 import pytest
 
@@ -126,6 +127,10 @@ def test_matchers_are_read_as_they_are_listed(matchers):
         ("severity=warn", "Did you mean `warning`?"),
         ("instnce=prod", "Did you mean `instance`?"),
         ("event=.*", "only a dot"),
+        ("cause=slow_handler", "is a kind of cause"),
+        ("rule=queue_delayed event=vendor.sync", "use `cause`"),
+        ("rule=instance_unreadable cause=vendor.sync", "can never match"),
+        ("rule=queue_stalled severity=info", "can never match"),
     ],
 )
 def test_a_silence_that_can_match_nothing_is_added_with_a_warning(matcher, words):
@@ -148,6 +153,38 @@ def test_a_silence_can_be_planned_in_any_zone():
         f"{year}-03-02T21:00:00Z",
         f"{year}-03-03T01:00:00Z",
     )
+
+
+def next_sunday(month, first_day):
+    start = date(time.gmtime().tm_year + 1, month, first_day)
+    return start + timedelta(6 - start.weekday())
+
+
+@pytest.mark.parametrize(
+    ("day", "shown", "hours", "unclear"),
+    [
+        (next_sunday(3, 8), ("00:30 EST", "05:30 EDT"), ("05:30", "09:30"), "02:30"),
+        (next_sunday(11, 1), ("00:30 EDT", "05:30 EST"), ("04:30", "10:30"), "01:30"),
+    ],
+)
+def test_times_are_typed_and_shown_in_the_configured_zone_as_the_clocks_change(
+    tmp_path, day, shown, hours, unclear
+):
+    write_config(tmp_path, "http://127.0.0.1:1", timezone="America/New_York")
+    added = cli("silences", "add", "queue=a", "--start", f"{day}T00:30", "--until", f"{day}T05:30")
+    for out in (added.out, cli("silences", "list").out):
+        assert [text for text in shown if f"{day} {text}" not in out] == []
+    [silence] = cli("silences", "list", "--json").json
+    assert (silence["starts_at"], silence["ends_at"]) == tuple(f"{day}T{hour}:00Z" for hour in hours)
+    refused = cli("silences", "add", "queue=a", "--start", f"{day}T{unclear}")
+    assert (refused.status, "Name the offset" in refused.err) == (2, True)
+
+
+@pytest.mark.usefixtures("records")
+def test_alerts_are_shown_in_the_configured_zone(tmp_path):
+    write_config(tmp_path, "http://127.0.0.1:1", timezone="Asia/Tokyo")
+    for out in (cli("alerts", "list").out, cli("alerts", "show", 2).out):
+        assert ("2026-11-01 21:00 JST" in out, "UTC" in out) == (True, False)
 
 
 @pytest.mark.parametrize(

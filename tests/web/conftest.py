@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.catalogue import marked_catalogue  # noqa: F401
 from tests.web.watched import watching
 
 

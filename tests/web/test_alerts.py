@@ -1,6 +1,8 @@
 """The records, an alert's page, silences and the rules."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
@@ -11,7 +13,7 @@ from monitor.web.runbooks import runbook_of
 from tests.support import records
 from tests.support.simulator import NOW, event
 from tests.web.test_overview import charts
-from tests.web.watched import SLOW
+from tests.web.watched import SLOW, watching
 
 
 def store(watched, *made):
@@ -132,3 +134,83 @@ def test_rules_show_their_last_value_and_health(held_up):
     assert "1 firing prod Oldest wait 6m 40s" in text
     assert "Not judged yet prod" in text
     assert "Turned off: event_errors" in text
+
+
+def test_an_edited_rule_is_not_judged_yet(watched):
+    watched.reload("name: mine, when: backlog > 5")
+    watched.check()
+    assert "Not judged yet" not in watched.text("/rules")
+    watched.reload("name: mine, when: backlog < 5")
+    assert watched.text("/rules").count("Not judged yet") == 1
+
+
+def test_the_list_takes_a_period_and_finds_the_alerts_that_blame_an_event(held_up):
+    def listed(query):
+        found = re.findall(r'href="/alerts/\d+">(\w+)', held_up.http.get(f"/alerts?{query}").text)
+        return sorted(found)
+
+    days_ago = {"active_at": NOW - 3 * 86400, "fired_at": NOW - 3 * 86400, "resolved_at": NOW - 2 * 86400}
+    store(held_up, replace(records.alert(rule="earlier", state="resolved"), **days_ago))
+    assert listed(f"event={SLOW.upper()}") == listed("since=1d") == ["event_slow", "queue_delayed"]
+    assert listed("until=2026-10-31") == listed("since=2026-10-30T06:00&until=2026-10-30T07:00") == ["earlier"]
+    assert listed("until=2026-10-29T11:00") == []
+    assert f"Did you mean {SLOW}?" in held_up.text("/alerts?event=vendor.tiket.sync")
+
+
+def test_a_double_tap_makes_one_silence(tmp_path, database_url):
+    with watching(tmp_path, database=database_url) as watched, ThreadPoolExecutor() as taps:
+        [alert] = store(watched, records.alert())
+        list(taps.map(watched.http.post, [f"/alerts/{alert.id}/silence"] * 4))
+        assert len(in_force(watched)) == 1
+        watched.http.post(f"/alerts/{alert.id}/silence", data={"duration": "8h"})
+        assert len(in_force(watched)) == 2
+
+
+def test_ending_a_silence_shows_what_else_it_holds_and_clears_held_at_once(held_up):
+    held_up.http.post("/silences", data={"cause": "vendor.*"})
+    held_up.check(after=900)
+    path = f"/alerts/{held_up.alert('event_slow').id}"
+    assert "cause vendor.* It also holds 1 other open alert: queue_delayed" in held_up.text(path)
+    assert held_up.text("/alerts").count("Notices held") == 2
+    held_up.http.post("/silences/1/end")
+    assert held_up.alert("event_slow").held == "silence 1", "as of the last check"
+    for page in ("/", "/alerts", path):
+        assert "Notices held" not in held_up.text(page)
+
+
+def test_a_refused_silence_comes_back_with_its_values_and_the_error(held_up):
+    for path in ("/silences", "/alerts/1/silence"):
+        reply = held_up.http.post(path, data={"queue": "a", "duration": "ever", "comment": "<why>"})
+        assert reply.status_code == 400
+        for shown in ("is not a duration", "<option selected>ever", 'value="&lt;why&gt;"'):
+            assert shown in reply.text
+
+
+def backlogs(watched, *counts):
+    """A check for each count, at which that many events have waited for six minutes."""
+    for count in counts:
+        watched.instance.delete("sysevent", state="ready")
+        watched.instance.insert("sysevent", [event(created=watched.clock() + 540) for _ in range(count)])
+        watched.check(after=900)
+
+
+def test_an_alerts_page_leads_with_its_worst_check_and_charts_no_neighbour(watched):
+    backlogs(watched, 450, 0, 7, 15, 3, 0, 300)
+    with watched.runtime.database.reading() as connection:
+        _, alert, _ = (each for each in alerts.find(connection) if each.rule == "queue_delayed")
+    path = f"/alerts/{alert.id}"
+    assert [value for value in charts(watched, path)["Backlog"].values() if value] == [7, 15, 3]
+    for page in (path, "/alerts"):
+        assert re.search(r"At its worst, 2026-11-01 13:00 UTC :[^()]*\(backlog 15\)", watched.text(page))
+    assert "Backlog 7 2026-11-01 12:45 UTC 15 2026-11-01 13:00 UTC 0 2026-11-01 13:30 UTC" in watched.text(path)
+
+
+@pytest.mark.usefixtures("marked_catalogue")
+def test_an_alerts_page_is_in_the_configured_language(held_up):
+    held_up.reload(language="ja")
+    path = f"/alerts/{held_up.alert('queue_delayed').id}"
+    assert '<html lang="ja">' in held_up.http.get(path).text
+    text = held_up.text(path)
+    for shown in ("«Queue default is delayed", f"«{SLOW} took", "«Who was hurt»", "«Cause: «slow handler»»"):
+        assert shown in text
+    assert re.search(r"«[^«»]*Read the outlook", text), "the runbook"

@@ -128,3 +128,37 @@ def test_without_javascript_an_alert_can_be_read_and_reset(browser, held_up):
         page.get_by_role("link", name="Open the timeline").click()
         page.get_by_role("button", name="Read events").click()
         expect(page.locator("#ranking bdi").first).to_have_text(SLOW)
+
+
+def test_a_configured_zone_wins_over_the_browsers(browser, held_up):
+    held_up.reload(timezone="Asia/Tokyo")
+    with tab(browser, timezone_id="America/New_York") as page:
+        page.goto(held_up.url)
+        page.get_by_label("Period").select_option("between")
+        page.get_by_label("From (Asia/Tokyo)").fill("2026-11-01T19:50")
+        page.get_by_role("button", name="Apply").click()
+        page.wait_for_url("**/?since=2026-11-01T19%3A50")
+        wait_for_charts(page)
+        expect(page.locator(".xtick text").first).to_have_text("20:00 GMT+9")
+        expect(page.locator("#footer time")).to_have_text("2026-11-01 21:00:00 JST")
+        assert page.faults == []
+
+
+def test_after_back_the_form_matches_the_figures(browser, held_up):
+    with tab(browser) as page:
+        page.goto(f"{held_up.url}/alerts?state=open")
+        page.get_by_label("Event").fill("other.event")
+        page.get_by_label("State").select_option("resolved")
+        page.get_by_role("button", name="Apply").click()
+        expect(page.locator("#records")).to_contain_text("No alert matches")
+        page.go_back()
+        expect(page.locator("#records")).to_contain_text("2 alerts")
+        expect(page.get_by_label("Event")).to_have_value("")
+        expect(page.get_by_label("State")).to_have_value("open")
+
+
+def test_a_phone_shows_at_once_that_a_double_tap_made_one_silence(browser, held_up):
+    with tab(browser, width=360, height=640) as page:
+        page.goto(f"{held_up.url}/alerts/1")
+        page.get_by_role("button", name="Silence", exact=True).dblclick()
+        expect(page.get_by_role("button", name="End the silence")).to_be_in_viewport()

@@ -76,6 +76,7 @@ def test_the_monitors_own_troubles_are_shown(watched):
         outbox.enqueue(connection, [notice(alert(), created_at=NOW - 600), notice(alert(), channel="ops")])
         outbox.record(connection, outbox.waiting(connection, "ops")[0], "refused", "550", NOW)
     assert verdict(watched) == "critical"
+    assert "a restart will fail" in watched.text("/")
     for shown in ("rules.yaml:3: <wrong>", "disk full", "hook are not getting through", "not deliver to ops"):
         assert shown in watched.text("/")
         assert shown in watched.text("/rules")
@@ -99,7 +100,8 @@ def test_what_is_wrong_comes_first_and_costs_the_instance_nothing(tmp_path, data
             < text.index(f"Cause: slow handler. {SLOW}")
             < text.index("Trends")
         )
-        assert "default Warning 5 1 6m 40s 30 1 77.4% 47.4% 2 2 Timeline" in text
+        assert "default Warning 5 1 6m 40s 6m 40s 30 1 77.4% 47.4% 2 2 Timeline" in text
+        assert "measured with the Aggregate API" in text
         assert f"By processing time per 15m {SLOW} 13m 12s" in text
         assert "2 alerts" in watched.text("/alerts?queue=DEFAULT&state=open&period=5h")
         assert watched.instance.request_count == asked
@@ -183,3 +185,30 @@ def test_a_pattern_for_an_event_is_explained(held_up):
     for path in ("/?event=vendor.*", "/timeline?queue=default&event=vendor.*"):
         assert "takes a whole name" in held_up.text(path)
     assert "takes a whole name" not in held_up.text(f"/?event={SLOW}")
+
+
+@pytest.mark.parametrize(
+    ("query", "words"),
+    [
+        ("event=vendor.tikcet.sync", f"an event named “vendor.tikcet.sync”. Did you mean {SLOW}?"),
+        ("queue=defualt", "a queue named “defualt”. Did you mean default?"),
+        (f"queue=defualt&event={SLOW}", "a queue named “defualt”. Did you mean default?"),
+    ],
+)
+def test_an_unknown_name_says_so_and_draws_no_zeros(held_up, query, words):
+    assert words in held_up.text(f"/?{query}")
+    assert charts(held_up, f"/?{query}") == {}
+
+
+def test_a_refused_filter_comes_back_with_its_values_and_no_figures(held_up):
+    reply = held_up.http.get("/?event=mine&since=2026-11-01T11:00Z&until=2026-11-01T10:00")
+    assert (reply.status_code, "data-trend" in reply.text) == (400, False)
+    for shown in ("ends before it begins", 'value="mine"', "2026-11-01T11:00:00", "2026-11-01T10:00:00"):
+        assert shown in reply.text
+
+
+def test_a_configured_zone_is_shown_and_typed(held_up):
+    in_utc = charts(held_up, "/?since=2026-11-01T11:00")
+    held_up.reload(timezone="Asia/Tokyo")
+    assert "checked 2026-11-01 21:00 JST" in held_up.text("/")
+    assert charts(held_up, "/?since=2026-11-01T20:00") == in_utc

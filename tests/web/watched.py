@@ -22,6 +22,10 @@ FORMULA = '=HYPERLINK("x")'
 MARKUP = "<b>node</b> %{x} $a$ &amp;"
 
 
+def text_of(html):
+    return " ".join(unescape(re.sub(r"<script.*?</script>|<[^>]*>", " ", html, flags=re.DOTALL)).split())
+
+
 class Watched:
     def __init__(self, stack, folder, settings):
         self.clock = ManualClock()
@@ -61,8 +65,7 @@ class Watched:
         """What a person reads on the page."""
         reply = self.http.get(path)
         assert reply.status_code == status, reply.text
-        body = re.sub(r"<script.*?</script>|<[^>]*>", " ", reply.text, flags=re.DOTALL)
-        return " ".join(unescape(body).split())
+        return text_of(reply.text)
 
     def hold_up_the_queue(self):
         """A slow handler on the first node, with late, failed, claimed and oddly named events around it."""

@@ -20,15 +20,8 @@ from monitor.web.top_events import busiest_first, top_events
 from monitor.web.trends import thin
 
 _MEASURES = (
-    "backlog",
-    "oldest_wait",
-    "max_delay",
-    "created",
-    "finished",
-    "errors",
-    "busy_time",
-    "late_ratio",
-    "utilization",
+    *("backlog", "oldest_wait", "longest_wait", "max_delay"),
+    *("created", "finished", "errors", "busy_time", "late_ratio", "utilization"),
 )
 _LISTED = 6
 # Only snapshots know event names. These bound how many stored bytes one visit unpacks.

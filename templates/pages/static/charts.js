@@ -29,7 +29,7 @@ function formatValue(value, unit) {
 const timeStep = (least) => TIME_STEPS.find((step) => step >= least) ?? Math.ceil(least / 86400) * 86400;
 
 function timeAxis([since, until], width) {
-  const step = timeStep((until - since) / Math.max(2, width / 84));
+  const step = timeStep((until - since) / Math.max(3, width / 76));
   const offset = (time) => Math.floor(time) - Date.parse(`${wallClock(time * 1000)}Z`) / 1000;
   const tickvals = [];
   for (let wall = Math.ceil((since - offset(since)) / step) * step; wall + offset(wall) <= until; wall += step) {

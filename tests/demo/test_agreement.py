@@ -1,0 +1,98 @@
+"""In the demo, an alert's page, its mails and `alerts show` give the same figures."""
+
+import json
+import re
+
+import httpx
+import pytest
+
+from monitor.demo.inbox import body_of
+from monitor.demo.running import running_demo
+from monitor.model.measures import format_value, title_of
+from tests.support.cli import cli
+from tests.web.watched import text_of
+
+TIME = r"\d{4}-\d\d-\d\d \d\d:\d\d UTC"
+
+
+@pytest.fixture(scope="module")
+def told():
+    """For each alert of the demo's past day: its JSON, its page's HTML, `alerts show`, and its mails."""
+    with running_demo() as demo, httpx.Client(base_url=demo.daemon.url, trust_env=False) as http:
+        mails = [body_of(mail, "plain") for mail in demo.inbox.mails]
+        found = []
+        for record in cli("alerts", "list", "--all", "--json", "--config", demo.config).json:
+            show, path = ("alerts", "show", record["id"], "--config", demo.config), f"/alerts/{record['id']}"
+            own = [part for mail in mails for part in parts_about(path, mail)]
+            found.append((cli(*show, "--json").json, http.get(path).text, squeezed(cli(*show).out), own))
+    assert len(found) >= 6
+    return found
+
+
+def squeezed(text):
+    return " ".join(text.split())
+
+
+def parts_about(path, mail):
+    """A mail tells each of its alerts in turn, and ends each with the link to its page."""
+    parts = re.findall(r"(.*?)^Alert \d+: http://[^/]+(\S+)$", mail, re.DOTALL | re.MULTILINE)
+    return [text for text, link in parts if link == path]
+
+
+def shown(time):
+    return f"{time[:10]} {time[11:16]} UTC"
+
+
+def test_all_three_lead_with_the_worst_check(told):
+    for record, html, terminal, _ in told:
+        worst, page = record["worst"], text_of(html)
+        assert f"At its worst, {shown(worst['at'])} : {worst['summary']}" in page
+        assert f"At its worst {shown(worst['at'])}: {worst['summary']}" in terminal
+        if cause := worst["cause"]:
+            assert cause["text"] in page
+            assert cause["text"] in terminal
+    endings = [(record, mail) for record, *_, mails in told for mail in mails if "Resolved after" in mail]
+    assert len(endings) >= 4
+    for record, mail in endings:
+        assert record["worst"]["summary"] in mail
+        assert shown(record["worst"]["at"]) in mail
+
+
+def test_every_measure_is_the_same_on_the_page_on_the_terminal_and_in_the_mails(told):
+    compared = 0
+    for record, html, terminal, mails in told:
+        page = re.sub(f" {TIME}", "", text_of(html))
+        for name in record["values"]:
+            first, peak, end = (format_value(name, record[key][name]) for key in ("at_firing", "at_peak", "at_end"))
+            assert f"{title_of(name)} {first} {peak} {end} " in page
+            assert f"{title_of(name)} {first} {peak} {end} " in terminal
+            for mail in mails:
+                line = re.search(f"^{title_of(name)}: (.*)$", mail, re.MULTILINE)
+                if line and "Resolved after" in mail:
+                    assert re.match(f"{end} (now|at the end), {peak} at the peak", line[1])
+                elif line and f"as of {shown(record['fired_at'])}" in mail:
+                    assert line[1] == first
+                compared += bool(line)
+    assert compared >= 20
+
+
+def test_each_chart_peaks_where_its_alert_did(told):
+    for record, html, *_ in told:
+        peaks = {title_of(name): value for name, value in record["at_peak"].items()}
+        charts = [json.loads(each)["series"][0] for each in re.findall(r"data-trend='([^']*)'", html)]
+        assert charts
+        for series in charts:
+            drawn = max(value for value in series["values"] if value is not None)
+            assert drawn == pytest.approx(peaks[series["title"]], abs=1e-4), (record["rule"], series["title"])
+
+
+def test_who_was_hurt_is_the_same_on_the_page_and_on_the_terminal(told):
+    hurt = [each for each in told if each[0]["affected"] and each[0]["affected"]["late"]]
+    assert len(hurt) >= 3
+    for record, html, terminal, _ in hurt:
+        harm = record["affected"]
+        assert f", {harm['late']:,} events of this queue" in text_of(html)
+        assert f", {harm['late']:,} started late" in terminal
+        for each in harm["events"][:10]:
+            assert f"{each['event']} {each['late']:,} " in text_of(html)
+            assert f"{each['event']} {each['late']:,} " in terminal
