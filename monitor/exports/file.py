@@ -5,7 +5,7 @@ from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
-from itertools import product, repeat
+from itertools import product, repeat, starmap
 from pathlib import Path
 from typing import Any, get_args
 
@@ -116,22 +116,21 @@ class _Reader:
             for column, convert in self._converters.items()
             if column in places
         }
-        if None in values.setdefault("sys_created_on", values.get("process_on", [])):
+        if not all(values.setdefault("sys_created_on", values.get("process_on", []))):
             raise ValueError("a row has no time")
         values.setdefault("process_on", values["sys_created_on"])
-        times = {*values["sys_created_on"], *values["processed"], *values.get("sys_updated_on", ())}
-        self._file.latest = max(self._file.latest, *filter(None, times))
+        for column in ("sys_created_on", "processed", "sys_updated_on"):
+            self._file.latest = max(self._file.latest, max(filter(None, values.get(column, ())), default=0))
         states = values.get("state") or [""] * len(rows)
-        if "" in states:
+        if not all(states):
             self._file.unknown_states += states.count("") if "state" in places else 0
             by_start = ("ready" if start is None else "processed" for start in values["processed"])
             values["state"] = [state or guess for state, guess in zip(states, by_start, strict=True)]
         unread = {"sys_id": "", "queue": DEFAULT_QUEUE}
         fields = [values.get(column) or repeat(unread.get(column)) for column in columns.COLUMNS]
-        self._file.rows += map(EventRow, *fields)
+        self._file.rows += starmap(EventRow, zip(*fields, strict=False))
         if "sys_id" in places:
-            ids = filter(None, map(str.strip, map(str, table[places["sys_id"]])))
-            self._file.ids.extend(map(hash, ids))
+            self._file.ids.fromlist(list(map(hash, filter(None, table[places["sys_id"]]))))
 
     def _tidied(self, sheet: Sheet, places: dict[str, int], number: int, rows: list[Row]) -> Iterator[Row]:
         """The rows that are events, each as wide as the headings. Raises InputError at a damaged one."""
@@ -158,7 +157,7 @@ class _Reader:
                 kind = "a date and time like the others" if column in _TIMES else "a number of milliseconds"
                 raise self._damaged(sheet, number, f"{value} in {column} is not {kind}.") from None
         column = "sys_created_on" if "sys_created_on" in row else "process_on"
-        if self.times[row[column]] is None:
+        if not self.times[row[column]]:
             raise self._damaged(sheet, number, f"Its {column} is empty.")
 
     def _damaged(self, sheet: Sheet, number: int, cause: str) -> InputError:

@@ -23,21 +23,21 @@ _STRAINED: Seconds = 20  # for one page; the platform cancels a query at 60 s
 
 @dataclass(frozen=True)
 class Selection:
-    """The events that were created from `since` until just before `until`, or were unfinished at `since`."""
+    """The events that were created, waited or ran from `since` until just before `until`."""
 
     since: Timestamp
     until: Timestamp
     queue: str | None = None  # None: all
 
     def query(self, missing: frozenset[str], created_from: Timestamp | None = None) -> str:
-        touched = (
-            f"{name}>={literal(self.since)}" for name in (CREATED, UPDATED, STARTED) if name not in missing
-        )
+        since, until = literal(self.since), literal(math.ceil(self.until))
+        touched = (f"{name}>={since}" for name in (CREATED, UPDATED, STARTED) if name not in missing)
         first = self.since - _RETENTION if created_from is None else created_from
         return bounded(
-            f"sys_created_on>={literal(first)}^sys_created_on<{literal(math.ceil(self.until))}",
+            f"sys_created_on>={literal(first)}^sys_created_on<{until}",
             "" if self.queue is None else in_queue(self.queue),
             "^OR".join([*touched, UNFINISHED]),
+            f"{CREATED}>={since}^ORprocess_on<{until}^ORprocess_onISEMPTY",
         )
 
 

@@ -112,6 +112,20 @@ def test_a_quiet_quarter_of_an_hour_ends_an_incident(folder):
     assert found[0]["waiting"] == [{"event": "incident.updated", "waiting": 1, "longest_wait": 11702}]
 
 
+def test_stranded_claims_hide_no_other_trouble(folder, slow_rows):
+    stranded = [event(state="queued.1", created=NOW + 600, sys_id="stranded")]
+    later = [event(state="processed", created=NOW + 86400, sys_id="later")]
+    incident = analyzed(export(folder / "a.csv", slow_rows + stranded + later))["incidents"][0]
+    assert (incident["cause"]["kind"], incident["end"]) == ("slow_handler", None)
+
+    rows = [
+        *simulate(incidents.job_in_error()),
+        event(state="queued.1", created=NOW - 9000, sys_id="stranded"),
+    ]
+    causes = [each["cause"]["kind"] for each in analyzed(export(folder / "b.csv", rows))["incidents"]]
+    assert causes == ["stuck_claims", "no_processor"]
+
+
 def test_a_wait_goes_on_through_the_rotation_of_shards(folder):
     rows = simulate(incidents.job_in_error(), start=NOW + 12 * 3600 - 900, lasting=1800)
     found = analyzed(export(folder / "events.csv", rows))
@@ -163,6 +177,9 @@ def test_the_instance_gives_what_its_export_gives(folder):
         assert read["incidents"] == exported["incidents"] != []
         assert read["events"] == exported["events"]
         assert "about six days" in analyzed("--since", "9d", "--until", "8d")["problems"][0]
+        nothing = run_analyze("--queue", "nil", "--processors", 2, "-o", "nothing.html")
+        assert "does not fit" in nothing.stdout
+        assert "no event in this period" in (folder / "nothing.html").read_text()
         instance.switches.blind_tables.add("sysevent")
         assert run_analyze("--json").exit_code == 3
 

@@ -24,6 +24,7 @@ def instance():
         rows = [event(state="processed", created=NOW - 3000 + number // 3) for number in range(2100)]
         rows += [event("ended.before", state="processed", **old), event("after", created=NOW)]
         rows += [event("ran.into", state="processed", delay=6000, **old), event("waits", queue="own", **old)]
+        rows += [event("not.due", process_on=NOW + 60, **old)]
         instance.insert("sysevent", rows)
         yield instance
 

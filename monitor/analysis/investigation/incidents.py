@@ -62,11 +62,13 @@ def incidents_of(queue: Queue, as_of: Timestamp, window: Seconds, late_after: Se
         overdue = [row for row in group if row.processed is None]
         waits = [*delays_of(late), *(wait_of(row, as_of) for row in overdue)]
         ends = [due_of(row) + wait for row, wait in zip([*late, *overdue], waits, strict=True)]
-        start, peak = due_of(group[0]), ends[waits.index(max(waits))]
+        # A few events that a dead node left behind must not hide the trouble that the others met.
+        most = slice(len(late)) if len(late) > len(overdue) else slice(len(late), None)
+        start, peak = due_of(group[0]), max(zip(waits[most], ends[most], strict=True))[1]
         # The cause shows while the delay builds up. While it drains, the commonest event looks like a flood.
         first = start + late_after
         times = [first + (peak - 1 - first) * (step + 1) / _SAMPLES for step in range(_SAMPLES)]
-        times += [] if overdue else [peak]
+        times += [peak] if peak < as_of else []
         rows = sorted(queue.due_between(start - lead, peak), key=CREATED)
         snapshots = list(sweep(rows, times, window, late_after=late_after))
         cause, cause_at = _cause(queue.name, snapshots, late_after, over=not overdue)
@@ -85,14 +87,19 @@ def incidents_of(queue: Queue, as_of: Timestamp, window: Seconds, late_after: Se
 def _groups(queue: Queue, late_after: Seconds) -> list[list[EventRow]]:
     """An event that never starts counts only until it is late, or it would swallow every later incident."""
     groups: list[list[EventRow]] = []
-    until, stalled = 0.0, False
+    until = 0.0
     for row in sorted([*queue.late, *queue.overdue], key=due_of):
         due, start = due_of(row), row.processed
-        if not groups or (due - until >= QUIET and not (stalled and start is None)):
+        if not groups or (due - until >= QUIET and not _both_stuck(groups[-1][-1], row)):
             groups.append([])
         groups[-1].append(row)
-        until, stalled = max(until, start or due + late_after), start is None
+        until = max(until, start or due + late_after)
     return groups
+
+
+def _both_stuck(one: EventRow, other: EventRow) -> bool:
+    """In a queue that nothing serves, events that come hours apart belong to one incident."""
+    return one.processed is None and other.processed is None and one.claimed == other.claimed
 
 
 def _by_name(rows: list[EventRow], waits: Iterable[Seconds]) -> list[Affected]:

@@ -34,15 +34,16 @@ class Record:
 
     def narrowed(self, since: Timestamp | None, until: Timestamp | None, queue: str | None) -> "Record":
         """The rows that reading this period and queue from the instance would give."""
+        first = self.period.since if since is None else max(since, self.period.since)
+        last = self.period.until if until is None else min(until, self.period.until)
         rows = self.rows
         if until is not None:
             rows = rows[: bisect_left(rows, until, key=CREATED)]
         if since is not None:
             rows = unfinished_after(rows, since - 0.5)  # times are whole seconds, and `since` is included
+            rows = [row for row in rows if CREATED(row) >= since or (row.process_on or 0) < last]
         if queue is not None:
             rows = [row for row in rows if row.queue.casefold() == queue.casefold()]
-        first = self.period.since if since is None else max(since, self.period.since)
-        last = self.period.until if until is None else min(until, self.period.until)
         spans = [(max(start, first), min(end, last)) for start, end in self.spans]
         spans = [(start, end) for start, end in spans if start <= end] or [(first, first)]
         return replace(self, rows=rows, period=Period(first, last), spans=spans)
