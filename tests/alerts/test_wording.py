@@ -41,7 +41,10 @@ def test_a_stored_alert_is_worded_for_its_reader_and_stays_english_for_machines(
         assert "«" not in str(alert_as_json(record)["cause"])
     shown = in_japanese(record)
     assert shown.summary == "«Queue default is delayed: the oldest event has waited «6m» (backlog 5,000)»"
-    assert shown.diagnosis.cause.text == "«100%s floods the queue: it is «100% of the backlog (5,000 of 5,000)».»"
+    assert (
+        shown.diagnosis.cause.text
+        == "«100%s floods the queue: it is «100% of the backlog (5,000 of 5,000)».»"
+    )
     assert shown.diagnosis.outlook == "«The backlog has not changed in «15m».»"
     assert in_japanese(retire(record, 1800, RULE_REMOVED)).resolution == "«the rule was removed»"
     assert worded(record) == record

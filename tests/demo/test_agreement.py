@@ -63,7 +63,9 @@ def test_every_measure_is_the_same_on_the_page_on_the_terminal_and_in_the_mails(
     for record, html, terminal, mails in told:
         page = re.sub(f" {TIME}", "", text_of(html))
         for name in record["values"]:
-            first, peak, end = (format_value(name, record[key][name]) for key in ("at_firing", "at_peak", "at_end"))
+            first, peak, end = (
+                format_value(name, record[key][name]) for key in ("at_firing", "at_peak", "at_end")
+            )
             assert f"{title_of(name)} {first} {peak} {end} " in page
             assert f"{title_of(name)} {first} {peak} {end} " in terminal
             for mail in mails:

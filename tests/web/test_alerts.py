@@ -152,7 +152,9 @@ def test_the_list_takes_a_period_and_finds_the_alerts_that_blame_an_event(held_u
     days_ago = {"active_at": NOW - 3 * 86400, "fired_at": NOW - 3 * 86400, "resolved_at": NOW - 2 * 86400}
     store(held_up, replace(records.alert(rule="earlier", state="resolved"), **days_ago))
     assert listed(f"event={SLOW.upper()}") == listed("since=1d") == ["event_slow", "queue_delayed"]
-    assert listed("until=2026-10-31") == listed("since=2026-10-30T06:00&until=2026-10-30T07:00") == ["earlier"]
+    assert (
+        listed("until=2026-10-31") == listed("since=2026-10-30T06:00&until=2026-10-30T07:00") == ["earlier"]
+    )
     assert listed("until=2026-10-29T11:00") == []
     assert f"Did you mean {SLOW}?" in held_up.text("/alerts?event=vendor.tiket.sync")
 
@@ -202,7 +204,9 @@ def test_an_alerts_page_leads_with_its_worst_check_and_charts_no_neighbour(watch
     assert [value for value in charts(watched, path)["Backlog"].values() if value] == [7, 15, 3]
     for page in (path, "/alerts"):
         assert re.search(r"At its worst, 2026-11-01 13:00 UTC :[^()]*\(backlog 15\)", watched.text(page))
-    assert "Backlog 7 2026-11-01 12:45 UTC 15 2026-11-01 13:00 UTC 0 2026-11-01 13:30 UTC" in watched.text(path)
+    assert "Backlog 7 2026-11-01 12:45 UTC 15 2026-11-01 13:00 UTC 0 2026-11-01 13:30 UTC" in watched.text(
+        path
+    )
 
 
 @pytest.mark.usefixtures("marked_catalogue")

@@ -109,7 +109,8 @@ class _Reader:
             self._absent.update(FINISH_MEASURES)
             return
         query = f"{FINISHED}^{ended_in(attempt.client, window) if by_update else window.on(STARTED)}{since}"
-        latest = f"DESC{UPDATED if by_update else STARTED}"
+        latest = (f"DESC{UPDATED if by_update else STARTED}",)
+        kinds = Kind("state=processed", latest), Kind("state=error", latest)
         listings = attempt.ask("Finished", partial(self._lister.split, query, *kinds))
         self._keep(listings, ("finished", "errors"), FINISH_MEASURES)
         if listings is not None and not all(each.is_whole for each in listings):
