@@ -3,7 +3,9 @@
 With a folder as its argument it shoots every page there instead, light, dark and narrow, for review.
 """
 
+import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,10 +16,10 @@ from monitor.demo.running import INSTANCE, SLOT, Demo, running_demo
 from monitor.simulator import incidents
 from monitor.store import alerts, checks, outbox
 from tests.support.browser import chromium, tab, wait_for_charts
-from tests.support.daemon import eventually
+from tests.support.daemon import COMMAND, eventually
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
-HEIGHTS = {"overview": 1084, "alert": 885, "timeline": 800}
+HEIGHTS = {"overview": 1084, "alert": 885, "timeline": 800, "analysis": 900}
 LOOKS = {"light": {}, "dark": {"color_scheme": "dark"}, "narrow": {"width": 390, "height": 844}}
 
 
@@ -45,11 +47,20 @@ def _next_check(demo: Demo) -> None:
     eventually(is_done, timeout=120)
 
 
+@contextmanager
+def sample_analysis() -> Iterator[str]:
+    """The address of the report that the README's first two commands make."""
+    with tempfile.TemporaryDirectory() as folder:
+        for arguments in ("demo --export sample.csv", "analyze sample.csv --output analysis.html"):
+            subprocess.run([COMMAND, *arguments.split()], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        yield Path(folder, "analysis.html").as_uri()
+
+
 def addresses(browser: Browser, url: str, alert_id: int) -> dict[str, str]:
     with tab(browser) as page:
         page.goto(f"{url}/alerts/{alert_id}")
         timeline = page.get_by_role("link", name="Open the timeline").get_attribute("href")
-    others = {name: f"/{name}" for name in ("alerts", "rules", "silences", "totals", "missing")}
+    others = {name: f"/{name}" for name in ("alerts", "rules", "silences", "totals", "report", "missing")}
     paths = {"overview": "/", "alert": f"/alerts/{alert_id}", "timeline": timeline, **others}
     return {name: f"{url}{path}" for name, path in paths.items()}
 
@@ -65,8 +76,8 @@ def shoot(browser: Browser, address: str, path: Path, *, whole: bool, **look: ob
 
 
 def main() -> None:
-    with during_an_incident() as (url, alert_id), chromium() as browser:
-        for name, address in addresses(browser, url, alert_id).items():
+    with during_an_incident() as (url, alert_id), sample_analysis() as analysis, chromium() as browser:
+        for name, address in (addresses(browser, url, alert_id) | {"analysis": analysis}).items():
             if len(sys.argv) > 1:
                 for look, options in LOOKS.items():
                     shoot(browser, address, Path(sys.argv[1], f"{name}-{look}.png"), whole=True, **options)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.diagnosis import Cause
+from monitor.alerts.story import at_worst
 from monitor.analysis.rollup import Span
 from monitor.model.severity import RANK, Severity
 from monitor.util.clock import Seconds, Timestamp
@@ -35,7 +36,7 @@ class Incident:
 
     @property
     def cause(self) -> Cause | None:
-        causes = (alert.diagnosis.cause or alert.last_cause for alert in self.alerts)
+        causes = (at_worst(alert).diagnosis.cause for alert in self.alerts)
         return next(filter(None, causes), None)
 
     @property
