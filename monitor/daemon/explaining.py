@@ -16,6 +16,7 @@ from monitor.model.severity import RANK
 from monitor.model.snapshot import Failure, Snapshot
 from monitor.service.runtime import Runtime
 from monitor.servicenow.api.client import Client
+from monitor.servicenow.api.memory import ProcessMemory
 from monitor.servicenow.explanation import REFUSALS, filtered_lists, read_explanation
 from monitor.store.memory import StoredMemory
 from monitor.util.clock import Seconds
@@ -60,15 +61,16 @@ class Explainer:
     def _read_briefly(self, events: list[str]) -> dict[str, Explanation]:
         for event in events:  # so that a read which hangs is not begun again
             self._remember(self._links_alone(event))
-        thread = threading.Thread(target=self._read, args=(events,), daemon=True)
+        thread = threading.Thread(target=self._read, args=(events,), name="explaining", daemon=True)
         with suppress(RuntimeError):  # no thread can be started
             thread.start()
             thread.join(_WAIT)
         return self._recall()
 
     def _read(self, events: list[str]) -> None:
+        # A memory of its own, or a 401 from one table's access policy would hold back the checks too.
         try:
-            with closing(Client(self._instance, self._clock, self._memory, deadline=_DEADLINE)) as client:
+            with closing(Client(self._instance, self._clock, ProcessMemory(), deadline=_DEADLINE)) as client:
                 for event in events:
                     self._remember(explanation := read_explanation(client, event, self._clock()))
                     if _is_refused(explanation) or _is_worth_retrying(explanation):

@@ -15,6 +15,7 @@ from monitor.alerts.occurrences import KEPT_FOR
 from monitor.alerts.silences import why_quiet
 from monitor.alerts.usual import may_be_usual
 from monitor.analysis.backtest import Replay
+from monitor.daemon.explaining import Explainer
 from monitor.model.snapshot import FailureKind, Snapshot
 from monitor.rules.findings import Verdict
 from monitor.service.runtime import Runtime, Setup
@@ -89,8 +90,10 @@ def record(
     check = replace(
         check, broken_rules=tuple(name for name, state in states.items() if state.health == "broken")
     )
+    explainer = Explainer(runtime, instance, settings.instances[instance])
+    judged = explainer.add_to(judgement.alerts, reading.snapshot)
     with runtime.database.reading() as connection:
-        ledger = _ledger(connection, reading, judgement.alerts)
+        ledger = _ledger(connection, reading, judged)
 
     with runtime.database.writing() as connection:
         leases.verify(connection, lease_of(instance))
@@ -103,7 +106,7 @@ def record(
             instance,
             ledger,
             before,
-            judgement.alerts,
+            judged,
             slot=slot,
             now=now,
             is_measured=not check.failure,
