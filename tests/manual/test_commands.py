@@ -1,5 +1,6 @@
 """Each command that the manual or a --help shows is run, in a folder like the reader's."""
 
+import io
 import re
 import shlex
 import subprocess
@@ -8,6 +9,7 @@ import time
 import pytest
 
 from monitor.alerts.silences import Silence
+from monitor.demo.sample import sample_export
 from monitor.store import silences
 from tests.manual.manual import COMMANDS, PAGES, blocks, example_in_help
 from tests.support.cli import cli
@@ -34,11 +36,14 @@ def starting(*names):
 def folder(tmp_path_factory):
     """Half a day of history, with the alert, silence, channel and files that the examples name."""
     folder = tmp_path_factory.mktemp("reader")
-    rule, rule_test = blocks(PAGES["docs/testing-rules.md"], "yaml")[:2]
+    rule, rule_test = blocks(PAGES["docs/tune.md"], "yaml")[:2]
     (folder / "rules.d").mkdir()
     for name, text in {"rules.d/mail.yaml": rule, "rules.d/mail_test.yaml": rule_test}.items():
         (folder / name).write_text(text)
+    sample = sample_export(time.time())
     (folder / "draft.yaml").write_text("rules: [{name: draft, when: backlog > 0}]")
+    for name in ("sample.csv", "sysevent.csv", "week.csv"):
+        (folder / name).write_bytes(sample)
     with watching(folder) as watch, Mailbox() as mailbox:
         watch.instance.add(
             "sysevent_alert_configuration", table="sysevent", condition="state=error", active=True
@@ -48,6 +53,7 @@ def folder(tmp_path_factory):
             watch.turn(SLOT)
         for number in range(12):
             watch.pile_up(queue=f"queue_{number}")
+        watch.pile_up(queue="flow_engine")
         watch.turn(SLOT)
         watch.drain()
         watch.instance.clock = time.time
@@ -64,11 +70,42 @@ def test_every_command_is_shown():
     assert {words[0] for words in shown()} == {name[0] for name in COMMANDS}
 
 
-@starting("alerts", "check", "doctor", "notify", "rules", "silences", "timeline")
+@starting(*{name[0] for name in COMMANDS} - {"init", "run", "demo"})
 def test_it_succeeds(words, folder, monkeypatch):
     monkeypatch.chdir(folder)
+    monkeypatch.setattr("sys.stdin", io.StringIO("y\n"))
     result = cli(*words)
     assert result.status == 0, result.out + result.err
+
+
+def keys_in(data, depth):
+    """Down to that depth, without the names of queues."""
+    if isinstance(data, list):
+        return {key for each in data for key in keys_in(each, depth)}
+    if not depth or not isinstance(data, dict):
+        return set()
+    parts = [list(value.values()) if key == "queues" else value for key, value in data.items()]
+    return set(data) | keys_in(parts, depth - 1)
+
+
+@pytest.mark.parametrize(
+    ("words", "depth"),
+    [
+        ("check", 2),
+        ("alerts show 1", 1),
+        ("analyze sample.csv --processors 3", 2),
+        ("explain vendor.ticket.sync", 1),
+        ("timeline", 1),
+        ("report", 2),
+    ],
+)
+def test_the_keys_of_its_json_are_documented(words, depth, folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    page = PAGES["docs/commands.md"].read_text("utf-8")
+    section = page.partition(f"### {words.split()[0]}\n")[2].partition("###")[0]
+    keys = keys_in(cli(*words.split(), "--json").json, depth)
+    assert keys
+    assert keys - set(re.findall(r'[`"](\w+)[`"]', section)) == set()
 
 
 @starting("init")
@@ -90,4 +127,5 @@ def test_the_daemon_starts_and_stops(words, folder):
 @starting("demo")
 def test_the_demo_takes_its_options(words):
     """Its port may be in use here, and tests/demo runs it."""
-    assert COMMANDS["demo",].make_context("demo", list(words[1:])).params["port"] == int(words[-1])
+    options = COMMANDS["demo",].make_context("demo", list(words[1:])).params
+    assert str(options[words[1].removeprefix("--")]) == words[2]

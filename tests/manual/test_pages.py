@@ -1,16 +1,20 @@
 """The manual's links lead somewhere, it names all that it should, and its YAML loads."""
 
 import re
+from dataclasses import fields
+from typing import get_args
 
 import pytest
 
 from monitor import __version__
-from monitor.alerts.export import alert_as_json
+from monitor.alerts.diagnosis import CauseKind
 from monitor.config.settings import Settings
+from monitor.model.measures import MEASURES
+from monitor.model.snapshot import Method
 from monitor.rules.loading import load_rules
+from monitor.simulator import Switches
 from tests.manual.manual import COMMANDS, PAGES, ROOT, blocks, example_in_help
 from tests.support.cli import cli
-from tests.support.records import alert
 
 
 def anchors(page):
@@ -29,7 +33,9 @@ def test_links_lead_somewhere(name):
 
 def test_every_page_is_reached_from_the_readme():
     readme = PAGES["README.md"].read_text("utf-8")
-    assert [name for name in PAGES if name.count("/") == 1 and f"({name})" not in readme] == []
+    assert [
+        name for name in PAGES if not re.match("README|docs/runbooks", name) and f"({name})" not in readme
+    ] == []
 
 
 @pytest.mark.parametrize("name", COMMANDS, ids=" ".join)
@@ -63,6 +69,35 @@ def test_each_built_in_rule_has_a_runbook():
     }
 
 
-def test_each_key_of_an_alert_record_is_documented():
-    page = PAGES["docs/commands.md"].read_text("utf-8")
-    assert [key for key in alert_as_json(alert()) if f"`{key}`" not in page] == []
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("metrics.md", [each.gauge.removeprefix("sysevent_queue_") for each in MEASURES.values()]),
+        ("respond.md", get_args(CauseKind)),
+        ("reading.md", get_args(Method)),
+        ("simulator.md", [each.name for each in fields(Switches)]),
+    ],
+    ids=["gauges", "causes", "methods", "switches"],
+)
+def test_each_name_is_documented(page, names):
+    text = PAGES[f"docs/{page}"].read_text("utf-8")
+    assert [name for name in names if f"`{name}`" not in text] == []
+
+
+def test_each_option_that_the_text_names_exists():
+    options = {name for command in COMMANDS.values() for each in command.params for name in each.opts}
+    text = "".join(page.read_text("utf-8") for page in PAGES.values())
+    assert set(re.findall(r"`(--[\w-]+)", text)) - options == {"--help", "--install-completion"}
+
+
+def test_the_architecture_maps_every_package_and_names_real_files():
+    page = PAGES["docs/architecture.md"].read_text("utf-8")
+    rows = re.findall(r"(?m)^\| `(\w+/)` \|[^|]*\|(.*)\|", page)
+    assert {package for package, _ in rows} == {
+        f"{path.parent.name}/" for path in ROOT.glob("monitor/*/__init__.py")
+    }
+    paths = [package + name for package, cell in rows for name in re.findall(r"`(.*?)`", cell)]
+    paths += re.findall(r"`(\w+/[\w/.]*)`", page.partition("## What must stay true")[2])
+    assert [
+        path for path in paths if not (ROOT / "monitor" / path).exists() and not (ROOT / path).exists()
+    ] == []

@@ -22,7 +22,7 @@ def test_the_rule_examples_load(tmp_path):
     for number, block in enumerate(blocks("rules.md", "yaml")):
         (tmp_path / f"{number}.yaml").write_text(block)
     rules = load_rules(Settings(rules=[tmp_path])).rules
-    assert [rule.name for rule in rules[7:]] == ["incident_mail_late", "long_backlog", "ecc_backlog"]
+    assert [rule.name for rule in rules[7:]] == ["long_backlog", "ecc_backlog"]
 
 
 def test_every_key_measure_and_built_in_condition_is_listed():
@@ -35,7 +35,7 @@ def test_every_key_measure_and_built_in_condition_is_listed():
 def test_the_example_test_prints_what_the_page_shows(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("rules.d").mkdir()
-    for name, block in zip(("mail", "mail_test"), blocks("testing-rules.md", "yaml"), strict=True):
+    for name, block in zip(("mail", "mail_test"), blocks("tune.md", "yaml"), strict=True):
         Path(f"rules.d/{name}.yaml").write_text(block)
-    command, _, output = blocks("testing-rules.md", "console")[0].partition("\n")
+    command, _, output = blocks("tune.md", "console")[0].partition("\n")
     assert CliRunner().invoke(app, command.split()[3:]).stdout == output
