@@ -29,8 +29,8 @@ _GROUPED = re.compile(r"-?[1-9][0-9]{0,2}([,. '\u2019])(?:[0-9]{2,3}\1)*[0-9]{3}
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _DATE_AND_TIME = re.compile(
     r"(?P<date>.+?)(?:,? +(?:at )?|t|(?<=日))(?P<before>午前|午後)? ?"
-    r"(?P<hour>[0-9]{1,2})[:.時](?P<minute>[0-9]{2})(?:[:.分](?P<second>[0-9]{2})(?:[.,][0-9]+|秒)?|分)?"
-    r" ?(?P<after>[ap]\.?m\.?|午前|午後)? ?(?P<offset>z|utc|gmt|[+-][0-9]{2}(?::?[0-9]{2})?)?"
+    r"(?P<hour>[0-9]{1,2})[:.時](?P<minute>[0-9]{1,2})(?:[:.分](?P<second>[0-9]{1,2})(?:[.,][0-9]+|秒)?|分)?"
+    r" ?(?P<after>[ap]\.?m\.?|午前|午後)? ?(?P<utc>z|utc|gmt)?(?P<offset>[+-][0-9]{2}(?::?[0-9]{2})?)?"
 )
 _SECONDS = {f":{second:02}": second for second in range(60)}
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)  # noqa: DTZ001 (a workbook's times have no zone)
@@ -130,11 +130,11 @@ class Times(dict[Any, Timestamp | None]):
             if not _SERIALS[0] < days < _SERIALS[1]:
                 raise ValueError(cell)
             return self._read(_SPREADSHEET_EPOCH + timedelta(days))
-        hour, second = int(found["hour"]), int(found["second"] or 0)
+        hour, minute, second = (int(found[part] or 0) for part in ("hour", "minute", "second"))
         if half := found["before"] or found["after"]:
             hour = hour % 12 + (12 if half[0] == "p" or half == "午後" else 0)
-        offset = found["offset"] or ""
-        clock = f"{hour:02}:{found['minute']}:{second:02}{'Z' if offset.isalpha() else offset}"
+        offset = found["offset"] or ("Z" if found["utc"] else "")
+        clock = f"{hour:02}:{minute:02}:{second:02}{offset}"
         time = self._timestamp(datetime.fromisoformat(f"{self._date(found['date'])}T{clock}"))
         if found.end("second") == len(plain) and cell[-3:] in _SECONDS and time not in self.repeated:
             self._minutes[cell[:-3]] = time - second

@@ -22,7 +22,9 @@ PLATFORM_LIMIT = 10_000
 
 _TIMES = ("process_on", "sys_created_on", "processed", "sys_updated_on")
 _OFTEN_EMPTY = {"queue", "claimed_by", "processed", "processing_duration"}
-_QUOTABLE = re.compile(r"[\W\d]{0,30}[^\W\d]{0,3}[\W\d]{0,30}")  # anything wordier may be a stray parameter
+# An error quotes only what looks like a time. Anything else may be a parameter in the wrong column.
+_QUOTABLE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(\W\d\d?:[\d:]{2,5}( [A-Z]{2,4})?)?")
+_REMARK = re.compile(r"#|(grand )?totals?([ :]|$)|合計", re.IGNORECASE)
 
 
 @dataclass
@@ -42,6 +44,14 @@ class ExportedFile:
     @property
     def cut_short(self) -> bool:
         return self.stopped or len(self.rows) == PLATFORM_LIMIT
+
+    @property
+    def has_holes(self) -> bool:
+        """Whether it may lack events from between its first and its last."""
+        if not self.cut_short:
+            return False
+        times = [row.created or 0 for row in self.rows]
+        return times not in (sorted(times), sorted(times, reverse=True))
 
 
 def read_file(path: Path, zone: tzinfo, order: DateOrder | None, room: int = MOST_ROWS) -> ExportedFile:
@@ -83,6 +93,8 @@ class _Reader:
             options = " or ".join(f"--date-order {order}" for order in self.times.orders)
             cause = f"The date {written} is ambiguous, and no other in the file shows which part is the day."
             raise refusal(file.path, cause, f"Give {options}.")
+        if file.unknown_states > len(file.rows) / 2:  # as when Japanese labels were exported as "????"
+            file.missing.add("state")
         if self.times.repeated:
             file.clocks_went_back = True
             for row in file.rows:
@@ -167,8 +179,8 @@ class _Reader:
 
 
 def _is_remark(filled: Sequence[str]) -> bool:
-    """A line that someone added, such as a comment or a total. No event has so few cells."""
-    return len(filled) == 1 or filled[0].casefold().startswith(("#", "total", "合計"))
+    """Whether a row is a note or a total that someone added."""
+    return len(filled) == 1 or bool(_REMARK.match(filled[0]))
 
 
 def _settle_repeated_hour(row: EventRow, repeated: Mapping[Timestamp, Timestamp]) -> None:

@@ -24,7 +24,10 @@ LARGEST = 2000 * MEGABYTE  # CSV and XML, which are read a piece at a time
 LARGEST_WHOLE = 250 * MEGABYTE  # JSON, and a workbook once unpacked
 EXPORT_AGAIN = "Export the list again; `analyze --export-link` prints the address."
 
-_NARROW, _WIDE = ["utf_8", "cp932", "cp1252"], ["utf_16", "utf_16_le", "utf_16_be"]
+_ENCODINGS = ["ascii", "utf_8", "cp932", "cp1252", "utf_16", "utf_16_le", "utf_16_be"]
+_SAMPLE = 16 * MEGABYTE  # holds the whole of an export of 10,000 rows
+_XML_START = re.compile(r"<(\?xml|!|html|unload|xml|response)", re.IGNORECASE)
+_JSON_START = re.compile(r'\{\s*["}]|\[\s*[]{[]')  # a CSV's title may begin with a bracket too
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _BLOCK = 1 << 16
 _CHUNK = 250  # rows that are converted together, a column at a time
@@ -58,7 +61,8 @@ def sheets(path: Path) -> Iterator[Sheet]:
             text.seek(0)
             if not start:
                 raise refusal(path, "The file is empty.")
-            yield {"<": _xml, "{": _json, "[": _json}.get(start[0], _csv)(path, text)
+            read = _xml if _XML_START.match(start) else _json if _JSON_START.match(start) else _csv
+            yield read(path, text)
     except OSError as error:
         raise refusal(path, f"Cannot read it: {error.strerror or error}.", "") from None
 
@@ -78,16 +82,14 @@ def _limit(path: Path, size: int, largest: int) -> None:
 
 
 def _encoding(path: Path) -> str:
-    """Judged by the first block that is not plain ASCII, since the whole file may be huge."""
     with path.open("rb") as file:
-        blocks = iter(lambda: file.read(_BLOCK), b"")
-        sample = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
-        if not (wide := sample.count(0) > len(sample) / 10):
-            sample += re.split(b"[\n,>]", file.read(_BLOCK))[0]  # so that it ends on a whole character
-    best = charset_normalizer.from_bytes(sample, cp_isolation=_WIDE if wide else _NARROW, threshold=1).best()
+        sample = file.read(_SAMPLE)
+        while not sample[-2:].isascii() and (more := file.read(2)):  # so that it ends on a whole character
+            sample += more
+    best = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=10).best()
     if best is None:
         raise refusal(path, "This is not CSV, XLSX, XML or JSON in a known encoding.")
-    return "utf-8-sig" if best.encoding == "utf_8" else best.encoding
+    return "utf-8-sig" if best.encoding in ("ascii", "utf_8") else best.encoding
 
 
 def _csv(path: Path, text: TextIO) -> Sheet:

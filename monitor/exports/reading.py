@@ -19,9 +19,9 @@ from monitor.util.locale import N_, UTC_ZONE
 from monitor.util.problems import InputError, Problem
 
 _CREATED = attrgetter("created")
-_ADJOINING: Seconds = 300  # files that follow each other this closely leave no gap
+_ADJOINING: Seconds = 300  # whole files that follow each other this closely leave no gap
 _SAME_MOMENT: Seconds = 60
-_ENOUGH_TO_TELL = 20  # times that all fall on the minute
+_TOO_MANY_FOR_CHANCE = 20  # times that all fall on the minute
 _WITHOUT = {
     "process_on": N_(
         "The export has no process_on, so delays count from creation and are estimates. "
@@ -41,7 +41,7 @@ class Export:
     missing: frozenset[str]  # the columns that any of the files lacks
     spans: list[tuple[Timestamp, Timestamp]]  # the stretches of creation time that the files cover
     latest: Timestamp  # the last thing that the rows record, which stands for the time of the export
-    cut_short: bool
+    with_holes: list[Path]  # files that were cut short and are not in order of creation
     local: bool  # some times named no zone, and were read in the one given
     problems: list[str]  # what a reader should know; `translated` puts them in another language
 
@@ -55,8 +55,9 @@ def read_exports(paths: Sequence[Path], zone: ZoneInfo = UTC_ZONE, order: DateOr
     if not any(file.rows for file in files):
         cause = f"There are no events in {', '.join(map(str, paths))}."
         raise InputError(Problem(cause, "Export a period of the last six days, which the instance keeps."))
-    # Where files overlap, the one with the most columns speaks.
+    # Where files overlap, the one with the most columns is used.
     files.sort(key=lambda file: (-len(file.missing), str(file.path)))
+    with_holes = [file.path for file in files if file.has_holes]  # before the rows are sorted
     identified = all(len(file.ids) == len(file.rows) for file in files)
     rows = _distinct_by_id(files) if identified else _distinct_by_values(files)
     latest = max(file.latest for file in files)
@@ -73,7 +74,7 @@ def read_exports(paths: Sequence[Path], zone: ZoneInfo = UTC_ZONE, order: DateOr
         missing=missing,
         spans=spans,
         latest=latest,
-        cut_short=any(file.cut_short for file in files),
+        with_holes=with_holes,
         local=any(file.local for file in files),
         problems=problems,
     )
@@ -139,9 +140,9 @@ def _union(lists: list[list[EventRow]], key: "attrgetter[tuple[object, ...]]") -
 
 
 def _close_unfinished(file: ExportedFile) -> None:
-    """Of a row that was unfinished in an earlier file, all that is known is that it waited until then.
+    """Marks an earlier file's unfinished rows as transferred, which ends their wait when it was exported.
 
-    That is what `transferred` says. Left as it is, it would seem to wait until the last file was exported.
+    Left as they are, they would seem to wait until the last file was exported.
     """
     for row in file.rows:
         if not (row.finished or row.transferred):
@@ -151,8 +152,9 @@ def _close_unfinished(file: ExportedFile) -> None:
 def _spans(files: list[ExportedFile]) -> list[tuple[Timestamp, Timestamp]]:
     spans: list[tuple[Timestamp, Timestamp]] = []
     times = (list(map(_CREATED, file.rows)) for file in files if file.rows)
+    adjoining = 1 if any(file.cut_short for file in files) else _ADJOINING
     for first, last in sorted((min(each), max(each)) for each in times):
-        if spans and first - spans[-1][1] <= _ADJOINING:
+        if spans and first - spans[-1][1] <= adjoining:
             spans[-1] = (spans[-1][0], max(spans[-1][1], last))
         else:
             spans.append((first, last))
@@ -176,7 +178,7 @@ def _problems_of(file: ExportedFile) -> Iterator[str]:
             file=name,
             rows=len(rows),
         )
-    if len(rows) >= _ENOUGH_TO_TELL and not any((row.processed or _CREATED(row)) % 60 for row in rows):
+    if len(rows) >= _TOO_MANY_FOR_CHANCE and not any((row.processed or _CREATED(row)) % 60 for row in rows):
         yield message(
             N_("The times in %(file)s have no seconds, so a delay may be off by a minute."), file=name
         )

@@ -62,11 +62,43 @@ def test_japanese_labels_under_a_title_in_any_encoding(path, encoding, separator
 
 
 @pytest.mark.parametrize(
-    ("name", "encoding"), [("受注.登録", "cp932"), ("受注", "utf-8"), ("café.créé", "cp1252")]
+    ("name", "encoding"),
+    [("受注.登録", "cp932"), ("受注", "utf-8"), ("café.créé", "utf-8"), ("café.créé", "cp1252")],
 )
-def test_the_encoding_is_found_though_the_file_begins_in_ascii(path, name, encoding):
-    rows = [event(created=AT, sys_id=str(number)) for number in range(900)] + [event(name, created=AT + 1)]
+@pytest.mark.parametrize("plain_rows", [0, 900])
+def test_one_name_shows_the_encoding(path, name, encoding, plain_rows):
+    rows = [*(event(created=AT, sys_id=str(n)) for n in range(plain_rows)), event(name, created=AT + 1)]
     assert read_exports([write_csv(path, [HEADER, *table(rows)], encoding)]).rows[-1].name == name
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp932", "utf-16-le"])
+def test_a_file_is_longer_than_the_sample_that_shows_its_encoding(path, monkeypatch, encoding):
+    write_csv(path, [JAPANESE.split(","), *table([ROWS[0] | {"parm1": "障害の報告" * 20}])], encoding)
+    for size in range(300, 308, 2):
+        monkeypatch.setattr(formats, "_SAMPLE", size)
+        assert read_exports([path]).rows == EXPECTED[:1]
+
+
+@pytest.mark.parametrize("title", ["[Events] November", "<Events>", "{draft}", "sep=,"])
+def test_a_title_does_not_make_a_csv_another_format(path, title):
+    write_csv(path, [[title], HEADER, *table(ROWS)], quoting=0)
+    assert read_exports([path]).rows == EXPECTED
+
+
+def test_an_event_is_not_taken_for_a_total(path):
+    path.write_text("name,created,processed\ntotals.rebuild,2026-11-19 15:00,\n\nTotal,1,\n")
+    assert [row.name for row in read_exports([path]).rows] == ["totals.rebuild"]
+
+
+def test_states_that_the_encoding_lost_count_as_missing(path):
+    found = read_exports([export(path, [row | {"state": "????"} for row in ROWS])])
+    assert (found.missing, [row.finished for row in found.rows]) == ({"state"}, [True, True, False, False])
+
+
+def test_a_file_that_was_cut_short_adjoins_no_later_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(file, "PLATFORM_LIMIT", 3)
+    found = read_exports([export(tmp_path / "a.csv", ROWS[:3]), export(tmp_path / "b.csv", ROWS[3:])])
+    assert found.spans == [(AT, AT + 20), (AT + 30, AT + 30)]
 
 
 @pytest.mark.parametrize(
@@ -74,7 +106,8 @@ def test_the_encoding_is_found_though_the_file_begins_in_ascii(path, name, encod
     [
         *("%m-%d-%Y %H:%M:%S", "%d/%m/%Y %H:%M:%S", "%d.%m.%Y %H.%M.%S", "%m/%d/%y %I:%M:%S %p"),
         *("%Y/%m/%d %H:%M:%S", "%d-%b-%Y %H:%M:%S", "%B %d, %Y %I:%M:%S %p", "%Y年%m月%d日 %H時%M分%S秒"),
-        *("%Y-%m-%dT%H:%M:%S.000", "%Y-%m-%dT%H:%M:%S+09:00"),
+        *("%Y-%m-%dT%H:%M:%S.000", "%Y-%m-%dT%H:%M:%S+09:00", "%Y-%m-%d %H:%M:%S GMT+0900"),
+        "%Y年%-m月%-d日(金) %-H時%-M分%-S秒",
     ],
 )
 def test_any_usual_spelling_of_a_time(path, spelling):
@@ -112,7 +145,8 @@ def test_a_workbook_of_several_sheets(tmp_path):
     sheets = {"Notes": [["By Ann"]], "One": [["Events"], [], labels, *cells[:2]]}
     sheets["Two"] = [labels, *cells[2:], ["Export stopped due to excessive size."]]
     found = read_exports([write_workbook(tmp_path / "events.xlsx", **sheets)])
-    assert (found.rows, found.cut_short) == (EXPECTED, True)
+    assert (found.rows, found.with_holes) == (EXPECTED, [])
+    assert "cut short" in found.problems[0]
     assert "sheet Notes" in found.problems[1]
 
 
@@ -161,6 +195,7 @@ def test_times_without_seconds_are_pointed_out(path):
         (random.Random(1).randbytes(3000), "This is not"),
         (b'name,created,processed\n"a\nb",2026-11-19 15:00,\nc,2026-13-19 15:00,\n', ".csv:4: `2026-13-19"),
         (b"name,created,processed\na,hunter2,\n", ".csv:2: The value in sys_created_on"),
+        (b"name,created,processed\na,4111 1111,\n", ".csv:2: The value in sys_created_on"),
         (b"name,created,processed\na,,\nb,,2026-11-19 15:00\n", ".csv:3: Its sys_created_on is empty"),
         (b"name,created,processed\na,2026-11-19 15:00,,hunter2\n", ".csv:2: It has 4 cells for 3"),
     ],
