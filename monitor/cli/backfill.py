@@ -16,6 +16,7 @@ from monitor.cli.stored import database_of, require_instances
 from monitor.config.instance import Instance
 from monitor.config.load import load_settings
 from monitor.daemon.recording import lease_of
+from monitor.exports.formats import refusal
 from monitor.exports.reading import Export, read_exports
 from monitor.model.snapshot import Snapshot
 from monitor.service.backfill import SURELY_KEPT, Backfill
@@ -28,8 +29,6 @@ from monitor.util.clock import Timestamp
 from monitor.util.locale import Locale, format_time, using
 from monitor.util.problems import InputError, Problem
 from monitor.util.units import plural
-
-_NEEDED_BY_THE_REPORT = "process_on"
 
 
 def backfill(
@@ -50,7 +49,7 @@ def backfill(
     """Store snapshots of past days, so that trends, backtests, usual warnings and reports work at once.
 
     It says what it will cost and asks first. It sends no notice, replaces no check, and can run beside the
-    daemon. It exits with 3 if the instance strains or cannot be read: run it again to go on from there.
+    daemon. It exits with 3 if the instance is overloaded or unreadable: run it again to go on from there.
 
     Example: sysevent-monitor backfill --since 3d
     """
@@ -93,6 +92,9 @@ def _from_instance(job: Backfill, instance: Instance, since: str | None, yes: bo
 
 
 def _from_export(job: Backfill, export: Export, since: Timestamp | None, yes: bool, cost: str) -> None:
+    if export.with_holes:
+        cause = "It was probably cut short and is not sorted by creation time, so any slot may lack events."
+        raise refusal(export.with_holes[0], cause)
     warn(export.problems)
     _warn_of_lacking(export.missing)
     covered = ((max(first, since or first), min(last, time.time())) for first, last in export.spans)
@@ -101,8 +103,8 @@ def _from_export(job: Backfill, export: Export, since: Timestamp | None, yes: bo
 
 
 def _warn_of_lacking(columns: frozenset[str]) -> None:
-    if _NEEDED_BY_THE_REPORT in columns:
-        warn([f"Without {_NEEDED_BY_THE_REPORT}, the report will count this time as not observed."])
+    if "process_on" in columns:
+        warn(["Without process_on, the report will count this time as not observed."])
 
 
 def _store(
@@ -124,4 +126,6 @@ def _agrees() -> bool:
     try:
         return typer.confirm("Go on?")
     except typer.Abort:
-        raise InputError(Problem("Nothing was stored, for want of an answer.", "Add --yes.")) from None
+        raise InputError(
+            Problem("Nothing was stored, because the question was not answered.", "Add --yes.")
+        ) from None

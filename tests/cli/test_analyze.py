@@ -17,6 +17,7 @@ from tests.support.daemon import write_config
 from tests.support.exports import (
     DEFAULT_LIST,
     FORMATS,
+    LABELS,
     analyzed,
     export,
     late_delays,
@@ -137,6 +138,15 @@ def test_exactly_ten_thousand_rows_are_not_called_calm(folder):
     export(folder / "events.csv", [event(state="processed", created=NOW + n) for n in range(10_000)])
     assert "10,000 rows and was probably cut short" in run_analyze("events.csv", "-o", "out.html").stderr
     assert "No event was late" not in (folder / "out.html").read_text()
+
+
+@pytest.mark.parametrize("columns", [LABELS, DEFAULT_LIST], ids=["all columns", "default list"])
+def test_a_scheduled_event_that_ran_days_later_does_not_stretch_the_period(folder, columns):
+    rows = [event(state="processed", created=NOW + 10 * n, duration=5, sys_id=str(n)) for n in range(360)]
+    rows += [event("reminder", state="processed", created=NOW, process_on=NOW + 2 * 86400, sys_id="later")]
+    found = analyzed(export(folder / "events.csv", rows, columns))
+    assert (found["until"], found["incidents"]) == (rfc3339(NOW + 3595), [])
+    assert found["queues"]["default"]["utilization"] in (None, pytest.approx(0.5, abs=0.01))
 
 
 def test_files_can_be_narrowed(folder, slow_rows):

@@ -114,6 +114,16 @@ def test_exports_fill_only_the_slots_that_they_cover(past, tmp_path):
     assert not {5, 6, 7, 8} & {*slots}
 
 
+def test_an_export_with_holes_stores_no_false_calm(past, tmp_path, monkeypatch):
+    monkeypatch.setattr("monitor.exports.file.PLATFORM_LIMIT", 1000)
+    rows = sorted(past.instance.rows("sysevent"), key=lambda row: row["sys_created_on"])
+    result = backfill(past, export(tmp_path / "a.csv", rows[500:1000] + rows[:500]), "--yes")
+    assert (result.status, stored(past)) == (2, {})
+    assert "not sorted by creation time" in result.err
+    assert backfill(past, export(tmp_path / "a.csv", rows[:1000][::-1]), "--yes").status == 0
+    assert max(stored(past)) <= rows[999]["sys_created_on"]
+
+
 def test_an_export_that_cannot_tell_lateness_is_not_counted_as_on_time(past, tmp_path):
     result = backfill(past, export(tmp_path / "a.csv", past.instance.rows("sysevent"), DEFAULT_LIST), "--yes")
     assert "not observed" in result.err

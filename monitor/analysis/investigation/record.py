@@ -25,7 +25,6 @@ class Record:
     as_of: Timestamp  # when the rows were read, which may be after the period
     spans: Sequence[tuple[Timestamp, Timestamp]]  # the stretches in which no event is known to be left out
     missing: frozenset[str] = frozenset()  # columns
-    cut_short: bool = False
     problems: tuple[str, ...] = ()
     instance: str = ""  # and its address, if the rows came from there
     url: str = ""
@@ -57,7 +56,12 @@ def prepared(record: Record, late_after: Seconds) -> Record:
     if "transferred" in map(attrgetter("state"), rows):
         rows = sorted(join_transferred(rows), key=CREATED)
     problems = _set_aside_scheduled(rows, record, late_after) if record.missing else []
-    return replace(record, rows=rows, problems=(*record.problems, *problems))
+    period, last_created = record.period, record.spans[-1][1]
+    if period.until - last_created > late_after:
+        # An export also shows scheduled events that ran hours or days after the time that it covers.
+        ends = (row.ended or 0 for row in rows if (row.process_on or 0) <= last_created)
+        period = Period(period.since, min(period.until, max(last_created, max(ends, default=0))))
+    return replace(record, rows=rows, period=period, problems=(*record.problems, *problems))
 
 
 def _unify_case(rows: list[EventRow], field: str) -> None:
@@ -102,7 +106,8 @@ def _set_aside_scheduled(rows: list[EventRow], record: Record, late_after: Secon
         problems.append(
             message(
                 N_(
-                    "Events that were overtaken and never started: %(count)s. They may be stuck or scheduled."
+                    "Events that never started although later ones did: %(count)s. "
+                    "They may be stuck, or scheduled for later."
                 ),
                 count=unexplained,
             )
