@@ -41,6 +41,6 @@ class Upkeep:
         slot = slot_of(now, settings.interval)
         if slot != self._pruned_slot:
             with runtime.database.writing() as connection:
-                if retention.is_clock_steady(connection, settings.retention, settings.interval, now):
+                if retention.is_clock_trusted(connection, settings, now):
                     retention.prune(connection, settings.retention, now)
             self._pruned_slot = slot

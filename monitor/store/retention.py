@@ -3,8 +3,9 @@
 from sqlalchemy import Connection, delete, exists, select, union, update
 
 from monitor.analysis.rollup import DAY, HOUR
-from monitor.config.settings import Retention
+from monitor.config.settings import Retention, Settings
 from monitor.store import memory
+from monitor.store.checks import snapshot_before
 from monitor.store.tables import (
     alerts,
     checks,
@@ -18,21 +19,25 @@ from monitor.store.tables import (
     silences,
     snapshots,
 )
-from monitor.util.clock import Seconds, Timestamp, slot_of
+from monitor.util.clock import Timestamp, slot_of
 
 
-def is_clock_steady(connection: Connection, retention: Retention, interval: Seconds, now: Timestamp) -> bool:
-    """Records this reading of the clock, and says whether deletions may rest on it.
+def is_clock_trusted(connection: Connection, settings: Settings, now: Timestamp) -> bool:
+    """Records this reading of the clock, and says whether it is safe to delete by.
 
-    A jump of the clock looks like a long stop. After either, it must run on for a day, or for the shortest
-    retention if that is less. A wrong reading therefore deletes nothing.
+    After a jump, which looks like a long stop, the clock must run for a day, or for the shortest retention if
+    that is less. And an instance's latest check must have found about the same time, to within a day.
     """
-    shortest = min(retention.snapshots, retention.alerts, retention.history)
+    kept, interval = settings.retention, settings.interval
+    shortest = min(kept.snapshots, kept.alerts, kept.history)
     known = memory.recall(connection, "monitor", "clock")
     runs_on = known and abs(now - known["read_at"]) <= max(3 * interval, shortest / 20)
     since: Timestamp = known["steady_since"] if runs_on else now
     memory.remember(connection, "monitor", "clock", {"read_at": now, "steady_since": since})
-    return now - since >= min(shortest, DAY)
+    latest = (snapshot_before(connection, instance, now + interval) for instance in settings.instances)
+    return now - since >= min(shortest, DAY) and any(
+        each and not each.failure and now - each.time < DAY + interval for each in latest
+    )
 
 
 def prune(connection: Connection, retention: Retention, now: Timestamp) -> None:

@@ -39,6 +39,18 @@ def test_checks_with_the_clock_far_ahead_delete_nothing(watch, ahead):
     assert oldest(watch) == before
 
 
+@pytest.mark.parametrize("answers", [True, False])  # with the clock ahead, its certificate may have expired
+def test_a_clock_that_stays_ahead_of_the_instances_deletes_nothing(watch, answers):
+    before = oldest(watch)
+    wrong = watch.replica("us", clock=lambda: watch.clock() + 730 * DAY)
+    if not answers:
+        watch.break_down()
+    for _ in range(4):
+        watch.turn(DAY, crank=wrong)
+    assert oldest(watch) == before
+    assert list(watch.slots().values())[-1] is answers
+
+
 def test_after_a_long_stop_the_old_goes_once_the_clock_has_run_for_a_day(watch):
     before = oldest(watch)
     watch.turn(730 * DAY)
