@@ -366,9 +366,10 @@ def _load_context(
 def _proxy(address: str, ca_file: Path | None) -> httpx.Proxy:
     with suppress(httpx.InvalidURL):
         url = httpx.URL(address if "://" in address else f"http://{address}")
-        if url.scheme in ("http", "https") and url.host:
+        # An @ after the host ends a login whose bare #, / or ? has made the user name the host.
+        if url.scheme in ("http", "https") and url.host and "@" not in f"{url.raw_path!r}{url.fragment}":
             return httpx.Proxy(url, ssl_context=tls_context(ca_file) if url.scheme == "https" else None)
-    mend = "Write proxy, or HTTPS_PROXY, as http://host:port or https://host:port."
+    mend = "Write proxy, or HTTPS_PROXY, as http://host:port or https://host:port. Percent-encode any login."
     raise HttpError("setup", "The proxy's address cannot be used.", mend)
 
 

@@ -217,6 +217,15 @@ def test_clear_text_for_this_machine_is_not_sent_to_a_proxy(proxy, monkeypatch):
     assert proxy.heads == []
 
 
+@pytest.mark.parametrize("cut", "#/?")
+def test_a_proxy_variable_whose_login_changes_the_host_is_refused(monkeypatch, cut):
+    with Receiver() as wrong_host:
+        monkeypatch.setenv("no_proxy", "")
+        monkeypatch.setenv("https_proxy", f"{wrong_host.url}{cut}Winter@localhost:{wrong_host.port}")
+        error = error_of(f"https://localhost:{wrong_host.port}")
+    assert (error.kind, "Winter" in str(error)) == ("setup", False)
+
+
 def test_a_socks_proxy_is_refused_in_words(proxy):
     with Receiver() as receiver:
         assert "http://" in error_of(receiver.url, session={"proxy": f"socks5://{proxy.address}"}).mend

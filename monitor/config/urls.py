@@ -10,7 +10,6 @@ from monitor.util.problems import FieldError
 
 SQLITE = "sqlite:///"
 _HOST = re.compile(r"([a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}\.?")
-_AT_A_HOST = re.compile(r"@([\w-]+(\.[\w-]+)+\.?(:\d+)?|[\w-]+:\d+|localhost|\[[^]]+\](:\d+)?)(?=[/?#]|$)")
 _CUT_LOGIN = (
     "has a login with a special character, so it points to the wrong host",
     "In a login, write # as %23, / as %2F, ? as %3F and @ as %40. After the host, write @ as %40.",
@@ -46,10 +45,12 @@ def check_login(url: str) -> None:
     host, colon, port = re.sub(r"\[.*\]", "localhost", start.rpartition("@")[2]).partition(":")
     is_cut = "@" in after_host and (after_host[0] == "#" or not re.fullmatch("[0-9]*", port))
     if not (_ip(host) or is_loopback(host)):  # neither is anybody's user name
-        for found in _AT_A_HOST.finditer(after_host):
-            before = after_host[: found.start()]
-            in_a_parameter = re.match(r"/.*\?.*=", before)
-            is_cut |= not in_a_parameter and ("." not in host or bool(colon and "/" not in before[1:]))
+        for at in re.finditer("@", after_host):
+            before, after = after_host[: at.start()], after_host[at.end() :]
+            in_a_parameter = re.match(r"/.*\?.*=", before) and not re.match("[^&]*/", after)
+            deep_in_a_path = re.match("/.*/", before)
+            ends_a_password = (colon or "@" in start or ":" in before) and not deep_in_a_path
+            is_cut |= not in_a_parameter and bool("." not in host or ends_a_password)
     if is_cut:
         raise FieldError(*_CUT_LOGIN)
 

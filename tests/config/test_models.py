@@ -71,11 +71,15 @@ def test_a_gateway_path_is_kept_and_a_page_is_dropped(base, page):
         *("admin:2024#Winter", "admin:2024/Winter", "admin:2024?Winter", "admin:#Winter", "admin:x#Winter"),
         *("svc.mon:2024#Winter", "svc.mon:2024/Winter", "me@corp.example:20#Winter", "admin:p@ss/Winter"),
         *("tok/en/Winter", "admin:12/ab/Winter", "admin:1?a=Winter"),
+        *("admin:1/a?b=Winter", "admin:p@s.s/Winter", "corp.example/admin:Winter", "svc.mon:1?a/Winter"),
     ],
 )
-@pytest.mark.parametrize("key", ["heartbeat_url", "external_url", "url", "proxy"])
-def test_a_login_that_changes_the_host_is_refused(key, login):
-    given = {key: f"https://{login}@hooks.example.com/t"}
+@pytest.mark.parametrize(
+    ("key", "host"),
+    [("heartbeat_url", "hooks"), *((key, "hooks.example.com") for key in ("external_url", "url", "proxy"))],
+)
+def test_a_login_that_changes_the_host_is_refused(key, host, login):
+    given = {key: f"https://{login}@{host}/t"}
     instance = {"url": "acme", "auth": {"key": "k"}}
     with pytest.raises(ValidationError, match="wrong host") as raised:
         Instance(**instance | given) if key in Instance.model_fields else Settings(**given)

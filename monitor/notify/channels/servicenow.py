@@ -93,9 +93,7 @@ class ServiceNow(Channel):
         # The platform drops a term that it cannot use, and would hand over somebody else's record.
         if rows and (rows[0].get(_KEY) != key or not rows[0].get("sys_id")):
             mend = "choose a table that extends task, and let the account read that field"
-            raise DeliveryError(
-                f"the instance does not search {self._table} by {_KEY}; {mend}", permanent=True
-            )
+            raise DeliveryError(f"the instance does not search {self._table} by {_KEY}; {mend}")
         return rows[0] if rows else None
 
     def _record(self, notice: Notice, draft: NoticeTexts) -> dict[str, str]:

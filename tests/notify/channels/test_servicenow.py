@@ -97,8 +97,9 @@ def test_an_ignored_field_is_named(desk):
 def test_a_dropped_filter_never_leads_to_another_record(desk, instance):
     other = instance.add("incident", short_description="Printer")
     instance.switches.missing_fields.add("incident.correlation_id")
-    with pytest.raises(DeliveryError, match="does not search incident by correlation_id"):
+    with pytest.raises(DeliveryError, match="does not search incident by correlation_id") as raised:
         send(desk(), notice("resolved"))
+    assert not raised.value.permanent  # a role can mend it
     assert instance.work_notes(other) == []
 
 
