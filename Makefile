@@ -11,7 +11,7 @@ test: lint
 	$(BIN)/pytest -q -n auto
 
 lowest-test: .venv/.installed-dev
-	$(BIN)/pytest -q tests/deploy/lowest_versions.py
+	$(BIN)/pytest -q --timeout=1800 tests/deploy/lowest_versions.py
 
 deploy-test: .venv/.installed-dev
 	$(BIN)/pytest -q --timeout=1800 tests/deploy/booted.py

@@ -3,9 +3,9 @@
 import ipaddress
 import logging
 import math
+import os
 import socket
 import ssl
-import sys
 import threading
 import time
 import zlib
@@ -86,14 +86,11 @@ def most_connections() -> int:
 
     A low limit on open files lowers it, since the database and the pages need their share.
     """
-    if sys.platform == "win32":
-        return _MOST_CONNECTIONS
-    import resource
-
-    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    return (
-        _MOST_CONNECTIONS if limit == resource.RLIM_INFINITY else max(2, min(_MOST_CONNECTIONS, limit // 8))
-    )
+    try:
+        files = os.sysconf("SC_OPEN_MAX")
+    except AttributeError:  # Windows
+        files = -1
+    return max(2, min(_MOST_CONNECTIONS, files // 8)) if files > 0 else _MOST_CONNECTIONS
 
 
 class Session:
