@@ -48,30 +48,44 @@ def fit(rows: Sequence[EventRow]) -> QueueModel:
     # Each start counts relative to its delay, so that calm times, which show how the queue polls, count too.
     weights = [1 / (max(start - due, 0) + 30) / len(rows) for due, start in zip(dues, starts, strict=True)]
 
+    recorded = _in_order(dues, starts)
+
     @cache
     def error(model: QueueModel) -> float:
-        replayed = model.starts(dues, durations, stagger=1 / model.processors)
-        return math.fsum(map(mul, weights, map(abs, map(sub, replayed, starts))))
+        replayed = _in_order(dues, model.starts(dues, durations, stagger=1 / model.processors))
+        return math.fsum(map(mul, weights, map(abs, map(sub, replayed, recorded))))
+
+    def improved(model: QueueModel, choices: list[list[dict[str, Any]]]) -> QueueModel:
+        for changes in choices * 2:
+            if error(model) > _CLOSE:
+                model = min([model, *(replace(model, **change) for change in changes)], key=error)
+        return model
 
     runs = list(_runs(rows))
-    pollings = _pollings(runs)
-    batches = _batches(runs) if len(pollings) == 1 and runs[0].processor else _batches_in_turn(rows)
     overhead = max(sum(run.slack for run in runs), 0) / max(sum(run.size for run in runs), 1)
-    choices: list[list[dict[str, Any]]] = [
-        pollings,
-        [{"batch": batch} for batch in batches],
-        [{"overhead": round(overhead, 3)}, {"overhead": 0}],
-    ]
+    overheads = [{"overhead": round(overhead, 3)}, {"overhead": 0}]
+    pollings = _pollings(runs)
+    families = [(pollings, _batches(runs) if len(pollings) == 1 and runs[0].processor else _batches_in_turn(rows))]
+    if pollings[0]["schedule"] == "clock":
+        # A processor that polls at once after overrunning its interval also keeps time while the queue is calm.
+        families.append(([{"schedule": "from_start", "poll": pollings[0]["poll"]}], _batches_in_turn(rows)))
     found: QueueModel | None = None
     for count in _processor_counts(rows):
-        best = QueueModel(count, batch=batches[0], **choices[0][0])
-        for changes in choices * 2:
-            if error(best) > _CLOSE:
-                best = min([best, *(replace(best, **change) for change in changes)], key=error)
+        best = None
+        for pollings, batches in families:
+            if best is None or error(best) > _CLOSE:
+                choices = [pollings, [{"batch": batch} for batch in batches], overheads]
+                model = improved(QueueModel(count, batch=batches[0], **pollings[0]), choices)
+                best = model if best is None or error(model) < error(best) / 2 else best
         if found and error(best) > error(found) / 2:  # with more processors, it must be far better
             break
         found = best
     return found or QueueModel(1)
+
+
+def _in_order(dues: list[Timestamp], starts: list[Timestamp]) -> list[Timestamp]:
+    """The starts, sorted within each second of due time, since the order of those events is unknown."""
+    return [start for _due, start in sorted(zip(dues, starts, strict=True))]
 
 
 def _pollings(runs: list[_Run]) -> list[dict[str, Any]]:

@@ -57,6 +57,7 @@ class Trial:
         self.queue = queue.name
         self._late_after = late_after
         rows = [row for row in rows if row.processed is not None or not (row.finished or row.transferred)]
+        rows.sort(key=lambda row: (due_of(row), row.processed or inf))  # whatever the order in the files
         started = [row for row in rows if row.processed is not None]
         usual = {each.name: each.mean for each in queue.names}
         self._names = [row.name for row in rows]
