@@ -159,4 +159,4 @@ def _tell_singly(member: Member, threaded: Container[str], slot: Timestamp, rece
 def _with_joining_noted(alert: Alert) -> Alert:
     if alert.held or alert.state != "firing" or not alert.thread.joined:
         return alert
-    return replace(alert, held=message(N_("part of a trouble that mail and chat have been told of")))
+    return replace(alert, held=message(N_("mail and chat were told of this incident through another alert")))

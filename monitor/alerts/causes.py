@@ -1,8 +1,8 @@
 """Names the cause of a queue alert, where the snapshot holds evidence of one."""
 
 import shlex
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.diagnosis import Cause, Diagnosis, TopEvent
@@ -13,6 +13,7 @@ from monitor.util.clock import Seconds
 from monitor.util.locale import N_
 
 _DOMINANT = 0.6  # of the backlog, the arrivals or the processing time
+_BESIDE = 0.25  # of a queue's events, for a second flood beside a usual one
 _FLOOD_BACKLOG = 200
 _FLOOD_ARRIVALS = 500
 _UNMISTAKABLE_BACKLOG = 1000
@@ -71,14 +72,22 @@ class _Queue:
         return tally.claimed if tally.oldest_claim > self["longest_wait"] + _STUCK else 0
 
 
-def diagnose(alert: Alert, snapshot: Snapshot, previous: Snapshot | None) -> Diagnosis:
+def diagnose(
+    alert: Alert,
+    snapshot: Snapshot,
+    previous: Snapshot | None,
+    usual: Collection[str] = (),
+    earlier: Cause | None = None,
+) -> Diagnosis:
+    """Rather than a `usual` event, it blames another that floods the queue too, or the `earlier` cause."""
     if alert.grounds and alert.grounds <= _SELF_EXPLAINING:
         return Diagnosis()
     queue = _evidence(snapshot, alert.labels["queue"], alert.instance)
+    cause = _upgrade() if snapshot.upgrading else _cause(queue, alert.grounds)
+    if cause.event in usual if cause else any(name in queue.events for name in usual):
+        cause = _flood_beside(queue, usual) or (cause and earlier) or cause
     return Diagnosis(
-        cause=_upgrade() if snapshot.upgrading else _cause(queue, alert.grounds),
-        top_events=_top_events(queue),
-        outlook=_outlook(queue.name, snapshot, previous),
+        cause=cause, top_events=_top_events(queue), outlook=_outlook(queue.name, snapshot, previous)
     )
 
 
@@ -241,6 +250,16 @@ def _flood(queue: _Queue) -> Cause | None:
         text=message(N_("%(event)s floods the queue: it is %(shares)s."), event=name, shares=listed),
         mend=message(mend, event=name),
     )
+
+
+def _flood_beside(queue: _Queue, usual: Collection[str]) -> Cause | None:
+    """A flood among the other events, if it is a fair part of the whole."""
+    cause = _flood(replace(queue, events={k: v for k, v in queue.events.items() if k not in usual}))
+    if cause is None or cause.event is None:
+        return None
+    tally = queue.events[cause.event]
+    is_large = tally.backlog + tally.finished >= _BESIDE * (queue["backlog"] + queue["finished"])
+    return cause if is_large else None
 
 
 def _top_events(queue: _Queue) -> tuple[TopEvent, ...]:

@@ -10,9 +10,9 @@ from zoneinfo import ZoneInfo
 from monitor.alerts.alert import Alert
 from monitor.alerts.composing import shared
 from monitor.alerts.notice import Notice, Trend
-from monitor.alerts.occurrences import Held, History
+from monitor.alerts.occurrences import WEEK, Held, History
 from monitor.alerts.routing import route
-from monitor.alerts.usual import WEEK, by_day, worst_of
+from monitor.alerts.usual import by_day
 from monitor.config.settings import Settings
 from monitor.rules.rule import Rule
 from monitor.util.clock import Timestamp
@@ -97,7 +97,7 @@ def _trend(alert: Alert, rule: Rule, history: History, zone: ZoneInfo) -> Trend:
     if not own:
         return Trend()
     days = by_day(alert, [each for each in own if alert.blamed in each.culprits], own[-1].start, zone)
-    daily = [worst_of((each.peaks for each in days.get(ago, ())), rule) for ago in reversed(range(WEEK))]
+    daily = [rule.worst_of(each.peaks for each in days.get(ago, ())) for ago in reversed(range(WEEK))]
     names = sorted(alert.watches, key=lambda name: name not in alert.grounds)
     measure = next((name for name in names if daily[-1].get(name) is not None), "")
     return Trend(

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.causes import diagnose
-from monitor.alerts.diagnosis import Diagnosis, Moment
+from monitor.alerts.diagnosis import Cause, Diagnosis, Moment
 from monitor.alerts.lifecycle import advance, labels_of, to_judge
+from monitor.alerts.occurrences import History
 from monitor.model.measures import MEASURES
 from monitor.model.snapshot import Snapshot
 from monitor.queries import links
@@ -15,7 +16,9 @@ from monitor.rules.evaluation import evaluate
 from monitor.rules.findings import Verdict
 from monitor.rules.loading import RuleSet
 from monitor.rules.rule import Rule
-from monitor.util.clock import Timestamp
+from monitor.util.clock import Seconds, Timestamp
+
+_AFTERMATH = 3600  # for how long a backlog is put down to the event that began it
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,9 @@ def judge(
     known_queues: Collection[str] = (),
     previous: Snapshot | None = None,
     may_retire: bool = True,
+    history: History | None = None,
 ) -> Judgement:
+    """With `history`, an event that is usually blamed at this hour is blamed only if no other stands out."""
     verdicts = evaluate(
         rules, snapshot, instance=instance, known_queues=known_queues, open_alerts=to_judge(open_alerts)
     )
@@ -49,8 +54,13 @@ def judge(
     for alert in advance(open_alerts, verdicts, instance=instance, slot=slot, may_retire=may_retire):
         rule = matching.get((alert.rule, labels_of(alert)))
         if rule and alert.state != "resolved":
+            diagnosis = Diagnosis()
+            if rule.kind == "measure" and is_about_a_queue(alert):
+                usual = history.usual_culprits(slot) if history else ()
+                earlier = _recent_cause(alert, open_alerts, slot, usual)
+                diagnosis = diagnose(alert, snapshot, previous, usual, earlier)
             linked = replace(alert, link=_link(alert, rule, url, snapshot))
-            alerts.append(_with_moment(linked, rule, slot, snapshot, previous))
+            alerts.append(_with_moment(linked, rule, slot, snapshot.window, diagnosis))
         else:
             alerts.append(alert)
     return Judgement(verdicts, alerts)
@@ -84,17 +94,24 @@ def _link(alert: Alert, rule: Rule, url: str, snapshot: Snapshot) -> str:
     )
 
 
-def _with_moment(
-    alert: Alert, rule: Rule, slot: Timestamp, snapshot: Snapshot, previous: Snapshot | None
-) -> Alert:
-    """Diagnoses an alert whose rule matched at this check, and keeps the check if it is the worst so far."""
-    diagnosis = Diagnosis()
-    if rule.kind == "measure" and is_about_a_queue(alert):
-        diagnosis = diagnose(alert, snapshot, previous)
-        diagnosis = replace(diagnosis, cause=diagnosis.cause and replace(diagnosis.cause, at=slot))
+def _recent_cause(
+    alert: Alert, open_alerts: Sequence[Alert], slot: Timestamp, usual: Collection[str]
+) -> Cause | None:
+    """The unusual event that an alert of the same queue blamed within the last hour."""
+    causes = (each.last_cause for each in open_alerts if each.labels.get("queue") == alert.labels["queue"])
+    for cause in filter(None, causes):
+        if cause.event and cause.event not in usual and slot - (cause.at or 0) <= _AFTERMATH:
+            return cause
+    return None
+
+
+def _with_moment(alert: Alert, rule: Rule, slot: Timestamp, window: Seconds, diagnosis: Diagnosis) -> Alert:
+    """Records a check at which the alert matched as its latest, and as its worst if it is."""
+    if diagnosis.cause and diagnosis.cause.at is None:
+        diagnosis = replace(diagnosis, cause=replace(diagnosis.cause, at=slot))
     moment = Moment(
         at=slot,
-        window=snapshot.window,
+        window=window,
         summary=alert.summary,
         template=rule.summary.source if rule.summary else "",
         grounds=alert.grounds,
@@ -128,4 +145,4 @@ def _is_worst(moment: Moment, alert: Alert, rule: Rule) -> bool:
         now, before = moment.values.get(name), worst.values.get(name)
         if now is not None and before is not None and now != before:
             change += (before - now if name in rule.falling else now - before) / max(abs(now), abs(before))
-    return change > 0
+    return (change, moment.values.get("backlog") or 0) > (0, worst.values.get("backlog") or 0)

@@ -93,6 +93,9 @@ def _step(alert: Alert, rule: Rule, finding: Finding, slot: Timestamp) -> Alert 
         return alert if finding.holds is None else None
     if finding.cleared is None:
         return alert
+    if alert.clearing_since is None and "max_delay" in finding.values:
+        # The events that waited longest may only now have run.
+        alert = _with_peaks(alert, {"max_delay": finding.values["max_delay"]}, rule, slot)
     alert = replace(alert, values=finding.values, measured_at=slot)
     if not finding.cleared:
         return replace(alert, clearing_since=None)
@@ -109,10 +112,8 @@ def _resolved(alert: Alert, slot: Timestamp) -> Alert:
 
 
 def _matched(alert: Alert, rule: Rule, finding: Finding, slot: Timestamp) -> Alert:
-    peaks = _peaks(alert.at_peak, finding.values, rule.falling)
-    new_peaks = [name for name, peak in peaks.items() if peak != alert.at_peak.get(name)]
     alert = replace(
-        alert,
+        _with_peaks(alert, finding.values, rule, slot),
         summary=finding.summary,
         condition=rule.condition,
         watches=rule.watches,
@@ -120,8 +121,6 @@ def _matched(alert: Alert, rule: Rule, finding: Finding, slot: Timestamp) -> Ale
         grounds=finding.grounds,
         values=finding.values,
         measured_at=slot,
-        at_peak=peaks,
-        peaked_at={**alert.peaked_at, **dict.fromkeys(new_peaks, slot)},
         clearing_since=None,
     )
     if alert.state == "pending" and slot - alert.active_at >= rule.pending_for:
@@ -129,9 +128,7 @@ def _matched(alert: Alert, rule: Rule, finding: Finding, slot: Timestamp) -> Ale
     return alert
 
 
-def _peaks(peak: Values, values: Values, falling: frozenset[str]) -> Values:
-    worst = {}
-    for name, value in values.items():
-        known = [each for each in (peak.get(name), value) if each is not None]
-        worst[name] = (min if name in falling else max)(known, default=None)
-    return worst
+def _with_peaks(alert: Alert, values: Values, rule: Rule, slot: Timestamp) -> Alert:
+    peaks = dict.fromkeys([*alert.at_peak, *values]) | rule.worst_of([alert.at_peak, values])
+    new = [name for name, peak in peaks.items() if peak != alert.at_peak.get(name)]
+    return replace(alert, at_peak=peaks, peaked_at={**alert.peaked_at, **dict.fromkeys(new, slot)})

@@ -1,5 +1,6 @@
 """When each warning of an instance fired in the last week, how badly, and what it blamed."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -10,10 +11,13 @@ from monitor.rules.rule import Rule
 from monitor.util.clock import Seconds, Timestamp
 
 DAY = 86400
-KEPT_FOR = 8 * DAY
+WEEK = 7  # days
+USUAL_FROM = 3  # days of the week
+KEPT_FOR = (WEEK + 1) * DAY
+_ABOUT = 90 * 60  # either side of the time of day; more than the hour by which daylight saving shifts a job
 # A check sees these at one instant and may miss their peak. The second of each pair covers the whole window.
 OVER_THE_WINDOW = {"oldest_wait": "max_delay", "longest_wait": "max_delay", "backlog": "late"}
-_WORST_KEPT = 10
+_MANY_CHECKS = 10  # among so many, the single worst is likely to be chance
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,17 +29,19 @@ class Occurrence:
     checks: int = 0
     lasted: Seconds = 0
     culprits: frozenset[str] = frozenset()
-    worst: dict[str, list[float]] = field(default_factory=dict)  # by measure, the worst value first
+    peaks: Values = field(default_factory=dict)
+    sustained: Values = field(default_factory=dict)  # the worst that two checks in a row both reached
     latest: Values = field(default_factory=dict)
 
     @property
-    def peaks(self) -> dict[str, float]:
-        return {name: values[0] for name, values in self.worst.items()}
+    def level(self) -> Values:
+        """How bad it was: a short occurrence's peaks, and what a long one sustained."""
+        return {**self.peaks, **self.sustained} if self.checks >= _MANY_CHECKS else self.peaks
 
-    @property
-    def highs(self) -> dict[str, float]:
-        """The peaks without the worst tenth of the checks, which in a long occurrence are flukes."""
-        return {name: values[: self.checks // 10 + 1][-1] for name, values in self.worst.items()}
+    def days_before(self, time: Timestamp) -> int | None:
+        """How many days before `time` it fired at about that time of day, if it did."""
+        ago = int((time - self.start + _ABOUT) // DAY)
+        return ago if time - ago * DAY <= self.end + _ABOUT else None
 
 
 class Held(NamedTuple):
@@ -52,6 +58,17 @@ class History:
 
     def of(self, alert: Alert) -> list[Occurrence]:
         return self.occurrences.get(alert.fingerprint, [])
+
+    def usual_culprits(self, time: Timestamp) -> set[str]:
+        """The events that were blamed at about this time of day on enough of the last days."""
+        blamed = {
+            (culprit, ago)
+            for own in self.occurrences.values()
+            for each in own
+            if 1 <= (ago := each.days_before(time) or 0) <= WEEK
+            for culprit in each.culprits
+        }
+        return {name for name, days in Counter(name for name, _ in blamed).items() if days >= USUAL_FROM}
 
     def record(self, alert: Alert, rule: Rule, slot: Timestamp, interval: Seconds) -> None:
         """Adds a check at which the alert matched."""
@@ -88,9 +105,10 @@ def _extended(old: Occurrence, alert: Alert, rule: Rule, slot: Timestamp, interv
         return old
     names = {*alert.watches, *(OVER_THE_WINDOW[name] for name in alert.watches if name in OVER_THE_WINDOW)}
     latest = {name: value for name in sorted(names) if (value := alert.values.get(name)) is not None}
-    worst = {
-        name: sorted([*old.worst.get(name, []), value], reverse=name not in rule.falling)[:_WORST_KEPT]
+    twice = {
+        name: (max if name in rule.falling else min)(value, before)
         for name, value in latest.items()
+        if (before := old.latest.get(name)) is not None
     }
     return replace(
         old,
@@ -98,6 +116,7 @@ def _extended(old: Occurrence, alert: Alert, rule: Rule, slot: Timestamp, interv
         checks=old.checks + 1,
         lasted=old.lasted + interval,
         culprits=old.culprits | {alert.blamed},
-        worst=old.worst | worst,
+        peaks=rule.worst_of([old.peaks, latest]),
+        sustained=rule.worst_of([old.sustained, twice]),
         latest=latest,
     )

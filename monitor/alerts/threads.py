@@ -7,7 +7,7 @@ from typing import Literal
 from monitor.alerts.alert import Alert, Destination
 from monitor.alerts.notice import News
 from monitor.alerts.receipts import Receipts
-from monitor.alerts.usual import doubled, may_be_usual, worst_of
+from monitor.alerts.usual import may_be_usual, worse_than
 from monitor.model.severity import RANK
 from monitor.rules.rule import Rule
 from monitor.util.clock import Timestamp
@@ -103,7 +103,7 @@ class Teller:
             return False
         if person in alert.told:
             has_settled = may_be_usual(alert, rule) and not self._is_growing
-            return has_settled and bool(doubled(alert, rule, alert.thread.peaks))
+            return has_settled and bool(worse_than(alert.thread.peaks, alert, rule))
         graver_by = RANK[alert.severity] - max((RANK[each.severity] for each in heard), default=-1)
         if graver_by > 0 or not rule.digest:
             return True
@@ -162,7 +162,7 @@ class Teller:
             if is_sent and alert.cause_key and alert.cause_key not in thread.causes:
                 thread = replace(thread, causes=(*thread.causes, alert.cause_key))
             if is_sent or self._is_growing or not thread.peaks:
-                thread = replace(thread, peaks=worst_of([thread.peaks, alert.values], member.rule))
+                thread = replace(thread, peaks=member.rule.worst_of([thread.peaks, alert.values]))
         member.alert = replace(alert, thread=thread)
 
 

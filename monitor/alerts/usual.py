@@ -8,7 +8,7 @@ from statistics import median_high, median_low
 from zoneinfo import ZoneInfo
 
 from monitor.alerts.alert import Alert, Usual
-from monitor.alerts.occurrences import DAY, OVER_THE_WINDOW, History, Occurrence, continues
+from monitor.alerts.occurrences import DAY, OVER_THE_WINDOW, USUAL_FROM, WEEK, History, Occurrence, continues
 from monitor.alerts.troubles import troubles_of
 from monitor.model.measures import MEASURES, Values, format_value
 from monitor.model.message import Part, duration, message
@@ -21,9 +21,7 @@ THE_RULE = N_(
     "at about the same time of day). It is then left for the daily digest, unless it is twice as bad or as "
     "long as usual, or has another culprit. A critical alert is never usual."
 )
-WEEK = 7
-_USUAL_FROM = 3  # days of the week
-_ABOUT = 90 * 60  # either side of the time of day; more than the hour by which daylight saving shifts a job
+_BEYOND_CHANCE = 1.5  # times the usual peak, for a single check to count as worse
 _SETTLES_AFTER = 2 * 3600  # back within its usual bounds, before a warning waits for the digest again
 
 
@@ -34,7 +32,7 @@ class _Baseline:
     days: int
     lasts: Seconds
     peaks: Values
-    highs: Values
+    level: Values
 
 
 @dataclass(frozen=True)
@@ -122,13 +120,13 @@ class Assessor:
         self, alert: Alert, rule: Rule, earlier: Iterable[Occurrence], time: Timestamp
     ) -> _Baseline | None:
         days = [own for ago, own in by_day(alert, earlier, time, self.zone).items() if 1 <= ago <= WEEK]
-        if len(days) < _USUAL_FROM:
+        if len(days) < USUAL_FROM:
             return None
         return _Baseline(
             days=len(days),
-            lasts=median_low(max(each.lasted for each in day) for day in days),
+            lasts=median_low(sum(each.lasted for each in day) for day in days),
             peaks=_median_day(days, lambda each: each.peaks, rule),
-            highs=_median_day(days, lambda each: each.highs, rule),
+            level=_median_day(days, lambda each: each.level, rule),
         )
 
 
@@ -145,35 +143,28 @@ def by_day(
         if "event" in alert.labels:
             then, now = (datetime.fromtimestamp(moment, zone).date() for moment in (each.start, time))
             days[(now - then).days].append(each)
-        else:
-            ago = int((time - each.start + _ABOUT) // DAY)
-            if time - ago * DAY <= each.end + _ABOUT:
-                days[ago].append(each)
+        elif (ago := each.days_before(time)) is not None:
+            days[ago].append(each)
     return days
 
 
-def doubled(alert: Alert, rule: Rule, bounds: Values, values: Values | None = None) -> list[str]:
-    """The measures that the alert fires on and that are at least twice as bad as `bounds`."""
-    names = [name for name in alert.watches if name in alert.grounds]
+def worse_than(bounds: Values, alert: Alert, rule: Rule, factor: float = 2) -> list[str]:
+    """The measures that the alert fires on and that are at least `factor` times as bad as `bounds`."""
+    # The age of a claim doubles by itself, with nothing getting worse.
+    names = [name for name in alert.watches if name in alert.grounds and name != "oldest_claim"]
     if any(OVER_THE_WINDOW.get(name) == "max_delay" for name in alert.watches):
         names.append("max_delay")
     found = []
     for name in names:
-        value, bound = (alert.values if values is None else values).get(name), _bound(name, rule, bounds)
+        value, bound = alert.values.get(name), _bound(name, rule, bounds)
+        if name == "errors" and value and (created := alert.values.get("created")):
+            # A queue that catches up does several windows' failures in one.
+            value *= min(1, created / (alert.values.get("finished") or created))
         if value is not None and bound is not None:
             low, high = (value, bound) if name in rule.falling else (bound, value)
-            if high > low and high >= 2 * low:
+            if high > low and high >= factor * low:
                 found.append(name)
     return found
-
-
-def worst_of(many: Iterable[Values], rule: Rule) -> dict[str, float]:
-    worst: dict[str, float] = {}
-    for values in many:
-        for name, value in values.items():
-            if value is not None:
-                worst[name] = (min if name in rule.falling else max)(value, worst.get(name, value))
-    return worst
 
 
 def _bound(name: str, rule: Rule, bounds: Values) -> float | None:
@@ -184,7 +175,7 @@ def _bound(name: str, rule: Rule, bounds: Values) -> float | None:
 def _median_day(
     days: Sequence[Sequence[Occurrence]], figures: Callable[[Occurrence], Values], rule: Rule
 ) -> dict[str, float]:
-    daily = [worst_of(map(figures, day), rule) for day in days]
+    daily = [rule.worst_of(map(figures, day)) for day in days]
     return {
         name: (median_high if name in rule.falling else median_low)(day[name] for day in daily if name in day)
         for name in set().union(*daily)
@@ -192,16 +183,18 @@ def _median_day(
 
 
 def _worse(alert: Alert, rule: Rule, baseline: _Baseline, before: Values | None = None) -> str:
-    """One check must double the usual peak. If the one before was as bad, it need only double the highs."""
-    goes_on = alert.usual is not None and alert.usual.state != "held"
-    was_as_bad = before is not None and doubled(alert, rule, baseline.highs, before)
-    bounds = baseline.highs if goes_on or was_as_bad else baseline.peaks
-    for name in doubled(alert, rule, bounds):
+    """Says what is twice as bad as usual: at this check and the one `before`, or well past the usual peak."""
+    is_confirmed = (
+        (alert.usual is not None and alert.usual.state != "held")
+        or worse_than(baseline.level, replace(alert, values=before or {}), rule)
+        or worse_than(baseline.peaks, alert, rule, _BEYOND_CHANCE)
+    )
+    for name in worse_than(baseline.level, alert, rule) if is_confirmed else ():
         return message(
-            N_("Not as usual: %(measure)s reached %(value)s, against a usual %(usual)s."),
+            N_("Worse than usual. %(measure)s: %(value)s, against a usual %(usual)s."),
             measure=message(MEASURES[name].title) if name in MEASURES else name,
             value=_figure(name, alert.values[name]),
-            usual=_figure(name, _bound(name, rule, bounds)),
+            usual=_figure(name, _bound(name, rule, baseline.level)),
         )
     return ""
 

@@ -1,7 +1,7 @@
 """Replays snapshots through the steps that the daemon takes, to see what rules would have done."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 
@@ -48,6 +48,13 @@ class Replay:
     def alerts(self) -> list[Alert]:
         return list(self._alerts.values())
 
+    def learn(self, earlier: Iterable[tuple[Timestamp, Snapshot]]) -> None:
+        """Learns what is usual from the checks before the first one, and counts nothing of them."""
+        before = Replay(self.rules, self.instance, self.settings)
+        for slot, snapshot in earlier:
+            before.feed(slot, snapshot)
+        self.ledger.history.occurrences = before.ledger.history.occurrences
+
     def feed(self, slot: Timestamp, snapshot: Snapshot) -> list[Notice]:
         """Takes the next check, and returns the notices that it would have sent."""
         self._queues |= snapshot.queues
@@ -59,6 +66,7 @@ class Replay:
             slot=slot,
             open_alerts=self._open,
             known_queues=self._queues,
+            history=self.ledger.history,
         )
         self.judged.update(each.rule.name for each in judgement.verdicts if each.health == "ok")
         announcements = self.ledger.announce(

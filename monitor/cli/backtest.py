@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +10,7 @@ import typer
 from sqlalchemy import Connection
 
 from monitor.alerts.alert import Alert
+from monitor.alerts.occurrences import KEPT_FOR
 from monitor.analysis.backtest import Replay
 from monitor.analysis.suggestions import suggest
 from monitor.cli.common import (
@@ -78,6 +80,9 @@ def backtest(
         quiet = silences.ending_after(connection, start)
         for name in names:
             replays, slots = [Replay(rules, name, settings, quiet) for rules in rule_sets], []
+            for replay in replays:
+                week = checks.history(connection, name, start - KEPT_FOR)
+                replay.learn(takewhile(lambda check: check[0] < start, week))
             for slot, snapshot in checks.history(connection, name, start):
                 slots.append(slot)
                 for replay in replays:

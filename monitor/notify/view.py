@@ -64,6 +64,7 @@ class AlertView:
     top_events: tuple[TopEventView, ...]
     outlook: str
     started: str
+    cleared: str
     ended: str
     duration: str
     resolution: str
@@ -125,6 +126,7 @@ def alert_view(alert: Alert, now: Timestamp, external_url: str | None) -> AlertV
         top_events=tuple(map(_top_event, alert.diagnosis.top_events[:10])),
         outlook=one_line(alert.diagnosis.outlook, 500),
         started=format_time(started),
+        cleared=_time(alert.clearing_since),
         ended=_time(alert.resolved_at),
         duration=format_duration(max(0, (now if alert.resolved_at is None else alert.resolved_at) - started)),
         resolution=one_line(alert.resolution, 500),
@@ -155,7 +157,7 @@ def _is_stale(alert: Alert, now: Timestamp) -> bool:
 
 def _usual(alert: Alert) -> str:
     usual = alert.usual
-    if usual is None or (alert.is_held_as_usual and alert.state == "resolved"):
+    if usual is None or (alert.state == "resolved" and usual.state != "from_tomorrow"):
         return ""
     if not usual.departure:
         last = _("It is usual from now on, so it will wait for the daily digest.")
@@ -190,7 +192,7 @@ def _figures(alert: Alert) -> tuple[FigureRow, ...]:
             Figure(name, alert.values.get(name)),
             Figure(name, alert.at_peak.get(name)),
             name in watched,
-            _time(alert.peaked_at.get(name)),
+            _time(alert.peaked_at.get(name) if alert.at_peak.get(name) else None),
         )
         for name in dict.fromkeys(watched + background)
     )

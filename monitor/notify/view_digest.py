@@ -25,6 +25,7 @@ class DigestEntry:
     alert: AlertView
     culprit: str
     how_often: str
+    ongoing: bool
     started: str
     lasted: str
     measure: str
@@ -45,6 +46,7 @@ def _entry(alert: Alert, view: AlertView, trend: Trend) -> DigestEntry:
         alert=view,
         culprit="" if view.event else one_line(alert.culprit or ""),
         how_often=_how_often(alert, trend),
+        ongoing=alert.state == "firing" and alert.clearing_since is None,
         started=view.started if trend.start is None else format_time(trend.start),
         lasted=format_duration(trend.lasted) if trend.lasted else view.duration,
         measure=title_of(trend.measure) if trend.measure else "",

@@ -20,6 +20,8 @@ from monitor.rules.templating import TemplateError
 from monitor.rules.tokens import ConditionError
 from monitor.util.problems import InputError, Problem, choose
 
+# A short wait is never the worse one: a rule asks for it only to narrow another test.
+_WAITS = {"oldest_wait", "longest_wait", "oldest_claim", "max_delay"}
 _GROUP_LABELS = ("queue", "event")
 _TABLE_KEYS = ("query", "within", "time_field")
 _EVALUATION_KEYS = ("by", "when", "clear_when", "summary", "table", *_TABLE_KEYS)
@@ -149,7 +151,7 @@ class Definition:
             when=when,
             condition=when.text,
             watches=when.names,
-            falling=when.falling,
+            falling=when.falling - _WAITS,
             clear_when=self._condition("clear_when", subject),
         )
 

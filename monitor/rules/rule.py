@@ -1,9 +1,10 @@
 """A rule that is in force."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from monitor.model.measures import Values
 from monitor.model.severity import Severity
 from monitor.model.snapshot import TableQuestion
 from monitor.rules.conditions import NEVER, Condition
@@ -45,3 +46,12 @@ class Rule:
     summary: Summary | None = None  # None: a plain one
     enabled: bool = True
     origins: tuple[Place, ...] = ()  # where it is defined, then where it is changed
+
+    def worst_of(self, many: Iterable[Values]) -> dict[str, float]:
+        """The worst known value of each measure."""
+        worst: dict[str, float] = {}
+        for values in many:
+            for name, value in values.items():
+                if value is not None:
+                    worst[name] = (min if name in self.falling else max)(value, worst.get(name, value))
+        return worst

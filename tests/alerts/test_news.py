@@ -159,7 +159,7 @@ def test_the_third_night_says_so_once_and_the_fourth_waits_for_the_digest():
     ("checks", "heard", "words"),
     [
         ([flood(), flood(wait=790)], ["", ""], None),
-        ([flood(), flood(wait=800)], ["", "firing"], "Oldest wait reached 13m 20s, against a usual 6m 40s"),
+        ([flood(), flood(wait=800)], ["", "firing"], "Oldest wait: 13m 20s, against a usual 6m 40s"),
         ([flood()] * 5, ["", "", "", "", "firing"], "at least twice its usual 30m"),
         ([flood("other")], ["firing"], "other is to blame this time"),
         ([flood(), flood("other")], ["", "firing"], "other is to blame this time"),
@@ -207,15 +207,71 @@ def test_a_warning_that_never_ends_becomes_usual_and_is_news_while_it_is_worse()
     heard = days.check(*[failing()] * (4 * 96))
     assert [each for each in heard if each] == ["firing", "reminder", "reminder", "usual", "digest"]
     assert days.check(failing(30), failing(80), *[failing()] * 9) == ["", "firing", *[""] * 8, "usual"]
-    assert "The trouble is over" in days.last_text()
+    assert "Back to its usual level" in days.last_text()
     assert days.check(failing(80)) == ["firing"]
 
 
-def test_a_flukes_peak_does_not_hide_a_lasting_rise():
+@pytest.mark.parametrize(
+    ("daily", "errors", "heard"),
+    [
+        ([50], [60, 20, 60, 60], ["", "", "", "firing"]),  # one bad check a day hides no lasting rise
+        ([28], [45], ["firing"]),
+        ([60, 60, 60], [60, 60, 60, 130], ["", "", "", "firing"]),  # a daily busy hour is usual too
+    ],
+)
+def test_a_lasting_warning_is_compared_with_what_it_usually_sustains(daily, errors, heard):
     days = Days()
     for _ in range(3):
-        days.check(failing(50), *[failing()] * 95)
-    assert days.check(failing(), failing(80), failing(80)) == ["usual", "", "firing"]
+        days.check(*map(failing, daily + [20] * (96 - len(daily))))
+    assert days.check(failing(), *map(failing, errors)) == ["usual", *heard]
+
+
+@pytest.mark.parametrize(("created", "heard"), [(200, ""), (800, "firing")])
+def test_the_failures_of_a_queue_that_catches_up_are_no_rise(created, heard):
+    four_times = {"push": Tally(created=created, finished=800, errors=80, idle_for=1)}
+    assert Days().nights(3, failing(), *[{}] * 9).check(four_times) == [heard]
+
+
+def test_a_warning_that_comes_and_goes_is_long_only_against_its_whole_day():
+    days = Days().nights(3, *[slow(), *[{}] * 9] * 2)
+    assert days.check(*[slow()] * 5) == ["", "", "", "", "firing"]
+
+
+def test_an_orphaned_claim_that_only_ages_does_not_get_worse():
+    orphans = ({"x": Tally(backlog=1, claimed=1, oldest_claim=HOUR + n * SLOT)} for n in range(40))
+    assert [each for each in Days().check(*orphans) if each] == ["firing"]
+
+
+@pytest.mark.parametrize(
+    "checks",
+    [
+        [flood(backlog=900) | flood("other"), flood(backlog=3000)],
+        [flood() | flood("other"), flood(wait=1900)],
+        [flood("other"), flood(), flood()],
+    ],
+)
+def test_a_flood_at_the_batchs_hour_is_blamed_from_start_to_end_and_not_the_batch(checks):
+    days = Days().nights(3)
+    assert "new_cause" not in days.check(*checks, {})
+    assert {alert.culprit for mail in days.mails()[6:] for alert in mail.alerts} == {"other"}
+    assert "as of 2026-11-04 02:00 UTC: other floods" in days.last_text()
+
+
+def test_the_batch_keeps_the_blame_beside_ordinary_traffic_and_gets_it_back_after_an_hour():
+    assert Days().nights(3).check(flood(backlog=1000) | flood("other", backlog=200)) == [""]
+    days = Days().nights(3)
+    days.check(flood("other"), *[flood()] * 4)
+    assert days.replay.alerts[-1].culprit == "other"
+    days.check(flood())
+    assert days.replay.alerts[-1].culprit == "batch"
+
+
+def test_the_end_says_since_when_it_was_clear_and_the_digest_that_a_warning_goes_on():
+    days = Days()
+    days.check(failing(), *[{}] * 9)
+    assert "Resolved after 2h 15m. It has been clear since 2026-11-01 00:15 UTC." in days.last_text()
+    days.check(*[failing()] * (3 * 96 + 30))
+    assert "Still firing, since 2026-11-01 02:30 UTC." in days.last_text()
 
 
 def test_a_silence_keeps_a_usual_warning_out_of_the_digest_and_its_end_lets_the_news_out():

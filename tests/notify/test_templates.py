@@ -145,3 +145,13 @@ def test_a_digest_of_a_thousand_warnings_fits_in_chat_and_in_mail(kind):
     assert "980 more" in " ".join(texts_in(message))
     assert len(message["blocks"]) <= 50 if kind == "slack" else len(json.dumps(message)) < 28_000
     assert "And 700 that do not fit" in load().draft(large).html
+
+
+@pytest.mark.parametrize("kind", ["slack", "teams"])
+def test_chat_says_what_handles_the_event(kind):
+    message = json.loads(channel({"type": kind, "url": "http://127.0.0.1:1/"}).preview(notice()))
+    text = " ".join(texts_in(message))
+    assert "What handles cmdb.rollup" in text
+    assert "“Roll up relationships” was changed by admin 2h before this alert began." in text
+    assert "last changed by admin at 2026-11-01 10:00 UTC" in text
+    assert "/sysevent_script_action_list.do" in text

@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from monitor.alerts.explanation import Handlers
 from monitor.notify.templates import NoticeTexts
-from monitor.notify.view import Link, clip
+from monitor.notify.view import Link, clip, web_link
 from monitor.notify.view_notice import NoticeView, RuleGroup
 from monitor.util.locale import _, ngettext
 
 _GROUPS = 8
 _NAMES = 10
+_LINKS = 6  # as many buttons as Teams shows in a row
 _ENTRIES = 20  # each takes two of Slack's 50 blocks
 
 
@@ -35,13 +37,22 @@ def _alerts(texts: NoticeTexts) -> Iterator[Passage]:
     for alert in view.detailed:
         title = alert.title if alert.instance == view.instance else f"{alert.instance}: {alert.title}"
         yield Passage(title if len(view.alerts) > 1 else "", texts.about(alert), alert.links)
-    if changes := [each.change for each in view.handlers if each.change]:
-        yield Passage("", "\n".join(changes))
+    yield from map(_handlers, view.handlers)
     if view.groups:
         lines = [_line(group) for group in view.groups[:_GROUPS]]
         if left := sum(group.count for group in view.groups[_GROUPS:]):
             lines.append(ngettext("And %(num)s of another rule.", "And %(num)s of other rules.", left))
         yield _the_rest(view, len(view.detailed), "\n".join(lines))
+
+
+def _handlers(handlers: Handlers) -> Passage:
+    lines = [": ".join(filter(None, (each.title, each.details))) for each in handlers.records]
+    links = [Link(clip(each.title, 60), web_link(each.url)) for each in handlers.records + handlers.lists]
+    return Passage(
+        _("What handles %(event)s", event=handlers.event),
+        "\n".join(filter(None, (handlers.change, *lines))),
+        tuple(link for link in links if link.url)[:_LINKS],
+    )
 
 
 def _digest(texts: NoticeTexts) -> Iterator[Passage]:
