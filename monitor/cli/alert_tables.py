@@ -8,7 +8,7 @@ from rich.text import Text
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.diagnosis import Cause
-from monitor.alerts.explanation import handlers_of
+from monitor.alerts.explanation import Handlers, handlers_of
 from monitor.alerts.story import Harm, at_worst
 from monitor.alerts.wording import worded
 from monitor.cli.common import SEVERITY_STYLES, labels_text, plain, table
@@ -43,9 +43,12 @@ def show_alert(out: Console, details: AlertDetails) -> None:
     title = (f"Alert {alert.id}: {alert.rule}", "bold")
     severity = (alert.severity, SEVERITY_STYLES[alert.severity])
     out.print(Text.assemble(title, f" on {alert.instance}, ", severity, ", ", _state(alert)))
-    out.print(_facts(alert))
+    out.print(_facts(alert, details.related))
     if alert.link:
         out.print(plain(f"\n{alert.link}"), soft_wrap=True)  # unfolded, so that it can be clicked
+    if handlers := handlers_of(alert):
+        out.print()
+        _show_handlers(out, handlers)
     if details.harm:
         out.print()
         _show_harm(out, details.harm)
@@ -63,7 +66,7 @@ def _state(alert: Alert) -> Text:
     return Text(text, {"firing": "bold", "resolved": "green", "pending": "dim"}[alert.state])
 
 
-def _facts(alert: Alert) -> Table:
+def _facts(alert: Alert, related: Sequence[Alert]) -> Table:
     is_open, worst = alert.state != "resolved", at_worst(alert)
     worst_at, latest_at = (each.at if each else None for each in (alert.worst, alert.latest))
     cause, later = worst.diagnosis.cause, alert.last_cause
@@ -76,12 +79,12 @@ def _facts(alert: Alert) -> Table:
         ("At its worst" if alert.worst else "Summary", _dated(worst.summary, worst_at or latest_at)),
         ("Last matched", is_open and worst_at and worst_at != latest_at and _dated(alert.summary, latest_at)),
         ("Labels", labels_text(alert.labels).plain),
-        ("When", alert.condition),
+        ("Condition", alert.condition),
         *_cause_rows("Cause", cause),
         *_cause_rows("Latest cause", later if has_changed else None),
         ("Outlook", is_open and not alert.clearing_since and _dated(alert.diagnosis.outlook, latest_at)),
         ("Top events", _dated(top_events, worst_at)),
-        *_handler_rows(alert),
+        ("Related", ", ".join(f"{each.rule} (alert {each.id})" for each in related)),
         ("Held", alert.held),
         ("Last 7 days", alert.usual and f"{alert.usual.text} {alert.usual.departure}".strip()),
         ("Matched", _time(alert.active_at)),
@@ -96,14 +99,18 @@ def _facts(alert: Alert) -> Table:
 
 
 def _cause_rows(heading: str, cause: Cause | None) -> list[tuple[str, str]]:
-    return [(heading, _dated(f"{cause.kind}: {cause.text}", cause.at)), ("Mend", cause.mend)] if cause else []
-
-
-def _handler_rows(alert: Alert) -> list[tuple[str, str]]:
-    if (handlers := handlers_of(alert)) is None:
+    if cause is None:
         return []
-    records = (": ".join(filter(None, (each.title, each.details))) for each in handlers.records)
-    return [("Recent change", handlers.change), ("Handled by", "\n".join(records))]
+    return [(heading, _dated(f"{cause.kind}: {cause.text}", cause.at)), ("What to do", cause.mend)]
+
+
+def _show_handlers(out: Console, handlers: Handlers) -> None:
+    out.print(plain(f"What handles {handlers.event}:"))
+    if handlers.change:
+        out.print(plain(f"  {handlers.change}", "yellow"), soft_wrap=True)
+    for each in (*handlers.records, *handlers.lists):
+        out.print(plain("  " + ": ".join(filter(None, (each.title, each.details)))), soft_wrap=True)
+        out.print(plain(f"    {each.url}", "dim"), soft_wrap=True)
 
 
 def _show_harm(out: Console, harm: Harm) -> None:

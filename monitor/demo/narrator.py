@@ -67,7 +67,7 @@ class Narrator:
         self._line(begins, "incident", episode.opening, "bold red")
         while self._slot + SLOT < begins + episode.lasting and not self._stopping.is_set():
             self._next_check(episode.queue, speed)
-        self._line(begins + episode.lasting, "mended", "Someone puts it right.", "bold green")
+        self._line(begins + episode.lasting, "fixed", "Someone fixes it.", "bold green")
         self._next_check(episode.queue, speed)
         while self._firing and not self._stopping.is_set():
             self._next_check(episode.queue, speed)

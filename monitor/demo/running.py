@@ -35,7 +35,7 @@ _PAST = (
 _HANDLERS = (
     ("relationship.rollup", "cmdb_rel_ci", "Roll up CI relationships", 200 * _DAY),
     ("x_acme.order.export", "x_acme_order", "Export an order", 40 * _DAY),
-    ("vendor.ticket.sync", "incident", "Sync the ticket to the vendor", 5.5 * _HOUR),
+    ("vendor.ticket.sync", "incident", "Sync the ticket to the vendor", 4.75 * _HOUR),
 )
 
 
@@ -98,6 +98,8 @@ def _register_events(instance: Instance, now: Timestamp) -> None:
         shared = {"event_name": event, "sys_updated_by": "developer"}
         instance.add("sysevent_register", **shared, table=table, sys_updated_on=now - 300 * _DAY)
         instance.add("sysevent_script_action", **shared, name=action, active=True, sys_updated_on=now - ago)
+    notification = {"name": "Incident opened for me", "collection": "incident", "active": True}
+    instance.add("sysevent_email_action", event_name="incident.inserted", **notification)
 
 
 def _configuration(url: str, inbox: Inbox, folder: Path, port: int) -> dict[str, Any]:

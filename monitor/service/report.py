@@ -20,11 +20,12 @@ def make_report(
 ) -> Report:
     def of_instance(name: str) -> InstanceReport:
         zone, latest = settings.timezone, checks.latest(connection, [name]).get(name)
+        incidents = incidents_of(fired_alerts(connection, name, period.span), now)
         return report_on(
             name,
             figures(connection, name, period.span, zone),
             figures(connection, name, period.before, zone),
-            incidents_of(fired_alerts(connection, name, period.span), now),
+            [each for each in incidents if each.span.until >= period.span.since],
             {queue: values.get("jobs") for queue, values in latest.queues.items()} if latest else {},
             zone,
         )

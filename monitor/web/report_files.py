@@ -113,6 +113,7 @@ def _event(event: EventTotals) -> dict[str, Any]:
 def _incident(incident: Incident) -> dict[str, Any]:
     return {
         "queue": incident.queue,
+        "event": incident.event,
         "start": rfc3339(incident.span.since),
         "end": None if incident.is_open else rfc3339(incident.span.until),
         "severity": incident.severity,

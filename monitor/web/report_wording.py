@@ -74,20 +74,20 @@ def _trouble(instance: InstanceReport) -> str:
         return _("The monitor raised no alert on the queues.")
     worst, number = instance.incidents[0], len(instance.incidents)
     values = {
-        "where": worst.queue or worst.rules[0],
+        "where": worst.event or worst.queue or worst.rules[0],
         "date": day(worst.span.since),
         "length": format_duration(worst.span.length),
     }
     if worst.cause is None:
         return ngettext(
-            "There was %(num)s incident: %(length)s in %(where)s on %(date)s.",
-            "There were %(num)s incidents, and the worst was %(length)s in %(where)s on %(date)s.",
+            "There was %(num)s incident, in %(where)s on %(date)s, lasting %(length)s.",
+            "There were %(num)s incidents; the worst, in %(where)s on %(date)s, lasted %(length)s.",
             number,
             **values,
         )
     return ngettext(
-        "There was %(num)s incident: %(length)s in %(where)s on %(date)s (%(cause)s).",
-        "There were %(num)s incidents, and the worst was %(length)s in %(where)s on %(date)s (%(cause)s).",
+        "There was %(num)s incident, in %(where)s on %(date)s, lasting %(length)s (%(cause)s).",
+        "There were %(num)s incidents; the worst, in %(where)s on %(date)s, lasted %(length)s (%(cause)s).",
         number,
         **values,
         cause=cause(worst.cause),

@@ -153,7 +153,7 @@ def _of_process(health: ProcessHealth) -> Iterator[Banner]:
         yield Banner("critical", _("The monitor's loop makes no progress"), text)
     if health.reload_error:
         text = _(
-            "The earlier configuration and rules stay in force, but a restart will fail until this is mended."
+            "The earlier configuration and rules stay in force, but a restart will fail until this is fixed."
         )
         yield Banner("warning", _("The last reload failed"), text, health.reload_error)
 

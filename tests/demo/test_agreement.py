@@ -98,3 +98,13 @@ def test_who_was_hurt_is_the_same_on_the_page_and_on_the_terminal(told):
         for each in harm["events"][:10]:
             assert f"{each['event']} {each['late']:,} " in text_of(html)
             assert f"{each['event']} {each['late']:,} " in terminal
+
+
+def test_all_three_point_out_the_change_before_the_slow_handler(told):
+    [(record, html, terminal, mails)] = [each for each in told if each[0]["rule"] == "event_slow"]
+    [action] = record["explanation"]["script_actions"]
+    change = f"“{action['name']}” was changed by developer 30m before this alert began."
+    for text in (html, terminal, mails[0]):
+        assert change in text
+        assert action["link"] in text
+        assert record["explanation"]["links"]["business_rules"] in text

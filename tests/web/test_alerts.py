@@ -218,3 +218,12 @@ def test_an_alerts_page_is_in_the_configured_language(held_up):
     for shown in ("«Queue default is delayed", f"«{SLOW} took", "«Who was hurt»", "«Cause: «slow handler»»"):
         assert shown in text
     assert re.search(r"«[^«»]*Read the outlook", text), "the runbook"
+
+
+def test_an_alerts_page_links_the_queues_other_alerts_and_its_downloads(held_up):
+    store(held_up, records.alert("other"), records.alert(state="resolved", resolved_at=NOW - 900))
+    html = held_up.http.get(f"/alerts/{held_up.alert('event_slow').id}").text
+    related = re.search(r'id="related">(.*?)</p>', html, re.DOTALL)[1]
+    assert re.findall(r">(\w+ \(.*?)</bdi>", related) == ["queue_delayed (<bdi>prod, default"]
+    downloads = [held_up.http.get(link) for link in re.findall(r'href="(/analysis[^"]*)"', html)]
+    assert [SLOW in reply.text for reply in downloads] == [True, True]

@@ -112,6 +112,7 @@ def test_no_page_is_wider_than_a_phone(browser, held_up):
             "/rules",
             "/silences",
             "/totals",
+            "/report",
             "/timeline?queue=default",
         ):
             page.goto(held_up.url + path)
@@ -160,5 +161,8 @@ def test_after_back_the_form_matches_the_figures(browser, held_up):
 def test_a_phone_shows_at_once_that_a_double_tap_made_one_silence(browser, held_up):
     with tab(browser, width=360, height=640) as page:
         page.goto(f"{held_up.url}/alerts/1")
+        expect(page.get_by_role("link", name="Silence or reset")).to_be_in_viewport()
+        page.get_by_role("link", name="Silence or reset").click()
+        expect(page.get_by_role("button", name="Silence", exact=True)).to_be_in_viewport()
         page.get_by_role("button", name="Silence", exact=True).dblclick()
         expect(page.get_by_role("button", name="End the silence")).to_be_in_viewport()

@@ -1,12 +1,15 @@
 """`/report` and its files."""
 
+from datetime import datetime
+
 import pytest
 
+from monitor.alerts.diagnosis import Cause
 from monitor.analysis.report.incidents import incidents_of
 from monitor.web.report_wording import percent
 from tests.support.browser import chromium, tab
 from tests.support.records import alert
-from tests.support.simulator import NOW
+from tests.support.simulator import NOW, event
 from tests.web.watched import SLOW
 
 
@@ -25,7 +28,8 @@ def test_the_page_leads_with_what_was_late_and_says_what_it_did_not_see(held_up)
 
 @pytest.mark.parametrize("query", ["month=soon", "period=2026-13", "instance=dev", "format=pdf", "since=x"])
 def test_a_bad_choice_is_refused(watched, query):
-    assert watched.http.get(f"/report?{query}").status_code == 400
+    text = watched.text(f"/report?{query}", 400)
+    assert ("Last 30 days" in text, "System events" in text.partition("Period")[2]) == (True, False)
 
 
 def test_in_a_browser_a_month_is_chosen_and_its_file_needs_nothing_else(held_up, tmp_path):
@@ -71,3 +75,46 @@ def test_overlapping_alerts_on_one_queue_are_one_incident():
         ("default", ["queue_delayed"], 9000, True),
         ("mail", ["queue_delayed"], 900, False),
     ]
+
+
+def test_a_chronic_event_neither_merges_nor_lengthens_a_queues_incidents():
+    def about(event, number, since, **fields):
+        return alert(id=number, labels={"queue": "default", "event": event}, fired_at=NOW + since, **fields)
+
+    slow = Cause(kind="slow_handler", event=SLOW, text="", mend="")
+    found = incidents_of(
+        [
+            about("chronic", 1, 0, rule="event_errors"),
+            about(SLOW, 2, 0, rule="event_slow", clearing_since=NOW + 3600, resolved_at=NOW + 10800),
+            alert(id=3, fired_at=NOW + 900, resolved_at=NOW + 3600, last_cause=slow),
+            alert(id=4, fired_at=NOW + 9000, resolved_at=NOW + 9900),
+            about("brief", 5, 80000, rule="event_errors", clearing_since=NOW + 80900),
+        ],
+        NOW + 86400,
+    )
+    assert [(each.event, each.rules, each.span.length, each.is_open) for each in found] == [
+        (None, ["queue_delayed", "event_slow"], 2700, False),
+        (None, ["queue_delayed"], 900, False),
+        ("chronic", ["event_errors"], 86400, True),
+        ("brief", ["event_errors"], 900, False),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("day", "next_day", "span", "hours"),
+    [
+        ("2026-03-08", "2026-03-09", "00:00 EST to 2026-03-09 00:00 EDT", 23),
+        ("2026-11-01", "2026-11-02", "00:00 EDT to 2026-11-02 00:00 EST", 25),
+    ],
+)
+def test_a_day_on_which_the_clocks_change_has_its_own_hours(watched, day, next_day, span, hours):
+    watched.reload(timezone="America/New_York")
+    watched.clock.advance(datetime.fromisoformat(f"{day}T12:00Z").timestamp() - NOW)
+    watched.instance.insert("sysevent", [event(state="processed", created=watched.clock() - 5)])
+    watched.check()
+    path = f"/report?since={day}&until={next_day}"
+    html = watched.http.get(path).text
+    assert f"From {day} {span}." in html
+    assert html.count("late, ") == hours
+    [instance] = watched.http.get(f"{path}&format=json").json()["instances"]
+    assert instance["observed"] == pytest.approx(0.25 / hours)

@@ -7,6 +7,7 @@ from datetime import date, datetime, timedelta, tzinfo
 
 from monitor.analysis.rollup import Span
 from monitor.util.clock import Timestamp
+from monitor.util.locale import _
 from monitor.util.problems import InputError, Problem
 
 
@@ -23,7 +24,8 @@ def month_period(written: str, option: str, zone: tzinfo) -> ReportPeriod:
         r"(2[0-9]{3})[-/.年](0?[1-9]|1[0-2])月?", unicodedata.normalize("NFKC", written).strip()
     )
     if not found:
-        raise InputError(Problem(f"{option}: {written!r} is not a month.", "Write it like 2026-11."))
+        cause = _("%(option)s: %(text)s is not a month.", option=option, text=repr(written))
+        raise InputError(Problem(cause, _("Write it like 2026-11.")))
     first = datetime(int(found[1]), int(found[2]), 1, tzinfo=zone)
     earlier, later = ((first + timedelta(days)).replace(day=1).timestamp() for days in (-1, 31))
     return ReportPeriod(Span(first.timestamp(), later), Span(earlier, first.timestamp()), first.date())
