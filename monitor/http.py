@@ -23,8 +23,8 @@ from urllib.request import getproxies_environment
 import httpx
 
 from monitor import __version__
+from monitor.model.message import duration, message
 from monitor.util.clock import Seconds, Timestamp
-from monitor.util.units import format_duration
 
 MIB = 2**20
 _CONNECT_TIMEOUT: Seconds = 15
@@ -34,7 +34,7 @@ _SPARE_CONNECTIONS = 8  # so that a notice or a page does not cost a check under
 _CLOSED = (ssl.SSLEOFError, ssl.SSLZeroReturnError)
 # OpenSSL's X509_V_ERR codes. A wrong signature, 7, usually means another CA of the same name.
 _UNKNOWN_ISSUER, _OUT_OF_DATE, _WRONG_NAME = (2, 7, 18, 19, 20, 21), (9, 10), (62, 64)
-_CHECK_ROUTE = "Check the address, the network and any proxy."
+_CHECK_ROUTE = message("Check the address, the network and any proxy.")
 
 # These log whole URLs and headers, and a webhook's URL is a secret.
 logging.getLogger("httpx").setLevel(logging.WARNING)
@@ -202,24 +202,43 @@ class Session:
         if isinstance(
             error, httpx.InvalidURL | httpx.UnsupportedProtocol | httpx.LocalProtocolError | ValueError
         ):
-            return HttpError("setup", "The address or a header holds characters that HTTP does not allow.")
+            return HttpError(
+                "setup", message("The address or a header holds characters that HTTP does not allow.")
+            )
         host = httpx.URL(self._url).netloc.decode()
         cause = _root_cause(error)
         if isinstance(error, httpx.ConnectTimeout):
-            return HttpError("connect", f"Connecting to {host} timed out.", _CHECK_ROUTE)
+            return HttpError("connect", message("Connecting to %(host)s timed out.", host=host), _CHECK_ROUTE)
         if self._cutter.fired or isinstance(error, httpx.TimeoutException):
-            return HttpError("timeout", f"{host} gave no whole reply within {format_duration(deadline)}.")
+            return HttpError(
+                "timeout",
+                message(
+                    "%(host)s gave no whole reply within %(duration)s.",
+                    host=host,
+                    duration=duration(deadline),
+                ),
+            )
         if isinstance(error, httpx.ProxyError):
             status = "".join(filter(str.isdigit, str(error)[:3]))
-            mend = "Check the proxy's address, its login and the hosts that it allows."
-            return HttpError("connect", f"The proxy refused to connect to {host} (HTTP {status}).", mend)
+            mend = message("Check the proxy's address, its login and the hosts that it allows.")
+            return HttpError(
+                "connect",
+                message(
+                    "The proxy refused to connect to %(host)s (HTTP %(status)s).", host=host, status=status
+                ),
+                mend,
+            )
         if isinstance(cause, ssl.SSLError) and not isinstance(cause, _CLOSED):
             return self._tls_error(host, cause)
         if isinstance(error, httpx.ConnectError):
             reason = f": {cause.strerror}" if isinstance(cause, OSError) and cause.strerror else ""
-            return HttpError("connect", f"Cannot connect to {host}{reason}.", _CHECK_ROUTE)
+            return HttpError(
+                "connect",
+                message("Cannot connect to %(host)s%(reason)s.", host=host, reason=reason),
+                _CHECK_ROUTE,
+            )
         stale = self._cutter.reused and not self._cutter.answered and elapsed < _PROMPTLY
-        text = f"The connection to {host} broke before the reply was whole."
+        text = message("The connection to %(host)s broke before the reply was whole.", host=host)
         return HttpError("stale" if stale else "broken", text)
 
     def _tls_error(self, host: str, error: ssl.SSLError) -> HttpError:
@@ -229,11 +248,13 @@ class Session:
         mend = ""
         if "certificate" in reason or "unknown ca" in reason:
             mend = (
-                "The server does not accept the client certificate in cert_file."
+                message("The server does not accept the client certificate in cert_file.")
                 if self._files[1]
-                else "The server wants a client certificate. For an instance, set cert_file."
+                else message("The server wants a client certificate. For an instance, set cert_file.")
             )
-        return HttpError("tls", f"TLS with {host} failed: {reason}.", mend)
+        return HttpError(
+            "tls", message("TLS with %(host)s failed: %(reason)s.", host=host, reason=reason), mend
+        )
 
 
 class _Cutter:
@@ -282,11 +303,15 @@ def _read(response: httpx.Response, limit: int) -> bytes:
             received += len(chunk)
             body += unpacker.decompress(chunk, limit + 1 - len(body)) if packed else chunk
             if max(received, len(body)) > limit:
-                raise HttpError("body", f"The reply is larger than the limit of {limit / MIB:g} MiB.")
+                raise HttpError(
+                    "body", message("The reply is larger than the limit of %(limit)s MiB.", limit=limit / MIB)
+                )
     except zlib.error:
-        raise HttpError("body", "The reply is not the compressed data that it claims to be.") from None
+        raise HttpError(
+            "body", message("The reply is not the compressed data that it claims to be.")
+        ) from None
     if packed and received and not unpacker.eof:
-        raise HttpError("body", "The compressed reply is cut short.")
+        raise HttpError("body", message("The compressed reply is cut short."))
     return bytes(body)
 
 
@@ -299,16 +324,23 @@ def _root_cause(error: BaseException) -> BaseException:
 def untrusted(host: str, error: ssl.SSLCertVerificationError, ca_file: Path | None) -> HttpError:
     """Says why a server's certificate was refused, with the advice that fits that reason."""
     if error.verify_code in _WRONG_NAME:
-        mend = "Use a name that the certificate is for."
+        mend = message("Use a name that the certificate is for.")
     elif error.verify_code in _OUT_OF_DATE:
-        mend = "Have it or its CA renewed, or check this machine's clock."
+        mend = message("Have it or its CA renewed, or check this machine's clock.")
     elif error.verify_code not in _UNKNOWN_ISSUER:
-        mend = "Have it issued anew."
+        mend = message("Have it issued anew.")
     elif ca_file:
-        mend = f"Its issuer is not in {ca_file}. Add that CA, and any intermediate CA, to the file."
+        mend = message(
+            "Its issuer is not in %(ca_file)s. Add that CA, and any intermediate CA, to the file.",
+            ca_file=str(ca_file),
+        )
     else:
-        mend = "If a private CA or a proxy issued it, set ca_file."
-    text = f"The certificate of {host} is not trusted: {error.verify_message.rstrip('.')}."
+        mend = message("If a private CA or a proxy issued it, set ca_file.")
+    text = message(
+        "The certificate of %(host)s is not trusted: %(reason)s.",
+        host=host,
+        reason=error.verify_message.rstrip("."),
+    )
     return HttpError("tls", text, mend)
 
 
@@ -329,7 +361,10 @@ def tls_context(
         try:
             changed.append(file.stat().st_mtime_ns)
         except OSError as error:
-            raise HttpError("setup", f"Cannot read {file}: {error.strerror}.") from None
+            raise HttpError(
+                "setup",
+                message("Cannot read %(file)s: %(reason)s.", file=str(file), reason=str(error.strerror)),
+            ) from None
     with _loading:
         return _load_context(ca_file, cert_file, key_file, (ssl.get_default_verify_paths(), *changed))
 
@@ -350,13 +385,21 @@ def _load_context(
         if ca_file:
             context.load_verify_locations(ca_file)
     except OSError:
-        raise HttpError("setup", f"Cannot read a PEM certificate from ca_file {ca_file}.") from None
+        raise HttpError(
+            "setup", message("Cannot read a PEM certificate from ca_file %(ca_file)s.", ca_file=str(ca_file))
+        ) from None
     try:
         if cert_file:
             context.load_cert_chain(cert_file, key_file, password="")  # or OpenSSL asks at the terminal
     except OSError:
-        mend = "cert_file and key_file must be readable PEM files that match, and the key not encrypted."
-        raise HttpError("setup", f"Cannot use the client certificate {cert_file}.", mend) from None
+        mend = message(
+            "cert_file and key_file must be readable PEM files that match, and the key not encrypted."
+        )
+        raise HttpError(
+            "setup",
+            message("Cannot use the client certificate %(cert_file)s.", cert_file=str(cert_file)),
+            mend,
+        ) from None
     return context
 
 
@@ -366,8 +409,10 @@ def _proxy(address: str, ca_file: Path | None) -> httpx.Proxy:
         # An @ after the host ends a login whose bare #, / or ? has made the user name the host.
         if url.scheme in ("http", "https") and url.host and "@" not in f"{url.raw_path!r}{url.fragment}":
             return httpx.Proxy(url, ssl_context=tls_context(ca_file) if url.scheme == "https" else None)
-    mend = "Write proxy, or HTTPS_PROXY, as http://host:port or https://host:port. Percent-encode any login."
-    raise HttpError("setup", "The proxy's address cannot be used.", mend)
+    mend = message(
+        "Write proxy, or HTTPS_PROXY, as http://host:port or https://host:port. Percent-encode any login."
+    )
+    raise HttpError("setup", message("The proxy's address cannot be used."), mend)
 
 
 def _proxy_from_environment(url: httpx.URL) -> str | None:

@@ -26,6 +26,7 @@ _SOURCES = {
     "monitor": [("**.py", "python")],
     "templates": [("**.html", "jinja2.ext:babel_extract"), ("**.j2", "jinja2.ext:babel_extract")],
 }
+_KEYWORDS = {"_": None, "N_": None, "message": None, "gettext": None, "ngettext": (1, 2)}
 _OPTIONS = {"**": {"trimmed": "true", "newstyle_gettext": "true", "silent": "false"}}
 
 
@@ -34,7 +35,7 @@ def marked_text() -> Catalog:
     catalog = Catalog()
     for folder, methods in _SOURCES.items():
         found = extract_from_dir(
-            ROOT / folder, methods, _OPTIONS, comment_tags=["Translators:"], strip_comment_tags=True
+            ROOT / folder, methods, _OPTIONS, _KEYWORDS, ["Translators:"], strip_comment_tags=True
         )
         with redirect_stderr(io.StringIO()):  # Babel warns of each f-string among a message's values
             for name, _, message, comments, _ in found:

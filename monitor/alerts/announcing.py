@@ -122,7 +122,7 @@ def _choose_audiences(
         hearing = holders.get((holder, each.alert.labels.get("queue")), ())
         each.covered = [one for one in each.audience if one in hearing]
         if each.covered and not each.alert.held:
-            held = message(N_("%(rule)s is firing for this queue"), rule=holder)
+            held = message("%(rule)s is firing for this queue", rule=holder)
             each.alert = replace(each.alert, held=held)
     return for_digest
 
@@ -159,4 +159,4 @@ def _tell_singly(member: Member, threaded: Container[str], slot: Timestamp, rece
 def _with_joining_noted(alert: Alert) -> Alert:
     if alert.held or alert.state != "firing" or not alert.thread.joined:
         return alert
-    return replace(alert, held=message(N_("mail and chat were told of this incident through another alert")))
+    return replace(alert, held=message("mail and chat were told of this incident through another alert"))

@@ -132,7 +132,7 @@ def _no_processor(queue: _Queue) -> Cause:
     if usual := queue.facts.usual_jobs:
         facts.append(
             message(
-                N_("it has %(jobs)s of the %(usual)s jobs that it had all week"),
+                "it has %(jobs)s of the %(usual)s jobs that it had all week",
                 jobs=queue["jobs"],
                 usual=usual,
             )
@@ -165,7 +165,7 @@ def _no_processor(queue: _Queue) -> Cause:
 def _how_to_accept(queue: _Queue) -> str:
     instance = ["--instance", queue.instance] if queue.instance else []
     command = shlex.join(["sysevent-monitor", "accept-jobs", queue.name, *instance])
-    return message(N_("If the lower number is intended, run `%(command)s`."), command=command)
+    return message("If the lower number is intended, run `%(command)s`.", command=command)
 
 
 def _stuck_claims(queue: _Queue, untouched_for: Seconds) -> Cause | None:
@@ -190,10 +190,7 @@ def _slow_handler(queue: _Queue, share: float = _BUSY) -> Cause | None:
     if mean < (_VERY_SLOW_MEAN if flood and flood.event == name else _SLOW_MEAN):
         return None
     text = message(
-        N_(
-            "%(event)s took %(share)s of the processing time: "
-            "%(mean)s each for %(count)s, the longest %(max)s."
-        ),
+        "%(event)s took %(share)s of the processing time: %(mean)s each for %(count)s, the longest %(max)s.",
         event=name,
         share=f"{tally.busy_time / queue['busy_time']:.0%}",
         mean=duration(mean),
@@ -247,7 +244,7 @@ def _flood(queue: _Queue) -> Cause | None:
     return Cause(
         kind="flood",
         event=name,
-        text=message(N_("%(event)s floods the queue: it is %(shares)s."), event=name, shares=listed),
+        text=message("%(event)s floods the queue: it is %(shares)s.", event=name, shares=listed),
         mend=message(mend, event=name),
     )
 
@@ -285,7 +282,7 @@ def _outlook(queue: str, snapshot: Snapshot, previous: Snapshot | None) -> str:
     now = snapshot.queue_values(queue)
     backlog = now["backlog"]
     if not backlog:
-        return "" if backlog is None else message(N_("No backlog is left."))
+        return "" if backlog is None else message("No backlog is left.")
     elapsed = snapshot.time - previous.time if previous else 0
     before = (
         previous.queue_values(queue)["backlog"] if previous and 0 < elapsed <= 2 * snapshot.window else None
@@ -298,11 +295,11 @@ def _outlook(queue: str, snapshot: Snapshot, previous: Snapshot | None) -> str:
         return ""
     span = duration(elapsed)
     if change > 0:
-        return message(N_("The backlog is growing: up %(change)s in %(span)s."), change=change, span=span)
+        return message("The backlog is growing: up %(change)s in %(span)s.", change=change, span=span)
     if change < 0:
         text = N_(
             "The backlog is draining: down %(change)s in %(span)s, so it will be gone in about %(left)s."
         )
         left = max(60, round(backlog / -change * elapsed / 60) * 60)
         return message(text, change=-change, span=span, left=duration(left))
-    return message(N_("The backlog has not changed in %(span)s."), span=span)
+    return message("The backlog has not changed in %(span)s.", span=span)

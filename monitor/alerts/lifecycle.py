@@ -10,11 +10,10 @@ from monitor.model.message import message
 from monitor.rules.findings import Finding, Labels, OpenAlerts, Verdict
 from monitor.rules.rule import Rule
 from monitor.util.clock import Timestamp
-from monitor.util.locale import N_
 
-RULE_REMOVED = message(N_("the rule was removed"))
-RULE_CHANGED = message(N_("the rule was changed"))
-INSTANCE_REMOVED = message(N_("the instance was removed"))
+RULE_REMOVED = message("the rule was removed")
+RULE_CHANGED = message("the rule was changed")
+INSTANCE_REMOVED = message("the instance was removed")
 
 
 def advance(

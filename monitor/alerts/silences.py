@@ -125,7 +125,7 @@ def why_quiet(
             return message(text, id=str(silence.id), comment=silence.comment)
     for window in windows:
         if is_open(window, now) and covers(window.match, alert):
-            return message(N_("maintenance window (%(name)s)"), name=window.name)
+            return message("maintenance window (%(name)s)", name=window.name)
     return ""
 
 

@@ -78,7 +78,7 @@ class Assessor:
         if own is None:
             departure = _another_culprit(alert)
         elif critical:
-            departure = message(N_("Not as usual: %(rule)s is firing too."), rule=critical.rule)
+            departure = message("Not as usual: %(rule)s is firing too.", rule=critical.rule)
         else:
             departure = _worse(alert, rule, baseline, *before) or self._longer(alert, baseline)
         text = _describe(alert, baseline)
@@ -101,7 +101,7 @@ class Assessor:
         if max(each.lasted for each in own) - self.interval < 2 * baseline.lasts:
             return ""
         return message(
-            N_("Not as usual: it has lasted at least twice its usual %(usual)s."),
+            "Not as usual: it has lasted at least twice its usual %(usual)s.",
             usual=duration(baseline.lasts),
         )
 
@@ -191,7 +191,7 @@ def _worse(alert: Alert, rule: Rule, baseline: _Baseline, before: Values | None 
     )
     for name in worse_than(baseline.level, alert, rule) if is_confirmed else ():
         return message(
-            N_("Worse than usual. %(measure)s: %(value)s, against a usual %(usual)s."),
+            "Worse than usual. %(measure)s: %(value)s, against a usual %(usual)s.",
             measure=message(MEASURES[name].title) if name in MEASURES else name,
             value=_figure(name, alert.values[name]),
             usual=_figure(name, _bound(name, rule, baseline.level)),
@@ -206,11 +206,11 @@ def _figure(name: str, value: float | None) -> Part:
 
 def _another_culprit(alert: Alert) -> str:
     if alert.culprit:
-        return message(N_("Not as usual: %(event)s is to blame this time."), event=alert.culprit)
-    return message(N_("Not as usual: the usual culprit is not to blame."))
+        return message("Not as usual: %(event)s is to blame this time.", event=alert.culprit)
+    return message("Not as usual: the usual culprit is not to blame.")
 
 
 def _describe(alert: Alert, baseline: _Baseline) -> str:
     if "event" in alert.labels:
-        return message(N_("It fired on %(days)s of the last 7 days."), days=baseline.days)
-    return message(N_("It fired at about this time on %(days)s of the last 7 days."), days=baseline.days)
+        return message("It fired on %(days)s of the last 7 days.", days=baseline.days)
+    return message("It fired at about this time on %(days)s of the last 7 days.", days=baseline.days)

@@ -5,6 +5,7 @@ import time
 
 from monitor.daemon.evidence import EvidenceKeeper
 from monitor.daemon.recording import Reading, lease_of, record
+from monitor.model.message import message
 from monitor.model.snapshot import Failure, failed_snapshot
 from monitor.service.runtime import Runtime, Setup
 from monitor.servicenow.api.client import Client
@@ -82,13 +83,18 @@ class Checker:
         try:
             snapshot = read_snapshot(client, memory, settings, runtime.clock, setup.rules.questions(instance))
         except StoreError as error:
-            failure = Failure("bad_reply", f"The monitor's database failed during the check: {error}.")
+            failure = Failure(
+                "bad_reply",
+                message("The monitor's database failed during the check: %(error)s.", error=str(error)),
+            )
             snapshot = failed_snapshot(runtime.clock(), settings.window, failure)
         except Exception as error:
             # Blind is blind, whoever is to blame: it must raise the same alert.
             log.exception("The check failed unexpectedly", extra={"instance": instance})
             failure = Failure(
-                "bad_reply", f"The monitor failed to read the reply ({type(error).__name__}).", "See its log."
+                "bad_reply",
+                message("The monitor failed to read the reply (%(error)s).", error=type(error).__name__),
+                message("See its log."),
             )
             snapshot = failed_snapshot(runtime.clock(), settings.window, failure)
         runtime.health.count("checks", instance)

@@ -12,6 +12,7 @@ from monitor.alerts.alert import Alert
 from monitor.alerts.explanation import event_of
 from monitor.config.instance import Instance
 from monitor.model.explanation import TABLES, Explanation
+from monitor.model.message import message
 from monitor.model.severity import RANK
 from monitor.model.snapshot import Failure, Snapshot
 from monitor.service.runtime import Runtime
@@ -30,7 +31,7 @@ _KEPT_FOR: Seconds = 86400
 _RETRY_AFTER: Seconds = 3600
 _KEY = "explanations"
 _STORED = TypeAdapter(dict[str, Explanation])
-_NOT_READ = dict.fromkeys(TABLES, Failure("network", "It has not been read yet."))
+_NOT_READ = dict.fromkeys(TABLES, Failure("network", message("It has not been read yet.")))
 
 
 class Explainer:

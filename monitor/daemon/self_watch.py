@@ -17,7 +17,6 @@ from monitor.service.runtime import Runtime
 from monitor.store import checks
 from monitor.store.errors import StoreError
 from monitor.util.clock import Timestamp
-from monitor.util.locale import N_
 
 log = logging.getLogger(__name__)
 
@@ -132,9 +131,7 @@ class FaultAlarm:
             served = channel.instances or tuple(settings.instances)
             if not set(served) & set(instances):
                 instances.append(served[0])
-        summary = message(
-            N_("The monitor cannot do its work, so it may raise no alert. %(fault)s."), fault=fault
-        )
+        summary = message("The monitor cannot do its work, so it may raise no alert. %(fault)s.", fault=fault)
         return [
             Alert(
                 instance=instance,

@@ -12,7 +12,6 @@ from monitor.model.health import ProcessHealth
 from monitor.model.message import message
 from monitor.store.errors import LeaseLostError, StoreError
 from monitor.util.clock import Seconds
-from monitor.util.locale import N_
 
 log = logging.getLogger(__name__)
 
@@ -68,10 +67,10 @@ class Tasks:
         """Describes a fault that only a restart will mend, if there is one."""
         now = time.monotonic()
         if now < self._no_threads_until:
-            return message(N_("The system lets the monitor start no more threads"))
+            return message("The system lets the monitor start no more threads")
         with self._changed:
             stuck = [name for pool in self._running.values() for name, limit in pool.items() if now > limit]
-        return message(N_("A task does not end (%(task)s)"), task=stuck[0]) if stuck else ""
+        return message("A task does not end (%(task)s)", task=stuck[0]) if stuck else ""
 
     def wait(self, timeout: float | None = None) -> bool:
         """Waits for every task to end, those that they start too. Says whether they did."""
@@ -115,7 +114,7 @@ class Tasks:
             return _RETRY_AFTER
         except Exception as error:
             fault = message(
-                N_("An internal error (%(error)s) in %(task)s"), error=type(error).__name__, task=name
+                "An internal error (%(error)s) in %(task)s", error=type(error).__name__, task=name
             )
             self._health.note_fault(name, fault)
             log.exception("Internal error", extra={"task": name})

@@ -171,30 +171,26 @@ def _problems_of(file: ExportedFile) -> Iterator[str]:
     name, rows = file.path.name, file.rows
     if file.cut_short:
         yield message(
-            N_(
-                "%(file)s has %(rows)s rows and was probably cut short at the instance's export limit. "
-                "What it does not show may not have been calm. Export it in shorter periods."
-            ),
+            "%(file)s has %(rows)s rows and was probably cut short at the instance's export limit. "
+            "What it does not show may not have been calm. Export it in shorter periods.",
             file=name,
             rows=len(rows),
         )
     if len(rows) >= _TOO_MANY_FOR_CHANCE and not any((row.processed or _CREATED(row)) % 60 for row in rows):
-        yield message(
-            N_("The times in %(file)s have no seconds, so a delay may be off by a minute."), file=name
-        )
+        yield message("The times in %(file)s have no seconds, so a delay may be off by a minute.", file=name)
     if file.clocks_went_back:
         yield message(
-            N_("The clocks went back during %(file)s, so times in that hour may be an hour early."), file=name
+            "The clocks went back during %(file)s, so times in that hour may be an hour early.", file=name
         )
     if file.unknown_states:
         yield message(
-            N_("Rows of %(file)s with an unknown state: %(count)s. If started, they count as processed."),
+            "Rows of %(file)s with an unknown state: %(count)s. If started, they count as processed.",
             count=file.unknown_states,
             file=name,
         )
     for sheet in file.skipped_sheets:
         yield message(
-            N_("The sheet %(sheet)s of %(file)s has no headings of sysevent, and was left out."),
+            "The sheet %(sheet)s of %(file)s has no headings of sysevent, and was left out.",
             sheet=sheet,
             file=name,
         )

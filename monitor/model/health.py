@@ -6,7 +6,6 @@ from collections import Counter
 from typing import Literal, TypeAlias
 
 from monitor.model.message import message
-from monitor.util.locale import N_
 
 Count: TypeAlias = Literal[
     "checks", "requests", "rule_errors", "notices_sent", "notices_failed", "notices_lost", "template_errors"
@@ -48,7 +47,7 @@ class ProcessHealth:
         return text != known
 
     def note_database_fault(self, task: str, error: Exception) -> bool:
-        return self.note_fault(task, message(N_("The database failed: %(error)s"), error=str(error)))
+        return self.note_fault(task, message("The database failed: %(error)s", error=str(error)))
 
     def clear_fault(self, task: str) -> bool:
         """Records that a task works. Returns whether it had a fault."""

@@ -31,8 +31,8 @@ class Message(str):
     parts: Mapping[str, Part]
 
 
-def message(source: str, /, **parts: Part) -> Message:
-    """Fills each `%(name)s` of a catalogue message, which the caller marks with `N_`."""
+def message(source: str, /, **parts: Part) -> str:
+    """Fills each `%(name)s` of a catalogue message. Mark one that is passed by name with `N_`."""
     with using(Locale()):
         made = Message(_fill(source, parts))
     made.source, made.parts = source, parts

@@ -17,9 +17,9 @@ _FLOOD = Diagnosis(
     cause=Cause(
         kind="flood",
         event="cmdb.rollup",
-        text=message(N_("cmdb.rollup is 97%% of the backlog, with 28,400 created in the last 15m.")),
+        text=message("cmdb.rollup is 97%% of the backlog, with 28,400 created in the last 15m."),
         mend=message(
-            N_("Find the job or import that raises cmdb.rollup and pause it, or give it its own queue.")
+            "Find the job or import that raises cmdb.rollup and pause it, or give it its own queue."
         ),
     ),
     top_events=(
@@ -27,7 +27,7 @@ _FLOOD = Diagnosis(
         TopEvent(name="incident.updated", backlog=418, created=655, busy_time=21.4),
         TopEvent(name="approval.inserted", backlog=184, created=240, busy_time=6.2),
     ),
-    outlook=message(N_("The backlog is growing by 1,270 events a minute.")),
+    outlook=message("The backlog is growing by 1,270 events a minute."),
 )
 
 
@@ -151,14 +151,14 @@ def notice_of(reason: Reason, alerts: list[Alert], now: Timestamp, channel: str 
 
 def digest(instance: str, now: Timestamp, channel: str = "sample") -> Notice:
     night = now - 7 * 3600
-    often = message(N_("It fired at about this time on %(days)s of the last 7 days."), days=5)
+    often = message("It fired at about this time on %(days)s of the last 7 days.", days=5)
     delayed = replace(
         stalled(instance, night),
         rule="queue_delayed",
         severity="warning",
         usual=Usual(state="held", days=5, text=often),
     )
-    daily = message(N_("It fired on %(days)s of the last 7 days."), days=7)
+    daily = message("It fired on %(days)s of the last 7 days.", days=7)
     errors = replace(failing(instance, now - 9 * 86400), usual=Usual(state="held", days=7, text=daily))
     trends = (
         Trend(measure="late", peaks=(1180, 1240, None, None, 1150, 1210, 1190), start=night, lasted=LASTED),

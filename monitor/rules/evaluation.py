@@ -8,15 +8,14 @@ from monitor.model.message import message
 from monitor.model.snapshot import Snapshot
 from monitor.rules.findings import Finding, Health, Labels, OpenAlerts, Verdict
 from monitor.rules.groups import EventGroups, Groups, Key, as_named, table_groups
-from monitor.rules.own_alerts import failure_text, judge_own, why_unanswered
+from monitor.rules.own_alerts import judge_own, why_unanswered
 from monitor.rules.rule import Rule
 from monitor.rules.rule_set import RuleSet, answer_to
 from monitor.rules.selection import Selection
 from monitor.rules.summaries import phrase
 from monitor.rules.templating import TemplateError
-from monitor.util.locale import N_
 
-_UNREAD = message(N_("A measure that it needs could not be read."))
+_UNREAD = message("A measure that it needs could not be read.")
 
 
 def evaluate(
@@ -42,7 +41,7 @@ def evaluate(
             verdicts.append(_RuleEvaluator(rule, selection, snapshot, instance).verdict(events, alerts))
         except Exception as error:  # one rule must not cost the others their check
             findings = tuple(Finding(labels=labels, holds=None, cleared=None, values={}) for labels in alerts)
-            cause = message(N_("Its evaluation failed: %(why)s"), why=f"{type(error).__name__}: {error}")
+            cause = message("Its evaluation failed: %(why)s", why=f"{type(error).__name__}: {error}")
             verdicts.append(Verdict(rule=rule, findings=findings, health="broken", error=cause))
     return verdicts + [
         judge_own(rule, snapshot, verdicts, instance, open_alerts.get(rule.name, {})) for rule in own
@@ -81,7 +80,7 @@ class _RuleEvaluator:
             undecided = undecided or findings[-1].cleared is None
         if undecided and self.health == "ok":
             self.health = "unknown"
-            self.error = failure_text(self.snapshot.failure) if self.snapshot.failure else _UNREAD
+            self.error = self.snapshot.failure.whole if self.snapshot.failure else _UNREAD
         worst = {name: groups.worst(name, falling=name in rule.falling) for name in rule.watches}
         return Verdict(rule=rule, findings=tuple(findings), health=self.health, error=self.error, worst=worst)
 
@@ -152,7 +151,7 @@ class _RuleEvaluator:
             )
         except TemplateError as error:
             why = f"{error.cause}. {error.mend}".strip()
-            self.health, self.error = "broken", message(N_("Its summary failed: %(why)s"), why=why)
+            self.health, self.error = "broken", message("Its summary failed: %(why)s", why=why)
             return ""
 
     def _plain_summary(self, groups: Groups, key: Key, values: Values) -> str:

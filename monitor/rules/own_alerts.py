@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterable
 
-from monitor.model.message import joined, message
-from monitor.model.snapshot import Failure, Snapshot, TableAnswer
+from monitor.model.message import message
+from monitor.model.snapshot import Snapshot, TableAnswer
 from monitor.rules.findings import Finding, Health, Labels, Verdict
 from monitor.rules.rule import BUILT_IN, INSTANCE_UNREADABLE, RULE_BROKEN, Rule
 from monitor.util.locale import N_
@@ -27,15 +27,10 @@ OWN_RULES = {
 }
 _ABOUT_THE_QUESTION = ("forbidden", "missing", "unproven")
 _NOT_ASKED = message(
-    N_("Its query was left out of this check, to spare an instance that is struggling to answer.")
+    "Its query was left out of this check, to spare an instance that is struggling to answer."
 )
 _UNREADABLE = N_("Cannot read %(instance)s: %(why)s")
 _BROKEN = N_("Rule %(rule)s is broken on %(instance)s. %(why)s")
-
-
-def failure_text(failure: Failure) -> str:
-    """The same as `str(failure)`, but it can still be translated."""
-    return joined([failure.text, failure.mend])
 
 
 def why_unanswered(answer: TableAnswer | None, snapshot: Snapshot) -> tuple[Health, str]:
@@ -45,10 +40,10 @@ def why_unanswered(answer: TableAnswer | None, snapshot: Snapshot) -> tuple[Heal
     """
     failure = answer.failure if answer else None
     if snapshot.failure is None:
-        return ("broken", failure_text(failure)) if failure else ("unknown", _NOT_ASKED)
+        return ("broken", failure.whole) if failure else ("unknown", _NOT_ASKED)
     if failure and failure != snapshot.failure and failure.kind in _ABOUT_THE_QUESTION:
-        return "broken", failure_text(failure)
-    return "unknown", failure_text(snapshot.failure)
+        return "broken", failure.whole
+    return "unknown", snapshot.failure.whole
 
 
 def judge_own(
@@ -56,7 +51,7 @@ def judge_own(
 ) -> Verdict:
     if rule.name == INSTANCE_UNREADABLE:
         holds = True if snapshot.failure else False if snapshot.complete else None
-        why = failure_text(snapshot.failure) if snapshot.failure else ""
+        why = snapshot.failure.whole if snapshot.failure else ""
         findings = [_finding(rule, {}, holds, message(_UNREADABLE, instance=instance, why=why))]
     else:
         results = {"ok": False, "unknown": None, "broken": True}

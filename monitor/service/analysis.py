@@ -47,7 +47,7 @@ def record_of_instance(
     if period.since < now - _KEPT and (count.oldest is None or count.oldest > period.since):
         known_from = min(count.oldest or period.until, now - _KEPT)
         text = message(
-            N_("The instance keeps about six days. The time before %(time)s may not have been calm."),
+            "The instance keeps about six days. The time before %(time)s may not have been calm.",
             time=timestamp(known_from),
         )
         problems.append(text)

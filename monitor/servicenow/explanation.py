@@ -1,6 +1,7 @@
 """Reads what registers and handles an event. No script is ever fetched, since one can hold credentials."""
 
 from monitor.model.explanation import TABLES, Definition, Explanation, Kind
+from monitor.model.message import message
 from monitor.model.snapshot import Failure
 from monitor.queries import links
 from monitor.queries.query import equals, escape, is_script
@@ -67,17 +68,20 @@ def _read(client: Client, kind: Kind, event: str) -> tuple[list[Definition], Fai
     require_fields(table, page.rows, ["sys_id", "event_name"])
     names = {name.casefold() for name in _names(event)}
     if any(row["event_name"].casefold() not in names for row in page.rows):
-        mend = f"Grant the account's role a read ACL on {table}.event_name."
-        raise ReadError.of("unproven", f"The instance ignored the filter on {table}.", mend)
+        mend = message("Grant the account's role a read ACL on %(table)s.", table=f"{table}.event_name")
+        text = message("The instance ignored the filter on %(table)s.", table=table)
+        raise ReadError.of("unproven", text, mend)
     # Every instance has stock rows in these tables, so an empty one is hidden from the account.
     if not page.rows and not client.rows(table, "", fields=["sys_id"], limit=1, count=False).rows:
-        mend = f"Grant the account's role a read ACL on {table}."
-        raise ReadError.of("forbidden", f"The instance shows the account no rows of {table}.", mend)
+        mend = message("Grant the account's role a read ACL on %(table)s.", table=table)
+        text = message("The account sees no rows in %(table)s.", table=table)
+        raise ReadError.of("forbidden", text, mend)
     # A notification keeps its event's name after it is set to another trigger.
     rows = [row for row in page.rows if row.get("generation_type", "").lower() in ("", "event")]
     definitions = [_definition(client.url, kind, row) for row in rows]
     if (page.total or 0) > _MOST_ROWS:
-        return definitions, Failure("unproven", f"Only {_MOST_ROWS} of {page.total:,} rows were read.")
+        text = message("Only %(read)s of %(total)s rows were read.", read=_MOST_ROWS, total=page.total or 0)
+        return definitions, Failure("unproven", text)
     return definitions, hidden_rows(table).failure if (page.total or 0) > len(page.rows) else None
 
 

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from monitor.model.events import EventRow
+from monitor.model.message import duration, message
 from monitor.queries.query import UNFINISHED, bounded, in_queue, literal
 from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.api.events import COLUMNS, CREATED, ESSENTIAL, STARTED, TABLE, UPDATED, read_event
 from monitor.servicenow.api.paging import PAGE_SIZE, Order, hidden_rows, pages, require_fields
 from monitor.servicenow.verify.probes import prove, prove_none_hidden
 from monitor.util.clock import Seconds, Timestamp
-from monitor.util.units import format_duration
 
 _COLUMNS = (*COLUMNS, "claimed_by")
 _RETENTION: Seconds = 7 * 86400  # the daily shards
@@ -92,18 +92,21 @@ def read_period(
         require_fields(TABLE, page, ESSENTIAL)
         events = list(map(read_event, page))
         if not all(_belongs(event, count) for event in events):
-            mend = "Grant the account's role query_range on sysevent.*, and run doctor."
-            raise ReadError.of("unproven", "The instance returned events that lie outside the filter.", mend)
+            mend = message("Grant the account's role query_range on sysevent.*, and run doctor.")
+            raise ReadError.of(
+                "unproven", message("The instance returned events that lie outside the filter."), mend
+            )
         read += len(events)
         yield from events
         if progress:
             progress(read, max(count.rows, read))
         if read < count.rows:
             if took > _STRAINED:
-                text = (
-                    f"The instance took {format_duration(took)} for one page of events, so reading stopped."
+                text = message(
+                    "The instance took %(duration)s for one page of events, so reading stopped.",
+                    duration=duration(took),
                 )
-                raise ReadError.of("cancelled", text, "Try again when it is less busy.")
+                raise ReadError.of("cancelled", text, message("Try again when it is less busy."))
             rest(max(took, _LEAST_REST))
         began = time.monotonic()
     # Rotation may have emptied the oldest shard meanwhile, so only a new count shows that rows are hidden.

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from monitor.model.events import CLAIMED_PREFIXES, EventRow
+from monitor.model.message import message
 from monitor.model.snapshot import DEFAULT_QUEUE
 from monitor.model.timeline import (
     Slice,
@@ -82,8 +83,10 @@ class _Ran:
         require_fields(TABLE, rows, ESSENTIAL)
         events = [read_event(row) for row in rows]
         if not all(map(self._holds, events)):
-            mend = "Grant the account's role query_range on sysevent.*, and run doctor."
-            raise ReadError.of("unproven", "The instance returned events that lie outside the filter.", mend)
+            mend = message("Grant the account's role query_range on sysevent.*, and run doctor.")
+            raise ReadError.of(
+                "unproven", message("The instance returned events that lie outside the filter."), mend
+            )
         return events
 
     def _holds(self, event: EventRow) -> bool:

@@ -43,12 +43,12 @@ class Guard:
             await self._app(scope, receive, send)
             return
 
-        async def send_guarded(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                headers = MutableHeaders(scope=message)
+        async def send_guarded(event: Message) -> None:
+            if event["type"] == "http.response.start":
+                headers = MutableHeaders(scope=event)
                 for name, value in _HEADERS.items():
                     headers.setdefault(name, value)
-            await send(message)
+            await send(event)
 
         refusal = self._refusal(scope["method"], Headers(scope=scope), settings)
         await (refusal or self._app)(scope, receive, send_guarded)

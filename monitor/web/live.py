@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, TypeVar, cast
 
+from monitor.model.message import translated
 from monitor.service.runtime import Runtime
 from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.collect.pace import Pace
@@ -68,7 +69,7 @@ class LiveReads:
                 answer = self._latest = None  # frees it before the next is built
                 answer = self._latest = self._ask(instance, key, lambda: ask(client))
         if answer.failure:
-            raise NotReadError(answer.failure, held=False)
+            raise NotReadError(translated(answer.failure), held=False)
         return cast(T, answer.value)
 
     def _ask(self, instance: str, question: Hashable, ask: Callable[[], object]) -> _Answer:
@@ -77,7 +78,7 @@ class LiveReads:
         except ReadError as error:
             if error.failure.kind in _STRAIN:
                 self._resting_until[instance] = self._clock() + REST
-            return _Answer(question, self._clock(), None, str(error))
+            return _Answer(question, self._clock(), None, error.failure.whole)
         return _Answer(question, self._clock(), value)
 
     def _spare_if_strained(self, instance: str) -> None:

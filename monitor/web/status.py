@@ -9,7 +9,6 @@ from sqlalchemy import Connection
 from monitor.config.settings import Settings
 from monitor.model.health import ProcessHealth
 from monitor.model.message import translated
-from monitor.rules.own_alerts import failure_text
 from monitor.store import checks, history, outbox
 from monitor.store.checks import Check
 from monitor.store.history import AlertCount
@@ -127,7 +126,7 @@ def _why_unknown(name: str, check: Check | None, fresh: bool, now: Timestamp) ->
         else:
             text = _("The last check was dated %(age)s ahead of this machine's clock.", age=age)
     elif check.failure:
-        title, text = _("%(instance)s cannot be read", instance=name), translated(failure_text(check.failure))
+        title, text = _("%(instance)s cannot be read", instance=name), translated(check.failure.whole)
     elif not check.complete:
         title = _("%(instance)s was read only in part", instance=name)
         text = _("The last check left some measures out, so some rules could not be judged.")

@@ -20,7 +20,6 @@ from monitor.model.snapshot import DEFAULT_QUEUE
 from monitor.model.timeline import Timeline, timeline_of
 from monitor.rules.loading import RuleSet
 from monitor.util.clock import Seconds, Timestamp, slot_of
-from monitor.util.locale import N_
 from monitor.util.problems import InputError, Problem, nearest
 from monitor.util.times import Period
 
@@ -120,7 +119,7 @@ def analyze(record: Record, settings: Settings, rules: RuleSet) -> Analysis:
     analysis = Analysis(record, settings, queues, incidents, list(record.problems))
     analysis.problems += (
         message(
-            N_("Queue %(queue)s was already late when the period began. Start earlier to see it all."),
+            "Queue %(queue)s was already late when the period began. Start earlier to see it all.",
             queue=name,
         )
         for name in dict.fromkeys(each.queue for each in incidents if each.start < record.period.since)
@@ -168,7 +167,7 @@ def _replay_checks(analysis: Analysis, rules: RuleSet) -> None:
     slots = [last - interval * back for back in reversed(range(min(count, _MOST_CHECKS)))]
     if count > _MOST_CHECKS:
         analysis.problems.append(
-            message(N_("The rules were tried only from %(time)s on."), time=timestamp(slots[0]))
+            message("The rules were tried only from %(time)s on.", time=timestamp(slots[0]))
         )
     replay = Replay(rules, record.instance or next(iter(settings.instances), "export"), settings)
     times = sorted({*slots, max(record.spans[-1][1], slots[0])})

@@ -49,34 +49,39 @@ def fit(rows: Sequence[EventRow]) -> QueueModel:
     weights = [1 / (max(start - due, 0) + 30) / len(rows) for due, start in zip(dues, starts, strict=True)]
 
     recorded = _in_order(dues, starts)
+    runs = list(_runs(rows))
+    overhead = max(sum(run.slack for run in runs), 0) / max(sum(run.size for run in runs), 1)
 
     @cache
     def error(model: QueueModel) -> float:
         replayed = _in_order(dues, model.starts(dues, durations, stagger=1 / model.processors))
         return math.fsum(map(mul, weights, map(abs, map(sub, replayed, recorded))))
 
-    def improved(model: QueueModel, choices: list[list[dict[str, Any]]]) -> QueueModel:
+    def improved(processors: int, pollings: list[dict[str, Any]], batches: Sequence[int]) -> QueueModel:
+        model = QueueModel(processors, batch=batches[0], **pollings[0])
+        choices: list[list[dict[str, Any]]] = [
+            pollings,
+            [{"batch": batch} for batch in batches],
+            [{"overhead": round(overhead, 3)}, {"overhead": 0}],
+        ]
         for changes in choices * 2:
             if error(model) > _CLOSE:
                 model = min([model, *(replace(model, **change) for change in changes)], key=error)
         return model
 
-    runs = list(_runs(rows))
-    overhead = max(sum(run.slack for run in runs), 0) / max(sum(run.size for run in runs), 1)
-    overheads = [{"overhead": round(overhead, 3)}, {"overhead": 0}]
     pollings = _pollings(runs)
-    families = [(pollings, _batches(runs) if len(pollings) == 1 and runs[0].processor else _batches_in_turn(rows))]
+    families = [
+        (pollings, _batches(runs) if len(pollings) == 1 and runs[0].processor else _batches_in_turn(rows))
+    ]
     if pollings[0]["schedule"] == "clock":
-        # A processor that polls at once after overrunning its interval also keeps time while the queue is calm.
+        # One that polls at once after overrunning its interval also keeps time while the queue is calm.
         families.append(([{"schedule": "from_start", "poll": pollings[0]["poll"]}], _batches_in_turn(rows)))
     found: QueueModel | None = None
     for count in _processor_counts(rows):
-        best = None
-        for pollings, batches in families:
-            if best is None or error(best) > _CLOSE:
-                choices = [pollings, [{"batch": batch} for batch in batches], overheads]
-                model = improved(QueueModel(count, batch=batches[0], **pollings[0]), choices)
-                best = model if best is None or error(model) < error(best) / 2 else best
+        best = improved(count, *families[0])
+        for family in families[1:]:
+            if error(best) > _CLOSE and error(other := improved(count, *family)) < error(best) / 2:
+                best = other
         if found and error(best) > error(found) / 2:  # with more processors, it must be far better
             break
         found = best

@@ -145,6 +145,6 @@ def _passed_over(queue: str, snapshot: Snapshot) -> tuple[Cause | None, Timestam
     cause = Cause(
         kind="stuck_claims",
         text=message(text, wait=duration(values["oldest_wait"]), count=values["finished"]),
-        mend=message(N_("Look for a node that restarted or went offline when the incident began.")),
+        mend=message("Look for a node that restarted or went offline when the incident began."),
     )
     return cause, snapshot.time

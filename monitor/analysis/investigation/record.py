@@ -12,7 +12,6 @@ from monitor.analysis.investigation.sweep import unfinished_after
 from monitor.model.events import EventRow, join_transferred
 from monitor.model.message import message
 from monitor.util.clock import Seconds, Timestamp
-from monitor.util.locale import N_
 from monitor.util.times import Period
 
 CREATED = attrgetter("created")
@@ -101,14 +100,12 @@ def _set_aside_scheduled(rows: list[EventRow], record: Record, late_after: Secon
     problems: list[str] = []
     if scheduled:
         listed = ", ".join(sorted(scheduled)[:20])
-        problems.append(message(N_("These events seem to be scheduled for later: %(names)s."), names=listed))
+        problems.append(message("These events seem to be scheduled for later: %(names)s.", names=listed))
     if unexplained:
         problems.append(
             message(
-                N_(
-                    "Events that never started although later ones did: %(count)s. "
-                    "They may be stuck, or scheduled for later."
-                ),
+                "Events that never started although later ones did: %(count)s. "
+                "They may be stuck, or scheduled for later.",
                 count=unexplained,
             )
         )

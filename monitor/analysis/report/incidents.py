@@ -69,7 +69,7 @@ def incidents_of(alerts: Iterable[Alert], now: Timestamp) -> list[Incident]:
             found.append(Incident([alert], span, is_open))
 
     grouped = [incident for found in by_subject.values() for incident in found]
-    incidents, joined = [], set()
+    incidents, joined = [], set[int | None]()
     for incident in (each for each in grouped if not each.event):
         culprit = incident.cause and incident.cause.event
         of_culprit = by_subject.get((incident.queue, culprit), []) if culprit else []

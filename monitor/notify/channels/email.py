@@ -29,9 +29,9 @@ class Email(Channel):
         if not recipients:
             raise DeliveryError("the channel has no recipients; list some under `to`", permanent=True)
         draft = self._templates.draft(notice)
-        message = self._compose(notice, draft, recipients)
+        mail = self._compose(notice, draft, recipients)
         # Folding can put a blank before a subject. Only encoded words need lines to be short.
-        wire = message.as_bytes(policy=SMTP.clone(max_line_length=998 if draft.subject.isascii() else 78))
+        wire = mail.as_bytes(policy=SMTP.clone(max_line_length=998 if draft.subject.isascii() else 78))
         detail, refused = self._server.deliver(wire, recipients)
         return Receipt(detail, refused, draft.error)
 
@@ -41,21 +41,21 @@ class Email(Channel):
 
     def _compose(self, notice: Notice, draft: NoticeTexts, recipients: Sequence[str]) -> EmailMessage:
         domain = self._settings.sender.rpartition("@")[2]
-        message = EmailMessage(SMTP)
-        message["From"] = self._settings.sender
-        message["To"] = ", ".join(filter(None, notice.recipients)) or ", ".join(recipients)
+        mail = EmailMessage(SMTP)
+        mail["From"] = self._settings.sender
+        mail["To"] = ", ".join(filter(None, notice.recipients)) or ", ".join(recipients)
         # A mail program would decode an encoded word that came in a queue's name.
-        message["Subject"] = draft.subject.replace("=?", "= ?")
-        message["Date"] = format_datetime(datetime.fromtimestamp(notice.created_at, UTC))
-        message["Message-ID"] = _identifier(notice.id, domain)
+        mail["Subject"] = draft.subject.replace("=?", "= ?")
+        mail["Date"] = format_datetime(datetime.fromtimestamp(notice.created_at, UTC))
+        mail["Message-ID"] = _identifier(notice.id, domain)
         if roots := _thread_roots(notice):
-            message["In-Reply-To"] = roots[0]
-            message["References"] = " ".join(roots)
-        message["Auto-Submitted"] = "auto-generated"
-        message["X-Auto-Response-Suppress"] = "All"  # Exchange's own way to say the same
-        message.set_content(draft.text, cte="quoted-printable")
-        message.add_alternative(draft.html, subtype="html", cte="quoted-printable")
-        return message
+            mail["In-Reply-To"] = roots[0]
+            mail["References"] = " ".join(roots)
+        mail["Auto-Submitted"] = "auto-generated"
+        mail["X-Auto-Response-Suppress"] = "All"  # Exchange's own way to say the same
+        mail.set_content(draft.text, cte="quoted-printable")
+        mail.add_alternative(draft.html, subtype="html", cte="quoted-printable")
+        return mail
 
 
 def _thread_roots(notice: Notice) -> list[str]:

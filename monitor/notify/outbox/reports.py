@@ -171,4 +171,4 @@ def _alert(
 
 def _some(items: Sequence[str], pattern: str = N_("%(first)s, %(rest)s")) -> str:
     named, more = joined(items[:_NAMED], pattern), len(items) - _NAMED
-    return message(N_("%(named)s and %(more)s more"), named=named, more=more) if more > 0 else named
+    return message("%(named)s and %(more)s more", named=named, more=more) if more > 0 else named

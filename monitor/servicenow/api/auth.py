@@ -10,6 +10,7 @@ from pydantic import SecretStr
 
 from monitor.config.instance import ApiKey, BasicAuth, Instance, OAuth
 from monitor.http import Reply
+from monitor.model.message import message
 from monitor.model.snapshot import Failure
 from monitor.servicenow.api import replies
 from monitor.servicenow.api.errors import ReadError
@@ -18,11 +19,17 @@ from monitor.util.clock import Clock, Seconds, Timestamp
 _RENEW_EARLY: Seconds = 30
 _USUAL_LIFETIME: Seconds = 1800
 _GRANT_MENDS = {
-    "client_credentials": "Check client_id and client_secret, that the application has an OAuth Application "
-    "User, and that the property glide.oauth.inbound.client.credential.grant_type.enabled is true.",
-    "password": "Check client_id, client_secret, username and password, that the account is not locked out, "
-    "and that the property glide.oauth.inbound.ropc.grant_type.disabled is false.",
-    "refresh_token": "Check client_id and client_secret, and issue a new refresh_token: they expire.",
+    "client_credentials": message(
+        "Check client_id and client_secret, that the application has an OAuth Application User, and that "
+        "the property glide.oauth.inbound.client.credential.grant_type.enabled is true."
+    ),
+    "password": message(
+        "Check client_id, client_secret, username and password, that the account is not locked out, and "
+        "that the property glide.oauth.inbound.ropc.grant_type.disabled is false."
+    ),
+    "refresh_token": message(
+        "Check client_id and client_secret, and issue a new refresh_token: they expire."
+    ),
 }
 
 
@@ -72,24 +79,33 @@ class Login:
 
     def refusal(self, reply: Reply) -> ReadError:
         what, mend = (
-            "the client certificate",
-            "Register its CA on the instance, and map it to an active user.",
+            message("the client certificate"),
+            message("Register its CA on the instance, and map it to an active user."),
         )
         if isinstance(self._auth, BasicAuth):
-            what = f"the password of {self._auth.username}"
-            mend = (
-                "Check username and password, that the account is active and not locked out, and that it is "
-                "'Web service access only' or has the role snc_basic_auth_api_access."
+            what = message("the password of %(username)s", username=self._auth.username)
+            mend = message(
+                "Check username and password, that the account is active and not locked out, and that "
+                "it is 'Web service access only' or has the role snc_basic_auth_api_access."
             )
         elif isinstance(self._auth, ApiKey):
-            what = "the API key"
-            mend = "Check that it has not expired, and has access policies for the Table and Aggregate APIs."
+            what = message("the API key")
+            mend = message(
+                "Check that it has not expired, and has access policies for the Table and Aggregate APIs."
+            )
         elif isinstance(self._auth, OAuth):
-            what = "a new OAuth token"
-            mend = "Check that its user is active, and that no REST API access policy excludes OAuth."
+            what = message("a new OAuth token")
+            mend = message(
+                "Check that its user is active, and that no REST API access policy excludes OAuth."
+            )
         if "x-mfa_token" in reply.headers:
-            mend = "The account must give an MFA code: mark it 'Web service access only', or use OAuth."
-        return ReadError(Failure("login", f"The instance refused {what} (HTTP 401).", mend), reply.status)
+            mend = message(
+                "The account must give an MFA code: mark it 'Web service access only', or use OAuth."
+            )
+        return ReadError(
+            Failure("login", message("The instance refused %(what)s (HTTP 401).", what=what), mend),
+            reply.status,
+        )
 
     def _fetch_token(self, auth: OAuth) -> None:
         client = {"client_id": auth.client_id, "client_secret": _reveal(auth.client_secret)}
@@ -103,7 +119,11 @@ class Login:
                 self._keep(reply, body)
                 return
         name = grant["grant_type"]
-        text = f"The instance refused the OAuth login ({name} grant, HTTP {reply.status})."
+        text = message(
+            "The instance refused the OAuth login (%(name)s grant, HTTP %(status)s).",
+            name=name,
+            status=reply.status,
+        )
         raise ReadError(Failure("login", text, _GRANT_MENDS[name]), reply.status)
 
     def _grants(self, auth: OAuth) -> list[dict[str, str]]:

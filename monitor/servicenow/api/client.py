@@ -9,6 +9,7 @@ from typing import TypeVar
 from urllib.parse import quote
 
 from monitor.config.instance import Instance
+from monitor.model.message import message
 from monitor.queries.query import encoded_length, fields_of, secret_columns
 from monitor.servicenow.api import results
 from monitor.servicenow.api.connection import Connection
@@ -194,8 +195,16 @@ class Client:
         if not (by or wanted):
             return [Group({}, page.total)] if page.total else []
         if page.total > MOST_ROWS:
-            text = f"Without the Aggregate API, {page.total:,} rows of {table} are too many to sum up."
-            raise ReadError.of("forbidden", text, f"Ask about at most {MOST_ROWS:,}, or allow that API.")
+            text = message(
+                "Without the Aggregate API, %(total)s rows of %(table)s are too many to sum up.",
+                total=page.total,
+                table=table,
+            )
+            raise ReadError.of(
+                "forbidden",
+                text,
+                message("Ask about at most %(most_rows)s, or allow that API.", most_rows=MOST_ROWS),
+            )
         if page.total > _FIRST_ROWS:
             page = self.rows(table, query, fields=fields, limit=MOST_ROWS)
         if len(page.rows) < 0.95 * (page.total or 0):  # a few may have changed between the count and the read
@@ -213,7 +222,15 @@ class Client:
                 if name not in row:
                     raise results.no_such_field(table, name)
                 if row[name]:
-                    raise ReadError.of("bad_reply", f"The instance left {function}({name}) of {table} out.")
+                    raise ReadError.of(
+                        "bad_reply",
+                        message(
+                            "The instance left %(function)s(%(name)s) of %(table)s out.",
+                            function=function,
+                            name=name,
+                            table=table,
+                        ),
+                    )
 
     def _write(self, method: str, table: str, record: str, fields: Mapping[str, object]) -> Row:
         body = json.dumps(dict(fields)).encode()
@@ -222,14 +239,20 @@ class Client:
         )
         row = results.read_row(result, table)
         if not row.get("sys_id"):
-            mend = f"Grant the account's role a read ACL on {table}."
+            mend = message("Grant the account's role a read ACL on %(table)s.", table=table)
             raise ReadError.of(
-                "bad_reply", f"The instance did not show the {table} record that it wrote.", mend
+                "bad_reply",
+                message("The instance did not show the %(table)s record that it wrote.", table=table),
+                mend,
             )
         return row
 
 
 def _refuse_secrets(table: str, fields: Sequence[str]) -> None:
     if secret := secret_columns(table, fields):
-        text = f"{table}.{secret[0]} can hold secrets or personal data, so it is never fetched."
-        raise ReadError.of("forbidden", text, "Use it in the filter only.")
+        text = message(
+            "%(table)s.%(field)s can hold secrets or personal data, so it is never fetched.",
+            table=table,
+            field=secret[0],
+        )
+        raise ReadError.of("forbidden", text, message("Use it in the filter only."))

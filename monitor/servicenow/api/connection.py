@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 
 from monitor.config.instance import Instance
 from monitor.http import MIB, HttpError, Reply, Session
+from monitor.model.message import message
 from monitor.model.snapshot import Failure
 from monitor.servicenow.api import replies
 from monitor.servicenow.api.auth import Login
@@ -70,7 +71,9 @@ class Connection:
     ) -> tuple[Any, Mapping[str, str]]:
         if not re.fullmatch(r"\w+", target.table, re.ASCII):
             raise ReadError.of(
-                "missing", f"{target.table!r} is not a table's name.", "Use the name, not the label."
+                "missing",
+                message("%(table)s is not a table's name.", table=repr(target.table)),
+                message("Use the name, not the label."),
             )
         path = f"/api/now/{'stats' if target.api == 'Aggregate' else 'table'}/{target.table}{record}"
         with self._lock:

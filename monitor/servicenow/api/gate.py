@@ -11,15 +11,16 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
+from monitor.model.message import joined, message, timestamp
 from monitor.model.snapshot import Failure
 from monitor.servicenow.api.auth import Identity
 from monitor.servicenow.api.errors import ReadError
 from monitor.servicenow.api.memory import Memory, ProcessMemory
 from monitor.util.backoff import Backoff
-from monitor.util.clock import Clock, Seconds, Timestamp, rfc3339
+from monitor.util.clock import Clock, Seconds, Timestamp
 
 # With a check every 15 minutes, the four attempts that cannot lock an account come at 0, 15m, 2h and 8h.
 _PASSWORD_ATTEMPTS = 4
@@ -33,9 +34,12 @@ _CLOCK_SLACK: Seconds = 300
 _HASH_ROUNDS = 30_000
 _SECRETS_KEPT = 8
 _KEY = "client"
-_RESUME = "To resume at once, send it SIGHUP (systemctl reload sysevent-monitor), or give it a new secret."
+_COUNTS = message("Each failed login counts towards locking the account.")
+_RESUME = message(
+    "To resume at once, send it SIGHUP (systemctl reload sysevent-monitor), or give it a new secret."
+)
 _CRASHED = Failure(
-    "login", "The monitor stopped several times while logging in, so the password may be wrong."
+    "login", message("The monitor stopped several times while logging in, so the password may be wrong.")
 )
 
 
@@ -57,7 +61,7 @@ class Gate:
             now = self._clock()
             pause = state.get("pause")
             if pause and (left := _left(pause["at"], pause["wait"], now)):
-                raise ReadError(Failure(**pause["failure"]), pause["status"], left)
+                raise ReadError(Failure.from_json(pause["failure"]), pause["status"], left)
             state.pop("pause", None)
             record = self._record(state)
             if self._proven and "failure" not in record:
@@ -80,7 +84,11 @@ class Gate:
         """The error to raise in its place, which says when the next attempt is."""
         with self._state() as state:
             attempts = self._record(state).get("attempts", 0) + (self._earlier is None)
-            record = {"attempts": max(attempts, 1), "failure": asdict(error.failure), "status": error.status}
+            record = {
+                "attempts": max(attempts, 1),
+                "failure": error.failure.to_json(),
+                "status": error.status,
+            }
             record = self._write(state, record)
         self._proven, self._earlier = False, None
         return self._held(record, record["at"])
@@ -102,10 +110,14 @@ class Gate:
     def pause(self, error: ReadError, wait: Seconds) -> ReadError:
         """Honour a Retry-After. Gives the error to raise, now and until then."""
         now, wait = self._clock(), min(wait, LONGEST_PAUSE)
-        text = f"{error.failure.text} It asked for no requests until {rfc3339(now + wait)}."
+        text = message(
+            "%(text)s It asked for no requests until %(time)s.",
+            text=error.failure.text,
+            time=timestamp(now + wait),
+        )
         failure = replace(error.failure, kind="throttled", text=text)
         with self._state() as state:
-            state["pause"] = {"at": now, "wait": wait, "failure": asdict(failure), "status": error.status}
+            state["pause"] = {"at": now, "wait": wait, "failure": failure.to_json(), "status": error.status}
         return ReadError(failure, error.status, wait)
 
     def allow_login(self) -> None:
@@ -149,15 +161,16 @@ class Gate:
         return _PASSWORD_REFUSED.after(attempts) if attempts < _PASSWORD_ATTEMPTS else math.inf
 
     def _held(self, record: dict[str, Any], now: Timestamp) -> ReadError:
-        failure = Failure(**record["failure"]) if "failure" in record else _CRASHED
+        failure = Failure.from_json(record["failure"]) if "failure" in record else _CRASHED
         left = _left(record["at"], self._wait(record), now)
         if isinstance(self._memory, ProcessMemory):  # a command, whose wait ends with it
-            plan = "Each failed login counts towards locking the account." if self._identity.lockable else ""
+            plan = [_COUNTS] if self._identity.lockable else []
         elif left == math.inf:
-            plan = f"So as not to lock the account, the daemon no longer tries by itself. {_RESUME}"
+            plan = [message("So as not to lock the account, the daemon no longer tries by itself."), _RESUME]
         else:
-            plan = f"The daemon tries again at its first check after {rfc3339(now + left)}. {_RESUME}"
-        failure = replace(failure, mend=f"{failure.mend} {plan}".strip())
+            when = timestamp(now + left)
+            plan = [message("The daemon tries again at its first check after %(time)s.", time=when), _RESUME]
+        failure = replace(failure, mend=joined([failure.mend, *plan]))
         return ReadError(failure, record.get("status"), None if left == math.inf else left)
 
 

@@ -7,6 +7,7 @@ from math import inf
 from typing import TypeAlias
 
 from monitor.model.events import CLAIMED_PREFIXES
+from monitor.model.message import message
 from monitor.model.snapshot import DEFAULT_QUEUE
 from monitor.queries.query import literal
 from monitor.servicenow.api.client import Client
@@ -142,12 +143,18 @@ def require_within(
 
 
 def not_honoured(field: str) -> ReadError:
-    text = f"The instance returned events that the filter on {TABLE}.{field} rules out."
+    text = message(
+        "The instance returned events that the filter on %(table)s.%(field)s rules out.",
+        table=TABLE,
+        field=field,
+    )
     return ReadError.of("unproven", text, range_mend(field))
 
 
 def range_mend(field: str) -> str:
-    return f"Grant the account's role read and query_range ACLs on {TABLE}.{field}."
+    return message(
+        "Grant the account's role read and query_range ACLs on %(table)s.%(field)s.", table=TABLE, field=field
+    )
 
 
 def by_key(groups: Iterable[EventGroup]) -> dict[Key, list[EventGroup]]:

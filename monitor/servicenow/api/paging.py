@@ -7,6 +7,7 @@ skip rows, because the set changes while it is read.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from monitor.model.message import message
 from monitor.queries.query import bounded, escape
 from monitor.servicenow.api.client import Client, ReadError, Row
 from monitor.servicenow.api.results import hidden_rows, number_in, require_fields, time_in
@@ -35,8 +36,16 @@ class Order:
         plain = [key for key in keys if key[1].isalnum()]  # databases differ on how punctuation sorts
         ranks = [rank for rank, _ in keys]
         if ranks != sorted(ranks) or plain != sorted(plain) or len(set(keys)) < len(keys):
-            mend = f"Grant the account's role query_range on {table}.{self.field} and {table}.sys_id."
-            raise ReadError.of("unproven", f"The instance did not sort {table} by {self.field}.", mend)
+            mend = message(
+                "Grant the account's role query_range on %(table)s.%(field)s and %(table)s.sys_id.",
+                table=table,
+                field=self.field,
+            )
+            raise ReadError.of(
+                "unproven",
+                message("The instance did not sort %(table)s by %(field)s.", table=table, field=self.field),
+                mend,
+            )
 
     def _rank(self, text: str) -> float:
         value = (time_in if ":" in text else number_in)(text, self.field) or 0

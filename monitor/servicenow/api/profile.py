@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import TypeAdapter
 
+from monitor.model.message import Text
 from monitor.queries.query import equals, literal, parse_time
 from monitor.servicenow.api.events import CREATED
 from monitor.servicenow.api.memory import Memory
@@ -47,7 +48,7 @@ class Profile:
     hidden: tuple[str, ...] = ()  # the columns of sysevent that the account cannot use
     unranged: tuple[str, ...] = ()  # those on which it does not honour comparisons and sorting
     unions: bool = True  # whether it honours ^NQ on sysevent
-    without_aggregates: str = ""  # why the Aggregate API is not used for sysevent
+    without_aggregates: Text = ""  # why the Aggregate API is not used for sysevent
     groups_times: bool | None = None  # whether grouping by a date-time gives each second, in UTC
     finish_updates: bool | None = None  # whether finishing an event sets its sys_updated_on
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from monitor.http import Reply
+from monitor.model.message import message
 from monitor.model.snapshot import Failure
 from monitor.servicenow.api.errors import ReadError
 from monitor.util.clock import Seconds
@@ -24,8 +25,11 @@ class Target:
     writing: bool = False
     fields: tuple[str, ...] = ()  # those that the request filters or groups by
 
-    def __str__(self) -> str:
-        return f"the {self.api} API request" + (f" for {self.table}" if self.table else "")
+    @property
+    def title(self) -> str:
+        if self.table:
+            return message("the %(api)s API request for %(table)s", api=self.api, table=self.table)
+        return message("the %(api)s API request", api=self.api)
 
 
 def parse(reply: Reply) -> dict[str, Any]:
@@ -50,30 +54,55 @@ def explain(reply: Reply, body: dict[str, Any], target: Target, secrets: Iterabl
     said = _said(body, secrets)
     status = f"HTTP {reply.status}: {said}" if said else f"HTTP {reply.status}"
     if _was_cancelled(reply, body):
-        mend = "Its database is slow, or the query reads too many rows for the transaction quota."
-        return Failure("cancelled", f"The instance cancelled {target} ({status}).", mend)
+        mend = message("Its database is slow, or the query reads too many rows for the transaction quota.")
+        return Failure(
+            "cancelled",
+            message("The instance cancelled %(target)s (%(status)s).", target=target.title, status=status),
+            mend,
+        )
     if reply.status in (202, 429):
-        mend = "Its REST semaphores or the account's session are busy."
+        mend = message("Its REST semaphores or the account's session are busy.")
         if "x-ratelimit-rule" in reply.headers or "retry-after" in reply.headers:
-            mend = "Raise the account's limit under System Web Services > REST > Rate Limit Rules."
-        return Failure("throttled", f"The instance is too busy or limits requests ({status}).", mend)
+            mend = message("Raise the account's limit under System Web Services > REST > Rate Limit Rules.")
+        return Failure(
+            "throttled",
+            message("The instance is too busy or limits requests (%(status)s).", status=status),
+            mend,
+        )
     if reply.status == 403:
-        return Failure("forbidden", f"The instance refused {target} ({status}).", _to_open(target, said))
+        return Failure(
+            "forbidden",
+            message("The instance refused %(target)s (%(status)s).", target=target.title, status=status),
+            _to_open(target, said),
+        )
     if reply.status in (400, 404) and (missing := _missing(reply.status, said, target)):
         what, mend = missing
-        return Failure("missing", f"The instance has no {what} ({status}).", mend)
+        return Failure(
+            "missing", message("The instance has no %(what)s (%(status)s).", what=what, status=status), mend
+        )
     if reply.status >= 500 or reply.status in (407, 408):
-        return Failure("network", f"The instance or a gateway failed on {target} ({status}).")
+        return Failure(
+            "network",
+            message(
+                "The instance or a gateway failed on %(target)s (%(status)s).",
+                target=target.title,
+                status=status,
+            ),
+        )
     if reply.status == 200 and not said:
         return _not_an_answer(reply, target)
     mend = ""
     if 300 <= reply.status < 400:
-        mend = (
+        mend = message(
             "Redirects are not followed: set url to the instance itself, and exempt /api from single sign-on."
         )
     elif reply.status == 414:
-        mend = "The query is too long for a URL: shorten it."
-    return Failure("bad_reply", f"The instance did not answer {target} ({status}).", mend)
+        mend = message("The query is too long for a URL: shorten it.")
+    return Failure(
+        "bad_reply",
+        message("The instance did not answer %(target)s (%(status)s).", target=target.title, status=status),
+        mend,
+    )
 
 
 def _was_cancelled(reply: Reply, body: dict[str, Any]) -> bool:
@@ -85,47 +114,69 @@ def _was_cancelled(reply: Reply, body: dict[str, Any]) -> bool:
 
 def _missing(status: int, said: str, target: Target) -> tuple[str, str] | None:
     """What does not exist and the mend, if that is what the reply means."""
-    words = said.lower()
-    if not said or not target.table:
+    words, table = said.lower(), target.table
+    if not said or not table:
         return None  # not the platform's own refusal
     if "invalid field" in words:
-        return f"such field in {target.table}", "Check the spelling of the field."
+        return message("such field in %(table)s", table=table), message("Check the spelling of the field.")
     if "does not represent any resource" in words:
-        mend = "Check url, and that the property glide.rest.apis.disabled does not list that API."
-        return f"{target.api} API at this address", mend
-    if "invalid table" in words or target.table in words.split():
-        mend = "Not every release has every table. In a rule, give the table's name, not its label."
-        return f"table {target.table}", mend
+        mend = message("Check url, and that the property glide.rest.apis.disabled does not list that API.")
+        return message("%(api)s API at this address", api=target.api), mend
+    if "invalid table" in words or table in words.split():
+        mend = message("Not every release has every table. In a rule, give the table's name, not its label.")
+        return message("table %(table)s", table=table), mend
     if status == 404:
-        return f"such record in {target.table}", "The record does not exist, or an ACL hides it."
+        mend = message("The record does not exist, or an ACL hides it.")
+        return message("such record in %(table)s", table=table), mend
     return None
 
 
 def _to_open(target: Target, said: str) -> str:
     words, table = said.lower(), target.table
     if not said:
-        return "Allow this machine's address in the instance's IP address access control, and in any proxy."
+        return message(
+            "Allow this machine's address in the instance's IP address access control, and in any proxy."
+        )
     if "scope" in words:
-        return f"Give the OAuth application an auth scope that covers the {target.api} API."
+        return message(
+            "Give the OAuth application an auth scope that covers the %(api)s API.", api=target.api
+        )
     if "field(s)" in words or "insufficient rights" in words:
-        fields = ", ".join(f"{table}.{name}" for name in target.fields) or f"the fields of {table} in use"
-        return f"Grant the account's role a read ACL on {fields}, and query_range on those compared."
+        fields = ", ".join(f"{table}.{name}" for name in target.fields)
+        return message(
+            "Grant the account's role a read ACL on %(fields)s, and query_range on those compared.",
+            fields=fields or message("the fields of %(table)s in use", table=table),
+        )
     if "web service" in words:
-        return f"Turn on 'Allow access to this table via web services' for {table}."
-    acl = "create and write ACLs" if target.writing else "a read ACL with no condition or script"
-    return (
-        f"Grant the account's role {acl} on {table}. If the {target.api} API's own ACL is active, "
-        "the account also needs the role snc_platform_rest_api_access."
+        return message("Turn on 'Allow access to this table via web services' for %(table)s.", table=table)
+    return message(
+        "Grant the account's role %(acl)s on %(table)s. If the %(api)s API's own ACL is active, the "
+        "account also needs the role snc_platform_rest_api_access.",
+        acl=message("create and write ACLs")
+        if target.writing
+        else message("a read ACL with no condition or script"),
+        table=table,
+        api=target.api,
     )
 
 
 def _not_an_answer(reply: Reply, target: Target) -> Failure:
     if b"hibernating" in reply.body[:100_000].lower():
-        return Failure("bad_reply", "The instance is hibernating.", "Wake it on the developer site.")
+        return Failure(
+            "bad_reply", message("The instance is hibernating."), message("Wake it on the developer site.")
+        )
     if reply.body.lstrip().startswith(b"<"):
-        mend = "Check that url is the instance, and that no sign-on page or proxy stands in front of /api."
-        return Failure("bad_reply", f"The reply to {target} is a web page, not JSON.", mend)
-    return Failure("bad_reply", f"The reply to {target} is not whole JSON with a result.")
+        mend = message(
+            "Check that url is the instance, and that no sign-on page or proxy stands in front of /api."
+        )
+        return Failure(
+            "bad_reply",
+            message("The reply to %(target)s is a web page, not JSON.", target=target.title),
+            mend,
+        )
+    return Failure(
+        "bad_reply", message("The reply to %(target)s is not whole JSON with a result.", target=target.title)
+    )
 
 
 def _said(body: dict[str, Any], secrets: Iterable[str]) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, Literal, TypeAlias
 
+from monitor.model.message import message
 from monitor.queries.query import parse_time
 from monitor.servicenow.api.errors import ReadError
 from monitor.util.clock import Timestamp
@@ -59,12 +60,16 @@ def time_in(text: str, what: str) -> Timestamp | None:
     try:
         return parse_time(plain_time(text)) if text else None
     except ValueError:
-        raise ReadError.of("bad_reply", f"The instance's value for {what} is not a date and time.") from None
+        raise ReadError.of(
+            "bad_reply", message("The instance's value for %(what)s is not a date and time.", what=what)
+        ) from None
 
 
 def number_in(text: str, what: str) -> float | None:
     if text and not _NUMBER.fullmatch(text):
-        raise ReadError.of("bad_reply", f"The instance's value for {what} is not a number.")
+        raise ReadError.of(
+            "bad_reply", message("The instance's value for %(what)s is not a number.", what=what)
+        )
     return float(text.replace(",", "")) if text else None
 
 
@@ -76,15 +81,15 @@ def read_groups(result: Any, table: str, by: Sequence[str], wanted: Sequence[Agg
     if by and isinstance(result, dict) and _read_group(result, table, (), ()):
         raise no_such_field(table, by[0])  # the platform ignored every group field
     if not isinstance(result, list if by else dict):
-        raise _misshapen(table, "its result is of the wrong type")
+        raise _misshapen(table, message("its result is of the wrong type"))
     entries = result if by else [result]
     if len(entries) >= _MOST_GROUPS:
-        raise _misshapen(table, "it has so many groups that some may be missing")
+        raise _misshapen(table, message("it has so many groups that some may be missing"))
     groups = [group for entry in entries if (group := _read_group(entry, table, by, wanted))]
     for values, times in Counter(tuple(group.by.values()) for group in groups).items():
         # An empty value stands for both NULL and "", and a question mark for any character that was lost.
         if times > 2 ** values.count("") and "?" not in "".join(values):
-            raise _misshapen(table, "it holds the same group twice")
+            raise _misshapen(table, message("it holds the same group twice"))
     return groups
 
 
@@ -95,18 +100,20 @@ def _read_group(entry: Any, table: str, by: Sequence[str], wanted: Sequence[Aggr
         values = {each["field"]: _text(each["value"]) for each in entry.get("groupby_fields", ())}
         found = {(f, name): _text(stats[f][name]) for f, name in wanted if name in dict(stats.get(f) or {})}
     except (KeyError, TypeError, ValueError):
-        raise _misshapen(table, "a group is not well formed") from None
+        raise _misshapen(table, message("a group is not well formed")) from None
     if count is None:
-        raise _misshapen(table, "a count is not a whole number")
+        raise _misshapen(table, message("a count is not a whole number"))
     if count == 0:
         if any(values.values()):
-            raise _misshapen(table, "it names a group that has no rows")
+            raise _misshapen(table, message("it names a group that has no rows"))
         return None
     if lacking := [name for name in by if name not in values]:
         raise no_such_field(table, lacking[0])
     for function, name in wanted:
         if _is_lost(found, function, name):
-            raise _misshapen(table, f"{function}({name}) is missing")
+            raise _misshapen(
+                table, message("%(function)s(%(name)s) is missing", function=function, name=name)
+            )
     return Group({name: values[name] for name in by}, count, found)
 
 
@@ -142,7 +149,7 @@ def _aggregate(function: Function, texts: list[str]) -> str:
 
 def read_rows(result: Any, table: str, limit: int) -> list[Row]:
     if not isinstance(result, list) or len(result) > limit:
-        raise _misshapen(table, "its result is not a list of the rows asked for")
+        raise _misshapen(table, message("its result is not a list of the rows asked for"))
     return [read_row(row, table) for row in result]
 
 
@@ -150,7 +157,7 @@ def read_row(row: Any, table: str) -> Row:
     try:
         return {name: _text(value) for name, value in row.items()}
     except (AttributeError, KeyError, TypeError):
-        raise _misshapen(table, "a row is not well formed") from None
+        raise _misshapen(table, message("a row is not well formed")) from None
 
 
 def _text(value: Any) -> str:
@@ -165,12 +172,22 @@ def _text(value: Any) -> str:
 
 
 def no_such_field(table: str, name: str) -> ReadError:
-    mend = f"Grant the account's role a read ACL on {table}.{name}. In a rule, check its spelling too."
-    return ReadError.of("missing", f"The instance ignores the field {name} of {table}.", mend)
+    mend = message(
+        "Grant the account's role a read ACL on %(table)s.%(name)s. In a rule, check its spelling too.",
+        table=table,
+        name=name,
+    )
+    return ReadError.of(
+        "missing",
+        message("The instance ignores the field %(name)s of %(table)s.", name=name, table=table),
+        mend,
+    )
 
 
 def _misshapen(table: str, why: str) -> ReadError:
-    return ReadError.of("bad_reply", f"The reply about {table} cannot be trusted: {why}.")
+    return ReadError.of(
+        "bad_reply", message("The reply about %(table)s cannot be trusted: %(why)s.", table=table, why=why)
+    )
 
 
 def require_fields(table: str, rows: Sequence[Row], fields: Sequence[str]) -> None:
@@ -180,10 +197,17 @@ def require_fields(table: str, rows: Sequence[Row], fields: Sequence[str]) -> No
 
 
 def hidden_rows(table: str) -> ReadError:
-    mend = f"Grant the account's role a read ACL with no condition or script, and query_range, on {table}.*."
-    return ReadError.of("forbidden", f"The instance counts rows of {table} that it does not show.", mend)
+    mend = message(
+        "Grant the account's role a read ACL with no condition or script, and query_range, on %(table)s.*.",
+        table=table,
+    )
+    return ReadError.of(
+        "forbidden",
+        message("The instance counts rows of %(table)s that it does not show.", table=table),
+        mend,
+    )
 
 
 def uncounted(table: str) -> ReadError:
-    text = f"The reply about {table} has no X-Total-Count header."
-    return ReadError.of("bad_reply", text, "Let any proxy on the way pass that header on.")
+    text = message("The reply about %(table)s has no X-Total-Count header.", table=table)
+    return ReadError.of("bad_reply", text, message("Let any proxy on the way pass that header on."))

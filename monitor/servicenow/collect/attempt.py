@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from monitor.config.settings import Settings
+from monitor.model.message import joined, message
 from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.api.memory import Memory
 from monitor.servicenow.collect.extent import Extent, Span
@@ -72,9 +73,8 @@ class Attempt:
             except ReadError as error:
                 if error.halts:
                     raise
-                self.problems.append(
-                    f"{name} could not be confirmed, so the estimate stands. {error.failure}"
-                )
+                text = message("%(measure)s could not be confirmed, so the estimate stands.", measure=name)
+                self.problems.append(joined([text, error.failure.whole]))
                 return None
 
         return self.ask(name, or_estimate)

@@ -10,6 +10,7 @@ from functools import partial
 
 from monitor.model.events import COPYING, EventRow
 from monitor.model.measure import tally_rows
+from monitor.model.message import message
 from monitor.model.snapshot import (
     BACKLOG_MEASURES,
     DELAY_MEASURES,
@@ -84,8 +85,8 @@ class _Reader:
         listings = attempt.ask_over("Unfinished", spans, unfinished)
         self._keep(listings, ("backlog", "claimed"), BACKLOG_MEASURES)
         if listings is not None and not all(each.is_known for each in listings):
-            text = "The backlog lies in too many queues to count through the Table API."
-            raise ReadError.of("forbidden", text, "Let the account use the Aggregate API.")
+            text = message("The backlog lies in too many queues to count through the Table API.")
+            raise ReadError.of("forbidden", text, message("Let the account use the Aggregate API."))
         # A copy that rotation made looks back-dated. Its original tells since when it has waited.
         due_times = [
             row.process_on

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from monitor.model.message import message
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.api.errors import ReadError
 from monitor.servicenow.api.groups import DAY
@@ -15,10 +16,10 @@ REGISTRY = "sysevent_queue_config"
 UPGRADES = "sys_upgrade_history"
 
 WITHOUT = {
-    JOBS: "jobs, jobs_failing and jobs_missing are not measured",
-    NODES: "nodes is not measured, and one job is enough for the default queue",
-    REGISTRY: "jobs that the processing framework failed to make go unnoticed",
-    UPGRADES: "an upgrade is not named as a cause",
+    JOBS: message("jobs, jobs_failing and jobs_missing are not measured"),
+    NODES: message("nodes is not measured, and one job is enough for the default queue"),
+    REGISTRY: message("jobs that the processing framework failed to make go unnoticed"),
+    UPGRADES: message("an upgrade is not named as a cause"),
 }
 
 _MOST_ROWS = 2000
@@ -101,8 +102,15 @@ def is_upgrading(client: Client, now: Timestamp) -> bool:
 def _rows(client: Client, table: str, query: str, needed: Sequence[str], *helpful: str) -> Sequence[Row]:
     rows = client.rows(table, query, fields=[*needed, *helpful], limit=_MOST_ROWS, count=False).rows
     if len(rows) == _MOST_ROWS:
-        mend = f"Grant the account's role query_range on {table}.*, so that the filter is honoured."
-        raise ReadError.of("unproven", f"The instance returned too many rows of {table} to read whole.", mend)
+        mend = message(
+            "Grant the account's role query_range on %(table)s.*, so that the filter is honoured.",
+            table=table,
+        )
+        raise ReadError.of(
+            "unproven",
+            message("The instance returned too many rows of %(table)s to read whole.", table=table),
+            mend,
+        )
     for name in needed:
         if any(name not in row for row in rows):
             raise no_such_field(table, name)
@@ -110,5 +118,8 @@ def _rows(client: Client, table: str, query: str, needed: Sequence[str], *helpfu
 
 
 def _blind(table: str) -> ReadError:
-    mend = f"Grant its role read and query_range ACLs on {table} and {table}.*, with no condition or script."
-    return ReadError.of("unproven", f"The account sees no rows in {table}.", mend)
+    mend = message(
+        "Grant its role read and query_range ACLs on %(table)s and %(table)s.*, with no condition or script.",
+        table=table,
+    )
+    return ReadError.of("unproven", message("The account sees no rows in %(table)s.", table=table), mend)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from monitor.model.message import message
 from monitor.queries.query import FINISHED, UNFINISHED
 from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.api.events import CREATED, PROCESS_ON, STARTED, UPDATED
@@ -72,7 +73,7 @@ def ended(client: Client, window: Window, created_since: Timestamp) -> list[Even
     if any(group.unfinished for group in groups):
         raise not_honoured("state")
     if any(group.greatest.get(STARTED, 0) > group.greatest[UPDATED] for group in groups):
-        raise ReadError.of("unproven", "A finished event was last updated before it started.")
+        raise ReadError.of("unproven", message("A finished event was last updated before it started."))
     return groups
 
 
@@ -106,7 +107,9 @@ def starts(client: Client, window: Window, finished: list[EventGroup]) -> list[E
     else:
         groups = ask(client, query, ("queue", STARTED), least=times)
         if any(group.by.get(STARTED) != group.least.get(STARTED) for group in groups):
-            raise ReadError.of("unproven", "The instance does not group events by the second of their start.")
+            raise ReadError.of(
+                "unproven", message("The instance does not group events by the second of their start.")
+            )
     require_within(groups, CREATED, _first_created(finished), None)
     return groups
 

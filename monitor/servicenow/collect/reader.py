@@ -184,7 +184,7 @@ def _read_tables(attempt: Attempt, questions: Sequence[TableQuestion]) -> tuple[
     # A rule's own query being cancelled is that rule's trouble; throttling is everyone's.
     attempt.errors += [ReadError(a.failure) for a in answers if a.failure and a.failure.kind == "throttled"]
     empty = {each.question.table for each in answers if each.table_empty}
-    attempt.problems += [str(tables.looks_empty(table)) for table in sorted(empty)]
+    attempt.problems += [tables.looks_empty(table).whole for table in sorted(empty)]
     return answers
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
+from monitor.model.message import joined, message, pack, unpack
 from monitor.model.snapshot import JOB_MEASURES, QueueFacts, Snapshot, Tally
 from monitor.servicenow.api.client import ReadError
 from monitor.servicenow.collect import optional
@@ -48,7 +49,7 @@ class Surroundings:
         attempt, client = self._attempt, self._attempt.client
         if attempt.pace.light and attempt.requests + 3 > self._budget:
             self._unknown.update(_MEASURES)
-            attempt.problems.append("Jobs and nodes were left out too.")
+            attempt.problems.append(message("Jobs and nodes were left out too."))
             return {}, 0
         last = attempt.memory.recall("jobs")
         last_short = last.get("short", {})
@@ -109,15 +110,17 @@ class Surroundings:
                     if measures or error.halts:  # rules go unjudged, which must not last in silence
                         attempt.errors.append(error)
                     else:
-                        attempt.problems.append(f"{table} could not be read this time. {error.failure}")
+                        unread = message("%(table)s could not be read this time.", table=table)
+                        attempt.problems.append(joined([unread, error.failure.whole]))
                     return None
                 until = self._clock() + pause if table in lacking else 0
-                lacking[table] = {"until": until, "why": str(error.failure)}
+                lacking[table] = {"until": until, "why": pack(error.failure.whole)}
             else:
                 lacking.pop(table, None)
                 return answer
         self._absent.update(measures)
-        attempt.problems.append(f"Without {table}, {optional.WITHOUT[table]}. {lacking[table]['why']}")
+        loss = message("Without %(table)s, %(loss)s.", table=table, loss=optional.WITHOUT[table])
+        attempt.problems.append(joined([loss, unpack(lacking[table]["why"])]))
         return None
 
 

@@ -2,9 +2,10 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
+from monitor.model.message import duration, message
 from monitor.model.snapshot import Failure, TableAnswer, TableGroup, TableQuestion
 from monitor.queries.native_alerts import INTERVAL_END, STATISTICS
 from monitor.queries.query import bounded, flaws, literal, parse_time
@@ -15,7 +16,6 @@ from monitor.servicenow.api.results import Function, number_in
 from monitor.servicenow.verify.probes import open_mend, prove, prove_none_hidden
 from monitor.util.backoff import Backoff
 from monitor.util.clock import Seconds, Timestamp
-from monitor.util.units import format_duration
 
 _PROOF_LASTS: Seconds = 3600
 _STATISTICS_LAST: Seconds = 3600  # for a rule that sets no period on them itself
@@ -45,7 +45,10 @@ def answer(
 
 
 def looks_empty(table: str) -> Failure:
-    text = f"The account sees no rows at all in {table}, so rules on it count 0: it is empty, or hidden."
+    text = message(
+        "The account sees no rows at all in %(table)s, so rules on it count 0: it is empty, or hidden.",
+        table=table,
+    )
     return Failure("unproven", text, open_mend(table))
 
 
@@ -80,7 +83,7 @@ class _Asker:
         rest = self._earlier_rests.get(key, {"times": 0, "checks": 0})
         if rest["times"] and (rest["checks"] or self._trouble):
             self.rests[key] = rest | {"checks": max(rest["checks"] - 1, 0)}
-            raise ReadError(Failure(**rest["failure"]))
+            raise ReadError(Failure.from_json(rest["failure"]))
         if self._trouble:
             raise ReadError(self._trouble)
         try:
@@ -89,9 +92,11 @@ class _Asker:
             failure = error.failure
             if failure.kind == "cancelled":
                 self._cancellations += 1
-                failure = replace(failure, mend="Narrow the rule's query, or give it a shorter within.")
+                failure = replace(
+                    failure, mend=message("Narrow the rule's query, or give it a shorter within.")
+                )
                 checks = int(_NEXT_TRY.after(rest["times"] + 1)) - 1
-                self.rests[key] = {"times": rest["times"] + 1, "checks": checks, "failure": asdict(failure)}
+                self.rests[key] = {"times": rest["times"] + 1, "checks": checks, "failure": failure.to_json()}
             # One cancellation may be that rule's fault. A second points to the instance.
             if failure.kind in UNREACHABLE or self._cancellations > 1:
                 self._trouble = error.failure
@@ -100,7 +105,11 @@ class _Asker:
     def _ask(self, question: TableQuestion, key: str) -> tuple[list[Group], bool]:
         """Also says whether the whole table looks empty."""
         if found := flaws(question.query):
-            raise ReadError.of("unproven", f"The query cannot be used: {found[0].cause}.", found[0].mend)
+            raise ReadError.of(
+                "unproven",
+                message("The query cannot be used: %(cause)s.", cause=found[0].cause),
+                found[0].mend,
+            )
         if question.table in STATISTICS:
             self._require_fresh(question)
         since = None if question.within is None else (self._now - question.within) // 1
@@ -141,10 +150,18 @@ class _Asker:
         if not self._fresh[table, period]:
             raise ReadError.of(
                 "unproven",
-                f"The statistics in {table} are not updating: no interval ended in the last "
-                f"{format_duration(period)}.",
-                "Check that the instance still collects them and that the account may read them and compare "
-                f"{INTERVAL_END}. If their interval is longer than that, widen the rule's within.",
+                message(
+                    "The statistics in %(table)s are not updating: no interval ended in the last "
+                    "%(duration)s.",
+                    table=table,
+                    duration=duration(period),
+                ),
+                message(
+                    "Check that the instance still collects them and that the account may read them and "
+                    "compare %(interval_end)s. If their interval is longer than that, widen the rule's "
+                    "within.",
+                    interval_end=INTERVAL_END,
+                ),
             )
 
 
@@ -159,9 +176,11 @@ def _require_within(question: TableQuestion, groups: Sequence[Group], since: Tim
     times = [group.time("min", question.time_field) for group in groups]
     if any(time is None or time < since for time in times):
         name = f"{question.table}.{question.time_field}"
-        text = f"The instance counted rows outside the period set on {name}."
+        text = message("The instance counted rows outside the period set on %(name)s.", name=name)
         raise ReadError.of(
-            "unproven", text, f"Grant the account's role query_range on {name}, and run doctor."
+            "unproven",
+            text,
+            message("Grant the account's role query_range on %(name)s, and run doctor.", name=name),
         )
 
 
@@ -175,7 +194,9 @@ def _worked_out(question: TableQuestion, groups: Sequence[Group], now: Timestamp
             for values, parts in sorted(by_values.items())
         )
     except ReadError as error:
-        mend = "min, max, avg and sum need a field of numbers, and oldest a time_field of dates and times."
+        mend = message(
+            "min, max, avg and sum need a field of numbers, and oldest a time_field of dates and times."
+        )
         return TableAnswer(question, failure=replace(error.failure, mend=mend))
     return TableAnswer(question, worked_out)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from monitor.model.events import EventRow
 from monitor.model.measure import measure
+from monitor.model.message import message
 from monitor.queries.query import FINISHED
 from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.api.events import COLUMNS, CREATED, PROCESS_ON, STARTED, TABLE, UPDATED, read_event
@@ -49,7 +50,11 @@ def compare(client: Client, newest: Sequence[EventRow], read_at: Timestamp) -> P
         rows = list(map(read_event, page.rows))
         # An ACL may hide rows that both APIs count. Then the counts are all that can be compared.
         if not (_agree(groups, rows) or len(rows) < counted == page.total):
-            text = f"The Aggregate API's figures for {counted:,} events differ from their {len(rows):,} rows."
+            text = message(
+                "The Aggregate API's figures for %(counted)s events differ from their %(rows)s rows.",
+                counted=counted,
+                rows=len(rows),
+            )
             raise ReadError.of("unproven", text)
     return replace(profile, compared=counted, groups_times=_groups_times(client, query) if counted else None)
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from monitor.model.events import EventRow
+from monitor.model.message import message
 from monitor.queries.query import FINISHED
 from monitor.servicenow.api.client import Client, ReadError, Row
 from monitor.servicenow.api.events import COLUMNS, CREATED, DURATION, ESSENTIAL, TABLE, TIMES, read_event
@@ -132,7 +133,9 @@ def _with_literal_zone(client: Client) -> Profile:
         return replace(profile, literal_zone=zone)
     unnamed = tuple(replace(each, created=None) for each in profile.witnesses)
     if client.count(TABLE, unnamed[0].where()) != 1:
-        text = f"The instance did not honour a filter on {TABLE} whose answer is known."
+        text = message(
+            "The instance did not honour a filter on %(table)s whose answer is known.", table=TABLE
+        )
         raise ReadError.of("unproven", text, open_mend(TABLE))
     return replace(profile, literal_zone=0, unranged=TIMES, witnesses=unnamed)
 
@@ -146,20 +149,24 @@ def _try_aggregates(client: Client, newest: list[EventRow], read_at: Timestamp, 
             zone = zones.aggregate_zone(client, profile.witnesses[0])
             client = client.using(replace(profile, aggregate_zone=zone or 0))
             if zone is None or not is_proven(client):
-                raise ReadError.of("unproven", "The Aggregate API does not find what the Table API finds.")
+                raise ReadError.of(
+                    "unproven", message("The Aggregate API does not find what the Table API finds.")
+                )
         return crosscheck.compare(client, newest, read_at)
     except ReadError as error:
         if error.is_refusal or error.is_garbled:
-            return replace(client.profile, without_aggregates=str(error.failure))
+            return replace(client.profile, without_aggregates=error.failure.whole)
         raise
 
 
 def _why_rows_are_needed(profile: Profile) -> str:
     for name in TIMES[:3]:
         if not profile.compares(name):
-            return f"The account cannot compare {TABLE}.{name} with a time."
+            return message(
+                "The account cannot compare %(table)s.%(name)s with a time.", table=TABLE, name=name
+            )
     if profile.finish_updates is False:
-        return "On this instance, finishing an event does not set its sys_updated_on."
+        return message("On this instance, finishing an event does not set its sys_updated_on.")
     return ""
 
 
@@ -173,10 +180,14 @@ def _lifetime(profile: Profile) -> Seconds:
 
 def _require_essentials(hidden: Sequence[str]) -> None:
     if lacking := [f"{TABLE}.{name}" for name in hidden if name in ESSENTIAL]:
-        mend = "Grant the account's role a read ACL on each."
-        raise ReadError.of("missing", f"The instance hides or lacks {', '.join(lacking)}.", mend)
+        mend = message("Grant the account's role a read ACL on each.")
+        raise ReadError.of(
+            "missing", message("The instance hides or lacks %(columns)s.", columns=", ".join(lacking)), mend
+        )
 
 
 def _blind() -> ReadError:
-    text = f"The account sees no rows in {TABLE}, where even an idle instance has some."
+    text = message(
+        "The account sees no rows in %(table)s, where even an idle instance has some.", table=TABLE
+    )
     return ReadError.of("unproven", text, open_mend(TABLE))

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from monitor.model.message import joined, message
 from monitor.queries.grammar import Term, terms_of
 from monitor.queries.query import is_script, literal
 from monitor.servicenow.api.client import Client, ReadError
@@ -15,6 +16,7 @@ from monitor.servicenow.api.events import CREATED, TABLE
 from monitor.servicenow.api.profile import Witness
 from monitor.servicenow.api.results import time_in
 from monitor.util.clock import Seconds, Timestamp
+from monitor.util.locale import N_
 
 _RECENT: Seconds = 3600
 _TRIED = 20  # an ACL may remove some rows from the page
@@ -59,9 +61,11 @@ def prove(client: Client, table: str, query: str, fields: Iterable[str], now: Ti
     if holds(client, table, [witness], probes):
         return True
     if not client.count(table, witness.where()):
-        mend = "If this lasts, run doctor: the instance may read times in another zone."
+        mend = message("If this lasts, run doctor: the instance may read times in another zone.")
         raise ReadError.of(
-            "unproven", f"A row of {table} could not be found again to test the filter on.", mend
+            "unproven",
+            message("A row of %(table)s could not be found again to test the filter on.", table=table),
+            mend,
         )
     while len(probes) > 1:  # to the first that fails
         half = len(probes) // 2
@@ -115,13 +119,20 @@ def prove_none_hidden(client: Client, table: str, query: str, counted: int) -> N
     if page.total is None or page.total <= counted or (page.rows and not counted):
         return
     if page.total > (counted := client.count(table, query)):
-        text = f"An ACL hides rows of {table}: of {page.total:,} that match, the account counts {counted:,}."
+        text = message(
+            "An ACL hides rows of %(table)s: of %(total)s that match, the account counts %(counted)s.",
+            table=table,
+            total=page.total,
+            counted=counted,
+        )
         raise ReadError.of("unproven", text, open_mend(table))
 
 
 def open_mend(table: str) -> str:
-    return (
-        f"Grant its role a read ACL on {table} with no condition or script, and exempt it from data filters."
+    return message(
+        "Grant its role a read ACL on %(table)s with no condition or script, and exempt it from data "
+        "filters.",
+        table=table,
     )
 
 
@@ -166,18 +177,44 @@ def _witness(client: Client, table: str, now: Timestamp) -> Witness | None:
 
 
 def _unproven(table: str, probe: Probe, *, dropped: bool) -> ReadError:
-    does = "ignores" if dropped else "finds no rows for"
     if not probe.unless_empty:
-        text = f"The instance {does} any condition on {probe.field}: {table} seems to have no such field."
-        return ReadError.of("missing", text, "Check its spelling: use the column's name, not its label.")
+        text = message(
+            N_("The instance ignores any condition on %(field)s: %(table)s seems to have no such field.")
+            if dropped
+            else N_(
+                "The instance finds no rows for any condition on %(field)s: "
+                "%(table)s seems to have no such field."
+            ),
+            field=probe.field,
+            table=table,
+        )
+        return ReadError.of(
+            "missing", text, message("Check its spelling: use the column's name, not its label.")
+        )
     if not probe.exhaustive:
-        text = f"The instance cannot read the value that {table}.{probe.field} is compared with."
-        return ReadError.of("unproven", text, "Write a time as YYYY-MM-DD HH:MM:SS in UTC, or use within.")
-    mend = (
-        f"Grant the account's role query_range on {table}.{probe.field}, and check that the value suits it."
+        text = message(
+            "The instance cannot read the value that %(table)s.%(field)s is compared with.",
+            table=table,
+            field=probe.field,
+        )
+        return ReadError.of(
+            "unproven", text, message("Write a time as YYYY-MM-DD HH:MM:SS in UTC, or use within.")
+        )
+    mend = message(
+        "Grant the account's role query_range on %(table)s.%(field)s, and check that the value suits it.",
+        table=table,
+        field=probe.field,
     )
     if "javascript:" in probe.condition:
-        mend += " The instance may not allow this script in a query."
+        mend = joined([mend, message("The instance may not allow this script in a query.")])
     return ReadError.of(
-        "unproven", f"The instance {does} the condition {probe.condition[:120]} on {table}.", mend
+        "unproven",
+        message(
+            N_("The instance ignores the condition %(condition)s on %(table)s.")
+            if dropped
+            else N_("The instance finds no rows for the condition %(condition)s on %(table)s."),
+            condition=probe.condition[:120],
+            table=table,
+        ),
+        mend,
     )

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from math import ceil, floor
 
+from monitor.model.message import message
 from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.api.events import CREATED, TABLE
 from monitor.servicenow.verify import learning
@@ -38,7 +39,8 @@ def prove_again(client: Client) -> bool:
     """For after an empty answer: access may have been lost since the read began."""
     if not learning.is_proven(client):
         raise ReadError.of(
-            "unproven", f"The instance stopped honouring a filter on {TABLE} during the check."
+            "unproven",
+            message("The instance stopped honouring a filter on %(table)s during the check.", table=TABLE),
         )
     return True
 
@@ -58,8 +60,12 @@ def _proven_clock(client: Client, clock: Clock) -> Timestamp:
     if _is_now(client, ours):
         client.profile = replace(profile, own_clock=True, skew=0)
         return ours
-    text = "Neither the Date header of the replies nor this machine has the time of the instance's own clock."
-    raise ReadError.of("unproven", text, "Set this machine's clock, and let any proxy pass that header on.")
+    text = message(
+        "Neither the Date header of the replies nor this machine has the time of the instance's own clock."
+    )
+    raise ReadError.of(
+        "unproven", text, message("Set this machine's clock, and let any proxy pass that header on.")
+    )
 
 
 def _is_now(client: Client, time: Timestamp) -> bool:
