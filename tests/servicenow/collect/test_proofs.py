@@ -1,5 +1,6 @@
 """Every way in which the simulator differs from what is assumed: each is adapted to, or fails the check."""
 
+import json
 from itertools import product
 
 import pytest
@@ -96,7 +97,10 @@ HARMLESS = [
 
 
 def named(value):
-    return "+".join(f"{name}={each}" for name, each in value.items()) if isinstance(value, dict) else ""
+    """The same in every process, as parallel runs need, though a set's order is not."""
+    if not isinstance(value, dict):
+        return ""
+    return "+".join(f"{name}={json.dumps(each, default=sorted)}" for name, each in value.items())
 
 
 @pytest.mark.parametrize(("switches", "method", "lost"), ADAPTED, ids=named)
