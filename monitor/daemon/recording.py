@@ -73,6 +73,7 @@ def record(
         before = alerts.open_alerts(connection, instance)
         previous = checks.snapshot_before(connection, instance, slot)
         may_retire = is_newest(connection, setup)
+        ledger = digests.ledger(connection, instance)
     now = runtime.clock()
     check = _summarise(reading, last)
     judgement = judge(
@@ -85,6 +86,7 @@ def record(
         known_queues=check.last_seen,
         previous=previous,
         may_retire=may_retire,
+        history=ledger.history,
     )
     states = {verdict.rule.name: _state_of(verdict) for verdict in judgement.verdicts}
     check = replace(
@@ -93,7 +95,7 @@ def record(
     explainer = Explainer(runtime, instance, settings.instances[instance])
     judged = explainer.add_to(judgement.alerts, reading.snapshot)
     with runtime.database.reading() as connection:
-        ledger = _ledger(connection, reading, judged)
+        _relearn(connection, ledger, reading, judged)
 
     with runtime.database.writing() as connection:
         leases.verify(connection, lease_of(instance))
@@ -182,12 +184,12 @@ def _state_of(verdict: Verdict) -> RuleState:
     )
 
 
-def _ledger(connection: Connection, reading: Reading, judged: Iterable[Alert]) -> Ledger:
-    """Learns from the stored snapshots first, if a warning fires after an upgrade or a backfill."""
+def _relearn(connection: Connection, ledger: Ledger, reading: Reading, judged: Iterable[Alert]) -> None:
+    """Learns what is usual from the stored snapshots, if a warning fires after an upgrade or a backfill."""
     instance, rules = reading.instance, reading.setup.rules
-    ledger, request = digests.ledger(connection, instance), digests.request_to_relearn(connection, instance)
+    request = digests.request_to_relearn(connection, instance)
     if ledger.learned == request or not any(may_be_usual(each, rules.get(each.rule)) for each in judged):
-        return ledger
+        return
     ledger.learned = request
     replay, since = Replay(rules, instance, reading.setup.settings), reading.slot
     try:
@@ -199,7 +201,6 @@ def _ledger(connection: Connection, reading: Reading, judged: Iterable[Alert]) -
         log.warning("Could not learn which warnings are usual: %s", error, extra={"instance": instance})
     else:
         ledger.history.adopt(replay.ledger.history, since)
-    return ledger
 
 
 def _save_alerts(

@@ -258,7 +258,7 @@ def test_a_flood_at_the_batchs_hour_is_blamed_from_start_to_end_and_not_the_batc
 
 
 def test_the_batch_keeps_the_blame_beside_ordinary_traffic_and_gets_it_back_after_an_hour():
-    assert Days().nights(3).check(flood(backlog=1000) | flood("other", backlog=200)) == [""]
+    assert Days().nights(3).check(flood(backlog=900) | flood("other", backlog=200)) == [""]
     days = Days().nights(3)
     days.check(flood("other"), *[flood()] * 4)
     assert days.replay.alerts[-1].culprit == "other"

@@ -34,9 +34,9 @@ def squeezed(text):
 
 
 def parts_about(path, mail):
-    """A mail tells each of its alerts in turn, and ends each with the link to its page."""
-    parts = re.findall(r"(.*?)^Alert \d+: http://[^/]+(\S+)$", mail, re.DOTALL | re.MULTILINE)
-    return [text for text, link in parts if link == path]
+    """A mail tells each of its alerts in turn, each up to the link to its page. The rest is about them all."""
+    *parts, rest = re.split(r"^Alert \d+: http://[^/]+(\S+)$", mail, flags=re.MULTILINE)
+    return [text + rest for text, link in zip(parts[::2], parts[1::2], strict=True) if link == path]
 
 
 def shown(time):

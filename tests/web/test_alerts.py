@@ -168,16 +168,17 @@ def test_a_double_tap_makes_one_silence(tmp_path, database_url):
         assert len(in_force(watched)) == 2
 
 
-def test_ending_a_silence_shows_what_else_it_holds_and_clears_held_at_once(held_up):
-    held_up.http.post("/silences", data={"cause": "vendor.*"})
-    held_up.check(after=900)
-    path = f"/alerts/{held_up.alert('event_slow').id}"
-    assert "cause vendor.* It also holds 1 other open alert: queue_delayed" in held_up.text(path)
-    assert held_up.text("/alerts").count("Notices held") == 2
-    held_up.http.post("/silences/1/end")
-    assert held_up.alert("event_slow").held == "silence 1", "as of the last check"
+def test_ending_a_silence_shows_what_else_it_holds_and_clears_held_at_once(watched):
+    watched.http.post("/silences", data={"cause": "vendor.*"})
+    watched.hold_up_the_queue()
+    watched.check()
+    path = f"/alerts/{watched.alert('event_slow').id}"
+    assert "cause vendor.* It also holds 1 other open alert: queue_delayed" in watched.text(path)
+    assert watched.text("/alerts").count("Notices held") == 2
+    watched.http.post("/silences/1/end")
+    assert watched.alert("event_slow").held == "silence 1", "as of the last check"
     for page in ("/", "/alerts", path):
-        assert "Notices held" not in held_up.text(page)
+        assert "Notices held" not in watched.text(page)
 
 
 def test_a_refused_silence_comes_back_with_its_values_and_the_error(held_up):

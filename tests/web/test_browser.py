@@ -148,13 +148,13 @@ def test_a_configured_zone_wins_over_the_browsers(browser, held_up):
 def test_after_back_the_form_matches_the_figures(browser, held_up):
     with tab(browser) as page:
         page.goto(f"{held_up.url}/alerts?state=open")
-        page.get_by_label("Event").fill("other.event")
+        page.get_by_role("textbox", name="Event").fill("other.event")
         page.get_by_label("State").select_option("resolved")
         page.get_by_role("button", name="Apply").click()
         expect(page.locator("#records")).to_contain_text("No alert matches")
         page.go_back()
         expect(page.locator("#records")).to_contain_text("2 alerts")
-        expect(page.get_by_label("Event")).to_have_value("")
+        expect(page.get_by_role("textbox", name="Event")).to_have_value("")
         expect(page.get_by_label("State")).to_have_value("open")
 
 

@@ -100,7 +100,7 @@ def test_what_is_wrong_comes_first_and_costs_the_instance_nothing(tmp_path, data
             < text.index(f"Cause: slow handler. {SLOW}")
             < text.index("Trends")
         )
-        assert "default Warning 5 1 6m 40s 6m 40s 30 1 77.4% 47.4% 2 2 Timeline" in text
+        assert "default Warning 5 1 6m 40s 6m 40s 30 1 77.4% 47.5% 2 2 Timeline" in text
         assert "measured with the Aggregate API" in text
         assert f"By processing time per 15m {SLOW} 13m 12s" in text
         assert "2 alerts" in watched.text("/alerts?queue=DEFAULT&state=open&period=5h")

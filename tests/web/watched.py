@@ -76,7 +76,7 @@ class Watched:
         rows += [
             event(SCRIPT, **done, delay=50, duration=40, claimed_by=MARKUP),
             event(FORMULA, state="error", created=now - 500, duration=20, claimed_by=NODES[1]),
-            event("held.event", state="queued", created=now - 200),
+            event("held.event", state="queued", created=now - 210, sys_updated_on=now - 200),
             event("copied.event", state="transferred", created=now - 300),
         ]
         self.instance.insert("sysevent", rows + [event(SCRIPT, created=now - 400) for _ in range(5)])

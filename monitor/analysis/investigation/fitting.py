@@ -139,7 +139,8 @@ def _batches_in_turn(rows: Sequence[EventRow]) -> Sequence[int]:
     usual = mode(long)
     # Events of one second blur its edges, and one processor may claim twice running.
     alike = [size for size in long if min(abs(size - usual), abs(size - 2 * usual)) <= size / 10]
-    if len(alike) < _FEWEST or sum(alike) < sum(streaks) / 2:
+    # One very long streak, while the other processors were held up, says nothing against that size.
+    if len(alike) < _FEWEST or sum(alike) < sum(min(size, 2 * usual) for size in streaks) / 2:
         return _BATCHES
     return [usual, *(size for size in _BATCHES if usual < size <= 1.5 * usual)]
 

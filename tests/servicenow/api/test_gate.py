@@ -178,7 +178,7 @@ def test_a_wait_timed_by_a_wrong_clock_is_dropped(sn):
 
 
 def test_only_the_daemon_says_when_it_tries_again(sn):
-    assert "at its first check after 2026-11-01T12:05:00Z" in error_of(ask, sn.new_client(WRONG)).failure.mend
+    assert "at its first check after 2026-11-01 12:05 UTC" in error_of(ask, sn.new_client(WRONG)).failure.mend
     sn.memory = ProcessMemory()
     mend = error_of(ask, sn.new_client(WRONG)).failure.mend
     assert ("daemon" in mend, "locking the account" in mend) == (False, True)
