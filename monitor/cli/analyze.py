@@ -16,14 +16,14 @@ from monitor.analysis.investigation.record import Record
 from monitor.analysis.investigation.what_if import MOST_PROCESSORS
 from monitor.cli.analyze_summary import summarise
 from monitor.cli.common import ConfigOption, ExitStatus, JsonOption, console, plain, warn
-from monitor.cli.exports import DateOrderOption, TimezoneOption, zone_of
+from monitor.cli.exports import DateOrderOption, TimezoneOption, record_of_files, zone_of
 from monitor.cli.instances import InstanceOption, chosen_instance
 from monitor.cli.output import Output, choose_output, progress_bar
 from monitor.config.load import load_settings
 from monitor.config.settings import Settings
 from monitor.exports.file import PLATFORM_LIMIT
 from monitor.rules.loading import load_rules
-from monitor.service.analysis import export_link, period_of_alert, record_of_files, record_of_instance
+from monitor.service.analysis import export_link, period_of_alert, record_of_instance
 from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.api.memory import ProcessMemory
 from monitor.servicenow.period import Selection, count_period

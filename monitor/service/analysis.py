@@ -1,16 +1,12 @@
-"""Gets the record that `analyze` and the pages' downloads work on: from files, or from an instance."""
+"""Reads from an instance the record that `analyze` and the pages' downloads work on."""
 
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable
 from urllib.parse import quote, urlencode
-from zoneinfo import ZoneInfo
 
 from monitor.alerts.alert import Alert
 from monitor.analysis.investigation.record import Record
 from monitor.config.settings import Settings
-from monitor.exports.cells import DateOrder
 from monitor.exports.columns import COLUMNS
-from monitor.exports.reading import read_exports
 from monitor.model.message import message, timestamp
 from monitor.queries.query import bounded, in_queue, literal
 from monitor.servicenow.api.client import Client
@@ -22,20 +18,6 @@ from monitor.util.times import Period
 _BUILD_UP: Seconds = 1800  # before the first event was late
 _KEPT: Seconds = 6 * 86400  # the shard before that may have been emptied
 _WAITS = ("oldest_wait", "longest_wait", "oldest_claim", "max_delay")
-
-
-def record_of_files(paths: Sequence[Path], zone: ZoneInfo, order: DateOrder | None) -> Record:
-    export = read_exports(paths, zone, order)
-    return Record(
-        rows=export.rows,
-        period=Period(export.spans[0][0], export.latest),
-        as_of=export.latest,
-        spans=export.spans,
-        missing=export.missing,
-        problems=tuple(export.problems),
-        files=tuple(sorted({path.name for path in paths})),
-        assumed_zone=zone.key if export.local else "",
-    )
 
 
 def record_of_instance(
