@@ -148,7 +148,9 @@ class Condition:
     def grounds(self, values: Values, absent: Collection[str]) -> frozenset[str]:
         """For values on which it is true: the measures that make it so."""
         names = _as_set(self.root.reasons(values, absent, True))
-        return names.difference(name for name in absent if values.get(name) is None) if absent else names
+        if names.isdisjoint(absent):
+            return names
+        return names.difference(name for name in absent if values.get(name) is None)
 
 
 @lru_cache(maxsize=1024)  # thousands of findings have the same few grounds

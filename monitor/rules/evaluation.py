@@ -12,7 +12,7 @@ from monitor.rules.own_alerts import judge_own, why_unanswered
 from monitor.rules.rule import Rule
 from monitor.rules.rule_set import RuleSet, answer_to
 from monitor.rules.selection import Selection
-from monitor.rules.summaries import phrase
+from monitor.rules.summaries import phrases
 from monitor.rules.templating import TemplateError
 
 _UNREAD = message("A measure that it needs could not be read.")
@@ -159,5 +159,4 @@ class _RuleEvaluator:
         _, where = groups.labels_of(key)
         if rule.question:
             where = f"table {rule.question.table}{where and ', '}{where}"
-        figures = ", ".join([phrase(name, values[name], name in groups.absent) for name in rule.watches])
-        return f"{rule.name} in {where or self.instance}: {figures}"
+        return f"{rule.name} in {where or self.instance}: {phrases(rule.watches, values, groups.absent)}"

@@ -1,6 +1,6 @@
 """The one line that says what an alert is about."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -65,9 +65,10 @@ def parse_summary(source: str) -> Summary:
     return Summary(source, frozenset(names_in(source)), template)
 
 
-def phrase(name: str, value: float | None, may_be_absent: bool) -> str:
-    """A figure for a rule that has no summary, such as `oldest wait 13m 20s`."""
-    return _phrase(name, value, may_be_absent, current().language)
+def phrases(names: Iterable[str], values: Values, absent: Collection[str]) -> str:
+    """The figures of a rule that has no summary, such as `oldest wait 13m 20s, backlog 5`."""
+    language = current().language
+    return ", ".join([_phrase(name, values[name], name in absent, language) for name in names])
 
 
 @lru_cache(maxsize=8192)  # many rules print the same figures

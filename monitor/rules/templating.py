@@ -83,9 +83,11 @@ def environment(
 def compile_text(source: str) -> jinja2.Template:
     """A template given as a string, such as a rule's summary. It escapes nothing."""
     try:
-        return _for_text().from_string(source)
+        template = _for_text().from_string(source)
     except Exception as error:
         raise _explained(error) from error
+    template.globals = dict(template.globals)  # Jinja's ChainMap is half the cost of a short rendering
+    return template
 
 
 def load(templates: jinja2.Environment, name: str) -> jinja2.Template:
