@@ -13,14 +13,14 @@ OWN_RULES = {
         name=INSTANCE_UNREADABLE,
         kind="monitor",
         severity="critical",
-        condition="the check fails",
+        condition=N_("the check fails"),
         pending_for=1,  # two slots in a row, whatever the interval
         origins=(BUILT_IN,),
     ),
     RULE_BROKEN: Rule(
         name=RULE_BROKEN,
         kind="monitor",
-        condition="a rule's own query or evaluation fails",
+        condition=N_("a rule's own query or evaluation fails"),
         by=("rule",),
         origins=(BUILT_IN,),
     ),

@@ -149,6 +149,16 @@ def test_a_scheduled_event_that_ran_days_later_does_not_stretch_the_period(folde
     assert found["queues"]["default"]["utilization"] in (None, pytest.approx(0.5, abs=0.01))
 
 
+@pytest.mark.parametrize("ending", [{"state": "processed", "delay": 600}, {"state": "ready"}], ids=str)
+def test_a_late_event_scheduled_past_the_rows_is_mentioned_and_gets_no_cause(folder, ending):
+    rows = [event(state="processed", created=NOW + 10 * n, sys_id=str(n)) for n in range(360)]
+    rows += [event("reminder", **ending, created=NOW, process_on=NOW + 7200, sys_id="late")]
+    rows += [event("reminder", state="processed", created=NOW, process_on=NOW + 9000, sys_id="last")]
+    found = analyzed(export(folder / "events.csv", rows))
+    assert found["incidents"] == []
+    assert "late with events scheduled for 2026-11-01 14:00 UTC" in found["problems"][0]
+
+
 def test_files_can_be_narrowed(folder, slow_rows):
     export(folder / "events.csv", slow_rows)
     assert list(analyzed("events.csv", "--queue", "TEXT_index")["queues"]) == ["text_index"]

@@ -110,13 +110,28 @@ class Analysis:
 def analyze(record: Record, settings: Settings, rules: RuleSet) -> Analysis:
     record = prepared(record, settings.late_after)
     queues = queues_of(record, settings.late_after)
-    incidents = [
+    found = [
         incident
         for queue in queues.values()
         for incident in incidents_of(queue, record.as_of, settings.window, settings.late_after)
     ]
-    incidents.sort(key=lambda incident: incident.start)
+    # An event scheduled for a time that the rows do not cover shows that it was late, but not why.
+    incidents: list[Incident] = []
+    uncovered: dict[str, Timestamp] = {}
+    for each in sorted(found, key=lambda incident: incident.start):
+        if any(start <= each.last_seen and each.start <= end for start, end in record.spans):
+            incidents.append(each)
+        else:
+            uncovered.setdefault(each.queue, each.start)
     analysis = Analysis(record, settings, queues, incidents, list(record.problems))
+    analysis.problems += (
+        message(
+            "Queue %(queue)s was late with events scheduled for %(time)s. Include that time to see why.",
+            queue=name,
+            time=timestamp(time),
+        )
+        for name, time in uncovered.items()
+    )
     analysis.problems += (
         message(
             "Queue %(queue)s was already late when the period began. Start earlier to see it all.",
