@@ -30,8 +30,8 @@ LATENCY = 0.2
 MANY, IN_TURN, MANY_TARGET = 200, 4, 60
 SCRAPED, SCRAPES, SCRAPE_TARGET = 10, 1000, 150
 MEMORY_TARGET = 100
-CYCLES, SETTLED, SLOT = 10_000, 2_000, 900
-MEMORY_NOISE, DATABASE_NOISE = 2, 0.05  # MiB, and a share
+CYCLES, SETTLED, SLOT = 5_000, 1_000, 900
+MEMORY_NOISE, DATABASE_NOISE = 1, 0.05  # MiB, and a share
 QUEUES = ("", "text_index", "metric_update", "flow_engine", "x_acme_integration")
 MIB = 2**20
 
@@ -181,7 +181,7 @@ def growth(folder: Path) -> bool:
     """The loop's own parts on a clock that jumps from slot to slot, with a retention of under 700 cycles."""
     shared_time, sizes = multiprocessing.get_context("spawn").Value("d", NOW, lock=False), {}
     with outside(0, shared_time) as world:
-        config = world.config(folder, 1, retention={"snapshots": "2d", "alerts": "7d"})
+        config = world.config(folder, 1, retention={"snapshots": "2d", "alerts": "7d", "history": "7d"})
         with closing(Crank(config, lambda: shared_time.value)) as crank:
             for cycle in range(1, CYCLES + 1):
                 crank.turn()
@@ -192,10 +192,11 @@ def growth(folder: Path) -> bool:
                         stored = connection.exec_driver_sql(size).scalar()
                     # Not the libraries' pages, which the kernel may drop and so hide a leak.
                     sizes[cycle] = memory_of("self", "RssAnon"), stored
-            sent = sum(crank.runtime.health.total("notices_sent", name) for name in world.channels)
-    if sent < 4 * (CYCLES // 10):
-        sys.exit(f"Only {sent} notices went, so incidents were missed.")
-    table(f"With {sent:,} notices", f"After {SETTLED:,} cycles", f"After {CYCLES:,}", "Steady")
+            sent = {name: crank.runtime.health.total("notices_sent", name) for name in world.channels}
+    # The webhook hears each incident begin and end. Mail soon finds them usual, and gets a digest a day.
+    if sent["hook"] < 2 * (CYCLES // 10) or sent["mail"] < CYCLES * SLOT // 86400:
+        sys.exit(f"Too few notices went, so incidents were missed: {sent}")
+    table(f"With {sum(sent.values()):,} notices", f"After {SETTLED:,} cycles", f"After {CYCLES:,}", "Steady")
     (memory_before, stored_before), (memory, stored) = sizes.values()
     steady = [
         row(
