@@ -131,7 +131,7 @@ def time_timeline(daemon: Daemon) -> tuple[float, float, float]:
     def draw(page: Page) -> float:
         page.add_init_script(WATCH_FOR_THE_CHART)
         page.goto(f"{daemon.url}/timeline?queue=default&period=2h")
-        if page.faults or f"{EVENTS:,} events on" not in page.inner_text("figcaption"):
+        if page.faults or f"{EVENTS:,} events in" not in page.inner_text("figcaption"):
             sys.exit(f"The timeline was not whole, so the time means nothing. {page.faults}")
         return page.evaluate("drawnAfter")
 

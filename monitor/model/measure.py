@@ -85,28 +85,30 @@ def _grouped(rows: list[EventRow]) -> dict[str, dict[str, _Same]]:
 
 
 def _tally(same: _Same, since: Timestamp, at: Timestamp, late_after: Seconds) -> _Tallied:
-    """`analyze` puts a million rows through this loop, so it spells out `EventRow.ended` and `delay`."""
+    """`analyze` puts a million rows through this loop, so it spells out `EventRow.due` and `ended`."""
     created = errors = 0
-    backlog, ends, durations, delays = [], [], [], []
+    waits, ends, durations, delays = [], [], [], []
     for row in same.rows:
         state, born, start, duration = row.state, row.created or 0, row.processed, row.duration
         if since < born <= at:
             created += 1
+        due = row.process_on or 0
+        if due < born:
+            due = born
         ended = row.updated or 0
         if start is not None and ended < start + (duration or 0) // 1:
             ended = row.ended or 0
         if ended > at or state not in ("processed", "error"):
-            if _in_backlog(row, at):
-                backlog.append(row)
+            # Of a transferred row whose copy is not here, all that is known is that it waited until then.
+            if due <= at and (state != "transferred" or (row.updated or 0) > at):
+                waits.append((at - (due or at), _claimed_at(row)))
         elif ended > since:
             ends.append(ended)
             errors += state == "error"
             if duration is not None:
                 durations.append(duration if duration > 0 else 0)
-            due = row.process_on or 0
-            if start is not None and (due or born):
-                delays.append(start - (due if due > born else born))
-    waits = [(at - (row.due or at), _claimed_at(row)) for row in backlog]
+            if start is not None and due:
+                delays.append(start - due)
     claims = [(wait, claimed_at) for wait, claimed_at in waits if claimed_at <= at]
     max_delay = max(max(delays), 0) if delays else None
     tally = Tally(
@@ -125,14 +127,6 @@ def _tally(same: _Same, since: Timestamp, at: Timestamp, late_after: Seconds) ->
         idle_for=at - max(ends) if ends else None,
     )
     return _Tallied(same.queue, same.name, tally, max_delay, bool(durations))
-
-
-def _in_backlog(row: EventRow, at: Timestamp) -> bool:
-    if (row.due or 0) > at:
-        return False
-    if row.transferred:  # its copy is not among the rows, so all that is known is that it waited until then
-        return (row.updated or 0) > at
-    return not row.finished or (row.ended or 0) > at
 
 
 def _claimed_at(row: EventRow) -> Timestamp:
