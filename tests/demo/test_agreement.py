@@ -34,7 +34,7 @@ def squeezed(text):
 
 
 def parts_about(path, mail):
-    """A mail tells each of its alerts in turn, each up to the link to its page. The rest is about them all."""
+    """A mail tells each of its alerts in turn, each up to the link to its page. The rest is about all."""
     *parts, rest = re.split(r"^Alert \d+: http://[^/]+(\S+)$", mail, flags=re.MULTILINE)
     return [text + rest for text, link in zip(parts[::2], parts[1::2], strict=True) if link == path]
 

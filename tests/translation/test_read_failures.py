@@ -1,4 +1,4 @@
-"""Why an instance cannot be read reaches a Japanese reader in Japanese, through the store and later checks."""
+"""Why an instance cannot be read is told in Japanese, through the store and later checks."""
 
 import re
 
