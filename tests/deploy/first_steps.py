@@ -14,6 +14,7 @@ import urllib.request
 def try_first_steps(command):
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         options = {"cwd": folder, "stdout": subprocess.PIPE, "encoding": "utf-8", "errors": "replace"}
+        subprocess.run([command, "--help"], check=True, **options)  # which loads every command
         with subprocess.Popen([command, "demo", "--port", "0"], **options) as demo:
             try:
                 said = read_until(demo, "--config")
