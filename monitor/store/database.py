@@ -107,6 +107,7 @@ def _sqlite_engine(url: URL) -> Engine:
             "synchronous=FULL",
             "foreign_keys=ON",
             "journal_size_limit=8000000",
+            "cache_size=-256",  # KiB for each connection; the system caches the file anyway
         ):
             connection.execute(f"PRAGMA {pragma}")
 
