@@ -2,6 +2,7 @@ import re
 import sqlite3
 import subprocess
 import sys
+import threading
 from contextlib import closing
 from dataclasses import replace
 from datetime import UTC
@@ -48,6 +49,19 @@ def test_the_migrations_build_the_schema_that_the_code_uses_and_that_a_new_datab
         migrations.upgrade(connection, migrations.REVISIONS[-1])
         assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
         assert schema_of(connection) == new
+
+
+def test_a_new_file_opens_while_another_process_holds_its_lock(tmp_path):
+    path = tmp_path / "monitor.db"
+    with closing(sqlite3.connect(path, isolation_level=None, check_same_thread=False)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        release = threading.Timer(0.3, other.rollback)
+        release.start()
+        try:
+            with closing(open_database(f"sqlite:///{path}")) as database, database.reading() as connection:
+                assert connection.scalar(text("PRAGMA journal_mode")) == "wal"
+        finally:
+            release.join()
 
 
 def test_processes_that_start_together_migrate_safely(database_url):
