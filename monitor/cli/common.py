@@ -12,7 +12,6 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from monitor.util.clock import Timestamp, rfc3339
 from monitor.util.text import printable
 
 SEVERITY_STYLES = {"info": "cyan", "warning": "yellow", "critical": "bold red"}
@@ -70,8 +69,3 @@ def print_json(data: object) -> None:
 
 def labels_text(labels: Mapping[str, str]) -> Text:
     return plain(" ".join(f"{name}={value}" for name, value in labels.items()))
-
-
-def short_time(time: Timestamp | None) -> str:
-    """UTC, to the second."""
-    return "" if time is None else rfc3339(time).replace("T", " ").removesuffix("Z")
