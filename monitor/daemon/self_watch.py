@@ -10,7 +10,8 @@ from monitor.alerts.alert import Alert
 from monitor.alerts.notice import Notice, Reason
 from monitor.config.channels import ChannelSettings
 from monitor.config.settings import Settings
-from monitor.http import HttpError, Session
+from monitor.http.errors import HttpError
+from monitor.http.session import Session
 from monitor.model.message import message
 from monitor.notify.outbox.reports import notices_about
 from monitor.service.runtime import Runtime

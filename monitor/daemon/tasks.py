@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Container
 from typing import NamedTuple
 
-from monitor.http import most_connections
+from monitor.http.session import most_connections
 from monitor.model.health import ProcessHealth
 from monitor.model.message import message
 from monitor.store.errors import LeaseLostError, StoreError

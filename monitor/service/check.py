@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from monitor.alerts.alert import Alert
 from monitor.alerts.judging import judge
 from monitor.config.settings import Settings
-from monitor.http import most_connections
+from monitor.http.session import most_connections
 from monitor.model.severity import RANK
 from monitor.model.snapshot import Snapshot
 from monitor.rules.loading import RuleSet

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from monitor.daemon.tasks import Tasks
-from monitor.http import most_connections
+from monitor.http.session import most_connections
 from monitor.model.health import ProcessHealth
 from monitor.simulator import Instance, serve
 from tests.support.daemon import COMMAND, eventually, instance_at, write_config

@@ -11,7 +11,7 @@ from pydantic import SecretStr
 from monitor.alerts.alert import Alert
 from monitor.alerts.notice import Notice
 from monitor.config.channels import AlertmanagerSettings
-from monitor.http import Reply
+from monitor.http.session import Reply
 from monitor.notify.channel import Channel, DeliveryError, Receipt, as_preview
 from monitor.notify.channels import attempt
 from monitor.notify.channels.endpoint import Endpoint

@@ -11,7 +11,8 @@ from urllib.parse import quote, quote_plus, unquote, urlsplit
 from pydantic import SecretStr
 
 from monitor.config.channels import ConnectingSettings
-from monitor.http import HttpError, Reply, Session
+from monitor.http.errors import HttpError
+from monitor.http.session import Reply, Session
 from monitor.notify.channel import DeliveryError
 from monitor.notify.channels import attempt
 from monitor.util.clock import Seconds

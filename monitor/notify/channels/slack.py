@@ -7,7 +7,7 @@ from typing import Any
 
 from monitor.alerts.notice import Notice
 from monitor.config.channels import SlackSettings
-from monitor.http import Reply
+from monitor.http.session import Reply
 from monitor.notify.channel import Channel, Receipt, as_preview
 from monitor.notify.channels.chat import Passage, passages
 from monitor.notify.channels.endpoint import Endpoint

@@ -11,7 +11,8 @@ from contextlib import suppress
 from functools import cache
 
 from monitor.config.channels import EmailSettings
-from monitor.http import HttpError, tls_context, untrusted
+from monitor.http.errors import HttpError
+from monitor.http.tls import tls_context, untrusted
 from monitor.notify.channel import DeliveryError
 from monitor.notify.channels import attempt
 from monitor.notify.channels.mail_token import MailToken

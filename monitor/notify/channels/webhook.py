@@ -9,7 +9,7 @@ from typing import Any
 
 from monitor.alerts.notice import Notice
 from monitor.config.channels import WebhookSettings, signing_key
-from monitor.http import Reply
+from monitor.http.session import Reply
 from monitor.notify.channel import Channel, Receipt, as_preview
 from monitor.notify.channels.endpoint import Endpoint
 from monitor.notify.channels.prometheus_alert import annotations, ended_at, generator_url

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pydantic import SecretStr
 
 from monitor.config.instance import ApiKey, BasicAuth, Instance, OAuth
-from monitor.http import Reply
+from monitor.http.session import Reply
 from monitor.model.message import message
 from monitor.model.snapshot import Failure
 from monitor.servicenow.api import replies

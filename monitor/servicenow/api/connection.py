@@ -7,7 +7,8 @@ from typing import Any
 from urllib.parse import urlencode
 
 from monitor.config.instance import Instance
-from monitor.http import MIB, HttpError, Reply, Session
+from monitor.http.errors import HttpError
+from monitor.http.session import MIB, Reply, Session
 from monitor.model.message import message
 from monitor.model.snapshot import Failure
 from monitor.servicenow.api import replies

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from monitor.http import Reply
+from monitor.http.session import Reply
 from monitor.model.message import message
 from monitor.model.snapshot import Failure
 from monitor.servicenow.api.errors import ReadError

@@ -11,7 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from monitor.http import HttpError, Reply, Session, most_connections, tls_context
+from monitor.http.errors import HttpError
+from monitor.http.session import Reply, Session, most_connections
+from monitor.http.tls import tls_context
 from monitor.simulator import Instance, serve
 from tests.support.daemon import eventually
 from tests.support.deadlines import passing_on

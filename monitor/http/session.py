@@ -1,6 +1,5 @@
 """The one place that makes HTTP requests: bounded in time and size, with errors that are safe to show."""
 
-import ipaddress
 import logging
 import math
 import os
@@ -14,15 +13,16 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import UTC
 from email.utils import parsedate_to_datetime
-from functools import lru_cache
 from http.cookiejar import CookieJar
 from pathlib import Path
-from typing import Any, ClassVar, Literal, TypeAlias
-from urllib.request import getproxies_environment
+from typing import Any, ClassVar
 
 import httpx
 
 from monitor import __version__
+from monitor.http.errors import HttpError
+from monitor.http.proxies import parse_proxy, proxy_from_environment
+from monitor.http.tls import tls_context, untrusted
 from monitor.model.message import duration, message
 from monitor.util.clock import Seconds, Timestamp
 
@@ -32,33 +32,11 @@ _PROMPTLY: Seconds = 5
 _MOST_CONNECTIONS = 32
 _SPARE_CONNECTIONS = 8  # so that a notice or a page does not cost a check under way its connection
 _CLOSED = (ssl.SSLEOFError, ssl.SSLZeroReturnError)
-# OpenSSL's X509_V_ERR codes. A wrong signature, 7, usually means another CA of the same name.
-_UNKNOWN_ISSUER, _OUT_OF_DATE, _WRONG_NAME = (2, 7, 18, 19, 20, 21), (9, 10), (62, 64)
 _CHECK_ROUTE = message("Check the address, the network and any proxy.")
 
 # These log whole URLs and headers, and a webhook's URL is a secret.
 logging.getLogger("httpx").setLevel(logging.WARNING)
 logging.getLogger("httpcore").setLevel(logging.WARNING)
-
-ErrorKind: TypeAlias = Literal[
-    "setup",  # a certificate file, proxy address, URL or header that cannot be used
-    "connect",
-    "tls",
-    "timeout",
-    "broken",
-    "stale",  # a kept-alive connection broke at once, which usually means that the server had closed it
-    "body",  # too large, or wrongly compressed
-]
-
-
-class HttpError(Exception):
-    """No whole reply came. The text may name the host, but never a path, query, header or body."""
-
-    def __init__(self, kind: ErrorKind, text: str, mend: str = "") -> None:
-        super().__init__(f"{text} {mend}".strip())
-        self.kind = kind
-        self.text = text
-        self.mend = mend
 
 
 @dataclass(frozen=True)
@@ -188,10 +166,10 @@ class Session:
         self._client, self._cutter = None, _Cutter()
 
     def _open(self) -> httpx.Client:
-        address = self._proxy or _proxy_from_environment(httpx.URL(self._url))
+        address = self._proxy or proxy_from_environment(httpx.URL(self._url))
         return httpx.Client(
             verify=tls_context(*self._files),
-            proxy=_proxy(address, self._files[0]) if address else None,
+            proxy=parse_proxy(address, self._files[0]) if address else None,
             cookies=self._cookies,
             trust_env=False,
             limits=httpx.Limits(max_connections=1),
@@ -321,113 +299,9 @@ def _root_cause(error: BaseException) -> BaseException:
     return error
 
 
-def untrusted(host: str, error: ssl.SSLCertVerificationError, ca_file: Path | None) -> HttpError:
-    """Says why a server's certificate was refused, with the advice that fits that reason."""
-    if error.verify_code in _WRONG_NAME:
-        mend = message("Use a name that the certificate is for.")
-    elif error.verify_code in _OUT_OF_DATE:
-        mend = message("Have it or its CA renewed, or check this machine's clock.")
-    elif error.verify_code not in _UNKNOWN_ISSUER:
-        mend = message("Have it issued anew.")
-    elif ca_file:
-        mend = message(
-            "Its issuer is not in %(ca_file)s. Add that CA, and any intermediate CA, to the file.",
-            ca_file=str(ca_file),
-        )
-    else:
-        mend = message("If a private CA or a proxy issued it, set ca_file.")
-    text = message(
-        "The certificate of %(host)s is not trusted: %(reason)s.",
-        host=host,
-        reason=error.verify_message.rstrip("."),
-    )
-    return HttpError("tls", text, mend)
-
-
 def _parse_date(text: str) -> Timestamp | None:
     try:
         moment = parsedate_to_datetime(text)
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     except (ValueError, OverflowError):
         return None
-
-
-def tls_context(
-    ca_file: Path | None = None, cert_file: Path | None = None, key_file: Path | None = None
-) -> ssl.SSLContext:
-    """The system's trust store, plus a private CA and a client certificate. Shared: do not change it."""
-    changed = []
-    for file in filter(None, (ca_file, cert_file, key_file)):
-        try:
-            changed.append(file.stat().st_mtime_ns)
-        except OSError as error:
-            raise HttpError(
-                "setup",
-                message("Cannot read %(file)s: %(reason)s.", file=str(file), reason=str(error.strerror)),
-            ) from None
-    with _loading:
-        return _load_context(ca_file, cert_file, key_file, (ssl.get_default_verify_paths(), *changed))
-
-
-_loading = threading.Lock()  # or every worker loads its own trust store at start-up
-
-
-@lru_cache(maxsize=32)
-def _load_context(
-    ca_file: Path | None, cert_file: Path | None, key_file: Path | None, version: object
-) -> ssl.SSLContext:
-    context = ssl.create_default_context()
-    if not context.cert_store_stats()["x509"] and not ssl.get_default_verify_paths().capath:
-        context = httpx.create_ssl_context(trust_env=False)  # no system store: use the bundled one
-    # As curl verifies. Python's own flags changed in 3.13, which refuses many companies' CAs.
-    context.verify_flags = ssl.VERIFY_X509_TRUSTED_FIRST | ssl.VERIFY_X509_PARTIAL_CHAIN
-    try:
-        if ca_file:
-            context.load_verify_locations(ca_file)
-    except OSError:
-        raise HttpError(
-            "setup", message("Cannot read a PEM certificate from ca_file %(ca_file)s.", ca_file=str(ca_file))
-        ) from None
-    try:
-        if cert_file:
-            context.load_cert_chain(cert_file, key_file, password="")  # or OpenSSL asks at the terminal
-    except OSError:
-        mend = message(
-            "cert_file and key_file must be readable PEM files that match, and the key not encrypted."
-        )
-        raise HttpError(
-            "setup",
-            message("Cannot use the client certificate %(cert_file)s.", cert_file=str(cert_file)),
-            mend,
-        ) from None
-    return context
-
-
-def _proxy(address: str, ca_file: Path | None) -> httpx.Proxy:
-    with suppress(httpx.InvalidURL):
-        url = httpx.URL(address if "://" in address else f"http://{address}")
-        # An @ after the host ends a login whose bare #, / or ? has made the user name the host.
-        if url.scheme in ("http", "https") and url.host and "@" not in f"{url.raw_path!r}{url.fragment}":
-            return httpx.Proxy(url, ssl_context=tls_context(ca_file) if url.scheme == "https" else None)
-    mend = message(
-        "Write proxy, or HTTPS_PROXY, as http://host:port or https://host:port. Percent-encode any login."
-    )
-    raise HttpError("setup", message("The proxy's address cannot be used."), mend)
-
-
-def _proxy_from_environment(url: httpx.URL) -> str | None:
-    """Read here because httpx ignores an IPv4 range in NO_PROXY, and fails on an IPv6 one."""
-    variables = getproxies_environment()
-    exempt = variables.get("no", "").lower().replace(",", " ").split()
-    if url.scheme == "http":
-        exempt += ["localhost", "127.0.0.0/8", "::1"]  # clear text meant for this machine stays on it
-    if any(_covers(entry, url) for entry in exempt):
-        return None
-    return variables.get(url.scheme) or variables.get("all")
-
-
-def _covers(entry: str, url: httpx.URL) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(url.host) in ipaddress.ip_network(entry.strip("[]"), strict=False)
-    name = entry.removesuffix(f":{url.port or (443 if url.scheme == 'https' else 80)}").lstrip("*.")
-    return entry == "*" or url.host == name.strip("[]") or url.host.endswith(f".{name}")

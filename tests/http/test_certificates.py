@@ -10,7 +10,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from monitor.http import HttpError, Session
+from monitor.http.errors import HttpError
+from monitor.http.session import Session
 from tests.support.programs import require
 from tests.support.receivers import Receiver
 

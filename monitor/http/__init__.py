@@ -1,0 +1,1 @@
+"""HTTP requests, with their certificates and proxies."""
