@@ -88,10 +88,10 @@ def with_monitor(url, ca_file, password):
     from monitor.config.instance import BasicAuth, Instance
     from monitor.config.settings import Settings
     from monitor.servicenow.api.client import Client
-    from monitor.servicenow.api.memory import ProcessMemory
     from monitor.servicenow.collect.reader import read_snapshot
+    from monitor.util.memory import Memory
 
-    memory = ProcessMemory()
+    memory = Memory()
     target = Instance(url=url, auth=BasicAuth(username="monitor", password=password), ca_file=ca_file)
     client = Client(target, lambda: NOW, memory)
     first = read_snapshot(client, memory, Settings(), lambda: NOW)
@@ -149,12 +149,12 @@ def week():
     from monitor.config.instance import Instance as Target
     from monitor.config.settings import Settings
     from monitor.servicenow.api.client import Client
-    from monitor.servicenow.api.memory import ProcessMemory
     from monitor.servicenow.collect.reader import read_snapshot
     from monitor.simulator import Instance, Platform, serve
     from monitor.simulator.accounts import PASSWORD
+    from monitor.util.memory import Memory
 
-    now, memory, settings = NOW, ProcessMemory(), Settings()
+    now, memory, settings = NOW, Memory(), Settings()
     instance = Instance(lambda: now)
     platform = Platform(instance, seed=1, start=NOW - 7 * DAY, rate=WEEK_RATE)
     examined, unbounded, requests = 0, 0, []

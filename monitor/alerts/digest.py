@@ -22,12 +22,12 @@ from monitor.util.clock import Timestamp
 class Cursor:
     """How far a channel's digests have got."""
 
-    day: date  # of the last one, in the channel's zone
+    day: date | None = None  # of the last one, in the channel's zone; None for a new channel
     listed: Mapping[str, Timestamp] = field(default_factory=dict)  # as `History.held` then stood
 
     def is_behind(self, day: date) -> bool:
         """A day far ahead was written while the clock was wrong."""
-        return not timedelta(0) <= self.day - day <= timedelta(1)
+        return self.day is None or not timedelta(0) <= self.day - day <= timedelta(1)
 
 
 def times_due(settings: Settings, now: Timestamp) -> dict[str, datetime]:
@@ -46,12 +46,12 @@ def last_due(now: Timestamp, at: time, zone: ZoneInfo) -> datetime:
 
 
 def advance(
-    cursor: Cursor | None, histories: Iterable[History], due: datetime
+    cursor: Cursor, histories: Iterable[History], due: datetime
 ) -> tuple[Cursor, list[tuple[History, Held]]]:
     """The cursor after the digest of that time, and what the digest lists. A new channel starts empty."""
     held = {key: (history, each) for history in histories for key, each in history.held.items()}
     slots = {key: each.slot for key, (_, each) in held.items()}
-    if cursor is None:
+    if cursor.day is None:
         return Cursor(due.date(), {key: slot for key, slot in slots.items() if slot < due.timestamp()}), []
     return Cursor(due.date(), slots), [held[key] for key in held if cursor.listed.get(key) != slots[key]]
 

@@ -91,8 +91,8 @@ class Replay:
     def _digests_due(self, slot: Timestamp) -> list[Notice]:
         notices = []
         for channel, due in times_due(self.settings, slot).items():
-            cursor = self._cursors.get(channel)
-            if cursor is None or cursor.is_behind(due.date()):
+            cursor = self._cursors.get(channel, Cursor())
+            if cursor.is_behind(due.date()):
                 self._cursors[channel], held = advance(cursor, [self.ledger.history], due)
                 warnings = [(history, self._alerts[each.alert_id]) for history, each in held]
                 notices += compose_digest(channel, warnings, self.rules.by_name, self.settings, slot)

@@ -10,9 +10,8 @@ from monitor.cli.instances import InstanceOption, chosen_instance
 from monitor.cli.stored import database_of, has_database
 from monitor.config.load import load_settings
 from monitor.config.settings import same_name
-from monitor.servicenow.collect import job_history
-from monitor.store import checks
-from monitor.store.memory import StoredMemory
+from monitor.servicenow.collect.jobs import accept
+from monitor.store import checks, memory
 from monitor.util.problems import InputError, Problem, choose
 from monitor.util.units import plural
 
@@ -41,7 +40,7 @@ def accept_jobs(
         if jobs is None:
             console(stderr=True).print(plain(f"The last check of {name} could not count the jobs.", "red"))
             raise typer.Exit(ExitStatus.UNKNOWN)
-        job_history.accept(StoredMemory(database, name), spelt, int(jobs), time.time())
+        accept(memory.stored(database, memory.instance_scope(name)), spelt, int(jobs), time.time())
     said = (
         f"From the next check, {plural(int(jobs), 'job')} is the usual number for {spelt} on {name}. "
         "It is still short if its nodes or the Queue Registry call for more."

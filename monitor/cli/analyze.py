@@ -25,7 +25,6 @@ from monitor.exports.file import PLATFORM_LIMIT
 from monitor.rules.loading import load_rules
 from monitor.service.analysis import export_link, period_of_alert, record_of_instance
 from monitor.servicenow.api.client import Client, ReadError
-from monitor.servicenow.api.memory import ProcessMemory
 from monitor.servicenow.period import Selection, count_period
 from monitor.servicenow.verify.proofs import proven_time
 from monitor.util import times
@@ -188,7 +187,7 @@ def _narrowed(record: Record, asked: _Asked) -> Record:
 def _read(settings: Settings, instance: str, asked: _Asked) -> Record:
     asked.selection(time.time())  # a mistyped time costs no request
     try:
-        with closing(Client(settings.instances[instance], time.time, ProcessMemory())) as client:
+        with closing(Client(settings.instances[instance], time.time)) as client:
             now = proven_time(client, time.time)
             count = count_period(client, asked.selection(now))
             if count.rows > _MOST_FETCHED:

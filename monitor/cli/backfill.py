@@ -21,7 +21,6 @@ from monitor.exports.reading import Export, read_exports
 from monitor.model.snapshot import Snapshot
 from monitor.service.backfill import SURELY_KEPT, Backfill
 from monitor.servicenow.api.client import Client, ReadError
-from monitor.servicenow.api.memory import ProcessMemory
 from monitor.servicenow.verify.proofs import proven_time
 from monitor.store.errors import LeaseLostError
 from monitor.util import times
@@ -80,7 +79,7 @@ def backfill(
 
 
 def _from_instance(job: Backfill, instance: Instance, since: str | None, yes: bool) -> None:
-    with closing(Client(instance, time.time, ProcessMemory())) as client:
+    with closing(Client(instance, time.time)) as client:
         now = proven_time(client, time.time)
         stretches = job.plan(client, times.moment(since, "--since", now) if since else now - SURELY_KEPT, now)
         rows = plural(sum(each.count.rows for each in stretches), "row")

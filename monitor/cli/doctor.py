@@ -22,7 +22,6 @@ from monitor.service.doctor.instance import examine
 from monitor.service.doctor.steps import Step
 from monitor.service.warnings import setup_warnings
 from monitor.servicenow.api.client import Client
-from monitor.servicenow.api.memory import ProcessMemory
 from monitor.util.units import format_duration
 
 _STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": "dim"}
@@ -45,7 +44,7 @@ def doctor(
     names, database = chosen_instances(settings, instance), examine_database(settings)
     for name in names:
         target = settings.instances[name]
-        with closing(Client(target, time.time, ProcessMemory())) as client:
+        with closing(Client(target, time.time)) as client:
             taken = chain([database], examine(client, name, settings, rules, time.time))
             if as_json:
                 steps = list(taken)

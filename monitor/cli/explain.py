@@ -12,7 +12,6 @@ from monitor.cli.instances import InstanceOption, chosen_instance
 from monitor.config.load import load_settings
 from monitor.model.explanation import TABLES, Explanation
 from monitor.servicenow.api.client import Client
-from monitor.servicenow.api.memory import ProcessMemory
 from monitor.servicenow.explanation import REFUSALS, read_explanation
 from monitor.util.locale import Locale, using
 from monitor.util.problems import InputError, Problem
@@ -37,7 +36,7 @@ def explain(
         raise InputError(Problem("That is not an event's name.", "Write it like incident.inserted."))
     settings = load_settings(config)
     target = settings.instances[chosen_instance(settings, instance)]
-    with closing(Client(target, time.time, ProcessMemory())) as client:
+    with closing(Client(target, time.time)) as client:
         explanation = read_explanation(client, name, time.time())
     if as_json:
         print_json(explanation_as_json(explanation))

@@ -13,7 +13,6 @@ from monitor.config.load import load_settings
 from monitor.config.yaml import kind_of
 from monitor.rules.importing import Import
 from monitor.servicenow.api.client import Client, ReadError
-from monitor.servicenow.api.memory import ProcessMemory
 from monitor.servicenow.native import read_native_alerts
 from monitor.util.problems import InputError, Problem
 from monitor.util.units import plural
@@ -43,7 +42,7 @@ def import_rules(
     made = Import(can_mail=any(channel.type == "email" for channel in settings.channels.values()))
     for name in chosen_instances(settings, instance):
         try:
-            with closing(Client(settings.instances[name], time.time, ProcessMemory())) as client:
+            with closing(Client(settings.instances[name], time.time)) as client:
                 made.add(name, *read_native_alerts(client))
         except ReadError as error:
             messages.print(plain(f"{name}: {error}", "red"))

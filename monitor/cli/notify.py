@@ -20,7 +20,6 @@ from monitor.notify.channel import Channel, DeliveryError
 from monitor.notify.channels import PreviewableChannel, open_channel
 from monitor.notify.templates import Templates, load_templates
 from monitor.servicenow.api.client import Client
-from monitor.servicenow.api.memory import ProcessMemory
 from monitor.util.locale import using
 from monitor.util.problems import InputError, Problem, choose
 
@@ -108,9 +107,7 @@ def _opened(name: str, settings: Settings, templates: Templates) -> Iterator[Pre
 
         @cache
         def client_for(instance: str) -> Client:
-            return stack.enter_context(
-                closing(Client(settings.instances[instance], time.time, ProcessMemory()))
-            )
+            return stack.enter_context(closing(Client(settings.instances[instance], time.time)))
 
         yield open_channel(name, settings, templates, time.time, client_for)
 

@@ -17,7 +17,6 @@ from monitor.config.settings import Settings
 from monitor.model.snapshot import DEFAULT_QUEUE
 from monitor.service.timeline import PeriodAt, fetch_timeline, or_kept
 from monitor.servicenow.api.client import Client, ReadError
-from monitor.servicenow.api.memory import ProcessMemory
 from monitor.store.errors import StoreError
 from monitor.store.opening import missing_file
 from monitor.util import times
@@ -94,7 +93,7 @@ def timeline(
 
 
 def _read(settings: Settings, asked: TimelineReport, period_at: PeriodAt, limit: int) -> TimelineReport:
-    client = Client(settings.instances[asked.instance], time.time, ProcessMemory())
+    client = Client(settings.instances[asked.instance], time.time)
     try:
         with closing(client), progress_bar("Reading events") as progress:
             report = fetch_timeline(client, time.time, asked, period_at, limit, progress)

@@ -10,12 +10,12 @@ from monitor.model.snapshot import Failure, failed_snapshot
 from monitor.service.runtime import Runtime, Setup
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.collect.reader import read_snapshot
-from monitor.store import checks
+from monitor.store import checks, memory
 from monitor.store.checks import Check, Progress
 from monitor.store.errors import StoreError
 from monitor.store.leases import CLOCK_SKEW, Leases
-from monitor.store.memory import PendingMemory
 from monitor.util.clock import Seconds, Timestamp, slot_of
+from monitor.util.memory import Memory
 
 log = logging.getLogger(__name__)
 
@@ -78,10 +78,13 @@ class Checker:
     def _read(self, setup: Setup, client: Client, instance: str, slot: Timestamp) -> Reading:
         runtime, settings = self._runtime, setup.settings
         with runtime.database.reading() as connection:
-            memory = PendingMemory(connection, instance)
+            # Its changes are saved with the check, so that a full disk spoils no read.
+            learned = Memory(memory.texts(connection, memory.instance_scope(instance)).get)
         began = time.monotonic()
         try:
-            snapshot = read_snapshot(client, memory, settings, runtime.clock, setup.rules.questions(instance))
+            snapshot = read_snapshot(
+                client, learned, settings, runtime.clock, setup.rules.questions(instance)
+            )
         except StoreError as error:
             failure = Failure(
                 "bad_reply",
@@ -99,7 +102,7 @@ class Checker:
             snapshot = failed_snapshot(runtime.clock(), settings.window, failure)
         runtime.health.count("checks", instance)
         runtime.health.count("requests", instance, snapshot.requests)
-        return Reading(instance, slot, setup, snapshot, memory, runtime.clock(), time.monotonic() - began)
+        return Reading(instance, slot, setup, snapshot, learned, runtime.clock(), time.monotonic() - began)
 
 
 def _is_mendable(last: Check | None) -> bool:

@@ -54,7 +54,7 @@ def _write_digests(connection: Connection, setup: Setup, due: dict[str, datetime
     histories = [digests.ledger(connection, name).history for name in settings.instances] if due else []
     for channel, time in due.items():
         cursor = digests.cursor(connection, channel)
-        if cursor is None or cursor.is_behind(time.date()):
+        if cursor.is_behind(time.date()):
             cursor, held = advance(cursor, histories, time)
             found = [(history, alerts.get(connection, each.alert_id)) for history, each in held]
             warnings = [(history, alert) for history, alert in found if alert]

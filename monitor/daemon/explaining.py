@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 
-from pydantic import TypeAdapter
-
 from monitor.alerts.alert import Alert
 from monitor.alerts.explanation import event_of
 from monitor.config.instance import Instance
@@ -17,10 +15,9 @@ from monitor.model.severity import RANK
 from monitor.model.snapshot import Failure, Snapshot
 from monitor.service.runtime import Runtime
 from monitor.servicenow.api.client import Client
-from monitor.servicenow.api.memory import ProcessMemory
 from monitor.servicenow.explanation import REFUSALS, filtered_lists, read_explanation
-from monitor.store.memory import StoredMemory
 from monitor.util.clock import Seconds
+from monitor.util.memory import MemoryKey
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +26,7 @@ _WAIT: Seconds = 1.5  # so that the first notice can carry it; a later answer go
 _DEADLINE: Seconds = 20
 _KEPT_FOR: Seconds = 86400
 _RETRY_AFTER: Seconds = 3600
-_KEY = "explanations"
-_STORED = TypeAdapter(dict[str, Explanation])
+_EXPLANATIONS = MemoryKey("explanations", dict[str, Explanation])
 _NOT_READ = dict.fromkeys(TABLES, Failure("network", message("It has not been read yet.")))
 
 
@@ -41,7 +37,7 @@ class Explainer:
         self._clock = runtime.clock
         self._name, self._instance = name, instance
         self._health = runtime.health
-        self._memory = StoredMemory(runtime.database, name)
+        self._memory = runtime.memory(name)
 
     def add_to(self, alerts: Sequence[Alert], snapshot: Snapshot) -> list[Alert]:
         lacking = sorted(filter(_lacks_explanation, alerts), key=lambda alert: -RANK[alert.severity])
@@ -69,9 +65,9 @@ class Explainer:
         return self._recall()
 
     def _read(self, events: list[str]) -> None:
-        # A memory of its own, or a 401 from one table's access policy would hold back the checks too.
+        # Without the instance's memory, so that a 401 from one table's access policy holds back no check.
         try:
-            with closing(Client(self._instance, self._clock, ProcessMemory(), deadline=_DEADLINE)) as client:
+            with closing(Client(self._instance, self._clock, deadline=_DEADLINE)) as client:
                 for event in events:
                     self._remember(explanation := read_explanation(client, event, self._clock()))
                     if _is_refused(explanation) or _is_worth_retrying(explanation):
@@ -89,7 +85,7 @@ class Explainer:
         )
 
     def _recall(self) -> dict[str, Explanation]:
-        stored, now = _STORED.validate_python(self._memory.recall(_KEY)), self._clock()
+        stored, now = self._memory.recall(_EXPLANATIONS), self._clock()
         return {
             event: each
             for event, each in stored.items()
@@ -97,8 +93,7 @@ class Explainer:
         }
 
     def _remember(self, explanation: Explanation) -> None:
-        known = self._recall() | {explanation.event: explanation}
-        self._memory.remember(_KEY, _STORED.dump_python(known, mode="json"))
+        self._memory.remember(_EXPLANATIONS, self._recall() | {explanation.event: explanation})
 
 
 def _lacks_explanation(alert: Alert) -> bool:

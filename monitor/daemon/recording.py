@@ -21,11 +21,10 @@ from monitor.rules.findings import Verdict
 from monitor.service.runtime import Runtime, Setup
 from monitor.store import alerts, checks, digests, gathering, memory, outbox, rollups, silences
 from monitor.store.checks import Check, RuleState
-from monitor.store.errors import StoreError
 from monitor.store.leases import Leases
-from monitor.store.memory import PendingMemory
 from monitor.util.backoff import Backoff
 from monitor.util.clock import Seconds, Timestamp, slot_of
+from monitor.util.memory import Memory, MemoryKey
 
 log = logging.getLogger(__name__)
 
@@ -45,9 +44,17 @@ class Reading:
     slot: Timestamp
     setup: Setup  # whose questions were asked, and whose rules can therefore be judged
     snapshot: Snapshot
-    learned: PendingMemory
+    learned: Memory
     ended_at: Timestamp
     duration: Seconds
+
+
+@dataclass(frozen=True)
+class _NewestSetup:
+    digest: str = ""
+
+
+_NEWEST = MemoryKey("setup", _NewestSetup)
 
 
 def lease_of(instance: str) -> str:
@@ -55,12 +62,12 @@ def lease_of(instance: str) -> str:
 
 
 def declare_newest(connection: Connection, setup: Setup) -> None:
-    memory.remember(connection, "monitor", "setup", {"digest": setup.digest})
+    memory.within(connection, "monitor").remember(_NEWEST, _NewestSetup(setup.digest))
 
 
 def is_newest(connection: Connection, setup: Setup) -> bool:
     """Whether this setup was loaded last, and so may retire a rule, an instance or a channel."""
-    return memory.recall(connection, "monitor", "setup").get("digest") == setup.digest
+    return memory.within(connection, "monitor").recall(_NEWEST).digest == setup.digest
 
 
 def record(
@@ -101,7 +108,7 @@ def record(
         leases.verify(connection, lease_of(instance))
         checks.save(connection, check, states, reading.snapshot)
         rollups.add(connection, instance, slot, reading.snapshot, settings.interval, settings.timezone)
-        reading.learned.save(connection)
+        reading.learned.save_to(memory.within(connection, memory.instance_scope(instance)))
         after = _save_alerts(
             connection,
             setup,
@@ -192,15 +199,11 @@ def _relearn(connection: Connection, ledger: Ledger, reading: Reading, judged: I
         return
     ledger.learned = request
     replay, since = Replay(rules, instance, reading.setup.settings), reading.slot
-    try:
-        for slot, snapshot in checks.history(connection, instance, reading.slot - KEPT_FOR):
-            if slot < reading.slot:
-                replay.feed(slot, snapshot)
-                since = min(since, slot)
-    except StoreError as error:  # a damaged old snapshot must not hold up today's alerts
-        log.warning("Could not learn which warnings are usual: %s", error, extra={"instance": instance})
-    else:
-        ledger.history.adopt(replay.ledger.history, since)
+    for slot, snapshot in checks.history(connection, instance, reading.slot - KEPT_FOR):
+        if slot < reading.slot:
+            replay.feed(slot, snapshot)
+            since = min(since, slot)
+    ledger.history.adopt(replay.ledger.history, since)
 
 
 def _save_alerts(

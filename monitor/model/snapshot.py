@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from monitor.model.measures import MEASURES
-from monitor.model.message import Text, joined, pack, unpack
+from monitor.model.message import Text, joined
 from monitor.util.clock import Seconds, Timestamp
 
 DEFAULT_QUEUE = "default"
@@ -50,13 +50,6 @@ class Failure:
 
     def __str__(self) -> str:
         return str(self.whole)
-
-    def to_json(self) -> dict[str, Any]:
-        return {"kind": self.kind, "text": pack(self.text), "mend": pack(self.mend)}
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Failure":
-        return cls(stored["kind"], unpack(stored["text"]), unpack(stored["mend"]))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

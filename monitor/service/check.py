@@ -12,9 +12,9 @@ from monitor.model.severity import RANK
 from monitor.model.snapshot import Snapshot
 from monitor.rules.loading import RuleSet
 from monitor.servicenow.api.client import Client
-from monitor.servicenow.api.memory import ProcessMemory
 from monitor.servicenow.collect.reader import read_snapshot
 from monitor.util.clock import Clock
+from monitor.util.memory import Memory
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ def check_all(settings: Settings, rules: RuleSet, clock: Clock) -> list[CheckRes
 
 
 def _check(name: str, settings: Settings, rules: RuleSet, clock: Clock) -> CheckResult:
-    instance, memory = settings.instances[name], ProcessMemory()
+    instance, memory = settings.instances[name], Memory()
     with closing(Client(instance, clock, memory)) as client:
         snapshot = read_snapshot(client, memory, settings, clock, rules.questions(name))
     judgement = judge(rules, snapshot, instance=name, url=instance.url, slot=snapshot.time)

@@ -11,9 +11,10 @@ from monitor.model.health import ProcessHealth
 from monitor.notify.templates import Templates, load_templates
 from monitor.rules.loading import RuleSet, load_rules
 from monitor.servicenow.api.client import Client
+from monitor.store import memory
 from monitor.store.database import Database
-from monitor.store.memory import StoredMemory
 from monitor.util.clock import Clock
+from monitor.util.memory import Memory
 from monitor.util.problems import InputError, Problem
 
 
@@ -63,9 +64,12 @@ class Runtime:
         key = instance, writing
         with self._lock:
             if key not in self._clients:
-                memory = StoredMemory(self.database, instance)
-                self._clients[key] = Client(self.setup.settings.instances[instance], self.clock, memory)
+                target = self.setup.settings.instances[instance]
+                self._clients[key] = Client(target, self.clock, self.memory(instance))
             return self._clients[key]
+
+    def memory(self, instance: str) -> Memory:
+        return memory.stored(self.database, memory.instance_scope(instance))
 
     def setup_and_client(self, instance: str) -> tuple[Setup, Client | None]:
         """Both from the same side of a reload. There is no client if that removed the instance."""

@@ -3,16 +3,18 @@
 import json
 from collections.abc import Collection
 from dataclasses import replace
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, update
 
-from monitor.alerts.alert import Alert, Thread, Usual
+from monitor.alerts.alert import Alert, Destination, Thread, Usual
 from monitor.alerts.diagnosis import Cause, Diagnosis, Moment, TopEvent
 from monitor.model import message
 from monitor.store.codec import Codec
 from monitor.store.database import insert_row
-from monitor.store.tables import alerts, suppressions
+from monitor.store.tables import alerts, deliveries, notice_alerts, notices, suppressions
 from monitor.util.clock import Timestamp
+from monitor.util.memory import skip_if_damaged
 
 ALERT = Codec(
     Alert,
@@ -29,6 +31,10 @@ ALERT = Codec(
         TopEvent: "name backlog created busy_time",
     },
 )
+_OWN_COLUMNS = (
+    *("id", "instance", "rule", "severity", "state"),
+    *("active_at", "fired_at", "resolved_at", "reset_at"),
+)
 _LARGEST_ID = 2**31 - 1
 
 IS_OPEN = alerts.c.resolved_at.is_(None)
@@ -38,9 +44,26 @@ def find(
     connection: Connection, *conditions: ColumnElement[bool], limit: int | None = None, offset: int = 0
 ) -> list[Alert]:
     """The newest first."""
-    chosen = select(alerts.c.id, alerts.c.reset_at, alerts.c.record).where(*conditions)
-    rows = connection.execute(chosen.order_by(alerts.c.id.desc()).limit(limit).offset(offset))
-    return [replace(ALERT.unpack(row.record), id=row.id, reset_at=row.reset_at) for row in rows]
+    chosen = select(alerts).where(*conditions).order_by(alerts.c.id.desc()).limit(limit).offset(offset)
+    return [_read(connection, row) for row in connection.execute(chosen).all()]
+
+
+def _read(connection: Connection, row: Row[Any]) -> Alert:
+    """Unpacks an alert. A damaged one is made anew from its columns, so that its end is still told."""
+    if alert := ALERT.unpack(row.record, f"record of alert {row.id}"):
+        return replace(alert, id=row.id, reset_at=row.reset_at)
+    sent = select(notices.c.channel, deliveries.c.recipient).select_from(deliveries.join(notices))
+    told = sent.join(notice_alerts).where(notice_alerts.c.alert_id == row.id, notices.c.reason == "firing")
+    rebuilt = Alert(
+        **{name: getattr(row, name) for name in _OWN_COLUMNS},
+        labels={name: value for name in ("queue", "event") if (value := getattr(row, name)) is not None},
+        summary=message.message("The stored details of this alert were damaged."),
+        told=tuple(Destination(*each) for each in connection.execute(told.distinct())),
+        notified_at=row.fired_at,
+    )
+    # Labels without a column are lost. One of its own then tells it from the rule's other alerts.
+    lost = {} if rebuilt.fingerprint == row.fingerprint else {"damaged_alert": str(row.id)}
+    return replace(rebuilt, labels={**rebuilt.labels, **lost})
 
 
 def open_alerts(connection: Connection, instance: str | None = None) -> list[Alert]:
@@ -109,5 +132,8 @@ def note_suppression(connection: Connection, alert_id: int, now: Timestamp, reas
 
 def suppressions_of(connection: Connection, alert_id: int) -> list[tuple[Timestamp, str]]:
     chosen = select(suppressions.c.at, suppressions.c.reason).where(suppressions.c.alert_id == alert_id)
-    rows = connection.execute(chosen.order_by(suppressions.c.id))
-    return [(at, message.unpack(json.loads(text)) if text.startswith("{") else text) for at, text in rows]
+    found = []
+    for at, text in connection.execute(chosen.order_by(suppressions.c.id)):
+        with skip_if_damaged(f"reason for holding alert {alert_id}", text):
+            found.append((at, message.unpack(json.loads(text)) if text.startswith("{") else text))
+    return found

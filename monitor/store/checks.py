@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import ColumnElement, Connection, delete, func, insert, select
 
 from monitor.model.measures import Values
 from monitor.model.message import Text
@@ -22,7 +22,7 @@ from monitor.rules.findings import Health
 from monitor.store.codec import Codec
 from monitor.store.database import upsert
 from monitor.store.tables import checks, queue_samples, snapshots
-from monitor.util.clock import Seconds, Timestamp
+from monitor.util.clock import Seconds, Timestamp, rfc3339
 
 
 class Progress(NamedTuple):
@@ -117,23 +117,31 @@ def progress(connection: Connection) -> dict[str, Progress]:
 
 
 def latest(connection: Connection, instances: Collection[str]) -> dict[str, Check]:
-    records = connection.scalars(select(checks.c.record).where(checks.c.instance.in_(instances)))
-    return {check.instance: check for check in map(CHECK.unpack, records)}
+    stored = select(checks.c.instance, checks.c.record).where(checks.c.instance.in_(instances))
+    found = (CHECK.unpack(record, f"latest check of {name}") for name, record in connection.execute(stored))
+    return {check.instance: check for check in found if check}
 
 
 def rule_states(connection: Connection, instance: str) -> dict[str, RuleState]:
     stored = connection.scalar(select(checks.c.rules).where(checks.c.instance == instance))
-    return RULE_STATES.unpack(stored) if stored else {}
+    return RULE_STATES.unpack(stored, f"state of the rules on {instance}") or {}
+
+
+def find_snapshots(
+    connection: Connection, instance: str, *conditions: ColumnElement[bool]
+) -> Iterator[tuple[Timestamp, Snapshot]]:
+    """Yields slots and their snapshots, oldest first, unpacked one at a time."""
+    stored = select(snapshots.c.slot, snapshots.c.record).filter_by(instance=instance).where(*conditions)
+    for slot, record in connection.execute(stored.order_by(snapshots.c.slot)):
+        if snapshot := SNAPSHOT.unpack(record, f"snapshot of {instance} at {rfc3339(slot)}"):
+            yield slot, snapshot
 
 
 def snapshot_before(connection: Connection, instance: str, slot: Timestamp) -> Snapshot | None:
-    earlier = select(snapshots.c.record).where(snapshots.c.instance == instance, snapshots.c.slot < slot)
-    stored = connection.scalar(earlier.order_by(snapshots.c.slot.desc()).limit(1))
-    return SNAPSHOT.unpack(stored) if stored else None
+    earlier = select(func.max(snapshots.c.slot)).filter_by(instance=instance).where(snapshots.c.slot < slot)
+    last = connection.scalar(earlier)
+    return dict(find_snapshots(connection, instance, snapshots.c.slot == last)).get(last)
 
 
 def history(connection: Connection, instance: str, since: Timestamp) -> Iterator[tuple[Timestamp, Snapshot]]:
-    """Slots and their snapshots, oldest first, unpacked one at a time."""
-    stored = select(snapshots.c.slot, snapshots.c.record).filter_by(instance=instance)
-    for row in connection.execute(stored.where(snapshots.c.slot >= since).order_by(snapshots.c.slot)):
-        yield row.slot, SNAPSHOT.unpack(row.record)
+    return find_snapshots(connection, instance, snapshots.c.slot >= since)

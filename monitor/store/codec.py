@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from pydantic import TypeAdapter
 
-from monitor.store.errors import StoreError
+from monitor.util.memory import skip_if_damaged
 
 T = TypeVar("T")
 
@@ -31,10 +31,11 @@ class Codec(Generic[T]):
     def pack(self, record: T) -> bytes:
         return bytes([_VERSION]) + zlib.compress(self._adapter.dump_json(record))
 
-    def unpack(self, stored: bytes) -> T:
-        if stored[:1] != bytes([_VERSION]):
-            raise StoreError("a record is in a format that this version does not know")
-        try:
-            return self._adapter.validate_json(zlib.decompress(stored[1:]))
-        except (zlib.error, ValueError) as error:
-            raise StoreError("a record is damaged") from error
+    def unpack(self, stored: bytes | None, what: str) -> T | None:
+        """Returns None if there is no record or it is damaged. `what` names it in the log."""
+        if stored is not None:
+            with skip_if_damaged(what, stored):
+                if stored[0] != _VERSION:
+                    raise ValueError("unknown version")
+                return self._adapter.validate_json(zlib.decompress(stored[1:]))
+        return None

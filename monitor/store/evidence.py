@@ -21,7 +21,7 @@ def keep(connection: Connection, alert_id: int, events: Sequence[EventRow]) -> N
 
 def kept_for(connection: Connection, alert_id: int) -> list[EventRow] | None:
     stored = connection.scalar(select(evidence.c.record).filter_by(alert_id=alert_id))
-    return EVENTS.unpack(stored) if stored else None
+    return EVENTS.unpack(stored, f"list of the events of alert {alert_id}")
 
 
 def having(connection: Connection, alert_ids: Collection[int]) -> set[int]:

@@ -3,11 +3,13 @@
 from base64 import b64decode, b64encode
 from collections.abc import Iterable
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, delete
 
 from monitor.alerts.notice import Notice
+from monitor.store.memory import texts
 from monitor.store.outbox import NOTICE
 from monitor.store.tables import memory
+from monitor.util.memory import skip_if_damaged
 
 _SCOPE = "gathering"
 
@@ -19,8 +21,10 @@ def set_aside(connection: Connection, notice: Notice) -> None:
 
 def waiting(connection: Connection) -> list[Notice]:
     """The oldest first."""
-    values = connection.scalars(select(memory.c.value).filter_by(scope=_SCOPE))
-    notices = [NOTICE.unpack(b64decode(value)) for value in values]
+    notices: list[Notice] = []
+    for notice_id, text in texts(connection, _SCOPE).items():
+        with skip_if_damaged(what := f"notice {notice_id}", text):
+            notices += filter(None, [NOTICE.unpack(b64decode(text), what)])
     return sorted(notices, key=lambda notice: (notice.created_at, notice.reason == "resolved"))
 
 

@@ -11,11 +11,11 @@ from monitor.model.events import EventRow
 from monitor.model.measures import MEASURES, Values
 from monitor.model.snapshot import Snapshot
 from monitor.store import alerts, evidence, tables
-from monitor.store.checks import SNAPSHOT
+from monitor.store.checks import find_snapshots
 from monitor.util.clock import Timestamp
 
 _COST_OF_A_SNAPSHOT = 300  # however small it is, in the bytes that take as long to unpack
-_FETCHED_TOGETHER = 50
+_FETCHED_TOGETHER = 20
 
 
 class SlotValues(NamedTuple):
@@ -75,13 +75,11 @@ def affordable(slots: Iterable[Timestamp], costs: dict[Timestamp, int], budget: 
 def snapshots_at(
     connection: Connection, instance: str, slots: Sequence[Timestamp]
 ) -> Iterator[tuple[Timestamp, Snapshot]]:
-    """In the order of the slots, unpacked one at a time."""
-    table = tables.snapshots
-    stored = select(table.c.slot, table.c.record).filter_by(instance=instance)
+    """Yields the snapshots in the order of the slots, unpacking a few at a time."""
     for first in range(0, len(slots), _FETCHED_TOGETHER):
         some = slots[first : first + _FETCHED_TOGETHER]
-        records = {row.slot: row.record for row in connection.execute(stored.where(table.c.slot.in_(some)))}
-        yield from ((slot, SNAPSHOT.unpack(records[slot])) for slot in some if slot in records)
+        found = dict(find_snapshots(connection, instance, tables.snapshots.c.slot.in_(some)))
+        yield from ((slot, found[slot]) for slot in some if slot in found)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,60 +1,51 @@
-"""Small facts that must outlast a restart and reach every replica, such as a login's back-off."""
+"""Memories that are kept in the database, so that they outlast a restart and reach every replica."""
 
-import json
-from collections.abc import Mapping
-from typing import Any
+from functools import partial
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, delete, select
 
 from monitor.store.database import Database, upsert
 from monitor.store.tables import memory
+from monitor.util.memory import Memory
 
 
-def recall(connection: Connection, scope: str, key: str) -> dict[str, Any]:
-    value = connection.scalar(select(memory.c.value).filter_by(scope=scope, key=key))
-    return dict(json.loads(value or "{}"))
-
-
-def remember(connection: Connection, scope: str, key: str, value: Mapping[str, Any]) -> None:
-    upsert(connection, memory, {"scope": scope, "key": key, "value": json.dumps(value)})
-
-
-class StoredMemory:
-    """What is known of one instance, written at once: a login must be on record before it is tried."""
-
-    def __init__(self, database: Database, instance: str) -> None:
-        self._database = database
-        self._scope = _scope_of(instance)
-
-    def recall(self, key: str) -> dict[str, Any]:
-        with self._database.reading() as connection:
-            return recall(connection, self._scope, key)
-
-    def remember(self, key: str, value: Mapping[str, Any]) -> None:
-        with self._database.writing() as connection:
-            remember(connection, self._scope, key, value)
-
-
-class PendingMemory:
-    """What the read plan knows of one instance. It is saved with the check, so a full disk spoils no read."""
-
-    def __init__(self, connection: Connection, instance: str) -> None:
-        self._scope = _scope_of(instance)
-        rows = connection.execute(select(memory.c.key, memory.c.value).filter_by(scope=self._scope))
-        self._stored: dict[str, str] = {row.key: row.value for row in rows}
-        self._known = dict(self._stored)
-
-    def recall(self, key: str) -> dict[str, Any]:
-        return dict(json.loads(self._known.get(key, "{}")))
-
-    def remember(self, key: str, value: Mapping[str, Any]) -> None:
-        self._known[key] = json.dumps(value)
-
-    def save(self, connection: Connection) -> None:
-        for key, value in self._known.items():
-            if value != self._stored.get(key):
-                upsert(connection, memory, {"scope": self._scope, "key": key, "value": value})
-
-
-def _scope_of(instance: str) -> str:
+def instance_scope(instance: str) -> str:
     return f"instance {instance}"
+
+
+def within(connection: Connection, scope: str) -> Memory:
+    """Returns a memory that reads and writes within the caller's transaction."""
+    return Memory(partial(_read, connection, scope), partial(_write, connection, scope))
+
+
+def stored(database: Database, scope: str) -> Memory:
+    """Returns a memory that commits each write at once: a login must be on record before it is tried."""
+
+    def read(key: str) -> str | None:
+        with database.reading() as connection:
+            return _read(connection, scope, key)
+
+    def write(key: str, value: str) -> None:
+        with database.writing() as connection:
+            _write(connection, scope, key, value)
+
+    return Memory(read, write)
+
+
+def texts(connection: Connection, scope: str) -> dict[str, str]:
+    """Returns all the records of a scope as they are stored, by key."""
+    rows = connection.execute(select(memory.c.key, memory.c.value).filter_by(scope=scope))
+    return {row.key: row.value for row in rows}
+
+
+def forget(connection: Connection, scope: str, key: str) -> None:
+    connection.execute(delete(memory).filter_by(scope=scope, key=key))
+
+
+def _read(connection: Connection, scope: str, key: str) -> str | None:
+    value: str | None = connection.scalar(select(memory.c.value).filter_by(scope=scope, key=key))
+    return value
+
+
+def _write(connection: Connection, scope: str, key: str, value: str) -> None:
+    upsert(connection, memory, {"scope": scope, "key": key, "value": value})

@@ -1,15 +1,15 @@
 """Channels that keep failing, and which other channels have been told so."""
 
-import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import NamedTuple
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, select
 
 from monitor.model.severity import Severity
-from monitor.store.memory import remember
-from monitor.store.tables import alerts, attempts, deliveries, memory, notice_alerts, notices
+from monitor.store import memory
+from monitor.store.tables import alerts, attempts, deliveries, notice_alerts, notices
 from monitor.util.clock import Timestamp
+from monitor.util.memory import Memory, MemoryKey
 
 _SCOPE = "outages"
 _WAITING = deliveries.c.state == "waiting"
@@ -63,15 +63,13 @@ def has_recovered(connection: Connection, outage: Outage) -> bool:
 
 def reported(connection: Connection) -> dict[str, dict[str, Outage]]:
     """By the failing channel, and then by the channel that was told."""
-    rows = connection.execute(select(memory.c.key, memory.c.value).filter_by(scope=_SCOPE))
-    return {
-        channel: {told: Outage(*fields) for told, fields in json.loads(value).items()}
-        for channel, value in rows
-    }
+    stored = memory.texts(connection, _SCOPE)
+    told = {channel: Memory(stored.get).recall(MemoryKey(channel, dict[str, Outage])) for channel in stored}
+    return {channel: each for channel, each in told.items() if each}
 
 
-def save(connection: Connection, channel: str, told: Mapping[str, Outage]) -> None:
+def save(connection: Connection, channel: str, told: dict[str, Outage]) -> None:
     if told:
-        remember(connection, _SCOPE, channel, told)
+        memory.within(connection, _SCOPE).remember(MemoryKey(channel, dict[str, Outage]), told)
     else:
-        connection.execute(delete(memory).filter_by(scope=_SCOPE, key=channel))
+        memory.forget(connection, _SCOPE, channel)

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Integer, cast, func, insert, select, update
 from monitor.alerts.alert import Destination
 from monitor.alerts.notice import Notice, Offer
 from monitor.model.severity import Severity
-from monitor.store.alerts import IS_OPEN
+from monitor.store.alerts import IS_OPEN, find
 from monitor.store.codec import Codec
 from monitor.store.database import insert_row
 from monitor.store.tables import alerts, attempts, deliveries, notice_alerts, notices
@@ -83,7 +83,21 @@ def enqueue(connection: Connection, owed: Iterable[Notice]) -> None:
 
 
 def load(connection: Connection, number: int) -> Notice:
-    return NOTICE.unpack(connection.execute(select(notices.c.record).filter_by(number=number)).scalar_one())
+    """Unpacks a notice. A damaged one tells the present state of its alerts, and may be left with none."""
+    row = connection.execute(select(notices).filter_by(number=number)).one()
+    if notice := NOTICE.unpack(row.record, f"notice {row.id}"):
+        return notice
+    ids = select(notice_alerts.c.alert_id).filter_by(notice=number)
+    found = [] if row.reason == "digest" else find(connection, alerts.c.id.in_(ids))
+    firing = [alert for alert in found if alert.state == "firing"]
+    return Notice(
+        id=row.id,
+        channel=row.channel,
+        instance=found[0].instance if found else "",
+        reason="firing" if firing else "resolved",
+        created_at=row.created_at,
+        alerts=tuple(firing or found),
+    )
 
 
 def channels_with_work(connection: Connection) -> set[str]:

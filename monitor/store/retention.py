@@ -1,5 +1,7 @@
 """Deletes what is past its retention, but never an open alert or an undelivered notice."""
 
+from dataclasses import dataclass
+
 from sqlalchemy import Connection, delete, exists, select, union, update
 
 from monitor.analysis.rollup import DAY, HOUR
@@ -20,6 +22,16 @@ from monitor.store.tables import (
     snapshots,
 )
 from monitor.util.clock import Timestamp, slot_of
+from monitor.util.memory import MemoryKey
+
+
+@dataclass(frozen=True)
+class _ClockReading:
+    read_at: Timestamp = 0
+    steady_since: Timestamp = 0  # the last jump
+
+
+_CLOCK = MemoryKey("clock", _ClockReading)
 
 
 def is_clock_trusted(connection: Connection, settings: Settings, now: Timestamp) -> bool:
@@ -30,10 +42,10 @@ def is_clock_trusted(connection: Connection, settings: Settings, now: Timestamp)
     """
     kept, interval = settings.retention, settings.interval
     shortest = min(kept.snapshots, kept.alerts, kept.history)
-    known = memory.recall(connection, "monitor", "clock")
-    runs_on = known and abs(now - known["read_at"]) <= max(3 * interval, shortest / 20)
-    since: Timestamp = known["steady_since"] if runs_on else now
-    memory.remember(connection, "monitor", "clock", {"read_at": now, "steady_since": since})
+    stored = memory.within(connection, "monitor")
+    last = stored.recall(_CLOCK)
+    since = last.steady_since if abs(now - last.read_at) <= max(3 * interval, shortest / 20) else now
+    stored.remember(_CLOCK, _ClockReading(now, since))
     latest = (snapshot_before(connection, instance, now + interval) for instance in settings.instances)
     return now - since >= min(shortest, DAY) and any(
         each and not each.failure and now - each.time < DAY + interval for each in latest

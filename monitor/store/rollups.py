@@ -1,16 +1,15 @@
 """Writing the hourly roll-ups, which outlast the snapshots and feed the report."""
 
-from contextlib import suppress
 from datetime import UTC, tzinfo
 from itertools import pairwise
+from math import inf
 
 from sqlalchemy import Connection, delete, insert, select
 
 from monitor.analysis.rollup import Rollup, Span, is_countable
 from monitor.model.snapshot import Snapshot
-from monitor.store.checks import SNAPSHOT
+from monitor.store.checks import find_snapshots
 from monitor.store.database import accumulate
-from monitor.store.errors import StoreError
 from monitor.store.tables import event_rollups, observed_spans, queue_rollups, queue_samples, snapshots
 from monitor.util.clock import Seconds, Timestamp
 
@@ -41,16 +40,14 @@ def add(
 def fill(connection: Connection) -> None:
     """Makes the first roll-ups, in UTC's hours, from the snapshots that were stored before there were any."""
     for instance in connection.scalars(select(snapshots.c.instance).distinct()).all():
-        stored = select(snapshots.c.slot, snapshots.c.record).filter_by(instance=instance)
-        rows = connection.execute(stored.order_by(snapshots.c.slot)).all()
+        slots = select(snapshots.c.slot).filter_by(instance=instance).order_by(snapshots.c.slot)
         # The interval was not stored. The last snapshot has none, and so counts whatever its slot.
-        intervals = [later.slot - row.slot for row, later in pairwise(rows)]
+        intervals = {slot: later - slot for slot, later in pairwise(connection.scalars(slots))}
         rollup, previous = Rollup([], UTC), None
-        for row, interval in zip(rows, [*intervals, float("inf")], strict=True):
-            with suppress(StoreError):  # a damaged snapshot is time that was not observed
-                if is_countable(snapshot := SNAPSHOT.unpack(row.record)):
-                    rollup.add(row.slot, snapshot, min(interval, snapshot.window), previous)
-                    previous = row.slot, snapshot
+        for slot, snapshot in find_snapshots(connection, instance):
+            if is_countable(snapshot):
+                rollup.add(slot, snapshot, min(intervals.get(slot, inf), snapshot.window), previous)
+                previous = slot, snapshot
         save(connection, instance, rollup, [])
 
 
@@ -71,10 +68,8 @@ def _countable_before(
         samples.instance == instance, samples.slot < slot, samples.late.is_not(None)
     )
     last = measured.order_by(samples.slot.desc()).limit(1).scalar_subquery()
-    row = connection.execute(select(snapshots).filter_by(instance=instance, slot=last)).first()
-    if row and is_countable(snapshot := SNAPSHOT.unpack(row.record)):
-        return row.slot, snapshot
-    return None
+    found = dict(find_snapshots(connection, instance, snapshots.c.slot == last))
+    return next((each for each in found.items() if is_countable(each[1])), None)
 
 
 def save(connection: Connection, instance: str, rollup: Rollup, before: list[Span]) -> None:

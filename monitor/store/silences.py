@@ -3,14 +3,17 @@
 import json
 from dataclasses import replace
 
+from pydantic import TypeAdapter
 from sqlalchemy import Connection, select, update
 
 from monitor.alerts.silences import Silence
 from monitor.store.database import insert_row
 from monitor.store.tables import silences
 from monitor.util.clock import Seconds, Timestamp
+from monitor.util.memory import skip_if_damaged
 
 _DOUBLE_TAP: Seconds = 60
+_MATCHERS = TypeAdapter(dict[str, list[str]])
 
 
 def add(connection: Connection, silence: Silence) -> Silence:
@@ -35,7 +38,11 @@ def add_once(connection: Connection, silence: Silence) -> Silence:
 
 def ending_after(connection: Connection, time: Timestamp) -> list[Silence]:
     rows = connection.execute(select(silences).where(silences.c.ends_at > time).order_by(silences.c.id))
-    return [Silence(**{**row, "matchers": json.loads(row["matchers"])}) for row in rows.mappings()]
+    found = []
+    for row in rows.mappings():
+        with skip_if_damaged(f"silence {row['id']}", row["matchers"]):
+            found.append(Silence(**{**row, "matchers": _MATCHERS.validate_json(row["matchers"])}))
+    return found
 
 
 def end(connection: Connection, silence_id: int, now: Timestamp) -> bool:

@@ -10,9 +10,8 @@ from typing import NamedTuple, TypeVar, cast
 from monitor.model.message import translated
 from monitor.service.runtime import Runtime
 from monitor.servicenow.api.client import Client, ReadError
-from monitor.servicenow.collect.pace import Pace
+from monitor.servicenow.collect.pace import PACE
 from monitor.store import checks
-from monitor.store.memory import StoredMemory
 from monitor.util.clock import Clock, Seconds
 from monitor.util.locale import _
 from monitor.util.units import format_duration
@@ -82,11 +81,10 @@ class LiveReads:
         return _Answer(question, self._clock(), value)
 
     def _spare_if_strained(self, instance: str) -> None:
-        database = self._runtime.database
-        with database.reading() as connection:
+        with self._runtime.database.reading() as connection:
             check = checks.latest(connection, [instance]).get(instance)
         failed = check is not None and check.failure is not None and check.failure.kind in _STRAIN
-        if failed or Pace.recall(StoredMemory(database, instance)).light:
+        if failed or self._runtime.memory(instance).recall(PACE).light:
             raise NotReadError(
                 _(
                     "%(instance)s has lately throttled the monitor or cancelled a query. "

@@ -27,7 +27,7 @@ FLOODED = Snapshot(
 
 def stored(rules, snapshot, name):
     found = judge(rules, snapshot, instance="prod", url="https://example.com", slot=900).alerts
-    return ALERT.unpack(ALERT.pack(next(each for each in found if each.rule == name)))
+    return ALERT.unpack(ALERT.pack(next(each for each in found if each.rule == name)), "alert")
 
 
 def in_japanese(record):
@@ -69,6 +69,6 @@ def test_a_translation_that_cannot_be_rendered_gives_way_to_the_english(tmp_path
 
 
 def test_a_time_in_a_message_is_stored_in_utc_and_read_in_the_readers_zone():
-    record = ALERT.unpack(ALERT.pack(alert(held=message("until %(time)s", time=timestamp(0)))))
+    record = ALERT.unpack(ALERT.pack(alert(held=message("until %(time)s", time=timestamp(0)))), "alert")
     assert record.held == "until 1970-01-01 00:00 UTC"
     assert in_japanese(record).held == "«until 1970-01-01 09:00 JST»"

@@ -9,10 +9,10 @@ from monitor.alerts.judging import judge
 from monitor.config.settings import Settings
 from monitor.rules.loading import load_rules
 from monitor.servicenow.api.client import Client
-from monitor.servicenow.api.memory import ProcessMemory
 from monitor.servicenow.collect.reader import read_snapshot
 from monitor.simulator import Instance, incidents, serve
 from monitor.simulator.scenarios import FAILURES, LOOK_ALIKES, MAINTENANCE, SCENARIOS
+from monitor.util.memory import Memory
 from tests.support.daemon import instance_at
 from tests.support.simulator import ManualClock
 
@@ -23,7 +23,7 @@ class Watch:
     def __init__(self, instance, url):
         self.instance, self.clock = instance, instance.clock
         self.settings = Settings.model_validate({"instances": {"prod": instance_at(url)}})
-        self.rules, self.memory = load_rules(self.settings), ProcessMemory()
+        self.rules, self.memory = load_rules(self.settings), Memory()
         self.client = Client(self.settings.instances["prod"], self.clock, self.memory)
         self.open, self.snapshot, self.queues = [], None, set()
 

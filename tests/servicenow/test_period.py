@@ -7,7 +7,6 @@ import pytest
 from monitor.config.instance import Instance as InstanceSettings
 from monitor.servicenow import period
 from monitor.servicenow.api.client import Client, ReadError
-from monitor.servicenow.api.memory import ProcessMemory
 from monitor.servicenow.period import Selection, count_period, read_period
 from monitor.servicenow.verify.proofs import proven_time
 from monitor.simulator import Instance, serve
@@ -33,7 +32,7 @@ def instance():
 def connect(instance):
     with serve(instance) as server:
         settings = InstanceSettings.model_validate(instance_at(server.url))
-        with closing(Client(settings, instance.clock, ProcessMemory())) as client:
+        with closing(Client(settings, instance.clock)) as client:
             yield lambda: proven_time(client, instance.clock) and client
 
 

@@ -38,7 +38,7 @@ def make_usual(config, instances, queue):
 
 def make_digest_due(config):
     with _writing(config) as connection:
-        if cursor := digests.cursor(connection, "mail"):
+        if (cursor := digests.cursor(connection, "mail")).day:
             digests.save_cursor(connection, "mail", replace(cursor, day=_LONG_AGO))
 
 

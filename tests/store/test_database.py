@@ -4,12 +4,13 @@ from contextlib import ExitStack, closing
 
 from monitor.store import memory
 from monitor.store.opening import open_database
+from monitor.util.memory import MemoryKey
 
 
 def test_many_writers_wait_their_turn_for_longer_than_another_process_would_be_given(tmp_path, monkeypatch):
     def write(number):
         with database.writing() as connection:
-            memory.remember(connection, "test", str(number), {})
+            memory.within(connection, "test").remember(MemoryKey(str(number), int), number)
             threading.Event().wait(0.005)
         return number
 
@@ -24,5 +25,6 @@ def test_sqlites_writer_does_not_wait_behind_the_readers(tmp_path, monkeypatch):
         with ExitStack() as readers:
             for _ in range(15):  # the whole pool
                 readers.enter_context(database.reading())
-            memory.StoredMemory(database, "prod").remember("key", {"written": True})
-        assert memory.StoredMemory(database, "prod").recall("key") == {"written": True}
+            with database.writing() as connection:
+                memory.within(connection, "prod").remember(MemoryKey("written", bool), True)
+        assert memory.stored(database, "prod").recall(MemoryKey("written", bool))

@@ -1,3 +1,4 @@
+import zlib
 from dataclasses import replace
 
 import pytest
@@ -16,10 +17,9 @@ from monitor.model.snapshot import (
     TableQuestion,
     Tally,
 )
-from monitor.store import alerts, checks, outbox, retention, silences, tables
+from monitor.store import alerts, checks, memory, outbox, retention, silences, tables
 from monitor.store.checks import Check
-from monitor.store.errors import StoreError
-from monitor.store.memory import StoredMemory
+from monitor.util.memory import MemoryKey
 from tests.support.records import alert, notice
 from tests.support.simulator import NOW
 
@@ -123,13 +123,16 @@ def test_retention_forgets_the_old_but_no_open_alert_and_no_waiting_notice(conne
     assert [count(connection, table) for table in left] == [1, 0, 2, 1]
 
 
-def test_memory_is_kept_by_instance(database):
-    StoredMemory(database, "prod").remember("client", {"until": 5})
-    assert StoredMemory(database, "prod").recall("client") == {"until": 5}
-    assert StoredMemory(database, "dev").recall("client") == {}
+def test_memory_is_kept_by_scope(database):
+    key = MemoryKey("waits", dict[str, int])
+    memory.stored(database, "prod").remember(key, {"until": 5})
+    assert memory.stored(database, "prod").recall(key) == {"until": 5}
+    assert memory.stored(database, "dev").recall(key) == {}
 
 
-@pytest.mark.parametrize("stored", [b"\x02anything", b"\x01not compressed"])
-def test_a_record_that_cannot_be_read_is_an_error_of_the_store(stored):
-    with pytest.raises(StoreError):
-        checks.SNAPSHOT.unpack(stored)
+@pytest.mark.parametrize(
+    "stored", [b"\x02anything", b"\x01not compressed", b"\x01" + zlib.compress(b"[]"), b""]
+)
+def test_a_record_that_cannot_be_decoded_is_logged_once(stored, caplog):
+    assert [checks.SNAPSHOT.unpack(stored, "snapshot at noon") for _ in range(2)] == [None, None]
+    assert caplog.messages == ["The stored snapshot at noon is damaged, so it is not used"]

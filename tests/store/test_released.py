@@ -89,7 +89,7 @@ def test_every_stored_key_survives_reading_and_writing(upgraded, column, codec):
     records = watch.read(lambda connection: connection.scalars(select(column)).all())
     assert records
     for stored in records:
-        assert_holds(as_json(codec.pack(codec.unpack(stored))), as_json(stored))
+        assert_holds(as_json(codec.pack(codec.unpack(stored, "record"))), as_json(stored))
 
 
 def test_a_codec_refuses_a_record_that_lost_a_stored_key():

@@ -7,7 +7,7 @@ import pytest
 from monitor import simulator
 from monitor.config.instance import Instance
 from monitor.servicenow.api.client import Client, ReadError
-from monitor.servicenow.api.memory import ProcessMemory
+from monitor.util.memory import Memory
 from tests.support.simulator import PASSWORD, USERNAME, ManualClock
 
 
@@ -15,19 +15,12 @@ def basic(password=PASSWORD):
     return {"type": "basic", "username": USERNAME, "password": password}
 
 
-class Lasting:
-    """Stands in for the daemon's memory, which outlives a client."""
-
-    def __init__(self):
-        kept = ProcessMemory()
-        self.recall, self.remember = kept.recall, kept.remember
-
-
 class Connection:
     def __init__(self, stack, tls):
         self.clock = ManualClock()
         self.instance = simulator.Instance(self.clock)
-        self.memory = Lasting()
+        self.stored = {}  # stands in for the daemon's database
+        self.memory = Memory(self.stored.get, self.stored.__setitem__)
         self.url = stack.enter_context(simulator.serve(self.instance, tls)).url
         self._stack = stack
         self.client = self.new_client()

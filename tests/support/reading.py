@@ -9,9 +9,9 @@ from monitor.model.measure import measure
 from monitor.queries.query import literal
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.api.events import COLUMNS, TIMES, read_event
-from monitor.servicenow.api.memory import ProcessMemory
 from monitor.servicenow.collect.reader import read_snapshot
 from monitor.simulator import Instance, serve
+from monitor.util.memory import Memory
 from tests.support.simulator import NOW, PASSWORD, USERNAME, ManualClock, add_healthy_jobs, event
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -46,7 +46,7 @@ class Rig:
         self.deadline = 10
         self.asked = []  # the requests of the latest check
         self.client = None
-        self.restart(ProcessMemory())
+        self.restart(Memory())
 
     def restart(self, memory):
         self.close()

@@ -2,7 +2,6 @@
 
 import random
 from dataclasses import dataclass
-from typing import Any
 
 from sqlalchemy import Connection
 
@@ -12,10 +11,21 @@ from monitor.store.leases import CLOCK_SKEW
 from monitor.store.outbox import Delivery
 from monitor.util.backoff import Backoff
 from monitor.util.clock import Clock, Seconds, Timestamp
+from monitor.util.memory import Memory, MemoryKey
 
 LONGEST_RETRY_AFTER = 3600
 _NOTICE_BACKOFF = Backoff(first=1, longest=300)
 _CHANNEL_BACKOFF = Backoff(first=1, longest=60)
+
+
+@dataclass(frozen=True)
+class _Wait:
+    until: Timestamp = 0
+    rounds: int = 0  # that failed in a row
+
+
+_PAUSE = MemoryKey("pause", _Wait)  # the receiver's Retry-After
+_REST = MemoryKey("rest", _Wait)  # the channel's own back-off
 
 
 def retry_wait(failures: int, backoff: Backoff = _NOTICE_BACKOFF) -> Seconds:
@@ -34,27 +44,24 @@ class Throttle:
 
     def pause(self, connection: Connection, until: Timestamp) -> None:
         """Holds back all of the channel's notices, as a Retry-After asks."""
-        memory.remember(connection, self._scope, "pause", {"until": until})
+        memory.within(connection, self._scope).remember(_PAUSE, _Wait(until))
 
     def is_paused(self) -> bool:
-        return self._is_ahead(self._recall("pause").get("until", 0), LONGEST_RETRY_AFTER)
+        return self._is_ahead(self._memory.recall(_PAUSE).until, LONGEST_RETRY_AFTER)
 
     def after_round(self, *, answered: bool, left_out: bool) -> None:
         """Backs off the whole channel if a round left notices out because so many had failed.
 
         Each notice backs off by itself, but hundreds of them would still keep a failing receiver busy.
         """
-        last = self._recall("rest")
-        state = {} if answered else last
         if left_out:
-            rounds = state.get("rounds", 0) + 1
-            state = {"rounds": rounds, "until": self.clock() + retry_wait(rounds, _CHANNEL_BACKOFF)}
-        if state != last:
-            with self.database.writing() as connection:
-                memory.remember(connection, self._scope, "rest", state)
+            rounds = 1 if answered else self._memory.recall(_REST).rounds + 1
+            self._memory.remember(_REST, _Wait(self.clock() + retry_wait(rounds, _CHANNEL_BACKOFF), rounds))
+        elif answered:
+            self._memory.remember(_REST, _Wait())
 
     def is_backing_off(self) -> bool:
-        return self._is_ahead(self._recall("rest").get("until", 0), _CHANNEL_BACKOFF.longest)
+        return self._is_ahead(self._memory.recall(_REST).until, _CHANNEL_BACKOFF.longest)
 
     def is_at_rate_limit(self) -> bool:
         if self.notices_a_minute is None:
@@ -75,6 +82,6 @@ class Throttle:
     def _scope(self) -> str:
         return f"channel {self.channel}"
 
-    def _recall(self, key: str) -> dict[str, Any]:
-        with self.database.reading() as connection:
-            return memory.recall(connection, self._scope, key)
+    @property
+    def _memory(self) -> Memory:
+        return memory.stored(self.database, self._scope)

@@ -148,7 +148,9 @@ class OutboxWorker:
         results: Mapping[str, tuple[Outcome, str]]
         asked_wait = 0.0
         settings = self.channels.get(self.name)
-        if stale:
+        if not notice.alerts:
+            results = dict.fromkeys(recipients, ("refused", "its stored record is damaged"))
+        elif stale:
             results = dict.fromkeys(recipients, ("dropped", "its alerts resolved before it could go"))
         elif notice.reason in ("digest", "usual") and settings and not settings.for_people:
             results = dict.fromkeys(recipients, ("dropped", "the channel no longer takes digests"))

@@ -18,10 +18,10 @@ from monitor.rules.rule_set import RuleSet, answer_to
 from monitor.rules.selection import Selector
 from monitor.service.doctor.steps import Step, failed
 from monitor.servicenow.api.client import Client
-from monitor.servicenow.api.memory import ProcessMemory
 from monitor.servicenow.collect import tables
 from monitor.servicenow.collect.reader import read_snapshot
 from monitor.util.clock import Clock, Seconds
+from monitor.util.memory import Memory
 from monitor.util.units import format_duration, plural
 
 _SLOW: Seconds = 30  # half of what the platform allows a query
@@ -39,7 +39,7 @@ def first_check(
     began, queries = time.monotonic(), []
     snapshot = read_snapshot(
         client,
-        ProcessMemory(),
+        Memory(),
         settings,
         clock,
         rules.questions(name),

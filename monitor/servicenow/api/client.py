@@ -15,11 +15,11 @@ from monitor.servicenow.api import results
 from monitor.servicenow.api.connection import Connection
 from monitor.servicenow.api.errors import ReadError
 from monitor.servicenow.api.events import TABLE
-from monitor.servicenow.api.memory import Memory
 from monitor.servicenow.api.profile import Profile
 from monitor.servicenow.api.replies import Target
 from monitor.servicenow.api.results import Aggregate, Function, Group, Page, Row
 from monitor.util.clock import Clock, Seconds, Timestamp
+from monitor.util.memory import Memory
 
 __all__ = ["Client", "Group", "Page", "ReadError", "Row"]
 
@@ -37,12 +37,12 @@ class Client:
     """Safe to share between threads. Times go in and come out in UTC, once `profile` is known."""
 
     def __init__(
-        self, instance: Instance, clock: Clock, memory: Memory, *, deadline: Seconds = DEADLINE
+        self, instance: Instance, clock: Clock, memory: Memory | None = None, *, deadline: Seconds = DEADLINE
     ) -> None:
         self.url = instance.url
         self.profile = Profile()
         self._clock = clock
-        self._connection = Connection(instance, clock, memory, deadline)
+        self._connection = Connection(instance, clock, memory or Memory(), deadline)
 
     @property
     def requests(self) -> int:

@@ -3,6 +3,7 @@
 import re
 import threading
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
@@ -15,16 +16,24 @@ from monitor.servicenow.api import replies
 from monitor.servicenow.api.auth import Login
 from monitor.servicenow.api.errors import ReadError
 from monitor.servicenow.api.gate import Gate
-from monitor.servicenow.api.memory import Memory
 from monitor.servicenow.api.replies import Target
 from monitor.util.clock import Clock, Seconds, Timestamp
+from monitor.util.memory import Memory, MemoryKey
 
 LARGEST_REPLY = 16 * MIB
 SLOW: Seconds = 30  # half of what the platform allows a query
 
 _URL_LIMITS = (8000, 4000, 2000, 1000)  # each a little under one that front ends commonly set
 _URL_LIMIT_LASTS: Seconds = 7 * 86400
-_URL_KEY = "url limit"
+
+
+@dataclass(frozen=True)
+class _UrlLimit:
+    longest: int = _URL_LIMITS[0]
+    at: Timestamp = 0  # when a longer URL was last refused
+
+
+_URL_LIMIT = MemoryKey("url limit", _UrlLimit)
 
 
 class Connection:
@@ -52,9 +61,8 @@ class Connection:
 
     @property
     def longest_url(self) -> int:
-        refused = self._memory.recall(_URL_KEY)
-        lasting = refused and abs(self._clock() - refused["at"]) < _URL_LIMIT_LASTS
-        return refused["longest"] if lasting else _URL_LIMITS[0]
+        limit = self._memory.recall(_URL_LIMIT)
+        return limit.longest if abs(self._clock() - limit.at) < _URL_LIMIT_LASTS else _URL_LIMITS[0]
 
     def allow_login(self) -> None:
         self._gate.allow_login()
@@ -159,4 +167,4 @@ class Connection:
         may_be_length = reply.status in (400, 403, 404, 413, 431) and length > _URL_LIMITS[2]
         if reply.status == 414 or (may_be_length and not replies.parse(reply)):
             longest = next((limit for limit in _URL_LIMITS if limit < length), _URL_LIMITS[-1])
-            self._memory.remember(_URL_KEY, {"longest": min(longest, self.longest_url), "at": self._clock()})
+            self._memory.remember(_URL_LIMIT, _UrlLimit(min(longest, self.longest_url), self._clock()))

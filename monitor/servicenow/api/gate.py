@@ -1,4 +1,4 @@
-"""When not to ask: after a refused login, so as not to lock the account, and during a Retry-After.
+"""Holds requests back after a refused login, so as not to lock the account, and during a Retry-After.
 
 Five failed logins in a row lock an account, on some instances for good. So an attempt with credentials that
 this process has not seen work is written down before it is made, and struck out when its outcome is known.
@@ -11,16 +11,16 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 
 from monitor.model.message import joined, message, timestamp
 from monitor.model.snapshot import Failure
 from monitor.servicenow.api.auth import Identity
 from monitor.servicenow.api.errors import ReadError
-from monitor.servicenow.api.memory import Memory, ProcessMemory
 from monitor.util.backoff import Backoff
 from monitor.util.clock import Clock, Seconds, Timestamp
+from monitor.util.memory import Memory, MemoryKey
 
 # With a check every 15 minutes, the four attempts that cannot lock an account come at 0, 15m, 2h and 8h.
 _PASSWORD_ATTEMPTS = 4
@@ -33,7 +33,6 @@ LONGEST_PAUSE: Seconds = 3600  # rate limits are hourly
 _CLOCK_SLACK: Seconds = 300
 _HASH_ROUNDS = 30_000
 _SECRETS_KEPT = 8
-_KEY = "client"
 _COUNTS = message("Each failed login counts towards locking the account.")
 _RESUME = message(
     "To resume at once, send it SIGHUP (systemctl reload sysevent-monitor), or give it a new secret."
@@ -41,6 +40,39 @@ _RESUME = message(
 _CRASHED = Failure(
     "login", message("The monitor stopped several times while logging in, so the password may be wrong.")
 )
+
+
+@dataclass(frozen=True)
+class _Logins:
+    """The attempts with one secret that have not succeeded."""
+
+    account: str = ""
+    at: Timestamp = 0  # of the latest
+    attempts: int = 0
+    allowed: bool = False  # an operator asked for another attempt
+    failure: Failure | None = None  # None: no attempt was refused, but none was answered either
+    status: int | None = None
+
+
+@dataclass(frozen=True)
+class _Pause:
+    """A Retry-After."""
+
+    at: Timestamp
+    wait: Seconds
+    failure: Failure
+    status: int | None
+
+
+@dataclass
+class _GateState:
+    salt: str = ""
+    # By a hash of the secret, or replicas with an old and a new password would each see a change.
+    logins: dict[str, _Logins] = field(default_factory=dict)
+    pause: _Pause | None = None
+
+
+_STATE = MemoryKey("client", _GateState)
 
 
 class Gate:
@@ -51,64 +83,60 @@ class Gate:
         self._clock = clock
         self._identity = identity
         self._proven = False
-        self._earlier: dict[str, Any] | None = None  # the login's record before the attempt in flight
+        self._earlier: _Logins | None = None  # as they were before the attempt in flight
         self._hashes: dict[str, str] = {}
         self._lock = threading.Lock()
 
     def begin(self) -> None:
-        """Raise if no request may be made now. Otherwise `accepted`, `refused` or `undecided` must follow."""
+        """Raises if no request may be made now. If not, `accepted`, `refused` or `undecided` must follow."""
         with self._state() as state:
-            now = self._clock()
-            pause = state.get("pause")
-            if pause and (left := _left(pause["at"], pause["wait"], now)):
-                raise ReadError(Failure.from_json(pause["failure"]), pause["status"], left)
-            state.pop("pause", None)
-            record = self._record(state)
-            if self._proven and "failure" not in record:
+            now, pause = self._clock(), state.pause
+            if pause and (left := _left(pause.at, pause.wait, now)):
+                raise ReadError(pause.failure, pause.status, left)
+            state.pause = None
+            logins = self._logins(state)
+            if self._proven and not logins.failure:
                 return
-            if record and not record.get("allowed") and _left(record["at"], self._wait(record), now):
-                raise self._held(record, now)
-            self._proven, self._earlier = False, record
-            self._write(state, record | {"attempts": record.get("attempts", 0) + 1, "allowed": False})
+            if not logins.allowed and _left(logins.at, self._wait(logins), now):
+                raise self._held(logins, now)
+            self._proven, self._earlier = False, logins
+            self._write(state, replace(logins, attempts=logins.attempts + 1, allowed=False))
 
     def accepted(self) -> None:
         if self._proven:
             return
         with self._state() as state:
             # A login that works also resets the instance's count for the account's earlier secrets.
-            logins = state.get("logins", {}).items()
-            state["logins"] = {key: r for key, r in logins if r["account"] != self._identity.account}
+            account = self._identity.account
+            state.logins = {key: each for key, each in state.logins.items() if each.account != account}
         self._proven, self._earlier = True, None
 
     def refused(self, error: ReadError) -> ReadError:
-        """The error to raise in its place, which says when the next attempt is."""
+        """Records a refused login. Returns the error to raise, which says when the next attempt is."""
         with self._state() as state:
-            attempts = self._record(state).get("attempts", 0) + (self._earlier is None)
-            record = {
-                "attempts": max(attempts, 1),
-                "failure": error.failure.to_json(),
-                "status": error.status,
-            }
-            record = self._write(state, record)
+            attempts = max(self._logins(state).attempts + (self._earlier is None), 1)
+            logins = self._write(
+                state, _Logins(attempts=attempts, failure=error.failure, status=error.status)
+            )
         self._proven, self._earlier = False, None
-        return self._held(record, record["at"])
+        return self._held(logins, logins.at)
 
     def undecided(self) -> None:
-        """The attempt met a network fault or a gateway. A refusal is a prompt 401, so this was not one."""
+        """Takes back an attempt that met a network fault or a gateway, since a refusal is a prompt 401."""
         earlier, self._earlier = self._earlier, None
         if earlier is None:
             return
         with self._state() as state:
-            record = self._record(state)
-            if record.get("attempts", 0) <= 1 and "failure" not in record:
-                state.get("logins", {}).pop(self._fingerprint(state), None)
-            elif record["attempts"] == earlier.get("attempts", 0) + 1 and earlier:
-                state["logins"][self._fingerprint(state)] = earlier
+            logins, key = self._logins(state), self._fingerprint(state)
+            if logins.attempts <= 1 and not logins.failure:
+                state.logins.pop(key, None)
+            elif logins.attempts == earlier.attempts + 1 and earlier.attempts:
+                state.logins[key] = earlier
             else:  # another client has made an attempt since
-                record["attempts"] = max(record["attempts"] - 1, 1)
+                state.logins[key] = replace(logins, attempts=max(logins.attempts - 1, 1))
 
     def pause(self, error: ReadError, wait: Seconds) -> ReadError:
-        """Honour a Retry-After. Gives the error to raise, now and until then."""
+        """Honours a Retry-After. Returns the error to raise, now and until then."""
         now, wait = self._clock(), min(wait, LONGEST_PAUSE)
         text = message(
             "%(text)s It asked for no requests until %(time)s.",
@@ -117,53 +145,50 @@ class Gate:
         )
         failure = replace(error.failure, kind="throttled", text=text)
         with self._state() as state:
-            state["pause"] = {"at": now, "wait": wait, "failure": failure.to_json(), "status": error.status}
+            state.pause = _Pause(now, wait, failure, error.status)
         return ReadError(failure, error.status, wait)
 
     def allow_login(self) -> None:
         with self._state() as state:
-            if record := self._record(state):
-                record["allowed"] = True
+            if (logins := self._logins(state)).attempts:
+                state.logins[self._fingerprint(state)] = replace(logins, allowed=True)
 
     @contextmanager
-    def _state(self) -> Iterator[dict[str, Any]]:
+    def _state(self) -> Iterator[_GateState]:
         with self._lock:
-            state = self._memory.recall(_KEY)
-            before = json.dumps(state)
+            state = self._memory.recall(_STATE)
+            before = deepcopy(state)
             yield state
-            if json.dumps(state) != before:
-                self._memory.remember(_KEY, state)
+            if state != before:
+                self._memory.remember(_STATE, state)
 
-    def _record(self, state: dict[str, Any]) -> dict[str, Any]:
-        """One for each secret, or replicas with an old and a new password would each see a change."""
-        logins: dict[str, dict[str, Any]] = state.get("logins", {})
-        return logins.get(self._fingerprint(state), {}) if logins else {}
+    def _logins(self, state: _GateState) -> _Logins:
+        return state.logins.get(self._fingerprint(state), _Logins()) if state.logins else _Logins()
 
-    def _write(self, state: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
-        record = record | {"at": self._clock(), "account": self._identity.account}
-        logins = state.get("logins", {}) | {self._fingerprint(state): record}
-        state["logins"] = dict(sorted(logins.items(), key=lambda item: item[1]["at"])[-_SECRETS_KEPT:])
-        return record
+    def _write(self, state: _GateState, logins: _Logins) -> _Logins:
+        logins = replace(logins, at=self._clock(), account=self._identity.account)
+        state.logins[self._fingerprint(state)] = logins
+        state.logins = dict(sorted(state.logins.items(), key=lambda item: item[1].at)[-_SECRETS_KEPT:])
+        return logins
 
-    def _fingerprint(self, state: dict[str, Any]) -> str:
-        salt = state.setdefault("salt", os.urandom(16).hex())
+    def _fingerprint(self, state: _GateState) -> str:
+        salt = state.salt = state.salt or os.urandom(16).hex()
         if salt not in self._hashes:
             secret = json.dumps([self._identity.account, *self._identity.secrets]).encode()
             self._hashes[salt] = hashlib.pbkdf2_hmac("sha256", secret, salt.encode(), _HASH_ROUNDS).hex()[:16]
         return self._hashes[salt]
 
-    def _wait(self, record: dict[str, Any]) -> Seconds:
-        attempts, lockable = record["attempts"], self._identity.lockable
-        if "failure" not in record:
+    def _wait(self, logins: _Logins) -> Seconds:
+        attempts, lockable = logins.attempts, self._identity.lockable
+        if not logins.failure:
             return _LOCK_OUT if lockable and attempts >= _UNANSWERED_ATTEMPTS else 0
         if not lockable:
             return _KEY_REFUSED.after(attempts)
         return _PASSWORD_REFUSED.after(attempts) if attempts < _PASSWORD_ATTEMPTS else math.inf
 
-    def _held(self, record: dict[str, Any], now: Timestamp) -> ReadError:
-        failure = Failure.from_json(record["failure"]) if "failure" in record else _CRASHED
-        left = _left(record["at"], self._wait(record), now)
-        if isinstance(self._memory, ProcessMemory):  # a command, whose wait ends with it
+    def _held(self, logins: _Logins, now: Timestamp) -> ReadError:
+        failure, left = logins.failure or _CRASHED, _left(logins.at, self._wait(logins), now)
+        if not self._memory.is_durable:  # a command, whose wait ends with it
             plan = [_COUNTS] if self._identity.lockable else []
         elif left == math.inf:
             plan = [message("So as not to lock the account, the daemon no longer tries by itself."), _RESUME]
@@ -171,7 +196,7 @@ class Gate:
             when = timestamp(now + left)
             plan = [message("The daemon tries again at its first check after %(time)s.", time=when), _RESUME]
         failure = replace(failure, mend=joined([failure.mend, *plan]))
-        return ReadError(failure, record.get("status"), None if left == math.inf else left)
+        return ReadError(failure, logins.status, None if left == math.inf else left)
 
 
 def _left(since: Timestamp, wait: Seconds, now: Timestamp) -> Seconds:

@@ -6,17 +6,14 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import TypeAlias
 from zoneinfo import ZoneInfo
 
-from pydantic import TypeAdapter
-
 from monitor.model.message import Text
 from monitor.queries.query import equals, literal, parse_time
 from monitor.servicenow.api.events import CREATED
-from monitor.servicenow.api.memory import Memory
 from monitor.util.clock import Seconds, Timestamp
+from monitor.util.memory import MemoryKey
 
 Zone: TypeAlias = int | str  # seconds east of UTC, or an IANA name where that changed within the week
 
-_KEY = "profile"
 # A whole value. One that is quoted is an argument of a script, which has its own zone.
 _LITERAL = re.compile(r"(?:(?<=[=<>@,])|(?<=BETWEEN)|(?<=IN))\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(?=[\^@,]|$)")
 _CLOCK_SLACK: Seconds = 120
@@ -59,14 +56,6 @@ class Profile:
     learned_at: Timestamp = field(default=0, compare=False)  # on our clock
     lasts: Seconds = field(default=0, compare=False)
 
-    @classmethod
-    def recall(cls, memory: Memory) -> "Profile":
-        return _STORED.validate_python(memory.recall(_KEY))
-
-    def remember(self, memory: Memory) -> None:
-        if (stored := _STORED.dump_python(self, mode="json")) != memory.recall(_KEY):
-            memory.remember(_KEY, stored)
-
     @property
     def aggregates(self) -> bool:
         return not self.without_aggregates
@@ -92,7 +81,7 @@ class Profile:
         return literal(second if second <= now + _CLOCK_SLACK else first)
 
 
-_STORED = TypeAdapter(Profile)
+PROFILE = MemoryKey("profile", Profile)
 
 
 def offset_at(zone: Zone, time: Timestamp) -> int:

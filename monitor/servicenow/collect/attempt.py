@@ -3,16 +3,16 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from monitor.config.settings import Settings
 from monitor.model.message import joined, message
 from monitor.servicenow.api.client import Client, ReadError
-from monitor.servicenow.api.memory import Memory
 from monitor.servicenow.collect.extent import Extent, Span
 from monitor.servicenow.collect.pace import Pace
 from monitor.servicenow.collect.questions import Window
 from monitor.util.clock import Seconds, Timestamp
+from monitor.util.memory import Memory
 
 T = TypeVar("T")
 
@@ -20,7 +20,7 @@ T = TypeVar("T")
 @dataclass
 class Attempt:
     client: Client
-    memory: Memory
+    memory: Memory  # a draft, which is saved unless the answers prove false
     settings: Settings
     pace: Pace
     first_request: int
@@ -29,7 +29,6 @@ class Attempt:
     extent: Extent = field(default_factory=Extent)
     errors: list[ReadError] = field(default_factory=list)  # the first is what fails the check
     problems: list[str] = field(default_factory=list)
-    learned: dict[str, dict[str, Any]] = field(default_factory=dict)  # kept unless the check proves false
 
     @property
     def requests(self) -> int:
@@ -47,6 +46,11 @@ class Attempt:
     @property
     def lookback(self) -> Timestamp:
         return min(self.now - round(self.settings.lookback), self.window.first)
+
+    def start_over(self) -> None:
+        """Forgets the failures and findings so far, before the events are read in another way."""
+        self.errors, self.problems = [], []
+        self.memory.discard_changes()
 
     def ask(self, name: str, question: Callable[[], T]) -> T | None:
         """None if it was not asked or failed. Raises if the instance has to be read in another way."""

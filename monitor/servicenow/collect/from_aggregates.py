@@ -1,7 +1,6 @@
 """Reads the events through the Aggregate API, in a few requests whatever their number."""
 
 from collections import Counter
-from dataclasses import asdict
 from functools import partial
 
 from monitor.model.snapshot import QueueFacts, Snapshot
@@ -14,6 +13,10 @@ from monitor.servicenow.collect.lookback import OldBacklog
 from monitor.servicenow.collect.tallies import Answers, tally
 from monitor.servicenow.verify.proofs import prove_again
 from monitor.util.clock import Timestamp
+from monitor.util.memory import MemoryKey
+
+_OLD_BACKLOG = MemoryKey("old backlog", OldBacklog)
+_WAITS = MemoryKey("waits", rotation.Waits)
 
 
 def read(attempt: Attempt) -> tuple[Snapshot, list[Claim]]:
@@ -49,7 +52,7 @@ def read(attempt: Attempt) -> tuple[Snapshot, list[Claim]]:
 
 def _read_ended(attempt: Attempt, backlog: list[EventGroup] | None) -> list[EventGroup] | None:
     usual, window = attempt.lookback, attempt.window
-    last = OldBacklog.recalled(attempt.memory.recall("old backlog"))
+    last = attempt.memory.recall(_OLD_BACKLOG)
     soon_too_old = usual + 2 * attempt.settings.interval
     old = last if backlog is None else last.followed_by(backlog, soon_too_old)
     since = old.widen(usual, last)
@@ -59,7 +62,7 @@ def _read_ended(attempt: Attempt, backlog: list[EventGroup] | None) -> list[Even
     ended = attempt.ask("Finished", partial(questions.ended, attempt.client, window, since))
     # If the scan was too much for the instance, do not go as far again unless old events move.
     if ended is not None or (not halted and attempt.errors[-1].failure.kind == "cancelled"):
-        attempt.learned["old backlog"] = asdict(old.after(ended or [], soon_too_old))
+        attempt.memory.remember(_OLD_BACKLOG, old.after(ended or [], soon_too_old))
     return ended
 
 
@@ -69,13 +72,14 @@ def _carry_waits(
     def transferred_since(time: Timestamp) -> list[EventGroup] | None:
         return attempt.ask("Originals", partial(questions.transferred, attempt.client, attempt.now, time))
 
-    last = attempt.memory.recall("waits")
+    last = attempt.memory.recall(_WAITS)
     carried = rotation.carry_waits(
         since, answers.backlog or [], answers.ended, attempt.now, last, transferred_since
     )
     if carried is None:
         return None
-    since, attempt.learned["waits"] = carried
+    since, waits_now = carried
+    attempt.memory.remember(_WAITS, waits_now)
     return since
 
 

@@ -2,19 +2,22 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import Field
 
 from monitor.model.snapshot import DEFAULT_QUEUE, QueueFacts
-from monitor.servicenow.api.groups import queue_key
-from monitor.servicenow.collect.job_history import JobHistory
+from monitor.servicenow.api.groups import DAY, queue_key
 from monitor.util.clock import Seconds, Timestamp
+from monitor.util.memory import Memory, MemoryKey
 
 # What says how many jobs a queue should have.
 Basis: TypeAlias = Literal["registry", "nodes", "at least one"]
 
 _OVERDUE = 15 * 60
+_HOUR, _WEEK = 3600, 7 * DAY
 _SOUND_STATES = ("", "0", "1", "2")  # ready, running, queued; Permanent Error has no published code
 _RUNNING = "1"
 _CUT_LENGTH = 40  # some instances are reported to cut a job's name here
@@ -95,6 +98,51 @@ class Provision:
     failed: bool
 
 
+@dataclass(frozen=True)
+class Acceptance:
+    """A user's word that a queue needs no more than this many jobs."""
+
+    jobs: int
+    at: Timestamp
+
+
+@dataclass
+class JobHistory:
+    """What earlier checks found of the jobs. It shows a loss that no table of the instance does."""
+
+    short: dict[str, Basis] = field(default_factory=dict)  # the queues that lacked jobs, and by what basis
+    known_by_script: Annotated[int, Field(alias="known by script")] = 0
+    # By queue, when it last had each number of jobs. A shortfall is not recorded, so it lasts.
+    seen: dict[str, list[tuple[int, Timestamp]]] = field(default_factory=dict)
+    accepted: dict[str, Acceptance] = field(default_factory=dict)  # those that `seen` already follows
+
+    def usual(self, queue: str) -> int:
+        """Returns the number of jobs that the queue had all week."""
+        return min((count for count, _ in self.seen.get(queue, ())), default=0)
+
+    def record(self, queue: str, jobs: int, now: Timestamp) -> None:
+        if jobs >= self.usual(queue):
+            recent = {count: at for count, at in self.seen.get(queue, ()) if now - at < _WEEK}
+            self.seen[queue] = list((recent | {jobs: now - now % _HOUR}).items())  # saved once an hour
+
+    def follow(self, accepted: dict[str, Acceptance]) -> None:
+        """Lowers the usual number of each queue for which a user has newly accepted one."""
+        for queue, each in accepted.items():
+            if each != self.accepted.get(queue):
+                self.seen[queue] = [(min(each.jobs, self.usual(queue)), each.at)]
+        self.accepted = accepted
+
+
+JOB_HISTORY = MemoryKey("jobs", JobHistory)
+# A record of its own, so that a check that is under way does not overwrite what a user accepts meanwhile.
+ACCEPTED_JOBS = MemoryKey("accepted jobs", dict[str, Acceptance])
+
+
+def accept(memory: Memory, queue: str, jobs: int, now: Timestamp) -> None:
+    """From the next check, expects no more than this many jobs of the queue."""
+    memory.remember(ACCEPTED_JOBS, memory.recall(ACCEPTED_JOBS) | {queue_key(queue): Acceptance(jobs, now)})
+
+
 def registry_key(name: str) -> str:
     """The registry holds the flow queue under patterns such as `flow_engine.[0-9]`."""
     key = queue_key(name)
@@ -108,23 +156,20 @@ def count_jobs(
     nodes: int | None,
     queues: Collection[str],
     behind: Collection[str],
-    last_short: Mapping[str, Basis],
     now: Timestamp,
     history: JobHistory,
-) -> tuple[dict[str, QueueFacts], dict[str, Basis]]:
-    """Counts each queue's jobs, and records the counts in `history`.
+) -> dict[str, QueueFacts]:
+    """Counts each queue's jobs, and records the counts and shortfalls in `history`.
 
-    `queues` are those that hold events, and `behind` those among them where events are kept waiting. The
-    second result is the next check's `last_short`: on what basis each queue was found short of jobs.
+    `queues` are those that hold events, and `behind` those among them where events are kept waiting.
     """
     registry: dict[str, list[Provision]] = defaultdict(list)
     for provision in provisions or ():
         registry[provision.queue].append(provision)
     lacking = {name for name, answer in (("nodes", nodes), ("registry", provisions)) if answer is None}
-    unseen = (queue for queue, basis in last_short.items() if basis in lacking)
-    serving: dict[str, list[Job]] = {
-        queue: [] for queue in (DEFAULT_QUEUE, *registry, *unseen, *history.queues)
-    }
+    unseen = (queue for queue, basis in history.short.items() if basis in lacking)
+    had_jobs = filter(history.usual, history.seen)
+    serving: dict[str, list[Job]] = {queue: [] for queue in (DEFAULT_QUEUE, *registry, *unseen, *had_jobs)}
     known = {*queues, *serving}
     for job in jobs:
         for queue in job.serves(known):
@@ -140,7 +185,7 @@ def count_jobs(
             count = sum(entry.actual or 0 for entry in entries)  # other providers name their jobs freely
         missing = _missing(queue, found, count, entries, nodes)
         basis = _basis(queue, found, registered=bool(entries), registry_read=provisions is not None)
-        earlier = last_short.get(queue)
+        earlier = history.short.get(queue)
         if earlier in lacking:  # losing the table that showed a shortfall does not end it
             short[queue] = basis = earlier
         elif basis in lacking and (missing or earlier == "at least one"):
@@ -157,7 +202,8 @@ def count_jobs(
                 run for job in running if job.state == _RUNNING and (run := job.overdue_for(now))
             ),
         )
-    return facts, short
+    history.short = short
+    return facts
 
 
 def _missing(queue: str, jobs: list[Job], count: int, entries: list[Provision], nodes: int | None) -> int:

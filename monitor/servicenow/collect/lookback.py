@@ -7,8 +7,7 @@ week of shards for the sake of one stranded row. So the bound widens only while 
 import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 from monitor.servicenow.api.events import CREATED
 from monitor.servicenow.api.groups import DAY, EventGroup, least_of
@@ -25,10 +24,6 @@ class OldBacklog:
     mark: str = ""  # changes when a group's oldest event does
     counts: Sequence[int] = ()  # the lowest yet of each group, since new events come and go in it too
     draining_since: Timestamp | None = None  # the first creation time among old events that finished
-
-    @classmethod
-    def recalled(cls, value: dict[str, Any]) -> "OldBacklog":
-        return cls(**{name: value.get(name, default) for name, default in asdict(cls()).items()})
 
     def followed_by(self, backlog: list[EventGroup], before: Timestamp) -> "OldBacklog":
         alike = defaultdict(list)  # read a day at a time, a group comes in pieces

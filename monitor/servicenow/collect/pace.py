@@ -1,11 +1,11 @@
 """How much to ask of an instance that has lately shown strain."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 from monitor.servicenow.api.groups import DAY
-from monitor.servicenow.api.memory import Memory
 from monitor.util.backoff import Backoff
 from monitor.util.clock import Timestamp
+from monitor.util.memory import MemoryKey
 
 _LIGHT_CHECKS = Backoff(first=1, longest=8)
 
@@ -17,15 +17,6 @@ class Pace:
     cancelled_at: Timestamp | None = None  # when a question about unfinished events was last too much
     busy: bool = False  # the last check had few requests to spare
     garbled: bool = False  # the last check got a reply that made no sense
-
-    @classmethod
-    def recall(cls, memory: Memory) -> "Pace":
-        known = memory.recall("pace")
-        return cls(**{name: known.get(name, default) for name, default in asdict(cls()).items()})
-
-    def remember(self, memory: Memory) -> None:
-        if self != Pace.recall(memory):
-            memory.remember("pace", asdict(self))
 
     @property
     def light(self) -> bool:
@@ -44,3 +35,6 @@ class Pace:
 
     def after_success(self) -> "Pace":
         return replace(self, light_checks=self.light_checks - 1) if self.light else replace(self, strains=0)
+
+
+PACE = MemoryKey("pace", Pace)

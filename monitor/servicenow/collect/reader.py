@@ -1,7 +1,7 @@
 """One check of one instance: the proof, the events in the way that it allows, then jobs and table rules."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 
 from monitor.config.settings import Settings
@@ -12,18 +12,18 @@ from monitor.model.snapshot import DEFAULT_QUEUE, Snapshot, TableAnswer, TableQu
 from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.api.events import CREATED
 from monitor.servicenow.api.groups import queue_key
-from monitor.servicenow.api.memory import Memory
-from monitor.servicenow.api.profile import Profile
+from monitor.servicenow.api.profile import PROFILE
 from monitor.servicenow.collect import from_aggregates, from_rows, questions, tables
 from monitor.servicenow.collect.attempt import Attempt
 from monitor.servicenow.collect.claim_times import Claim, ages_may_be_waits
 from monitor.servicenow.collect.extent import Extent, Span
-from monitor.servicenow.collect.pace import Pace
+from monitor.servicenow.collect.pace import PACE, Pace
 from monitor.servicenow.collect.surroundings import Surroundings
 from monitor.servicenow.verify import proofs
 from monitor.servicenow.verify.losses import losses
 from monitor.util.clock import Clock, Seconds
 from monitor.util.locale import N_
+from monitor.util.memory import Memory, MemoryKey
 
 MOST_REQUESTS = 12
 MOST_REQUESTS_AT_FIRST = 30
@@ -33,6 +33,8 @@ _CALM_REQUESTS = 9  # so that there is room for the cross-check
 _CROSS_CHECK_WAITS: Seconds = 6 * 3600  # at most, for a calm check
 _DISTRUST_LASTS: Seconds = 3600
 _MOST_SPELLINGS = 1000
+_SPELLINGS = MemoryKey("spellings", dict[str, str])
+_EXTENT = MemoryKey("extent", Extent)
 _LIGHTENED = N_(
     "The instance lately failed on a query, was slow or throttled the account, so this check asked less: "
     "created, late, max_delay and table rules may be left out."
@@ -58,9 +60,9 @@ def read_snapshot(
 
     `on_answer` is told the name of each question about events, and how long it took.
     """
-    if (stored := Profile.recall(memory)).witnesses:
+    if (stored := memory.recall(PROFILE)).witnesses:
         client.profile = stored
-    attempt = Attempt(client, memory, settings, Pace.recall(memory), client.requests, on_answer)
+    attempt = Attempt(client, memory.draft(), settings, memory.recall(PACE), client.requests, on_answer)
     slow_before = client.slow_replies
     try:
         snapshot = _read(attempt, clock, questions, is_first=not stored.witnesses)
@@ -70,11 +72,9 @@ def read_snapshot(
         time = attempt.now or (client.instance_time if answered else None) or clock()
         snapshot = failed_snapshot(time, settings.window, error.failure)
     else:
-        for key, value in attempt.learned.items():
-            if value != memory.recall(key):
-                memory.remember(key, value)
-    client.profile.remember(memory)
-    _next_pace(attempt, is_slow=client.slow_replies - slow_before > 1).remember(memory)
+        attempt.memory.save_to(memory)
+    memory.remember(PROFILE, client.profile)
+    memory.remember(PACE, _next_pace(attempt, is_slow=client.slow_replies - slow_before > 1))
     return replace(snapshot, requests=attempt.requests)
 
 
@@ -92,8 +92,8 @@ def _read(attempt: Attempt, clock: Clock, questions: Sequence[TableQuestion], *,
     usual = MOST_REQUESTS_AT_FIRST if is_first and not pace.light else MOST_REQUESTS
     budget = usual if snapshot.method == "aggregates" else MOST_REQUESTS_FOR_ROWS
     snapshot = Surroundings(attempt, clock, budget).add_to(snapshot)
-    spelt = _spellings([*snapshot.facts, *written], attempt.memory.recall("spellings"))
-    attempt.learned["spellings"] = spelt
+    spelt = _spellings([*snapshot.facts, *written], attempt.memory.recall(_SPELLINGS))
+    attempt.memory.remember(_SPELLINGS, spelt)
     failure = attempt.errors[0].failure if attempt.errors else None
     answers = _read_tables(attempt, questions)
     problems = (*([message(_LIGHTENED)] if pace.light else []), *attempt.problems)
@@ -122,8 +122,7 @@ def _read_events_somehow(attempt: Attempt, clock: Clock) -> tuple[Snapshot, list
 
 
 def _read_events(attempt: Attempt) -> tuple[Snapshot, list[Claim]]:
-    for earlier_try in (attempt.errors, attempt.problems, attempt.learned):
-        earlier_try.clear()
+    attempt.start_over()
     if attempt.client.profile.compares(CREATED):
         _find_extent(attempt)
     else:
@@ -134,7 +133,7 @@ def _read_events(attempt: Attempt) -> tuple[Snapshot, list[Claim]]:
 def _find_extent(attempt: Attempt) -> None:
     """Scans the whole table if that is due. A light check does so only if it never has been."""
     client, now = attempt.client, attempt.now
-    extent = attempt.extent = Extent(**attempt.memory.recall("extent"))
+    extent = attempt.extent = attempt.memory.recall(_EXTENT)
     if extent.is_due(now) and (extent.scanned_at is None or not attempt.pace.light):
         scan = (
             partial(questions.scan, client)
@@ -143,7 +142,7 @@ def _find_extent(attempt: Attempt) -> None:
         )
         if (found := attempt.ask_over("Whole table", [Span()], scan)) is not None:
             attempt.extent = extent.after_scan(found, now, attempt.lookback)
-            attempt.learned["extent"] = asdict(attempt.extent)
+            attempt.memory.remember(_EXTENT, attempt.extent)
 
 
 def _with_losses(attempt: Attempt, snapshot: Snapshot, claims: list[Claim]) -> Snapshot:

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from math import inf
-from typing import Any
 
 from monitor.model.events import COPYING
 from monitor.servicenow.api.events import CREATED, PROCESS_ON, UPDATED
@@ -14,45 +14,54 @@ from monitor.util.clock import Timestamp
 _MOST_REMEMBERED = 100
 
 
+@dataclass(frozen=True)
+class Waits:
+    """The longest waits that a check saw, each as a queue, an event name and when the wait began."""
+
+    at: Timestamp = 0
+    waits: tuple[tuple[str, str, Timestamp], ...] = ()
+    claims: tuple[tuple[str, str, Timestamp], ...] = ()
+    others: Timestamp | None = None  # no wait that is left out began earlier
+    copied: tuple[Timestamp, Timestamp] | None = None  # the creation times of the copies among them
+
+
 def carry_waits(
     since: dict[Line, Timestamp],
     backlog: list[EventGroup],
     ended: list[EventGroup] | None,
     now: Timestamp,
-    last: dict[str, Any],
+    last: Waits,
     transferred_since: Callable[[Timestamp], list[EventGroup] | None],
-) -> tuple[dict[Line, Timestamp], dict[str, Any]] | None:
+) -> tuple[dict[Line, Timestamp], Waits] | None:
     """Lets a wait that the last check saw go on counting. Also gives what the next check needs as `last`.
 
     `transferred_since` costs a request, so it is called only if a real wait is left in doubt. If it has no
     answer, neither has this.
     """
-    waits, claims = (
-        {(queue, name): due for queue, name, due in last.get(kind, [])} for kind in ("waits", "claims")
-    )
+    waits, claims = ({(queue, name): due for queue, name, due in each} for each in (last.waits, last.claims))
     ended_by_key = by_key(ended or [])
     carried = dict(since)
     copied = []
     doubted: dict[Line, tuple[Timestamp, Timestamp]] = {}
     for line, groups in by_line(backlog).items():
         key, claimed = line
-        due, created = waits.get(key, last.get("others")), least_of(groups, CREATED, now)
+        due, created = waits.get(key, last.others), least_of(groups, CREATED, now)
         if claimed and key in claims:  # it may have been waiting then, or claimed already
             due = min(claims[key], due or inf)
         process_on = least_of(groups, PROCESS_ON, -inf)
         if due is None or max(due, process_on) >= created:
             continue
-        first, final = last["copied"] or (inf, -inf)
+        first, final = last.copied or (inf, -inf)
         if first <= created <= final:
             origin: Timestamp | None = due
-        elif created >= last["at"] - COPYING:
-            origin = _origin(ended_by_key.get(key, []), due, created, process_on, last["at"])
+        elif created >= last.at - COPYING:
+            origin = _origin(ended_by_key.get(key, []), due, created, process_on, last.at)
         else:
             origin = None
         if origin is not None:
             carried[line] = min(since[line], max(origin, process_on))
             copied.append(created)
-        elif min(last["at"] - due, created - process_on) > NOTICEABLE and process_on <= last["at"]:
+        elif min(last.at - due, created - process_on) > NOTICEABLE and process_on <= last.at:
             doubted[line] = due, process_on
     if doubted:
         # A row that waits is copied daily, so none was created over a day before it came due.
@@ -96,17 +105,16 @@ def _holds_original(group: EventGroup, process_on: Timestamp) -> bool:
     return group.least.get(PROCESS_ON, inf) <= process_on <= group.greatest.get(PROCESS_ON, -inf)
 
 
-def _to_remember(since: dict[Line, Timestamp], copied: list[Timestamp], now: Timestamp) -> dict[str, Any]:
-    """The longest waits by name; the others began no earlier than `others`."""
+def _to_remember(since: dict[Line, Timestamp], copied: list[Timestamp], now: Timestamp) -> Waits:
     ranked = sorted(since.items(), key=lambda item: item[1])
     longest = ranked[:_MOST_REMEMBERED]
-    return {
-        "at": now,
-        "waits": [[*key, due] for (key, claimed), due in longest if not claimed],
-        "claims": [[*key, due] for (key, claimed), due in longest if claimed],
-        "others": ranked[_MOST_REMEMBERED][1] if len(ranked) > _MOST_REMEMBERED else None,
-        "copied": [min(copied), max(copied) + COPYING] if copied else None,
-    }
+    return Waits(
+        at=now,
+        waits=tuple((*key, due) for (key, claimed), due in longest if not claimed),
+        claims=tuple((*key, due) for (key, claimed), due in longest if claimed),
+        others=ranked[_MOST_REMEMBERED][1] if len(ranked) > _MOST_REMEMBERED else None,
+        copied=(min(copied), max(copied) + COPYING) if copied else None,
+    )
 
 
 def count_created(created: list[EventGroup], ended: list[EventGroup]) -> Counter[Key]:

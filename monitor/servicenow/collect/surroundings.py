@@ -1,24 +1,39 @@
 """Adds jobs, nodes, the queue registry and upgrades to a snapshot. A check can do without each."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
-from monitor.model.message import joined, message, pack, unpack
+from monitor.model.message import Text, joined, message
 from monitor.model.snapshot import JOB_MEASURES, QueueFacts, Snapshot, Tally
 from monitor.servicenow.api.client import ReadError
 from monitor.servicenow.collect import optional
 from monitor.servicenow.collect.attempt import Attempt
-from monitor.servicenow.collect.job_history import JobHistory
-from monitor.servicenow.collect.jobs import count_jobs
+from monitor.servicenow.collect.jobs import ACCEPTED_JOBS, JOB_HISTORY, count_jobs
 from monitor.servicenow.collect.waits import NOTICEABLE
-from monitor.util.clock import Clock
+from monitor.util.clock import Clock, Timestamp
+from monitor.util.memory import MemoryKey
 
 T = TypeVar("T")
 
 _UPGRADE_BELIEVED = 3600
 _MEASURES = frozenset((*JOB_MEASURES, "nodes"))
+
+
+@dataclass(frozen=True)
+class _Upgrade:
+    at: Timestamp | None = None  # when one was last seen running
+
+
+@dataclass(frozen=True)
+class _Refusal:
+    until: Timestamp  # the table is not asked for before this
+    why: Text
+
+
+_UPGRADE = MemoryKey("upgrade", _Upgrade)
+_REFUSALS = MemoryKey("lacking", dict[str, _Refusal])  # by table
 
 
 class Surroundings:
@@ -30,6 +45,7 @@ class Surroundings:
         self._budget = budget
         self._unknown: set[str] = set()
         self._absent: set[str] = set()
+        self._refusals = attempt.memory.recall(_REFUSALS)
 
     def add_to(self, snapshot: Snapshot) -> Snapshot:
         """For a snapshot whose queues are in lower case."""
@@ -37,6 +53,7 @@ class Surroundings:
         facts, nodes = self._read_jobs(set(snapshot.events), behind)
         troubled = behind or any(each.jobs_failing or each.jobs_missing for each in facts.values())
         upgrading = bool(troubled) and self._read_upgrading()
+        self._attempt.memory.remember(_REFUSALS, self._refusals)
         for queue, measured in snapshot.facts.items():
             facts[queue] = replace(facts.get(queue, QueueFacts()), max_delay=measured.max_delay)
         unknown = snapshot.unknown | self._unknown
@@ -51,54 +68,46 @@ class Surroundings:
             self._unknown.update(_MEASURES)
             attempt.problems.append(message("Jobs and nodes were left out too."))
             return {}, 0
-        last = attempt.memory.recall("jobs")
-        last_short = last.get("short", {})
-        read_jobs = partial(optional.read_jobs, client, last.get("known by script", 0))
+        history = attempt.memory.recall(JOB_HISTORY)
+        read_jobs = partial(optional.read_jobs, client, history.known_by_script)
         jobs = self._optional(optional.JOBS, read_jobs, *JOB_MEASURES)
         nodes = self._optional(optional.NODES, partial(optional.count_nodes, client), "nodes")
         if jobs is None:
             return {}, nodes or 0
-        in_use = any(job.of_framework for job in jobs) or "registry" in last_short.values()
+        in_use = any(job.of_framework for job in jobs) or "registry" in history.short.values()
         read_registry = partial(optional.read_registry, client, in_use=in_use)
         registry = self._optional(optional.REGISTRY, read_registry, "jobs_missing")
         self._absent.discard("jobs_missing")  # each queue's facts say so for themselves
         if "nodes" in self._unknown:
             self._unknown.add("jobs_missing")
-        history = JobHistory(last, attempt.memory)
-        facts, short = count_jobs(
-            jobs,
-            registry,
-            nodes=nodes,
-            queues=queues,
-            behind=behind,
-            last_short=last_short,
-            now=attempt.now,
-            history=history,
+        history.follow(attempt.memory.recall(ACCEPTED_JOBS))
+        facts = count_jobs(
+            jobs, registry, nodes=nodes, queues=queues, behind=behind, now=attempt.now, history=history
         )
         if "jobs_missing" not in self._unknown:
-            by_script = sum(job.known_by_script_alone for job in jobs)
-            attempt.learned["jobs"] = {"short": short, "known by script": by_script, **history.stored()}
+            history.known_by_script = sum(job.known_by_script_alone for job in jobs)
+            attempt.memory.remember(JOB_HISTORY, history)
         return facts, nodes or 0
 
     def _read_upgrading(self) -> bool:
         """It only names a cause, so it is never the one request too many: the last answer then stands."""
         attempt = self._attempt
         if attempt.requests == self._budget:
-            seen_at = attempt.memory.recall("upgrade").get("at")
+            seen_at = attempt.memory.recall(_UPGRADE).at
             return seen_at is not None and attempt.now - seen_at < _UPGRADE_BELIEVED
         running = self._optional(
             optional.UPGRADES, partial(optional.is_upgrading, attempt.client, attempt.now)
         )
         if running is not None:
-            attempt.learned["upgrade"] = {"at": attempt.now} if running else {}
+            attempt.memory.remember(_UPGRADE, _Upgrade(attempt.now if running else None))
         return bool(running)
 
     def _optional(self, table: str, read: Callable[[], T], *measures: str) -> T | None:
         """A table that the account lacks makes its measures absent. Refused twice, it is asked less often."""
         attempt = self._attempt
-        lacking = attempt.learned.setdefault("lacking", attempt.memory.recall("lacking"))
+        lacking = self._refusals
         pause = min(4 * attempt.settings.interval, 3600)
-        if table not in lacking or not 0 < lacking[table]["until"] - self._clock() <= pause:
+        if table not in lacking or not 0 < lacking[table].until - self._clock() <= pause:
             if attempt.halted:
                 self._unknown.update(measures)
                 return None
@@ -114,13 +123,13 @@ class Surroundings:
                         attempt.problems.append(joined([unread, error.failure.whole]))
                     return None
                 until = self._clock() + pause if table in lacking else 0
-                lacking[table] = {"until": until, "why": pack(error.failure.whole)}
+                lacking[table] = _Refusal(until, error.failure.whole)
             else:
                 lacking.pop(table, None)
                 return answer
         self._absent.update(measures)
         loss = message("Without %(table)s, %(loss)s.", table=table, loss=optional.WITHOUT[table])
-        attempt.problems.append(joined([loss, unpack(lacking[table]["why"])]))
+        attempt.problems.append(joined([loss, lacking[table].why]))
         return None
 
 

@@ -2,8 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 from monitor.model.message import duration, message
 from monitor.model.snapshot import Failure, TableAnswer, TableGroup, TableQuestion
@@ -11,17 +10,42 @@ from monitor.queries.native_alerts import INTERVAL_END, STATISTICS
 from monitor.queries.query import bounded, flaws, literal, parse_time
 from monitor.servicenow.api.client import Client, Group, ReadError
 from monitor.servicenow.api.errors import UNREACHABLE
-from monitor.servicenow.api.memory import Memory
 from monitor.servicenow.api.results import Function, number_in
 from monitor.servicenow.verify.probes import open_mend, prove, prove_none_hidden
 from monitor.util.backoff import Backoff
 from monitor.util.clock import Seconds, Timestamp
+from monitor.util.memory import Memory, MemoryKey
 
 _PROOF_LASTS: Seconds = 3600
 _STATISTICS_LAST: Seconds = 3600  # for a rule that sets no period on them itself
 _NEXT_TRY = Backoff(first=1, longest=8)  # in checks, after each cancellation in a row
-_KEY = "tables"
 _FUNCTIONS: tuple[Function, ...] = ("min", "max", "avg", "sum")
+
+
+@dataclass(frozen=True)
+class _Proof:
+    at: Timestamp
+    rows: bool  # whether any matched
+
+
+@dataclass(frozen=True)
+class _Rest:
+    """A question that the instance keeps cancelling."""
+
+    times: int
+    checks: int  # that are still to leave it out
+    failure: Failure
+
+
+@dataclass(frozen=True)
+class _Asked:
+    """What earlier checks found, by a hash of the question."""
+
+    proofs: dict[str, _Proof] = field(default_factory=dict)
+    rests: dict[str, _Rest] = field(default_factory=dict)
+
+
+_ASKED = MemoryKey("tables", _Asked)
 
 
 def answer(
@@ -36,11 +60,9 @@ def answer(
         alike.setdefault(replace(question, query=bounded(question.query), figures=()), []).append(question)
     if not alike:
         return ()
-    recalled = memory.recall(_KEY)
-    asker = _Asker(client, recalled, now)
+    asker = _Asker(client, memory.recall(_ASKED), now)
     answers = [each for same in alike.values() for each in asker.answer(same)]
-    if (learned := {"proofs": asker.proofs, "rests": asker.rests}) != recalled:
-        memory.remember(_KEY, learned)
+    memory.remember(_ASKED, _Asked(asker.proofs, asker.rests))
     return tuple(answers)
 
 
@@ -53,16 +75,15 @@ def looks_empty(table: str) -> Failure:
 
 
 class _Asker:
-    def __init__(self, client: Client, recalled: dict[str, Any], now: Timestamp) -> None:
+    def __init__(self, client: Client, earlier: _Asked, now: Timestamp) -> None:
         self._client = client
         self._now = now
         self._trouble: Failure | None = None
         self._cancellations = 0
         self._fresh: dict[tuple[str, Seconds], bool] = {}
-        self._earlier_rests = recalled.get("rests", {})
-        self.rests: dict[str, Any] = {}  # of the questions that the instance keeps cancelling
-        proofs = recalled.get("proofs", {}).items()
-        self.proofs = {key: proof for key, proof in proofs if abs(now - proof["at"]) < _PROOF_LASTS}
+        self._earlier_rests = earlier.rests
+        self.rests: dict[str, _Rest] = {}
+        self.proofs = {key: each for key, each in earlier.proofs.items() if abs(now - each.at) < _PROOF_LASTS}
 
     def answer(self, same: Sequence[TableQuestion]) -> list[TableAnswer]:
         """Questions that differ only in their figures share a request."""
@@ -80,10 +101,10 @@ class _Asker:
 
     def _ask_sparingly(self, question: TableQuestion) -> tuple[list[Group], bool]:
         key = hashlib.sha256(repr(question).encode()).hexdigest()[:16]
-        rest = self._earlier_rests.get(key, {"times": 0, "checks": 0})
-        if rest["times"] and (rest["checks"] or self._trouble):
-            self.rests[key] = rest | {"checks": max(rest["checks"] - 1, 0)}
-            raise ReadError(Failure.from_json(rest["failure"]))
+        rest = self._earlier_rests.get(key)
+        if rest and (rest.checks or self._trouble):
+            self.rests[key] = replace(rest, checks=max(rest.checks - 1, 0))
+            raise ReadError(rest.failure)
         if self._trouble:
             raise ReadError(self._trouble)
         try:
@@ -95,8 +116,8 @@ class _Asker:
                 failure = replace(
                     failure, mend=message("Narrow the rule's query, or give it a shorter within.")
                 )
-                checks = int(_NEXT_TRY.after(rest["times"] + 1)) - 1
-                self.rests[key] = {"times": rest["times"] + 1, "checks": checks, "failure": failure.to_json()}
+                times = rest.times + 1 if rest else 1
+                self.rests[key] = _Rest(times, int(_NEXT_TRY.after(times)) - 1, failure)
             # One cancellation may be that rule's fault. A second points to the instance.
             if failure.kind in UNREACHABLE or self._cancellations > 1:
                 self._trouble = error.failure
@@ -128,16 +149,16 @@ class _Asker:
             avg_fields=fields["avg"],
             sum_fields=fields["sum"],
         )
-        at = earlier["at"] if earlier else self._now
+        at = earlier.at if earlier else self._now
         # Rows that appear or vanish fire or resolve an alert, and a new ACL would look just the same.
-        if (earlier["rows"] != bool(groups)) if earlier else (groups and not proven):
+        if (earlier.rows != bool(groups)) if earlier else (groups and not proven):
             proven, at = prove(self._client, question.table, query, used, self._now), self._now
         if since is not None:
             _require_within(question, groups, since)
-        if not groups and (earlier is None or earlier["rows"]):
+        if not groups and (earlier is None or earlier.rows):
             prove_none_hidden(self._client, question.table, query, 0)
         if proven:
-            self.proofs[key] = {"at": at, "rows": bool(groups)}
+            self.proofs[key] = _Proof(at, bool(groups))
         return groups, not (groups or proven)
 
     def _require_fresh(self, question: TableQuestion) -> None:

@@ -21,7 +21,6 @@ from monitor.notify import samples
 from monitor.notify.channel import DeliveryError
 from monitor.notify.templates import Templates
 from monitor.servicenow.api.client import Client
-from monitor.servicenow.api.memory import ProcessMemory
 from monitor.simulator import Instance, serve
 from monitor.simulator.wire import Reply
 from monitor.util.locale import Locale, current
@@ -105,7 +104,7 @@ class InstanceEnd:
         where = InstanceSettings.model_validate(
             {"url": f"{self.scheme}://127.0.0.1:{self.port}", "auth": auth}
         )
-        client = self.stack.enter_context(closing(Client(where, self.clock, ProcessMemory())))
+        client = self.stack.enter_context(closing(Client(where, self.clock)))
         return channel(self.section(), client_for=lambda name: client, **settings)
 
     def refuse(self, status, headers=None):

@@ -5,7 +5,6 @@ import pytest
 from monitor.config.instance import Instance as InstanceSettings
 from monitor.notify.channel import DeliveryError
 from monitor.servicenow.api.client import Client
-from monitor.servicenow.api.memory import ProcessMemory
 from monitor.simulator import Instance, serve
 from monitor.simulator.wire import json_reply
 from monitor.util.problems import InputError
@@ -24,7 +23,7 @@ def desk(instance):
     with serve(instance) as server:
         auth = {"type": "basic", "username": USERNAME, "password": PASSWORD}
         where = InstanceSettings.model_validate({"url": server.url, "auth": auth})
-        with closing(Client(where, instance.clock, ProcessMemory())) as client:
+        with closing(Client(where, instance.clock)) as client:
             section = {"type": "servicenow", "instance": "itsm"}
             yield lambda **more: channel(section | more, client_for={"itsm": client}.__getitem__)
 

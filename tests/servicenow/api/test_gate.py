@@ -6,8 +6,8 @@ import pytest
 
 from monitor.servicenow.api import gate
 from monitor.servicenow.api.client import ReadError
-from monitor.servicenow.api.memory import ProcessMemory
 from monitor.simulator.wire import failure
+from monitor.util.memory import Memory
 from tests.support.connection import basic, connect, error_of
 from tests.support.simulator import CLIENT_ID, CLIENT_SECRET, PASSWORD, USERNAME
 
@@ -141,10 +141,10 @@ def test_allow_login_permits_one_attempt_by_any_client(sn):
 
 def test_the_memory_holds_no_secret_and_is_not_written_while_all_is_well(sn):
     error_of(ask, sn.new_client(WRONG))
-    assert "wrong-password" not in json.dumps(sn.memory.recall("client"))
+    assert "wrong-password" not in sn.stored["client"]
     ask(sn.client)
-    assert PASSWORD not in json.dumps(sn.memory.recall("client"))
-    assert sn.memory.recall("client")["logins"] == {}
+    assert PASSWORD not in sn.stored["client"]
+    assert json.loads(sn.stored["client"])["logins"] == {}
     sn.memory.remember = None
     assert ask(sn.client) == 0
 
@@ -179,6 +179,6 @@ def test_a_wait_timed_by_a_wrong_clock_is_dropped(sn):
 
 def test_only_the_daemon_says_when_it_tries_again(sn):
     assert "at its first check after 2026-11-01 12:05 UTC" in error_of(ask, sn.new_client(WRONG)).failure.mend
-    sn.memory = ProcessMemory()
+    sn.memory = Memory()
     mend = error_of(ask, sn.new_client(WRONG)).failure.mend
     assert ("daemon" in mend, "locking the account" in mend) == (False, True)

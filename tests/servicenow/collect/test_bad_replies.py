@@ -1,7 +1,6 @@
 """Each kind of bad reply on every request of a check: a measure is either right or not a number."""
 
 import json
-from copy import deepcopy
 from dataclasses import replace
 from itertools import product
 
@@ -12,8 +11,8 @@ from monitor.model.measures import MEASURES
 from monitor.model.snapshot import TableQuestion
 from monitor.queries.query import UNFINISHED
 from monitor.rules.loading import load_files
-from monitor.servicenow.api.memory import ProcessMemory
 from monitor.simulator.faults import Reply
+from monitor.util.memory import Memory
 from tests.support.reading import DAY, HOUR
 from tests.support.simulator import NOW, event
 
@@ -49,15 +48,15 @@ def test_a_bad_reply_never_reads_as_a_number_nor_resolves_an_alert(rig, fault, c
     rig.add_trouble()
     rig.switches.stats_refused = {"*"} if check == "rows" else set()
     rig.check()
-    memory = ProcessMemory() if check == "first" else rig.memory
-    rig.restart(deepcopy(memory))
+    memory = Memory() if check == "first" else rig.memory
+    rig.restart(memory.draft())
     good = rig.check()
     truth, open_alerts = good.queue_values("default"), judged(good)
     assert good.complete
     assert len(open_alerts) >= 3
 
     for nth in range(1, good.requests + 1):
-        rig.restart(deepcopy(memory))
+        rig.restart(memory.draft())
         rig.instance.faults.clear()
         aim = rig.instance.faults.inject(fault, nth=nth)
         snapshot = rig.check()

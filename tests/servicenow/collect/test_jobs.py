@@ -2,7 +2,7 @@
 
 import pytest
 
-from monitor.servicenow.collect import job_history
+from monitor.servicenow.collect.jobs import accept
 from monitor.simulator.scenarios import SCENARIOS
 from monitor.simulator.wire import json_reply
 from tests.support.reading import DAY, HOUR
@@ -148,7 +148,7 @@ def test_a_queue_is_held_to_the_jobs_that_it_had_all_week(healthy, daily_counts,
     found, values = [], {}
     for count in daily_counts:
         if count == "accept":
-            job_history.accept(healthy.memory, "flow_engine", values["jobs"], healthy.clock())
+            accept(healthy.memory, "flow_engine", values["jobs"], healthy.clock())
             continue
         healthy.instance.delete("sys_trigger", name="Flow Engine Event Handler")
         for _ in range(count):

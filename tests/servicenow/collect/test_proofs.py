@@ -7,9 +7,9 @@ import pytest
 
 from monitor.model.measures import MEASURES
 from monitor.model.snapshot import TableQuestion
-from monitor.servicenow.api.memory import ProcessMemory
 from monitor.servicenow.verify.assumptions import cross_check
 from monitor.simulator.wire import Reply
+from monitor.util.memory import Memory
 from tests.support.reading import DAY, HOUR, MINUTE
 from tests.support.simulator import NOW, event
 
@@ -111,7 +111,7 @@ def test_a_difference_costs_only_the_measures_that_need_what_it_takes_away(rig, 
     rig.flip(switches)
 
     changed, later = rig.check(), rig.check()
-    rig.restart(ProcessMemory())
+    rig.restart(Memory())
     first = rig.check()
 
     for snapshot in (later, first):
@@ -275,7 +275,7 @@ def test_a_trap_that_starts_between_two_requests_gives_no_wrong_number(rig, swit
     truth = rig.values()
     for nth in range(2, 13):
         rig.flip({"blind_tables": set(), "literal_zone": "UTC", "query_range": {}})
-        rig.restart(ProcessMemory())
+        rig.restart(Memory())
         at = rig.instance.request_count + nth
         rig.instance.before_request.append(lambda request, at=at: request.number == at and rig.flip(switches))
         values = rig.check().queue_values("default")
@@ -288,7 +288,7 @@ def test_a_harmless_difference_changes_nothing(rig, switches):
     truth = rig.values()
     rig.flip(switches)
     assert rig.values() == truth
-    rig.restart(ProcessMemory())
+    rig.restart(Memory())
     assert rig.values() == truth
 
 

@@ -7,6 +7,7 @@ import pytest
 from monitor.queries.query import literal
 from monitor.simulator import Platform, incidents
 from monitor.simulator.wire import json_reply
+from monitor.util.memory import MemoryKey
 from tests.support.reading import DAY, HOUR, MINUTE
 from tests.support.simulator import NOW, event
 
@@ -72,7 +73,7 @@ def test_a_wait_goes_on_counting_through_rotation(rig, stamped, names):
         rig.clock.advance(minutes * MINUTE)
         waits = {name: tally.oldest_wait for name, tally in rig.check().events["default"].items()}
         assert waits == {f"name.{n}": rig.clock.now - NOW + HOUR - n for n in range(names)}
-    assert len(json.dumps(rig.memory.recall("waits"))) < 5000
+    assert len(json.dumps(rig.memory.recall(MemoryKey("waits", dict)))) < 5000
 
 
 @pytest.mark.parametrize("stamped", [True, False])
