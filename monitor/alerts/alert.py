@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 from monitor.alerts.diagnosis import Cause, Diagnosis, Moment
 from monitor.model.explanation import Explanation
@@ -12,8 +12,6 @@ from monitor.model.measures import Values
 from monitor.model.message import Text
 from monitor.model.severity import Severity
 from monitor.util.clock import Timestamp
-
-State: TypeAlias = Literal["pending", "firing", "resolved"]
 
 
 class Destination(NamedTuple):
@@ -61,7 +59,7 @@ class Alert:
     rule: str
     labels: Mapping[str, str]
     severity: Severity
-    state: State
+    state: Literal["pending", "firing", "resolved"]
 
     active_at: Timestamp
     fired_at: Timestamp | None = None

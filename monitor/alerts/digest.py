@@ -2,7 +2,7 @@
 
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
@@ -15,6 +15,7 @@ from monitor.alerts.routing import route
 from monitor.alerts.usual import by_day
 from monitor.config.settings import Settings
 from monitor.rules.rule import Rule
+from monitor.rules.rule_set import RuleSet
 from monitor.util.clock import Timestamp
 
 
@@ -45,10 +46,28 @@ def last_due(now: Timestamp, at: time, zone: ZoneInfo) -> datetime:
     return today if today.timestamp() <= now else today - timedelta(1)
 
 
-def advance(
+def digests_due(
+    cursors: Mapping[str, Cursor],
+    histories: Sequence[History],
+    find_alert: Callable[[int], Alert | None],
+    rules: RuleSet,
+    settings: Settings,
+    now: Timestamp,
+) -> tuple[dict[str, Cursor], list[Notice]]:
+    """Writes each channel's digest, if it is due. Returns the new cursors and the notices."""
+    after, notices = dict(cursors), []
+    for channel, due in times_due(settings, now).items():
+        if (cursor := cursors.get(channel, Cursor())).is_behind(due.date()):
+            after[channel], held = _advance(cursor, histories, due)
+            warnings = [(history, alert) for history, each in held if (alert := find_alert(each.alert_id))]
+            notices += _compose(channel, warnings, rules, settings, now)
+    return after, notices
+
+
+def _advance(
     cursor: Cursor, histories: Iterable[History], due: datetime
 ) -> tuple[Cursor, list[tuple[History, Held]]]:
-    """The cursor after the digest of that time, and what the digest lists. A new channel starts empty."""
+    """Returns the cursor after the digest of that time, and what it lists. A new channel starts empty."""
     held = {key: (history, each) for history in histories for key, each in history.held.items()}
     slots = {key: each.slot for key, (_, each) in held.items()}
     if cursor.day is None:
@@ -56,10 +75,10 @@ def advance(
     return Cursor(due.date(), slots), [held[key] for key in held if cursor.listed.get(key) != slots[key]]
 
 
-def compose_digest(
+def _compose(
     channel: str,
     warnings: Iterable[tuple[History, Alert]],
-    rules: Mapping[str, Rule],
+    rules: RuleSet,
     settings: Settings,
     now: Timestamp,
 ) -> list[Notice]:

@@ -79,8 +79,12 @@ class History:
         known[-1] = _extended(known[-1], alert, rule, slot, interval)
         self.occurrences[alert.fingerprint] = known
 
-    def note_held(self, alerts: Iterable[Alert], slot: Timestamp) -> None:
-        self.held |= {f"{alert.fingerprint} {alert.blamed}": Held(alert.id, slot) for alert in alerts}
+    def copy(self) -> "History":
+        return History(dict(self.occurrences), dict(self.held))
+
+    def with_held(self, alerts: Iterable[Alert], slot: Timestamp) -> "History":
+        held = {f"{alert.fingerprint} {alert.blamed}": Held(alert.id, slot) for alert in alerts}
+        return replace(self, held=self.held | held)
 
     def forget_old(self, slot: Timestamp) -> None:
         since = slot - KEPT_FOR
@@ -88,11 +92,13 @@ class History:
         self.occurrences = {key: own for key, own in recent.items() if own}
         self.held = {key: held for key, held in self.held.items() if held.slot >= since}
 
-    def adopt(self, replayed: "History", since: Timestamp) -> None:
-        """Takes what a replay of the stored snapshots found, in place of what is known of that period."""
-        for key, found in replayed.occurrences.items():
-            earlier = [each for each in self.occurrences.get(key, []) if each.start < since]
-            self.occurrences[key] = earlier + found
+    def with_replayed(self, replayed: "History", since: Timestamp) -> "History":
+        """Puts what a replay of the stored snapshots found in the place of what is known of that period."""
+        merged = {
+            key: [each for each in self.occurrences.get(key, []) if each.start < since] + found
+            for key, found in replayed.occurrences.items()
+        }
+        return replace(self, occurrences=self.occurrences | merged)
 
 
 def continues(occurrence: Occurrence, alert: Alert, interval: Seconds) -> bool:

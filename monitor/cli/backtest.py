@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -81,8 +80,7 @@ def backtest(
         for name in names:
             replays, slots = [Replay(rules, name, settings, quiet) for rules in rule_sets], []
             for replay in replays:
-                week = checks.history(connection, name, start - KEPT_FOR)
-                replay.learn(takewhile(lambda check: check[0] < start, week))
+                replay.learn(checks.history(connection, name, start - KEPT_FOR, start))
             for slot, snapshot in checks.history(connection, name, start):
                 slots.append(slot)
                 for replay in replays:
@@ -110,7 +108,7 @@ def _lasted(alert: Alert, end: Timestamp) -> Seconds:
 def _outcome(replay: Replay, name: str, end: Timestamp) -> Mapping[str, Any] | None:
     """None if the rule is not in this set, or not for this instance."""
     rule = replay.rules.get(name)
-    if rule is None or rule.selection.on(replay.instance) is None:
+    if rule is None or rule.selection.on(replay.state.instance) is None:
         return None
     alerts = [alert for alert in replay.alerts if alert.rule == name]
     return {
@@ -137,7 +135,7 @@ def _names(trial: Replay, in_force: Replay) -> list[str]:
 def _as_json(slots: Sequence[Timestamp], trial: Replay, in_force: Replay) -> dict[str, Any]:
     end = slots[-1] if slots else 0
     return {
-        "name": trial.instance,
+        "name": trial.state.instance,
         "checks": len(slots),
         "from": rfc3339(slots[0]) if slots else None,
         "to": rfc3339(end) if slots else None,
@@ -163,13 +161,13 @@ def _in_words(outcome: Mapping[str, Any] | None, rule: Rule | None) -> str:
 
 
 def _show(slots: Sequence[Timestamp], trial: Replay, in_force: Replay) -> None:
-    out = console()
+    out, instance = console(), trial.state.instance
     if not slots:
-        out.print(f"{trial.instance}: no snapshots are stored for this period.\n")
+        out.print(f"{instance}: no snapshots are stored for this period.\n")
         return
     end = slots[-1]
     out.print(
-        f"{trial.instance}: {plural(len(slots), 'check')}, {format_time(slots[0])} to {format_time(end)}\n",
+        f"{instance}: {plural(len(slots), 'check')}, {format_time(slots[0])} to {format_time(end)}\n",
         style="bold",
     )
     sides = {"In force": in_force} if trial is in_force else {"On trial": trial, "In force": in_force}

@@ -1,16 +1,17 @@
 """Writes the notices that span instances: the daily digest, and the one about unreadable instances."""
 
 from collections.abc import Sequence
-from datetime import date, datetime
+from datetime import date
+from functools import partial
 
 from sqlalchemy import Connection
 
 from monitor.alerts.composing import gathered
-from monitor.alerts.digest import advance, compose_digest, times_due
+from monitor.alerts.digest import digests_due, times_due
 from monitor.alerts.notice import Notice
 from monitor.config.settings import Settings
 from monitor.service.runtime import Runtime, Setup
-from monitor.store import alerts, checks, digests, gathering, outbox
+from monitor.store import alerts, checks, gathering, outbox, state
 from monitor.store.leases import Leases
 from monitor.util.clock import Timestamp, slot_of
 
@@ -45,21 +46,18 @@ class Digests:
                 gathering.remove(connection, aside)
             with database.writing() as connection:
                 self._leases.verify(connection, _LEASE)
-                _write_digests(connection, setup, due, now)
+                _write_digests(connection, setup, now)
         self._written |= {name: time.date() for name, time in due.items()}
 
 
-def _write_digests(connection: Connection, setup: Setup, due: dict[str, datetime], now: Timestamp) -> None:
-    settings = setup.settings
-    histories = [digests.ledger(connection, name).history for name in settings.instances] if due else []
-    for channel, time in due.items():
-        cursor = digests.cursor(connection, channel)
-        if cursor.is_behind(time.date()):
-            cursor, held = advance(cursor, histories, time)
-            found = [(history, alerts.get(connection, each.alert_id)) for history, each in held]
-            warnings = [(history, alert) for history, alert in found if alert]
-            outbox.enqueue(connection, compose_digest(channel, warnings, setup.rules.by_name, settings, now))
-            digests.save_cursor(connection, channel, cursor)
+def _write_digests(connection: Connection, setup: Setup, now: Timestamp) -> None:
+    settings, find_alert = setup.settings, partial(alerts.get, connection)
+    before = {channel: state.cursor(connection, channel) for channel in times_due(settings, now)}
+    histories = [state.ledger(connection, name).history for name in settings.instances]
+    after, notices = digests_due(before, histories, find_alert, setup.rules, settings, now)
+    outbox.enqueue(connection, notices)
+    for channel, cursor in after.items():
+        state.save_cursor(connection, channel, cursor)
 
 
 def _may_grow(connection: Connection, aside: Sequence[Notice], settings: Settings, now: Timestamp) -> bool:

@@ -1,25 +1,25 @@
 """The one transaction in which a snapshot, its alerts and the notices that they owe are written."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection
 
 from monitor.alerts.alert import Alert
-from monitor.alerts.composing import compose, is_worth_gathering
-from monitor.alerts.judging import definition_of, judge
-from monitor.alerts.ledger import Ledger
-from monitor.alerts.lifecycle import INSTANCE_REMOVED, retire
+from monitor.alerts.composing import is_worth_gathering
+from monitor.alerts.judging import definition_of
+from monitor.alerts.notice import Notice
 from monitor.alerts.occurrences import KEPT_FOR
-from monitor.alerts.silences import why_quiet
+from monitor.alerts.step import State, retire_all, step
 from monitor.alerts.usual import may_be_usual
-from monitor.analysis.backtest import Replay
+from monitor.analysis.backtest import with_usual_from
+from monitor.config.settings import Settings
 from monitor.daemon.explaining import Explainer
 from monitor.model.snapshot import FailureKind, Snapshot
 from monitor.rules.findings import Verdict
 from monitor.service.runtime import Runtime, Setup
-from monitor.store import alerts, checks, digests, gathering, memory, outbox, rollups, silences
+from monitor.store import checks, gathering, memory, outbox, rollups, state
 from monitor.store.checks import Check, RuleState
 from monitor.store.leases import Leases
 from monitor.util.backoff import Backoff
@@ -74,92 +74,68 @@ def record(
     runtime: Runtime, leases: Leases, reading: Reading, last: Check | None
 ) -> tuple[Check, list[Alert]]:
     """Judges and stores a reading. The caller's lease lets the rules run outside the transaction."""
-    instance, slot, setup = reading.instance, reading.slot, reading.setup
-    settings = setup.settings
+    instance, slot, snapshot, setup = reading.instance, reading.slot, reading.snapshot, reading.setup
+    settings, rules, now = setup.settings, setup.rules, runtime.clock()
     with runtime.database.reading() as connection:
-        before = alerts.open_alerts(connection, instance)
-        previous = checks.snapshot_before(connection, instance, slot)
-        may_retire = is_newest(connection, setup)
-        ledger = digests.ledger(connection, instance)
-    now = runtime.clock()
-    check = _summarise(reading, last)
-    judgement = judge(
-        setup.rules,
-        reading.snapshot,
-        instance=instance,
-        url=settings.instances[instance].url,
-        slot=slot,
-        open_alerts=[_with_timers_by(slot, alert) for alert in before],
-        known_queues=check.last_seen,
-        previous=previous,
-        may_retire=may_retire,
-        history=ledger.history,
-    )
-    states = {verdict.rule.name: _state_of(verdict) for verdict in judgement.verdicts}
-    check = replace(
-        check, broken_rules=tuple(name for name, state in states.items() if state.health == "broken")
-    )
+        before = replace(
+            state.load(connection, instance, slot, now),
+            last_seen=last.last_seen if last else {},
+            may_retire=is_newest(connection, setup),
+        )
+        must_relearn = state.must_relearn(connection, instance)
+    after, notices = step(before, snapshot, rules, settings, slot, now)
+    # After an upgrade or a backfill, the first warning has the stored snapshots show what is usual.
+    if relearns := must_relearn and any(may_be_usual(each, rules.get(each.rule)) for each in after.alerts):
+        with runtime.database.reading() as connection:
+            week = checks.history(connection, instance, slot - KEPT_FOR, slot)
+            before = with_usual_from(week, before, rules, settings)
+        after, notices = step(before, snapshot, rules, settings, slot, now)
     explainer = Explainer(runtime, instance, settings.instances[instance])
-    judged = explainer.add_to(judgement.alerts, reading.snapshot)
-    with runtime.database.reading() as connection:
-        _relearn(connection, ledger, reading, judged)
+    after = replace(after, alerts=explainer.add_to(after.alerts, snapshot))
+    check = _summarise(reading, last, after)
 
     with runtime.database.writing() as connection:
         leases.verify(connection, lease_of(instance))
-        checks.save(connection, check, states, reading.snapshot)
-        rollups.add(connection, instance, slot, reading.snapshot, settings.interval, settings.timezone)
+        checks.save(connection, check, {each.rule.name: _state_of(each) for each in after.verdicts}, snapshot)
+        rollups.add(connection, instance, slot, snapshot, settings.interval, settings.timezone)
         reading.learned.save_to(memory.within(connection, memory.instance_scope(instance)))
-        after = _save_alerts(
-            connection,
-            setup,
-            instance,
-            ledger,
-            before,
-            judged,
-            slot=slot,
-            now=now,
-            is_measured=not check.failure,
-        )
+        if relearns:
+            state.note_relearned(connection, instance)
+        alerts, notices = state.save(connection, before, after, notices, now)
+        _enqueue(connection, notices, settings)
 
     runtime.health.count("rule_errors", instance, len(check.broken_rules))
     _log_check(check, last)
-    _log_changes(before, after)
-    return check, after
+    _log_changes(before.alerts, alerts)
+    return check, alerts
 
 
 def retire_instance(runtime: Runtime, leases: Leases, setup: Setup, instance: str) -> None:
-    """End the alerts of an instance that is no longer configured, so that none stays open at a receiver."""
-    now = runtime.clock()
-    slot = slot_of(now, setup.settings.interval)
+    """Ends the alerts of an instance that is no longer configured."""
+    settings, now = setup.settings, runtime.clock()
+    slot = slot_of(now, settings.interval)
     with leases.claim(lease_of(instance)) as ours:
         if ours:
             with runtime.database.writing() as connection:
                 leases.verify(connection, lease_of(instance))
-                before = alerts.open_alerts(connection, instance)
-                ended = list(filter(None, (retire(alert, slot, INSTANCE_REMOVED) for alert in before)))
-                ledger = digests.ledger(connection, instance)
-                after = _save_alerts(
-                    connection, setup, instance, ledger, before, ended, slot=slot, now=now, is_measured=False
+                before = state.load(connection, instance, slot, now)
+                alerts, notices = state.save(
+                    connection, before, *retire_all(before, settings, slot, now), now
                 )
-            _log_changes(before, after)
+                _enqueue(connection, notices, settings)
+            _log_changes(before.alerts, alerts)
 
 
-def _with_timers_by(slot: Timestamp, alert: Alert) -> Alert:
-    """Moves timers that lie in the future, after the clock was set back, to this slot."""
-    told_at = alert.thread.notified_at
-    return replace(
-        alert,
-        thread=replace(alert.thread, notified_at=told_at and min(told_at, slot)),
-        active_at=min(alert.active_at, slot) if alert.state == "pending" else alert.active_at,
-        clearing_since=alert.clearing_since and min(alert.clearing_since, slot),
-        notified_at=alert.notified_at and min(alert.notified_at, slot),
-    )
+def _enqueue(connection: Connection, notices: Iterable[Notice], settings: Settings) -> None:
+    for notice in notices:
+        if is_worth_gathering(notice, settings):
+            gathering.set_aside(connection, notice)
+        else:
+            outbox.enqueue(connection, [notice])
 
 
-def _summarise(reading: Reading, last: Check | None) -> Check:
-    snapshot, now, retention = reading.snapshot, reading.ended_at, reading.setup.settings.retention.snapshots
-    last_seen = {queue: at for queue, at in (last.last_seen if last else {}).items() if now - at <= retention}
-    last_seen |= dict.fromkeys(snapshot.queues, now)
+def _summarise(reading: Reading, last: Check | None, after: State) -> Check:
+    snapshot, now = reading.snapshot, reading.ended_at
     tries = last.tries + 1 if last and last.slot == reading.slot else 1
     backoff = _BACKOFFS.get(snapshot.failure.kind) if snapshot.failure else None
     return Check(
@@ -175,8 +151,9 @@ def _summarise(reading: Reading, last: Check | None) -> Check:
         method=snapshot.method,
         tries=tries,
         retry_at=now + backoff.after(tries) if backoff else None,
-        queues={queue: snapshot.queue_values(queue) for queue in sorted(last_seen)},
-        last_seen=last_seen,
+        queues={queue: snapshot.queue_values(queue) for queue in sorted(after.last_seen)},
+        last_seen=after.last_seen,
+        broken_rules=tuple(each.rule.name for each in after.verdicts if each.health == "broken"),
     )
 
 
@@ -189,69 +166,6 @@ def _state_of(verdict: Verdict) -> RuleState:
         worst=verdict.worst,
         definition=definition_of(verdict.rule),
     )
-
-
-def _relearn(connection: Connection, ledger: Ledger, reading: Reading, judged: Iterable[Alert]) -> None:
-    """Learns what is usual from the stored snapshots, if a warning fires after an upgrade or a backfill."""
-    instance, rules = reading.instance, reading.setup.rules
-    request = digests.request_to_relearn(connection, instance)
-    if ledger.learned == request or not any(may_be_usual(each, rules.get(each.rule)) for each in judged):
-        return
-    ledger.learned = request
-    replay, since = Replay(rules, instance, reading.setup.settings), reading.slot
-    for slot, snapshot in checks.history(connection, instance, reading.slot - KEPT_FOR):
-        if slot < reading.slot:
-            replay.feed(slot, snapshot)
-            since = min(since, slot)
-    ledger.history.adopt(replay.ledger.history, since)
-
-
-def _save_alerts(
-    connection: Connection,
-    setup: Setup,
-    instance: str,
-    ledger: Ledger,
-    before: Iterable[Alert],
-    after: Sequence[Alert],
-    *,
-    slot: Timestamp,
-    now: Timestamp,
-    is_measured: bool,
-) -> list[Alert]:
-    """Writes the alerts and the notices that they owe. Returns `after` as it is stored."""
-    settings = setup.settings
-    stored = {alert.id: alert for alert in before}
-    alerts.discard(connection, stored.keys() - {alert.id for alert in after})
-    ended = [alert for alert_id in ledger.ends_owed if (alert := alerts.get(connection, alert_id))]
-    if not after and not ended:
-        return []
-    stored |= {alert.id: alert for alert in ended}
-    in_force = silences.ending_after(connection, now)
-    announcements = []
-    for each in ledger.announce(
-        after,
-        ended=ended,
-        is_measured=is_measured,
-        rules=setup.rules.by_name,
-        settings=settings,
-        slot=slot,
-        why_quiet=lambda alert: why_quiet(alert, in_force, settings.maintenance, now),
-        undelivered=outbox.undelivered(connection),
-        offers=outbox.offers(connection, instance),
-    ):
-        old = stored.get(each.alert.id)
-        alert = each.alert if each.alert == old else alerts.save(connection, each.alert)
-        if alert.held and (old is None or old.held != alert.held):
-            alerts.note_suppression(connection, alert.id, now, alert.held)
-        announcements.append(replace(each, alert=alert))
-    ledger.note(announcements, slot)
-    digests.save_ledger(connection, instance, ledger)
-    for notice in compose(announcements, settings.channels, now):
-        if is_worth_gathering(notice, settings):
-            gathering.set_aside(connection, notice)
-        else:
-            outbox.enqueue(connection, [notice])
-    return [each.alert for each in announcements[: len(after)]]
 
 
 def _log_check(check: Check, last: Check | None) -> None:

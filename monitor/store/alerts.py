@@ -35,7 +35,7 @@ _OWN_COLUMNS = (
     *("id", "instance", "rule", "severity", "state"),
     *("active_at", "fired_at", "resolved_at", "reset_at"),
 )
-_LARGEST_ID = 2**31 - 1
+UNSAVED_ID = 2**31  # and above: too large for the column, so they can number alerts that are not stored yet
 
 IS_OPEN = alerts.c.resolved_at.is_(None)
 
@@ -75,9 +75,7 @@ def resolved_since(connection: Connection, time: Timestamp) -> list[Alert]:
 
 
 def get(connection: Connection, alert_id: int) -> Alert | None:
-    return (
-        next(iter(find(connection, alerts.c.id == alert_id)), None) if 0 < alert_id <= _LARGEST_ID else None
-    )
+    return next(iter(find(connection, alerts.c.id == alert_id)), None) if 0 < alert_id < UNSAVED_ID else None
 
 
 def instances_with_open_alerts(connection: Connection) -> set[str]:
@@ -108,7 +106,7 @@ def save(connection: Connection, alert: Alert) -> Alert:
         "resolved_at": alert.resolved_at,
         "record": ALERT.pack(alert),
     }
-    if alert.id:
+    if 0 < alert.id < UNSAVED_ID:
         connection.execute(update(alerts).where(alerts.c.id == alert.id), columns)
         return alert
     return replace(alert, id=insert_row(connection, alerts, columns))

@@ -6,7 +6,7 @@ from sqlalchemy import Connection, select
 
 from monitor.config.settings import Settings
 from monitor.model.snapshot import Snapshot
-from monitor.store import checks, digests, rollups
+from monitor.store import checks, rollups, state
 from monitor.store.tables import snapshots
 from monitor.util.clock import Timestamp
 
@@ -26,5 +26,5 @@ def add(
     values = {queue: snapshot.queue_values(queue) for queue in queues}
     checks.save_snapshot(connection, instance, slot, snapshot, values)
     rollups.add(connection, instance, slot, snapshot, settings.interval, settings.timezone)
-    digests.ask_to_relearn(connection, instance)
+    state.ask_to_relearn(connection, instance)
     return True

@@ -1,5 +1,6 @@
 """The latest check of each instance, and the snapshots of the earlier ones."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -143,5 +144,7 @@ def snapshot_before(connection: Connection, instance: str, slot: Timestamp) -> S
     return dict(find_snapshots(connection, instance, snapshots.c.slot == last)).get(last)
 
 
-def history(connection: Connection, instance: str, since: Timestamp) -> Iterator[tuple[Timestamp, Snapshot]]:
-    return find_snapshots(connection, instance, snapshots.c.slot >= since)
+def history(
+    connection: Connection, instance: str, since: Timestamp, until: Timestamp = math.inf
+) -> Iterator[tuple[Timestamp, Snapshot]]:
+    return find_snapshots(connection, instance, snapshots.c.slot >= since, snapshots.c.slot < until)

@@ -4,7 +4,7 @@ import pytest
 
 from monitor.daemon.digests import Digests
 from monitor.model.snapshot import Snapshot, Tally
-from monitor.store import alerts, digests, outbox
+from monitor.store import alerts, outbox, state
 from monitor.store.checks import SNAPSHOT
 from monitor.store.leases import Leases
 from monitor.store.tables import snapshots
@@ -36,7 +36,7 @@ def backfill(watch, record=None):
             snapshot = Snapshot(time=slot, window=SLOT, events={"default": {"piled": tally}})
             row = {"instance": "prod", "slot": slot, "record": record or SNAPSHOT.pack(snapshot)}
             connection.execute(snapshots.insert(), row)
-        digests.ask_to_relearn(connection, "prod")
+        state.ask_to_relearn(connection, "prod")
 
 
 def test_after_a_backfill_a_warning_is_usual_and_each_channel_gets_one_digest_at_its_hour(watch, mailbox):

@@ -5,11 +5,11 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import date
 
-from monitor.alerts.ledger import Ledger
 from monitor.alerts.occurrences import DAY, History, Occurrence
 from monitor.config.load import load_settings
-from monitor.store import digests
+from monitor.store import state
 from monitor.store.opening import open_database
+from monitor.store.state import Ledger
 from tests.support.records import alert
 
 _LONG_AGO = date(2000, 1, 1)
@@ -33,15 +33,15 @@ def make_usual(config, instances, queue):
     with _writing(config) as connection:
         for instance in instances:
             history = History({alert(queue, instance=instance).fingerprint: past})
-            digests.save_ledger(connection, instance, Ledger(history, learned=""))
+            state.save_ledger(connection, instance, Ledger(history, learned=""))
 
 
 def make_digest_due(config):
     with _writing(config) as connection:
-        if (cursor := digests.cursor(connection, "mail")).day:
-            digests.save_cursor(connection, "mail", replace(cursor, day=_LONG_AGO))
+        if (cursor := state.cursor(connection, "mail")).day:
+            state.save_cursor(connection, "mail", replace(cursor, day=_LONG_AGO))
 
 
 def is_digest_due(config):
     with _writing(config) as connection:
-        return digests.cursor(connection, "mail").day == _LONG_AGO
+        return state.cursor(connection, "mail").day == _LONG_AGO

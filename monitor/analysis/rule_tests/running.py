@@ -1,13 +1,14 @@
-"""Runs rule tests: measures over time go through the daemon's own evaluation and lifecycle."""
+"""Runs rule tests: measures over time go through the daemon's own `step`."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from monitor.alerts.alert import Alert
-from monitor.alerts.judging import judge
+from monitor.alerts.step import State, step
 from monitor.analysis.rule_tests.schema import Case, Expected, GivenCheck, UnitTestFile
 from monitor.analysis.rule_tests.snapshots import snapshot_of
+from monitor.config.settings import Settings
 from monitor.config.yaml import Document, kind_of, read_yaml, validate
 from monitor.config.yaml.document import KeyPath
 from monitor.model.snapshot import Snapshot
@@ -15,7 +16,6 @@ from monitor.rules.entries import NAMED_AS_TESTS, files_in, is_test
 from monitor.rules.loading import load_files
 from monitor.rules.rule import BUILT_IN, RULE_BROKEN
 from monitor.rules.rule_set import RuleSet
-from monitor.util.clock import Timestamp
 from monitor.util.problems import FieldError, InputError, Place, Problem, choose
 from monitor.util.units import format_duration
 
@@ -33,32 +33,16 @@ class UnitTest:
 
     def run(self) -> list[Problem]:
         """What differs at the first check that is not as expected. Nothing, if the test passes."""
-        alerts: list[Alert] = []
-        queues: set[str] = set()
-        slot: Timestamp = 0
+        state, slot = State(instance=self.case.instance), 0.0
+        settings = Settings().model_copy(update={"interval": self.case.interval})
         for index, (check, snapshot) in enumerate(zip(self.case.checks, self.snapshots, strict=True)):
             for _ in range(check.times):
-                alerts = self._advance(alerts, replace(snapshot, time=slot), queues)
-                if differences := list(self._differences(check, alerts)):
+                state, _notices = step(state, replace(snapshot, time=slot), self.rules, settings, slot, slot)
+                if differences := "\n".join(self._differences(check, state.open_alerts[::-1])):
                     cause = f"At {format_duration(slot)}, the alerts are not as expected."
-                    return [
-                        self.document.problem((*self.path, "checks", index), cause, "\n".join(differences))
-                    ]
-                queues |= snapshot.queues
+                    return [self.document.problem((*self.path, "checks", index), cause, differences)]
                 slot += self.case.interval
         return []
-
-    def _advance(self, alerts: list[Alert], snapshot: Snapshot, queues: set[str]) -> list[Alert]:
-        judgement = judge(
-            self.rules,
-            snapshot,
-            instance=self.case.instance,
-            url="",
-            slot=snapshot.time,
-            open_alerts=alerts,
-            known_queues=queues,
-        )
-        return [alert for alert in judgement.alerts if alert.state != "resolved"]
 
     def _differences(self, check: GivenCheck, alerts: list[Alert]) -> Iterator[str]:
         counted = [
