@@ -5,7 +5,8 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
 from monitor.alerts.alert import Alert
-from monitor.alerts.diagnosis import Cause, Diagnosis, TopEvent
+from monitor.alerts.diagnosis import Cause, Diagnosis
+from monitor.model.events import EventFigures
 from monitor.model.measures import Values
 from monitor.model.message import duration, joined, message
 from monitor.model.snapshot import QueueFacts, Snapshot, Tally
@@ -259,7 +260,7 @@ def _flood_beside(queue: _Queue, usual: Collection[str]) -> Cause | None:
     return cause if is_large else None
 
 
-def _top_events(queue: _Queue) -> tuple[TopEvent, ...]:
+def _top_events(queue: _Queue) -> tuple[EventFigures, ...]:
     def weight(tally: Tally) -> float:
         # The largest share of anything, so that a slow handler is listed though it has no backlog.
         parts = (("backlog", tally.backlog), ("created", tally.created), ("busy_time", tally.busy_time))
@@ -267,7 +268,7 @@ def _top_events(queue: _Queue) -> tuple[TopEvent, ...]:
 
     ranked = sorted(queue.events.items(), key=lambda item: (-weight(item[1]), item[0]))
     return tuple(
-        TopEvent(
+        EventFigures(
             name=name,
             backlog=None if queue.values["backlog"] is None else tally.backlog,
             created=None if queue.values["created"] is None else tally.created,

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from monitor.model.events import EventFigures
 from monitor.model.measures import Values
 from monitor.model.message import Text
 from monitor.util.clock import Seconds, Timestamp
@@ -20,17 +21,9 @@ class Cause:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TopEvent:
-    name: str
-    backlog: int | None  # None: unknown
-    created: int | None
-    busy_time: Seconds | None
-
-
-@dataclass(frozen=True, kw_only=True)
 class Diagnosis:
     cause: Cause | None = None  # None: nothing stands out
-    top_events: tuple[TopEvent, ...] = ()
+    top_events: tuple[EventFigures, ...] = ()  # with `backlog`, `created` and `busy_time`
     outlook: Text = ""  # whether the backlog grows, or when it will drain
 
 

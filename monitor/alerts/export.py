@@ -1,12 +1,13 @@
 """Alerts as the commands' JSON has them. Scripts rely on these keys."""
 
-from dataclasses import asdict
 from typing import Any
 
 from monitor.alerts.alert import Alert, Usual
 from monitor.alerts.explanation import explanation_as_json
 from monitor.alerts.story import Harm, at_worst
 from monitor.util.clock import rfc3339, rfc3339_or_none
+
+_TOP = ("name", "backlog", "created", "busy_time")
 
 
 def alert_as_json(alert: Alert) -> dict[str, Any]:
@@ -26,7 +27,7 @@ def alert_as_json(alert: Alert) -> dict[str, Any]:
         "resolution": alert.resolution or None,
         "held": alert.held or None,
         "cause": cause_as_json(alert),
-        "top_events": [asdict(event) for event in alert.diagnosis.top_events],
+        "top_events": [each.as_json(*_TOP) for each in alert.diagnosis.top_events],
         "outlook": alert.diagnosis.outlook or None,
         "values": dict(alert.values),
         "at_firing": dict(alert.at_firing) if alert.state != "pending" else None,
@@ -55,7 +56,7 @@ def harm_as_json(harm: Harm) -> dict[str, Any]:
         "until": rfc3339(harm.until),
         "complete": harm.complete,
         "late": harm.late,
-        "events": [each._asdict() for each in harm.events],
+        "events": [{"event": each.name, **each.as_json("late", "waiting")} for each in harm.events],
     }
 
 
@@ -66,7 +67,7 @@ def _worst_as_json(alert: Alert) -> dict[str, Any] | None:
         "at": rfc3339(alert.worst.at),
         "summary": alert.worst.summary,
         "cause": cause_as_json(at_worst(alert)),
-        "top_events": [asdict(event) for event in alert.worst.diagnosis.top_events],
+        "top_events": [each.as_json(*_TOP) for each in alert.worst.diagnosis.top_events],
         "values": dict(alert.worst.values),
     }
 

@@ -3,17 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from monitor.alerts.alert import Alert
+from monitor.model.events import EventFigures
 from monitor.model.snapshot import Snapshot
 from monitor.util.clock import Seconds, Timestamp
-
-
-class Affected(NamedTuple):
-    event: str
-    late: int  # how many started late
-    waiting: int  # its backlog at the last check, if the alert is open and the oldest of them is late
 
 
 @dataclass(frozen=True)
@@ -22,7 +16,7 @@ class Harm:
 
     since: Timestamp
     until: Timestamp
-    events: list[Affected]  # the most affected first
+    events: list[EventFigures]  # `late` and, while the alert is open, `waiting`; the most affected first
     complete: bool  # or else part of the time was not measured, and the counts are lower bounds
 
     @property
@@ -66,6 +60,6 @@ def harm_of(
         since = slot - snapshot.window
     if since is None or until is None:
         return None
-    events = [Affected(name, late[name], waiting[name]) for name in sorted(late | waiting)]
+    events = [EventFigures(name, late=late[name], waiting=waiting[name]) for name in sorted(late | waiting)]
     events.sort(key=lambda each: -each.late - each.waiting)
     return Harm(since, until, events, complete and since < alert.active_at)

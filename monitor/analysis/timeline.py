@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
-from monitor.model.events import EventRow
-from monitor.model.timeline import Timeline, Usage, usage_of
+from monitor.model.events import EventFigures, EventRow, by_busy_time, total_busy_time
+from monitor.model.timeline import Timeline, usage_of
 from monitor.queries import links
 from monitor.util.clock import Seconds, Timestamp
 from monitor.util.locale import _
@@ -45,21 +45,20 @@ class TimelineReport:
         return self.kept or self.timeline.truncated
 
     @cached_property
-    def ranking(self) -> list[Usage]:
+    def ranking(self) -> list[EventFigures]:
         """The names by processor time: over all that ran, unless only the plotted events are known."""
-        usage = self.timeline.usage or usage_of(self.events)
-        return sorted(usage, key=lambda each: (-each.busy_time, -each.events, each.name))
+        return by_busy_time(self.timeline.usage or usage_of(self.events))
 
     @cached_property
     def busy_time(self) -> Seconds:
-        return sum(each.busy_time for each in self.ranking)
+        return total_busy_time(self.ranking)
 
     @cached_property
     def has_durations(self) -> bool:
         return bool(self.busy_time) or any(event.duration is not None for event in self.events)
 
-    def share(self, usage: Usage) -> float:
-        return usage.busy_time / self.busy_time if self.busy_time else 0
+    def share(self, usage: EventFigures) -> float:
+        return usage.busy_time / self.busy_time if usage.busy_time else 0
 
     @property
     def unplotted(self) -> list[tuple[str, int]]:

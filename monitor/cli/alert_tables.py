@@ -119,7 +119,7 @@ def _show_harm(out: Console, harm: Harm) -> None:
     headings = ("Started late", "Still waiting") if any(e.waiting for e in harm.events) else ("Started late",)
     events = table("Event", *headings, right=headings)
     for each in harm.events[:_MOST_EVENTS]:
-        events.add_row(plain(each.event), *(f"{n:,}" for n in (each.late, each.waiting)[: len(headings)]))
+        events.add_row(plain(each.name), *(f"{n:,}" for n in (each.late, each.waiting)[: len(headings)]))
     if harm.events:
         out.print(events)
     if rest := harm.events[_MOST_EVENTS:]:

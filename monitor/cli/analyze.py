@@ -25,12 +25,13 @@ from monitor.exports.file import PLATFORM_LIMIT
 from monitor.rules.loading import load_rules
 from monitor.service.analysis import export_link, period_of_alert, record_of_instance
 from monitor.servicenow.api.client import Client, ReadError
-from monitor.servicenow.period import Selection, count_period
+from monitor.servicenow.period import Download
 from monitor.servicenow.verify.proofs import proven_time
 from monitor.util import times
 from monitor.util.clock import Seconds, Timestamp, rfc3339
 from monitor.util.locale import LANGUAGES, Locale, using
 from monitor.util.problems import InputError, Problem, choose
+from monitor.util.times import Period
 from monitor.util.units import plural
 from monitor.web import analysis_files
 from monitor.web.downloads import file_name
@@ -58,12 +59,12 @@ class _Asked:
             raise _empty_period()
         return since, until
 
-    def selection(self, now: Timestamp) -> Selection:
+    def period(self, now: Timestamp) -> Period:
         since, until = self.bounds(now)
         until = min(now + 1, until or now + 1)  # times are whole seconds, and this one counts
         if since is not None and since >= until:
             raise _empty_period()
-        return Selection(until - _USUAL if since is None else since, until, self.queue)
+        return Period(until - _USUAL if since is None else since, until)
 
 
 def analyze(
@@ -124,7 +125,7 @@ def analyze(
     instance = instance or (found.instance if found else None)
     with using(Locale(zone=locale.zone)):
         if link:
-            _print_link(settings, instance, asked.selection(time.time()))
+            _print_link(settings, instance, asked)
             return
         outputs, rules = _outputs(output, as_json), load_rules(settings)
         if files:
@@ -185,30 +186,30 @@ def _narrowed(record: Record, asked: _Asked) -> Record:
 
 
 def _read(settings: Settings, instance: str, asked: _Asked) -> Record:
-    asked.selection(time.time())  # a mistyped time costs no request
+    asked.period(time.time())  # a mistyped time costs no request
     try:
         with closing(Client(settings.instances[instance], time.time)) as client:
             now = proven_time(client, time.time)
-            count = count_period(client, asked.selection(now))
-            if count.rows > _MOST_FETCHED:
-                cause = f"The period holds {count.rows:,} events, and the limit is {_MOST_FETCHED:,}."
+            download = Download(client, asked.period(now), asked.queue)
+            if (rows := download.rows) > _MOST_FETCHED:
+                cause = f"The period holds {rows:,} events, and the limit is {_MOST_FETCHED:,}."
                 raise InputError(Problem(cause, "Narrow it with --since, --until or --queue."))
-            cost = f"{plural(count.rows, 'row')} from {instance}, in {plural(count.requests, 'request')}"
+            cost = f"{plural(rows, 'row')} from {instance}, in {plural(download.requests, 'request')}"
             console(stderr=True).print(plain(f"Fetching {cost}."))
             with progress_bar("Reading events") as progress:
-                return record_of_instance(client, instance, count, now, progress)
+                return record_of_instance(download, instance, now, progress)
     except ReadError as error:
         console(stderr=True).print(plain(f"{instance}: {error}", "red"))
         raise typer.Exit(ExitStatus.UNKNOWN) from None
 
 
-def _print_link(settings: Settings, instance: str | None, selection: Selection) -> None:
+def _print_link(settings: Settings, instance: str | None, asked: _Asked) -> None:
     if settings.instances:
         url = settings.instances[chosen_instance(settings, instance)].url
     else:
         host = re.sub(r"^https://|/.*", "", (instance or "YOUR-INSTANCE").strip())
         url = f"https://{host}" if "." in host else f"https://{host}.service-now.com"
-    typer.echo(export_link(url, selection))
+    typer.echo(export_link(url, asked.period(time.time()), asked.queue))
     console(stderr=True).print(
         "Open it in a browser that is logged in. Its times are UTC, and it holds no parameters.\n"
         f"An export stops at {PLATFORM_LIMIT:,} rows: take several with --since and --until."

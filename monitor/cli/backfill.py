@@ -82,12 +82,12 @@ def _from_instance(job: Backfill, instance: Instance, since: str | None, yes: bo
     with closing(Client(instance, time.time)) as client:
         now = proven_time(client, time.time)
         stretches = job.plan(client, times.moment(since, "--since", now) if since else now - SURELY_KEPT, now)
-        rows = plural(sum(each.count.rows for each in stretches), "row")
-        requests = plural(sum(each.count.requests for each in stretches), "request")
-        _warn_of_lacking(frozenset().union(*(each.count.missing for each in stretches)))
+        rows = plural(sum(each.download.rows for each in stretches), "row")
+        requests = plural(sum(each.download.requests for each in stretches), "request")
+        _warn_of_lacking(frozenset().union(*(each.download.missing for each in stretches)))
         cost = f"{rows} from {instance.url} in {requests}, resting as long as each takes"
         slots = [slot for each in stretches for slot in each.slots]
-        _store(job, job.of_instance(client, stretches), slots, cost, yes)
+        _store(job, job.of_instance(stretches), slots, cost, yes)
 
 
 def _from_export(job: Backfill, export: Export, since: Timestamp | None, yes: bool, cost: str) -> None:

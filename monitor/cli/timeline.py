@@ -141,7 +141,7 @@ def _summarise(report: TimelineReport, path: Path) -> None:
     ranking = table("Event", *figures, right=figures)
     for usage in report.ranking[:5]:
         timed = (
-            format_duration(usage.busy_time),
+            format_duration(usage.busy_time or 0),
             f"{report.share(usage):.0%}",
             format_duration(usage.longest),
         )

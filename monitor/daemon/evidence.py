@@ -12,6 +12,7 @@ from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.collect.reader import MOST_REQUESTS
 from monitor.servicenow.timeline import longest_running
 from monitor.store import evidence
+from monitor.util.times import Period
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ class EvidenceKeeper:
             until = snapshot.time - (reading.slot - fired_at)  # on the instance's clock
             runtime.health.count("requests", instance)
             try:
-                events = longest_running(client, queue, until - snapshot.window, until)
+                events = longest_running(client, queue, Period(until - snapshot.window, until))
             except ReadError as error:
                 log.warning(
                     "Could not keep the alert's events: %s", error.failure, extra={"instance": instance}

@@ -1,4 +1,4 @@
-"""Single events: when each was due, started and ended."""
+"""Events: when each was due, started and ended, and figures about those of one name."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -101,7 +101,31 @@ def _could_be_copy(row: EventRow, original: EventRow) -> bool:
 
 
 @dataclass(frozen=True, slots=True)
-class Timeline:
-    events: tuple[EventRow, ...]  # in order of start
-    total: int  # all that ran in the period, with any that an ACL hides from the account
-    truncated: bool  # there are more than the limit, and the longest-running were kept
+class EventFigures:
+    """Figures about some events of one name. Whoever makes it says which events, and which figures."""
+
+    name: str
+    queue: str = ""
+    events: int = 0
+    errors: int = 0
+    late: int = 0
+    waiting: int = 0  # late, and not started
+    backlog: int | None = None  # None: unknown
+    created: int | None = None
+    busy_time: Seconds | None = None
+    mean: Seconds = 0  # processing time, as is `longest`
+    longest: Seconds = 0
+    max_delay: Seconds = 0
+
+    def as_json(self, *fields: str) -> dict[str, object]:
+        return {name: getattr(self, name) for name in fields}
+
+
+def total_busy_time(figures: Iterable[EventFigures]) -> Seconds:
+    """Adds up the processing time that is known."""
+    return sum(each.busy_time or 0 for each in figures)
+
+
+def by_busy_time(figures: Iterable[EventFigures]) -> list[EventFigures]:
+    """Sorts by processing time and then by the number of events, the most first."""
+    return sorted(figures, key=lambda each: (-(each.busy_time or 0), -each.events, each.name))

@@ -7,21 +7,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from monitor.model.events import EventRow
-from monitor.util.clock import Seconds, Timestamp
+from monitor.model.events import EventFigures, EventRow, total_busy_time
+from monitor.util.clock import Timestamp
+from monitor.util.times import Period
 
 SLICES = 20  # reading an instance takes one request for each
-
-
-@dataclass(frozen=True, slots=True)
-class Usage:
-    """How much the events of one name used the processors."""
-
-    name: str
-    events: int
-    errors: int = 0
-    busy_time: Seconds = 0
-    longest: Seconds = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +31,7 @@ class Timeline:
     total: int = 0  # all that ran in the period, with any that an ACL hides from the account
     hidden: bool = False  # an ACL, and not the limit, left events out
     by_duration: bool = True  # the limit kept the longest-running, and not the first
-    usage: tuple[Usage, ...] = ()
+    usage: tuple[EventFigures, ...] = ()
     slices: tuple[Slice, ...] = ()
     estimated: bool = False  # the names in `usage` and `slices` come from samples
 
@@ -62,8 +52,8 @@ def timeline_of(ran: Iterable[EventRow], since: Timestamp, until: Timestamp, lim
     plotted = sorted([*claimed, *longest[: limit - len(claimed)]], key=lambda each: each.started or 0)
     starts = [each.started or 0 for each in finished]
     slices = tuple(
-        slice_of(first, end, usage_of(finished[bisect_left(starts, first) : bisect_left(starts, end)]))
-        for first, end in slice_bounds(since, until)
+        slice_of(part, usage_of(finished[bisect_left(starts, part.since) : bisect_left(starts, part.until)]))
+        for part in slice_bounds(since, until)
     )
     return replace(whole, events=tuple(plotted), usage=tuple(usage_of(events)), slices=slices)
 
@@ -73,38 +63,46 @@ def places_for_claims(limit: int, finished: int) -> int:
     return max((limit + 8) // 10, limit - finished)
 
 
-def slice_bounds(since: Timestamp, until: Timestamp) -> list[tuple[int, int]]:
+def slice_bounds(since: Timestamp, until: Timestamp) -> list[Period]:
     first, end = math.floor(since), math.ceil(until)
-    return list(pairwise(sorted({first + (end - first) * step // SLICES for step in range(SLICES + 1)})))
+    edges = sorted({first + (end - first) * step // SLICES for step in range(SLICES + 1)})
+    return [Period(*pair) for pair in pairwise(edges)]
 
 
-def slice_of(since: Timestamp, until: Timestamp, started: Iterable[Usage]) -> Slice:
-    return Slice(since, until, {each.name: each.events for each in by_name(started)})
+def slice_of(period: Period, started: Iterable[EventFigures]) -> Slice:
+    return Slice(period.since, period.until, {each.name: each.events for each in by_name(started)})
 
 
-def usage_of(events: Iterable[EventRow]) -> list[Usage]:
+def usage_of(events: Iterable[EventRow], scale: float = 1) -> list[EventFigures]:
+    """Returns how much each name used the processors. Each event of a sample stands for `scale` events."""
     names = defaultdict(list)
     for event in events:
         names[event.name].append(event)
     parts = []
     for name, same in names.items():
         durations = [max(each.duration or 0, 0) for each in same if each.finished]
-        errors = sum(each.state == "error" for each in same)
-        parts.append(Usage(name, len(same), errors, sum(durations), max(durations, default=0)))
+        figures = EventFigures(
+            name,
+            events=round(scale * len(same)),
+            errors=round(scale * sum(each.state == "error" for each in same)),
+            busy_time=scale * sum(durations),
+            longest=max(durations, default=0),
+        )
+        parts.append(figures)
     return by_name(parts)
 
 
-def by_name(parts: Iterable[Usage]) -> list[Usage]:
+def by_name(parts: Iterable[EventFigures]) -> list[EventFigures]:
     """Adds up the parts that share a name, which the platform compares without regard to case."""
     names = defaultdict(list)
     for part in parts:
         names[part.name.casefold()].append(part)
     return [
-        Usage(
+        EventFigures(
             name=same[0].name,
             events=sum(part.events for part in same),
             errors=sum(part.errors for part in same),
-            busy_time=sum(part.busy_time for part in same),
+            busy_time=total_busy_time(same),
             longest=max(part.longest for part in same),
         )
         for same in names.values()

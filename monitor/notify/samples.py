@@ -4,8 +4,9 @@ import uuid
 from dataclasses import replace
 
 from monitor.alerts.alert import Alert, Usual
-from monitor.alerts.diagnosis import Cause, Diagnosis, Moment, TopEvent
+from monitor.alerts.diagnosis import Cause, Diagnosis, Moment
 from monitor.alerts.notice import Notice, Reason, Trend
+from monitor.model.events import EventFigures
 from monitor.model.explanation import Definition, Explanation
 from monitor.model.message import duration, message
 from monitor.util.clock import Timestamp
@@ -23,9 +24,9 @@ _FLOOD = Diagnosis(
         ),
     ),
     top_events=(
-        TopEvent(name="cmdb.rollup", backlog=19_461, created=28_400, busy_time=812),
-        TopEvent(name="incident.updated", backlog=418, created=655, busy_time=21.4),
-        TopEvent(name="approval.inserted", backlog=184, created=240, busy_time=6.2),
+        EventFigures(name="cmdb.rollup", backlog=19_461, created=28_400, busy_time=812),
+        EventFigures(name="incident.updated", backlog=418, created=655, busy_time=21.4),
+        EventFigures(name="approval.inserted", backlog=184, created=240, busy_time=6.2),
     ),
     outlook=message("The backlog is growing by 1,270 events a minute."),
 )

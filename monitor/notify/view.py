@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from monitor.alerts.alert import Alert
-from monitor.alerts.diagnosis import Cause, TopEvent
+from monitor.alerts.diagnosis import Cause
 from monitor.alerts.explanation import Handlers, handlers_of
 from monitor.alerts.wording import worded
+from monitor.model.events import EventFigures
 from monitor.model.measures import MEASURES, Values, title_of
 from monitor.model.message import joined, translated
 from monitor.rules.templating import Figure
@@ -204,7 +205,7 @@ def _cause(cause: Cause) -> Cause:
     return Cause(kind=cause.kind, event=event, text=text, mend=mend, at=cause.at)
 
 
-def _top_event(event: TopEvent) -> TopEventView:
+def _top_event(event: EventFigures) -> TopEventView:
     return TopEventView(
         one_line(event.name),
         Figure("backlog", event.backlog),

@@ -1,6 +1,5 @@
 """Reads from an instance the record that `analyze` and the pages' downloads work on."""
 
-from collections.abc import Callable
 from urllib.parse import quote, urlencode
 
 from monitor.alerts.alert import Alert
@@ -9,8 +8,7 @@ from monitor.config.settings import Settings
 from monitor.exports.columns import COLUMNS
 from monitor.model.message import message, timestamp
 from monitor.queries.query import bounded, in_queue, literal
-from monitor.servicenow.api.client import Client
-from monitor.servicenow.period import Count, Selection, read_period
+from monitor.servicenow.period import Download, OnProgress
 from monitor.util.clock import Seconds, Timestamp
 from monitor.util.locale import N_
 from monitor.util.times import Period
@@ -20,39 +18,37 @@ _KEPT: Seconds = 6 * 86400  # the shard before that may have been emptied
 _WAITS = ("oldest_wait", "longest_wait", "oldest_claim", "max_delay")
 
 
-def record_of_instance(
-    client: Client, instance: str, count: Count, now: Timestamp, progress: Callable[[int, int], object]
-) -> Record:
-    """`now` is the instance's time before the rows were counted. Raises ReadError."""
-    period = Period(count.selection.since, count.selection.until)
+def record_of_instance(download: Download, instance: str, now: Timestamp, progress: OnProgress) -> Record:
+    """Fetches the rows. `now` is the instance's time before they were counted. Raises ReadError."""
+    period = download.reader.period
     known_from, problems = period.since, []
-    if period.since < now - _KEPT and (count.oldest is None or count.oldest > period.since):
-        known_from = min(count.oldest or period.until, now - _KEPT)
+    if period.since < now - _KEPT and (download.oldest is None or download.oldest > period.since):
+        known_from = min(download.oldest or period.until, now - _KEPT)
         text = message(
             "The instance keeps about six days. The time before %(time)s may not have been calm.",
             time=timestamp(known_from),
         )
         problems.append(text)
-    if count.missing:
+    if download.missing:
         hidden = N_("The account may not read %(columns)s, so what depends on that is left out.")
-        problems.append(message(hidden, columns=", ".join(sorted(count.missing))))
+        problems.append(message(hidden, columns=", ".join(sorted(download.missing))))
     return Record(
-        rows=list(read_period(client, count, progress)),
+        rows=list(download.fetch(progress)),
         period=period,
         as_of=now,
         spans=[(known_from, period.until)],
-        missing=count.missing,
+        missing=download.missing,
         problems=tuple(problems),
         instance=instance,
-        url=client.url,
+        url=download.reader.client.url,
     )
 
 
-def export_link(url: str, selection: Selection) -> str:
+def export_link(url: str, period: Period, queue: str | None) -> str:
     """The address of a CSV with the columns that are read, and raw values: times in UTC and no labels."""
     query = bounded(
-        f"sys_created_on>={literal(selection.since)}^sys_created_on<{literal(selection.until)}",
-        "" if selection.queue is None else in_queue(selection.queue),
+        f"sys_created_on>={literal(period.since)}^sys_created_on<{literal(period.until)}",
+        "" if queue is None else in_queue(queue),
     )
     params = {
         "sysparm_query": f"{query}^ORDERBYsys_created_on",  # a file that is cut short then has no holes

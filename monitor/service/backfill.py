@@ -9,14 +9,14 @@ from monitor.analysis.investigation.sweep import sweep
 from monitor.config.settings import Settings
 from monitor.exports.reading import Export
 from monitor.model.snapshot import Snapshot
-from monitor.queries.query import bounded, literal
 from monitor.servicenow.api.client import Client
-from monitor.servicenow.api.events import TABLE, UPDATED
-from monitor.servicenow.period import Count, Selection, count_period, read_period
+from monitor.servicenow.api.paging import Order
+from monitor.servicenow.period import Download, PeriodReader
 from monitor.store import backfill
 from monitor.store.database import Database
 from monitor.store.leases import Leases
 from monitor.util.clock import Seconds, Timestamp
+from monitor.util.times import Period
 
 SURELY_KEPT: Seconds = 6 * 86400  # the instance empties one of seven daily shards each day
 _WORTH_A_NEW_READ: Seconds = 3600  # a shorter stretch of stored slots is cheaper to read through
@@ -28,7 +28,7 @@ class Stretch:
     """Slots to fill, and the rows that one read fetches for them."""
 
     slots: Sequence[Timestamp]
-    count: Count
+    download: Download
 
 
 class Backfill:
@@ -52,20 +52,20 @@ class Backfill:
     def plan(self, client: Client, since: Timestamp, now: Timestamp) -> list[Stretch]:
         """Counts the rows to fetch. Time of which the instance holds none is left out, not taken as calm."""
         if since < now - SURELY_KEPT:
-            since = max(since, min(_first_finish(client, since, now), now - SURELY_KEPT))
+            since = max(since, min(_first_start(client, since, now), now - SURELY_KEPT))
         window, stretches = self._settings.window, []
         for slots in _runs(self.empty_slots(since, now), window + _WORTH_A_NEW_READ):
-            count = count_period(client, Selection(slots[0] - window, slots[-1] + 1))
-            if count.oldest is not None:
-                stretches.append(Stretch([slot for slot in slots if slot >= count.oldest], count))
+            download = Download(client, Period(slots[0] - window, slots[-1] + 1))
+            if download.oldest is not None:
+                stretches.append(Stretch([slot for slot in slots if slot >= download.oldest], download))
         return [stretch for stretch in stretches if stretch.slots]
 
-    def of_instance(self, client: Client, stretches: Sequence[Stretch]) -> Iterator[Snapshot]:
+    def of_instance(self, stretches: Sequence[Stretch]) -> Iterator[Snapshot]:
         """Reads a page at a time, and raises ReadError once the instance strains."""
         window, late_after = self._settings.window, self._settings.late_after
         for each in stretches:
-            rows = read_period(client, each.count)
-            yield from sweep(rows, each.slots, window, late_after=late_after, missing=each.count.missing)
+            rows = each.download.fetch()
+            yield from sweep(rows, each.slots, window, late_after=late_after, missing=each.download.missing)
 
     def of_export(self, export: Export, slots: Sequence[Timestamp]) -> Iterator[Snapshot]:
         window, late_after = self._settings.window, self._settings.late_after
@@ -87,13 +87,12 @@ class Backfill:
             time.sleep(_LEASE_POLL)
 
 
-def _first_finish(client: Client, since: Timestamp, now: Timestamp) -> Timestamp:
-    """When the instance's record begins. Creation would mislead: rotation carries waiting events forward."""
-    query = bounded(
-        f"sys_created_on>={literal(since - 86400)}^sys_created_on<{literal(now)}", "state=processed"
-    )
-    groups = client.stats(TABLE, query, min_fields=[UPDATED])
-    return (groups[0].time("min", UPDATED) if groups else None) or now
+def _first_start(client: Client, since: Timestamp, now: Timestamp) -> Timestamp:
+    """Returns when the instance's record begins. Creation would mislead: rotation copies waiting events."""
+    reader = PeriodReader(client, Period(since - 86400, now), "created")
+    column = reader.start_column
+    events, _ = reader.first(f"state=processed^{column}ISNOTEMPTY", Order(column), 1, count=False)
+    return (events[0].started if events else None) or now
 
 
 def _runs(slots: Sequence[Timestamp], longest_gap: Seconds) -> list[list[Timestamp]]:

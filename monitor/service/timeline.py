@@ -8,8 +8,8 @@ from sqlalchemy import Connection
 from monitor.analysis.timeline import TimelineReport, UnknownName
 from monitor.model.snapshot import DEFAULT_QUEUE
 from monitor.servicenow.api.client import Client
-from monitor.servicenow.timeline import Progress, read_timeline
-from monitor.servicenow.totals import names_created, totals_by_state
+from monitor.servicenow.period import OnProgress, PeriodReader, totals_by_state
+from monitor.servicenow.timeline import read_timeline
 from monitor.servicenow.verify.proofs import proven_time
 from monitor.store import history
 from monitor.util.clock import Clock, Timestamp
@@ -33,14 +33,16 @@ def fetch_timeline(
     asked: TimelineReport,
     period_at: PeriodAt,
     limit: int,
-    progress: Progress,
+    progress: OnProgress,
     known_queues: Collection[str] = (),
 ) -> TimelineReport:
     """Fills in the report that was asked for. Raises `ReadError`."""
     now = proven_time(client, clock)
     period, event = period_at(now), asked.event or None
     # Events that start during the read are left out, or the counts and the rows would differ.
-    found = read_timeline(client, asked.queue, period.since, min(period.until, now), limit, progress, event)
+    found = read_timeline(
+        client, asked.queue, Period(period.since, min(period.until, now)), limit, progress, event
+    )
     unknown = None if found.total else _unknown_name(client, period, asked.queue, asked.event, known_queues)
     return replace(asked, period=period, read_at=now, timeline=found, unknown=unknown)
 
@@ -57,7 +59,7 @@ def fetch_totals(
     """An empty queue or event stands for all. Raises `ReadError`."""
     now = proven_time(client, clock)
     period = period_at(now)
-    by_state = totals_by_state(client, period.since, period.until, queue or None, event or None)
+    by_state = totals_by_state(PeriodReader(client, period, "created", queue or None, event or None))
     unknown = None if any(by_state.values()) else _unknown_name(client, period, queue, event, known_queues)
     return Totals(period, now, by_state, unknown)
 
@@ -68,7 +70,7 @@ def _unknown_name(
     """For an empty result: the queue or event name, if no event of the period has it."""
     if not event and (not queue or _is_among(queue, [DEFAULT_QUEUE, *known_queues])):
         return None
-    pairs = names_created(client, period.since, period.until)
+    pairs = PeriodReader(client, period, "created").names()
     queues, events = {DEFAULT_QUEUE, *known_queues, *(q for q, _ in pairs)}, {name for _, name in pairs}
     if queue and not _is_among(queue, queues):
         return UnknownName("queue", queue, nearest(queue, queues))

@@ -6,8 +6,7 @@ from monitor.model.snapshot import Failure
 from monitor.queries import links
 from monitor.queries.query import equals, escape, is_script
 from monitor.servicenow.api.client import Client, ReadError, Row
-from monitor.servicenow.api.paging import hidden_rows, require_fields
-from monitor.servicenow.api.results import time_in
+from monitor.servicenow.api.results import hidden_rows, require_fields, time_in
 from monitor.util.clock import Timestamp
 
 REFUSALS = ("forbidden", "missing", "unproven")  # these concern one table, and do not pass by themselves

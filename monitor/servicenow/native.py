@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from monitor.queries.native_alerts import CONFIGURATIONS, NativeAlert
 from monitor.servicenow.api.client import Client, ReadError, Row
-from monitor.servicenow.api.paging import hidden_rows, require_fields
+from monitor.servicenow.api.results import hidden_rows, require_fields
 
 _KNOWN_COLUMNS = ("sys_id", "category", "subcategory", "table", "condition", "active")
 _WATCH_LIST = "watch_list"  # the name on other tables; on this one it is not published

@@ -1,120 +1,246 @@
-"""Reads every event of a period, gently: it counts them first, and rests between pages."""
+"""Reads the events of a period, as counts or as rows. Times are on the instance's clock."""
 
 import math
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, TypeAlias
 
-from monitor.model.events import EventRow
+from monitor.model.events import CLAIMED_PREFIXES, EventRow
 from monitor.model.message import duration, message
-from monitor.queries.query import UNFINISHED, bounded, in_queue, literal
-from monitor.servicenow.api.client import Client, ReadError
-from monitor.servicenow.api.events import COLUMNS, CREATED, ESSENTIAL, STARTED, TABLE, UPDATED, read_event
-from monitor.servicenow.api.paging import PAGE_SIZE, Order, hidden_rows, pages, require_fields
+from monitor.queries.query import CLAIMED, FINISHED, UNFINISHED, bounded, equals, in_queue
+from monitor.servicenow.api.client import Client, ReadError, Row
+from monitor.servicenow.api.events import (
+    COLUMNS,
+    CREATED,
+    ESSENTIAL,
+    PROCESS_ON,
+    STARTED,
+    TABLE,
+    UPDATED,
+    read_event,
+)
+from monitor.servicenow.api.groups import DAY, FINAL_STATES, EventGroup, ask, queue_key, term
+from monitor.servicenow.api.paging import PAGE_SIZE, Order, pages
+from monitor.servicenow.api.results import hidden_rows, require_fields, uncounted
 from monitor.servicenow.verify.probes import prove, prove_none_hidden
 from monitor.util.clock import Seconds, Timestamp
+from monitor.util.times import Period
 
+OnProgress: TypeAlias = Callable[[int, int], object]  # takes how much is done, and how much there is
+
+OLDEST_FIRST = Order(CREATED)
 _COLUMNS = (*COLUMNS, "claimed_by")
-_RETENTION: Seconds = 7 * 86400  # the daily shards
-_OLDEST_FIRST = Order(CREATED)
+_RETENTION: Seconds = 7 * DAY  # the daily shards
+_NAME_SAMPLE = 1000
 _LEAST_REST: Seconds = 0.1
 _STRAINED: Seconds = 20  # for one page; the platform cancels a query at 60 s
 
 
+class States(NamedTuple):
+    """Some states of events, as a query's terms and as the beginnings of their names."""
+
+    terms: str
+    prefixes: tuple[str, ...]
+
+
+ANY_STATE = States("", ("",))
+CLAIMED_STATES = States(CLAIMED, CLAIMED_PREFIXES)
+FINISHED_STATES = States(FINISHED, ("processed", "error"))
+
+
+class RowCount(NamedTuple):
+    rows: int
+    oldest: Timestamp | None  # none was created earlier; None if there are no rows
+    groups: Sequence[EventGroup] = ()  # if the Aggregate API counted them
+
+
 @dataclass(frozen=True)
-class Selection:
-    """The events that were created, waited or ran from `since` until just before `until`."""
+class PeriodReader:
+    """Selects events from `period.since` until just before `period.until`. Prove the instance first."""
 
-    since: Timestamp
-    until: Timestamp
+    client: Client
+    period: Period
+    scope: Literal[
+        "created",  # in the period
+        "ran",  # or were claimed, at some time in it
+        "active",  # were created, waited or ran in it
+    ]
     queue: str | None = None  # None: all
+    event: str | None = None
+    created_from: Timestamp | None = None  # a later bound than the retention spares the older shards
 
-    def query(self, missing: frozenset[str], created_from: Timestamp | None = None) -> str:
-        since, until = literal(self.since), literal(math.ceil(self.until))
-        touched = (f"{name}>={since}" for name in (CREATED, UPDATED, STARTED) if name not in missing)
-        first = self.since - _RETENTION if created_from is None else created_from
+    @property
+    def start_column(self) -> str:
+        """The column that stands for an event's start: the best that the instance can compare."""
+        profile = self.client.profile
+        if profile.compares(STARTED):
+            return STARTED
+        return UPDATED if profile.compares(UPDATED) and profile.finish_updates is not False else CREATED
+
+    def query(self, terms: str = "") -> str:
         return bounded(
-            f"sys_created_on>={literal(first)}^sys_created_on<{until}",
+            f"{term(CREATED, '>=', self._first_created)}^{term(CREATED, '<', self._until)}",
             "" if self.queue is None else in_queue(self.queue),
-            "^OR".join([*touched, UNFINISHED]),
-            f"{CREATED}>={since}^ORprocess_on<{until}^ORprocess_onISEMPTY",
+            "" if self.event is None else equals("name", self.event),
+            terms,
+            *(self._ran() if self.scope == "ran" else self._active() if self.scope == "active" else ()),
+        )
+
+    def count(self, *parts: States, by_name: bool = False) -> list[RowCount]:
+        """Proves the filter, and counts the events in each of some states, however many there are."""
+        prove(self.client, TABLE, self.query(), ["state"], self.period.until)  # a count shows no dropped term
+        groups = self.groups(["name", "state"] if by_name else ["state"], durations=by_name)
+        if groups is None:
+            return [self._count_rows(part) for part in parts]
+        counts = []
+        for part in parts:
+            own = [group for group in groups if group.state.startswith(part.prefixes)]
+            oldest = min((group.least.get(CREATED, self._first_created) for group in own), default=None)
+            counts.append(RowCount(sum(group.count for group in own), oldest, own))
+        return counts
+
+    def groups(
+        self, by: Sequence[str], terms: str = "", *, durations: bool = False
+    ) -> list[EventGroup] | None:
+        """Groups the events through the Aggregate API. Returns None if that cannot be used."""
+        if self.client.profile.without_aggregates:
+            return None
+        try:
+            return ask(self.client, self.query(terms), by, least=[CREATED], durations=durations)
+        except ReadError as error:
+            if error.is_refusal:
+                return None
+            raise
+
+    def first(
+        self, terms: str, order: Order | str, limit: int, *, count: bool = True
+    ) -> tuple[list[EventRow], int | None]:
+        """Returns the first events in one request, and how many match, with those that an ACL hides."""
+        query = "^".join(filter(None, (self.query(terms), str(order))))
+        page = self.client.rows(TABLE, query, fields=_COLUMNS, limit=limit, count=count)
+        events = self._checked(page.rows)
+        if isinstance(order, Order):
+            order.check(TABLE, page.rows)
+        return events, page.total
+
+    def pages(self, terms: str, order: Order, expected: int, limit: int) -> Iterator[list[EventRow]]:
+        """Yields up to `limit` events, a request's worth at a time."""
+        query = self.query(terms)
+        found = pages(self.client, TABLE, query, fields=_COLUMNS, order=order, expected=expected, limit=limit)
+        return map(self._checked, found)
+
+    def names(self) -> set[tuple[str, str]]:
+        """Returns the queue and name of the events, or of a sample if they cannot be grouped."""
+        if (groups := self.groups(["queue", "name"])) is not None:
+            return {(group.spelling[0] or group.queue, group.spelling[1]) for group in groups}
+        return {(event.queue, event.name) for event in self.first("", "", _NAME_SAMPLE, count=False)[0]}
+
+    @property
+    def _first_created(self) -> Timestamp:
+        usual = self.period.since - (0 if self.scope == "created" else _RETENTION)
+        return math.floor(usual if self.created_from is None else self.created_from)
+
+    @property
+    def _until(self) -> Timestamp:
+        return math.ceil(self.period.until)
+
+    def _ran(self) -> Iterator[str]:
+        since, start = self.period.since, self.start_column
+        lasted = f"{term(start, '>=', since)}^ORstateNOT INprocessed,error"
+        yield f"{FINISHED}^OR{CLAIMED}"
+        yield f"{term(start, '<', self._until)}^OR{start}ISEMPTY"
+        if start == STARTED and self.client.profile.compares(UPDATED):
+            yield f"{STARTED}ISNOTEMPTY^OR{term(UPDATED, '<', self._until)}"  # for a claim, when it was made
+            lasted += f"^OR{term(UPDATED, '>=', since)}"  # keeps a finished event that ran into the period
+        yield lasted
+
+    def _active(self) -> Iterator[str]:
+        since, profile = self.period.since, self.client.profile
+        readable = [name for name in (UPDATED, STARTED) if name not in profile.hidden]
+        times = list(filter(profile.compares, readable)) or readable  # if neither works, the proof says so
+        yield "^OR".join([*(term(name, ">=", since) for name in (CREATED, *times)), UNFINISHED])
+        if profile.compares(PROCESS_ON):  # leaves out older events that are scheduled for later
+            yield f"{term(CREATED, '>=', since)}^OR{term(PROCESS_ON, '<', self._until)}^OR{PROCESS_ON}ISEMPTY"
+
+    def _count_rows(self, part: States) -> RowCount:
+        events, total = self.first(part.terms, OLDEST_FIRST, 1)
+        if total is None:
+            raise uncounted(TABLE)
+        return RowCount(total, events[0].created if events else self._first_created if total else None)
+
+    def _checked(self, rows: Sequence[Row]) -> list[EventRow]:
+        require_fields(TABLE, rows, ESSENTIAL)
+        events = list(map(read_event, rows))
+        if not all(map(self._selects, events)):
+            mend = message("Grant the account's role query_range on sysevent.*, and run doctor.")
+            text = message("The instance returned events that lie outside the filter.")
+            raise ReadError.of("unproven", text, mend)
+        return events
+
+    def _selects(self, event: EventRow) -> bool:
+        if self.scope == "ran":
+            ended = max(event.updated or 0, event.processed or 0, event.created or 0)
+            has_begun = self.start_column != STARTED or (event.processed or 0) < self._until
+            if not has_begun or not (ended >= self.period.since // 1 if event.finished else event.claimed):
+                return False
+        return (
+            self._first_created <= (event.created or 0) < self._until
+            and (self.queue is None or queue_key(event.queue) == queue_key(self.queue))
+            and (self.event is None or event.name.casefold() == self.event.strip().casefold())
         )
 
 
-@dataclass(frozen=True)
-class Count:
-    selection: Selection
-    rows: int
-    oldest: Timestamp | None  # the first creation time among them
-    missing: frozenset[str]  # the columns that the account may not read
+def totals_by_state(reader: PeriodReader) -> dict[str, int]:
+    """Returns how many of the events are now in each state."""
+    # Final states first, so that an event that finishes between two requests is not counted twice.
+    states = {state: States(f"state={state}", (state,)) for state in FINAL_STATES} | {
+        "claimed": CLAIMED_STATES
+    }
+    *counts, whole = (each.rows for each in reader.count(*states.values(), ANY_STATE))
+    prove_none_hidden(reader.client, TABLE, reader.query(), whole)
+    found = dict(zip(states, counts, strict=True))
+    return {"ready": max(whole - sum(counts), 0), "claimed": found["claimed"]} | found
+
+
+class Download:
+    """Every event that was active in a period. They are counted at once, and fetched on request."""
+
+    def __init__(self, client: Client, period: Period, queue: str | None = None) -> None:
+        some = client.rows(TABLE, "", fields=_COLUMNS, limit=20, count=False).rows
+        self.missing = frozenset(name for name in _COLUMNS if some and not any(name in row for row in some))
+        reader = PeriodReader(client, period, "active", queue)
+        [(self.rows, self.oldest, _)] = reader.count(ANY_STATE)  # the one request that opens every shard
+        self.reader = replace(reader, created_from=min(self.oldest or math.inf, period.since))
+        prove_none_hidden(client, TABLE, self.reader.query(), self.rows)
 
     @property
     def requests(self) -> int:
-        """How many it takes to read them."""
         return self.rows // PAGE_SIZE + 1 if self.rows else 0
 
+    def fetch(
+        self, progress: OnProgress = lambda *_: None, rest: Callable[[Seconds], object] = time.sleep
+    ) -> Iterator[EventRow]:
+        """Yields the events in order of creation, and after each page rests as long as the page took.
 
-def count_period(client: Client, selection: Selection) -> Count:
-    """For after `proven_time`. It also proves that the instance honours the filter and hides no rows."""
-    some = client.rows(TABLE, "", fields=_COLUMNS, limit=20, count=False).rows
-    missing = frozenset(name for name in _COLUMNS if some and not any(name in row for row in some))
-    require_fields(TABLE, some, (*ESSENTIAL, *(["queue"] if selection.queue else [])))
-    query = selection.query(missing)
-    prove(client, TABLE, query, (), selection.until)
-    # Only this request opens every shard. The oldest creation time then bounds the pages.
-    groups = client.stats(TABLE, query, min_fields=[CREATED])
-    rows = sum(group.count for group in groups)
-    oldest = groups[0].time("min", CREATED) if groups else None
-    prove_none_hidden(client, TABLE, selection.query(missing, min(oldest or math.inf, selection.since)), rows)
-    return Count(selection, rows, oldest, missing)
-
-
-def read_period(
-    client: Client,
-    count: Count,
-    progress: Callable[[int, int], object] | None = None,
-    rest: Callable[[Seconds], object] = time.sleep,
-) -> Iterator[EventRow]:
-    """The counted rows in order of creation, fetched a page at a time as they are taken.
-
-    After each page it rests as long as the page took. It raises ReadError once the instance throttles it,
-    cancels a query or grows slow. `progress` is told how many rows are read and will be.
-    """
-    if not count.rows:
-        return
-    query, read = count.selection.query(count.missing, count.oldest), 0
-    room = 2 * count.rows + PAGE_SIZE  # some may come while it reads
-    began = time.monotonic()
-    for page in pages(
-        client, TABLE, query, fields=_COLUMNS, order=_OLDEST_FIRST, expected=count.rows, limit=room
-    ):
-        took = time.monotonic() - began
-        require_fields(TABLE, page, ESSENTIAL)
-        events = list(map(read_event, page))
-        if not all(_belongs(event, count) for event in events):
-            mend = message("Grant the account's role query_range on sysevent.*, and run doctor.")
-            raise ReadError.of(
-                "unproven", message("The instance returned events that lie outside the filter."), mend
-            )
-        read += len(events)
-        yield from events
-        if progress:
-            progress(read, max(count.rows, read))
-        if read < count.rows:
-            if took > _STRAINED:
-                text = message(
-                    "The instance took %(duration)s for one page of events, so reading stopped.",
-                    duration=duration(took),
-                )
-                raise ReadError.of("cancelled", text, message("Try again when it is less busy."))
-            rest(max(took, _LEAST_REST))
-        began = time.monotonic()
-    # Rotation may have emptied the oldest shard meanwhile, so only a new count shows that rows are hidden.
-    if read < count.rows and read < client.count(TABLE, query):
-        raise hidden_rows(TABLE)
-
-
-def _belongs(event: EventRow, count: Count) -> bool:
-    queue = count.selection.queue
-    in_time = (count.oldest or 0) <= (event.created or 0) < math.ceil(count.selection.until)
-    return in_time and (queue is None or event.queue.strip().casefold() == queue.casefold())
+        It raises ReadError once the instance throttles it, cancels a query or grows slow.
+        """
+        room = 2 * self.rows + PAGE_SIZE if self.rows else 0  # some may come while it reads
+        read, began = 0, time.monotonic()
+        for events in self.reader.pages("", OLDEST_FIRST, self.rows, room):
+            took = time.monotonic() - began
+            read += len(events)
+            yield from events
+            progress(read, max(self.rows, read))
+            if read < self.rows:
+                if took > _STRAINED:
+                    text = message(
+                        "The instance took %(duration)s for one page of events, so reading stopped.",
+                        duration=duration(took),
+                    )
+                    raise ReadError.of("cancelled", text, message("Try again when it is less busy."))
+                rest(max(took, _LEAST_REST))
+            began = time.monotonic()
+        # Rotation may have emptied a shard meanwhile, so only a new count shows that rows are hidden.
+        if read < self.rows and read < self.reader.client.count(TABLE, self.reader.query()):
+            raise hidden_rows(TABLE)

@@ -8,8 +8,9 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, update
 
 from monitor.alerts.alert import Alert, Destination, Thread, Usual
-from monitor.alerts.diagnosis import Cause, Diagnosis, Moment, TopEvent
+from monitor.alerts.diagnosis import Cause, Diagnosis, Moment
 from monitor.model import message
+from monitor.model.events import EventFigures
 from monitor.store.codec import Codec
 from monitor.store.database import insert_row
 from monitor.store.tables import alerts, deliveries, notice_alerts, notices, suppressions
@@ -28,7 +29,7 @@ ALERT = Codec(
         Moment: "at window summary template grounds values diagnosis",
         Diagnosis: "cause top_events outlook",
         Cause: "kind event text mend at",
-        TopEvent: "name backlog created busy_time",
+        EventFigures: "name backlog created busy_time",
     },
 )
 _OWN_COLUMNS = (

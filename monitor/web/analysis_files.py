@@ -101,11 +101,11 @@ def _incident(incident: Incident) -> dict[str, Any]:
         "cause": cause and {"kind": cause.kind, "event": cause.event},
         "evidence": cause and cause.text,
         "affected": [
-            {"event": each.event, "late": each.events, "max_delay": _seconds(each.worst)}
+            {"event": each.name, "late": each.events, "max_delay": _seconds(each.max_delay)}
             for each in incident.affected
         ],
         "waiting": [
-            {"event": each.event, "waiting": each.events, "longest_wait": _seconds(each.worst)}
+            {"event": each.name, "waiting": each.events, "longest_wait": _seconds(each.max_delay)}
             for each in incident.waiting
         ],
     }

@@ -1,7 +1,6 @@
 """A timeline as a file: HTML that needs nothing else, CSV or JSON."""
 
 import json
-from dataclasses import asdict
 from typing import Any
 
 from monitor.analysis.timeline import TimelineReport
@@ -13,6 +12,7 @@ _COLUMNS = (
     *("sys_id", "name", "state", "queue", "claimed_by"),
     *("created", "process_on", "processed", "updated", "duration", "delay"),
 )
+_RANKED = ("name", "events", "errors", "busy_time", "longest")
 
 
 def as_json(report: TimelineReport) -> bytes:
@@ -24,7 +24,7 @@ def as_json(report: TimelineReport) -> bytes:
         "source": "kept" if report.kept else "instance",
         "total": report.timeline.total,
         "truncated": report.truncated,
-        "ranking": [asdict(usage) for usage in report.ranking],
+        "ranking": [each.as_json(*_RANKED) for each in report.ranking],
         "ranking_estimated": report.timeline.estimated,
         "events": [_fields(event) for event in report.events],
     }

@@ -6,6 +6,7 @@ import pytest
 
 from monitor.alerts.judging import judge
 from monitor.alerts.story import harm_of
+from monitor.model.events import EventFigures
 from monitor.model.snapshot import Failure, Snapshot, Tally, failed_snapshot
 from tests.support.records import alert
 from tests.support.rules import rules_from
@@ -57,7 +58,12 @@ def test_each_late_event_is_counted_once_however_long_the_window(windows):
 
     checks = [(n * SLOT, snapshot(windows * SLOT, a=Tally(late=late_in(n)), b=Tally())) for n in (7, 6, 5, 4)]
     harm = harm_of(ENDED, checks, 99 * SLOT, 300)
-    assert (harm.events, harm.complete, harm.since, harm.until) == ([("a", 40, 0)], True, 3 * SLOT, 7 * SLOT)
+    assert (harm.events, harm.complete, harm.since, harm.until) == (
+        [EventFigures("a", late=40)],
+        True,
+        3 * SLOT,
+        7 * SLOT,
+    )
 
 
 @pytest.mark.parametrize("lost", [7, 5, 4])
@@ -72,4 +78,4 @@ def test_a_check_that_failed_makes_the_count_a_lower_bound(lost):
 def test_in_a_queue_that_stands_still_the_hurt_are_those_that_wait():
     firing = replace(alert(), active_at=SLOT)
     still = snapshot(old=Tally(backlog=7, oldest_wait=1200), fresh=Tally(backlog=9, oldest_wait=20))
-    assert harm_of(firing, [(SLOT, still)], SLOT, 300).events == [("old", 0, 7)]
+    assert harm_of(firing, [(SLOT, still)], SLOT, 300).events == [EventFigures("old", waiting=7)]

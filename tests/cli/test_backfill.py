@@ -12,7 +12,7 @@ from monitor.config.load import load_settings
 from monitor.model.snapshot import Snapshot
 from monitor.service.backfill import Backfill
 from monitor.simulator import Instance, serve
-from monitor.store import checks, digests, outbox
+from monitor.store import checks, outbox, state
 from monitor.store.leases import Leases
 from monitor.store.opening import open_database
 from monitor.util.clock import rfc3339, slot_of
@@ -57,6 +57,8 @@ def reported(past, hours=4):
 
 @pytest.mark.parametrize("since", ["6d", "30d"])
 def test_the_instances_days_feed_the_report_and_nothing_is_sent(past, since):
+    with past.database.writing() as connection:
+        state.note_relearned(connection, "prod")
     result = backfill(past, "--since", since, "--yes")
     assert result.status == 0, result.err
     assert "2,400 rows" in result.out
@@ -65,7 +67,7 @@ def test_the_instances_days_feed_the_report_and_nothing_is_sent(past, since):
     assert all("jobs" in snapshot.absent for snapshot in stored(past).values())
     with past.database.reading() as connection:
         assert (checks.progress(connection), outbox.backlogs(connection)) == ({}, {})
-        assert digests.request_to_relearn(connection, "prod")
+        assert state.must_relearn(connection, "prod")
 
 
 def test_a_real_check_is_never_replaced_and_a_second_run_adds_nothing(past):
@@ -145,3 +147,14 @@ def test_it_waits_for_the_daemons_check_and_then_leaves_its_slot_alone(past, dat
     storing.join()
     with database.reading() as connection:
         assert (job.stored, list(checks.history(connection, "prod", 0))) == (0, [(past.start, real)])
+
+
+def test_without_the_aggregate_api_it_and_analyze_read_more_than_10000_rows(past):
+    past.instance.insert(
+        "sysevent", [event("burst", state="processed", created=past.start + HOUR + 5)] * 8000
+    )
+    past.instance.switches.stats_refused = {"*"}
+    result = backfill(past, "--since", "30d", "--yes")
+    assert (result.status, result.err) == (0, "")
+    assert reported(past) == (1, 10_400, 240, None)
+    assert cli("analyze", "--since", "7h", "--json", "--config", past.config).json["events"] == 10_400

@@ -5,12 +5,14 @@ import pytest
 from monitor.model.events import EventRow
 from monitor.model.timeline import SLICES, Timeline, timeline_of
 from monitor.servicenow.api import paging
+from monitor.servicenow.period import PeriodReader, totals_by_state
 from monitor.servicenow.timeline import longest_running, read_timeline
-from monitor.servicenow.totals import totals_by_state
+from monitor.util.times import Period
 from tests.support.connection import connect, error_of
 from tests.support.simulator import NODES, NOW, event
 
 SINCE, UNTIL = NOW - 3600, NOW - 600
+PERIOD = Period(SINCE, UNTIL)
 DAY = 86400
 
 
@@ -26,7 +28,7 @@ def done(name="done", created=SINCE + 60, **columns):
 
 
 def read(sn, limit=1000, queue="default", **options):
-    return read_timeline(sn.client, queue, SINCE, UNTIL, limit, **options)
+    return read_timeline(sn.client, queue, PERIOD, limit, **options)
 
 
 def names(events):
@@ -177,7 +179,7 @@ def test_longest_running_takes_one_request(sn):
     sn.instance.insert(
         "sysevent", [done(f"e{n}", duration=n) for n in range(10)] + [done(processing_duration=None)]
     )
-    assert [each.name for each in longest_running(sn.client, "default", SINCE, UNTIL, 3)] == [
+    assert [each.name for each in longest_running(sn.client, "default", PERIOD, 3)] == [
         "e9",
         "e8",
         "e7",
@@ -198,8 +200,8 @@ def test_totals_by_state(sn):
     ]
     sn.instance.insert("sysevent", [event("a", state=state, created=SINCE) for state in states])
     sn.instance.insert("sysevent", [event("b", created=SINCE, queue="other"), event("a", created=UNTIL)])
-    totals = totals_by_state(sn.client, SINCE, UNTIL, queue="default")
+    totals = totals_by_state(PeriodReader(sn.client, PERIOD, "created", "default"))
     assert totals == {"ready": 2, "claimed": 3, "processed": 1, "error": 1, "transferred": 1}
-    assert sum(totals_by_state(sn.client, SINCE, UNTIL, event="b").values()) == 1
+    assert sum(totals_by_state(PeriodReader(sn.client, PERIOD, "created", event="b")).values()) == 1
     sn.instance.switches.query_range["sysevent.*"] = "dropped"
-    assert error_of(totals_by_state, sn.client, SINCE, UNTIL).failure.kind == "unproven"
+    assert error_of(totals_by_state, PeriodReader(sn.client, PERIOD, "created")).failure.kind == "unproven"

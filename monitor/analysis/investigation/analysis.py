@@ -8,13 +8,13 @@ from itertools import pairwise
 from monitor.alerts.alert import Alert
 from monitor.analysis.backtest import Replay
 from monitor.analysis.investigation.incidents import Incident, incidents_of
-from monitor.analysis.investigation.queues import EventFigures, Queue, queues_of
+from monitor.analysis.investigation.queues import Queue, queues_of
 from monitor.analysis.investigation.record import Record, prepared
 from monitor.analysis.investigation.sweep import sweep
 from monitor.analysis.investigation.what_if import Change, Trial, remedies, trial_of_incident, trial_of_period
 from monitor.analysis.timeline import TimelineReport
 from monitor.config.settings import Settings
-from monitor.model.events import EventRow
+from monitor.model.events import EventFigures, EventRow, by_busy_time
 from monitor.model.message import message, timestamp
 from monitor.model.snapshot import DEFAULT_QUEUE
 from monitor.model.timeline import Timeline, timeline_of
@@ -59,9 +59,7 @@ class Analysis:
 
     @property
     def events(self) -> list[EventFigures]:
-        """By processor time."""
-        names = (each for queue in self.queues.values() for each in queue.names)
-        return sorted(names, key=lambda each: (-each.busy_time, -each.events))
+        return by_busy_time(each for queue in self.queues.values() for each in queue.names)
 
     @property
     def largest(self) -> list[int]:

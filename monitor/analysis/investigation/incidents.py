@@ -3,14 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from monitor.alerts.causes import cause_of
 from monitor.alerts.diagnosis import Cause
 from monitor.analysis.investigation.queues import Queue, delays_of, due_of, wait_of
 from monitor.analysis.investigation.record import CREATED
 from monitor.analysis.investigation.sweep import sweep
-from monitor.model.events import EventRow
+from monitor.model.events import EventFigures, EventRow
 from monitor.model.message import duration, message
 from monitor.model.snapshot import Snapshot
 from monitor.util.clock import Seconds, Timestamp
@@ -20,20 +19,14 @@ QUIET: Seconds = 900  # with no late event waiting, which ends an incident
 _SAMPLES = 5
 
 
-class Affected(NamedTuple):
-    event: str
-    events: int
-    worst: Seconds  # delay, or wait so far
-
-
 @dataclass(frozen=True, kw_only=True)
 class Incident:
     queue: str
     start: Timestamp  # when the first late event was due
     end: Timestamp | None  # when the last one started; None while some still wait
     last_seen: Timestamp  # its end, or else when its events were last known to wait
-    affected: list[Affected]  # the events that started late, by name, the commonest first
-    waiting: list[Affected]  # those that are late and have not started
+    affected: list[EventFigures]  # the events that started late, by name, the commonest first
+    waiting: list[EventFigures]  # those that are late and have not started, with their wait so far
     cause: Cause | None
     cause_at: Timestamp | None  # the moment that its evidence describes
 
@@ -47,11 +40,11 @@ class Incident:
 
     @property
     def max_delay(self) -> Seconds | None:
-        return max((each.worst for each in self.affected), default=None)
+        return max((each.max_delay for each in self.affected), default=None)
 
     @property
     def longest_wait(self) -> Seconds | None:
-        return max((each.worst for each in self.waiting), default=None)
+        return max((each.max_delay for each in self.waiting), default=None)
 
 
 def incidents_of(queue: Queue, as_of: Timestamp, window: Seconds, late_after: Seconds) -> Iterator[Incident]:
@@ -102,12 +95,12 @@ def _both_stuck(one: EventRow, other: EventRow) -> bool:
     return one.processed is None and other.processed is None and one.claimed == other.claimed
 
 
-def _by_name(rows: list[EventRow], waits: Iterable[Seconds]) -> list[Affected]:
+def _by_name(rows: list[EventRow], waits: Iterable[Seconds]) -> list[EventFigures]:
     by_name = defaultdict(list)
     for row, wait in zip(rows, waits, strict=True):
         by_name[row.name].append(wait)
-    found = (Affected(name, len(each), max(each)) for name, each in by_name.items())
-    return sorted(found, key=lambda each: (-each.events, each.event))
+    found = (EventFigures(name, events=len(each), max_delay=max(each)) for name, each in by_name.items())
+    return sorted(found, key=lambda each: (-each.events, each.name))
 
 
 def _cause(

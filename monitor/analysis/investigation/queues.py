@@ -5,22 +5,11 @@ from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import accumulate
-from typing import NamedTuple
 
 from monitor.analysis.investigation.record import CREATED, Record
-from monitor.model.events import EventRow
+from monitor.model.events import EventFigures, EventRow, total_busy_time
 from monitor.model.snapshot import DEFAULT_QUEUE
 from monitor.util.clock import Seconds, Timestamp
-
-
-class EventFigures(NamedTuple):
-    queue: str
-    name: str
-    events: int
-    errors: int
-    busy_time: Seconds
-    mean: Seconds
-    longest: Seconds
 
 
 @dataclass
@@ -40,7 +29,7 @@ class Queue:
 
     @property
     def busy_time(self) -> Seconds:
-        return sum(each.busy_time for each in self.names)
+        return total_busy_time(self.names)
 
     def percentile(self, percent: float) -> Seconds | None:
         """Of the delay, by nearest rank; None if no event started."""
@@ -110,6 +99,15 @@ def _queue(name: str, rows: list[EventRow], as_of: Timestamp, late_after: Second
     failed, others = Counter(errors), Counter(row.name for row in unstarted)
     for event in sorted({*durations, *others}):
         timed, busy_time = len(durations[event]), sum(durations[event])
-        figures = (busy_time, busy_time / max(timed, 1), max(durations[event], default=0))
-        queue.names.append(EventFigures(name, event, timed + others[event], failed[event], *figures))
+        queue.names.append(
+            EventFigures(
+                event,
+                queue=name,
+                events=timed + others[event],
+                errors=failed[event],
+                busy_time=busy_time,
+                mean=busy_time / max(timed, 1),
+                longest=max(durations[event], default=0),
+            )
+        )
     return queue

@@ -10,7 +10,7 @@ from monitor.service.doctor.steps import Step, attempt, failed
 from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.api.errors import UNREACHABLE
 from monitor.servicenow.api.events import TABLE
-from monitor.servicenow.api.paging import require_fields
+from monitor.servicenow.api.results import require_fields
 from monitor.servicenow.collect import optional
 from monitor.util.clock import Clock
 from monitor.util.units import plural

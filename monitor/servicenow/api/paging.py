@@ -12,8 +12,6 @@ from monitor.queries.query import bounded, escape
 from monitor.servicenow.api.client import Client, ReadError, Row
 from monitor.servicenow.api.results import hidden_rows, number_in, require_fields, time_in
 
-__all__ = ["Order", "hidden_rows", "pages", "require_fields"]
-
 PAGE_SIZE = 1000
 _MOST_EMPTY_PAGES = 20
 

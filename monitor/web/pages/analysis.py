@@ -8,7 +8,7 @@ from monitor.alerts.alert import Alert
 from monitor.analysis.investigation.analysis import Analysis, analyze
 from monitor.service.analysis import period_of_alert, record_of_instance
 from monitor.servicenow.api.client import Client
-from monitor.servicenow.period import Count, Selection, count_period
+from monitor.servicenow.period import Download
 from monitor.servicenow.verify.proofs import proven_time
 from monitor.store import alerts
 from monitor.util.clock import Seconds, rfc3339
@@ -40,20 +40,20 @@ def _download(visit: Visit, ending: str, write: Callable[[Analysis], bytes]) -> 
     queue = (alert.labels.get("queue") if alert else choices.text("queue")) or None
     question = ("analysis", alert.id) if alert else ("analysis", queue, *_period_params(visit))
 
-    def ask(client: Client) -> Analysis | Count:
+    def ask(client: Client) -> Analysis | int:
         now = proven_time(client, visit.runtime.clock)
         period = period_of_alert(alert, visit.settings, now) if alert else choices.period(now, _USUAL)
-        count = count_period(client, Selection(period.since, period.until, queue))
-        if count.rows > MOST_EVENTS:
-            return count
-        record = record_of_instance(client, instance, count, now, deadline())
+        download = Download(client, period, queue)
+        if download.rows > MOST_EVENTS:
+            return download.rows
+        record = record_of_instance(download, instance, now, deadline())
         return analyze(record, visit.settings, visit.setup.rules)
 
     try:
         found = visit.live.read(instance, question, ask)
     except NotReadError as error:
         return visit.error(error.status, _("The events could not be read"), str(error))
-    if isinstance(found, Count):
+    if isinstance(found, int):
         raise _too_many(found)
     name = file_name("analysis", instance, queue or "", rfc3339(found.record.period.since), ending=ending)
     return attachment(name, write(found))
@@ -72,10 +72,10 @@ def _alert(visit: Visit) -> Alert | None:
     raise NotFoundError(_("There is no such alert."))
 
 
-def _too_many(count: Count) -> InputError:
+def _too_many(count: int) -> InputError:
     cause = _(
         "The period holds %(count)s events, and a page reads %(limit)s at most.",
-        count=f"{count.rows:,}",
+        count=f"{count:,}",
         limit=f"{MOST_EVENTS:,}",
     )
     return InputError(Problem(cause, _("Choose a shorter period, or run sysevent-monitor analyze.")))

@@ -14,9 +14,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from monitor.alerts.diagnosis import Cause, Diagnosis, TopEvent
+from monitor.alerts.diagnosis import Cause, Diagnosis
 from monitor.config.instance import Instance as InstanceSettings
 from monitor.config.settings import Settings
+from monitor.model.events import EventFigures
 from monitor.notify import samples
 from monitor.notify.channel import DeliveryError
 from monitor.notify.templates import Templates
@@ -285,7 +286,7 @@ def test_a_storm_fits_and_only_chat_leaves_names_out(end):
 def test_odd_or_long_text_from_the_instance_still_goes_as_text(end, odd):
     diagnosis = Diagnosis(
         cause=Cause(kind="flood", event=odd, text=odd, mend=odd),
-        top_events=(TopEvent(name=odd, backlog=None, created=None, busy_time=None),) * 10,
+        top_events=(EventFigures(name=odd, backlog=None, created=None, busy_time=None),) * 10,
     )
     alerts = [stalled(labels={"queue": f"{n}{odd}"}, summary=odd, diagnosis=diagnosis) for n in range(5)]
     send_all(end, end.open(), notice("firing", *alerts))
