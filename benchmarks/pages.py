@@ -13,7 +13,8 @@ from pathlib import Path
 import httpx
 from playwright.sync_api import Page
 
-from monitor.model.snapshot import Snapshot, Tally
+from monitor.model.measures import Tally
+from monitor.model.snapshot import Snapshot
 from monitor.simulator import Instance, serve
 from monitor.store import checks
 from monitor.store.opening import open_database

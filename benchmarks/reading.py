@@ -101,7 +101,7 @@ def with_monitor(url, ca_file, password):
     if not (first.complete and snapshot.complete):
         raise RuntimeError(f"the check failed: {first.failure or snapshot.failure}")
     tallies = [tally for names in snapshot.events.values() for tally in names.values()]
-    values = snapshot.roll_up(tallies, snapshot.queues)
+    values = snapshot.values_of(tallies, snapshot.queues)
     return first.requests, Run(values["backlog"], values["finished"], seconds, peak_memory())
 
 

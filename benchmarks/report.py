@@ -15,7 +15,8 @@ from sqlalchemy import Connection, select
 from monitor.analysis.report.periods import any_period
 from monitor.analysis.rollup import DAY, HOUR, Rollup
 from monitor.config.settings import Settings
-from monitor.model.snapshot import QueueFacts, Snapshot, Tally
+from monitor.model.measures import QueueFacts, Tally
+from monitor.model.snapshot import Snapshot
 from monitor.service.report import make_report
 from monitor.store import alerts, rollups, tables
 from monitor.store.opening import open_database

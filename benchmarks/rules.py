@@ -11,7 +11,8 @@ import time
 from pathlib import Path
 
 from monitor.config.settings import Settings
-from monitor.model.snapshot import Snapshot, Tally
+from monitor.model.measures import Tally
+from monitor.model.snapshot import Snapshot
 from monitor.rules.evaluation import evaluate
 from monitor.rules.loading import RuleSet, load_rules
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from monitor.alerts.alert import Alert
 from monitor.alerts.diagnosis import Cause, Diagnosis
 from monitor.model.events import EventFigures
-from monitor.model.measures import Values
+from monitor.model.measures import QueueFacts, Tally, Values
 from monitor.model.message import duration, joined, message
-from monitor.model.snapshot import QueueFacts, Snapshot, Tally
+from monitor.model.snapshot import Snapshot
 from monitor.util.clock import Seconds
 from monitor.util.locale import N_
 

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from monitor.alerts.alert import Alert, Usual
 from monitor.alerts.occurrences import DAY, OVER_THE_WINDOW, USUAL_FROM, WEEK, History, Occurrence, continues
 from monitor.alerts.troubles import troubles_of
-from monitor.model.measures import MEASURES, Values, format_value
+from monitor.model.measures import MEASURES, Values, format_value, unit_of
 from monitor.model.message import Part, duration, message
 from monitor.rules.rule import Rule
 from monitor.util.clock import Seconds, Timestamp
@@ -200,8 +200,7 @@ def _worse(alert: Alert, rule: Rule, baseline: _Baseline, before: Values | None 
 
 
 def _figure(name: str, value: float | None) -> Part:
-    is_time = name == "oldest" or (name in MEASURES and MEASURES[name].unit == "seconds")
-    return duration(value) if is_time and value is not None else format_value(name, value)
+    return duration(value) if unit_of(name) == "seconds" and value is not None else format_value(name, value)
 
 
 def _another_culprit(alert: Alert) -> str:

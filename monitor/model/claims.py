@@ -6,8 +6,8 @@ Both show as old claims. The first is a delay and no fault of the processor; the
 from collections.abc import Collection
 from dataclasses import replace
 
-from monitor.model.measures import Values
-from monitor.model.snapshot import QueueFacts, Snapshot, Tally
+from monitor.model.measures import QueueFacts, Tally, Values
+from monitor.model.snapshot import Snapshot
 from monitor.util.clock import Seconds
 
 _MARGIN: Seconds = 300  # an event that has been due no longer than this is never taken for an orphan

@@ -7,15 +7,8 @@ from typing import NamedTuple
 
 from monitor.model.claims import classify_claims
 from monitor.model.events import EventRow, join_transferred
-from monitor.model.snapshot import (
-    DEFAULT_QUEUE,
-    DELAY_MEASURES,
-    DURATION_MEASURES,
-    JOB_MEASURES,
-    QueueFacts,
-    Snapshot,
-    Tally,
-)
+from monitor.model.measures import QueueFacts, Tally, measures_from, measures_needing
+from monitor.model.snapshot import DEFAULT_QUEUE, Snapshot
 from monitor.util.clock import Seconds, Timestamp
 
 _NOTHING = Tally()
@@ -45,11 +38,11 @@ def tally_rows(rows: Iterable[EventRow], at: Timestamp, window: Seconds, late_af
             events[queue] = {each.name: each.tally for each in found}
             facts[queue] = QueueFacts(max_delay=max(each.max_delay or 0 for each in found))
             tallied += (each for each in found if each.tally.finished)
-    absent = {*JOB_MEASURES, "nodes"}
+    absent = set(measures_from("jobs", "nodes"))
     if tallied and not any(each.has_durations for each in tallied):
-        absent.update(DURATION_MEASURES)
+        absent.update(measures_needing("processing_duration"))
     if tallied and all(each.max_delay is None for each in tallied):
-        absent.update(DELAY_MEASURES)
+        absent.update(measures_needing("processed"))
     return Snapshot(
         time=at, window=window, events=events, facts=facts, absent=frozenset(absent), method="rows"
     )

@@ -4,21 +4,11 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from monitor.model.measures import MEASURES
+from monitor.model.measures import MEASURES, Inputs, QueueFacts, Tally, combined, with_derived
 from monitor.model.message import Text, joined
 from monitor.util.clock import Seconds, Timestamp
 
 DEFAULT_QUEUE = "default"
-JOB_MEASURES = ("jobs", "jobs_failing", "jobs_missing")
-DURATION_MEASURES = ("avg_duration", "max_duration", "busy_time")
-DELAY_MEASURES = ("late", "max_delay")
-BACKLOG_MEASURES = ("backlog", "claimed", "waiting", "oldest_wait", "oldest_claim")
-FINISH_MEASURES = ("finished", "errors", "error_ratio", "idle_for", *DURATION_MEASURES, *DELAY_MEASURES)
-_DERIVED_FROM = {
-    "longest_wait": ("oldest_wait",),
-    "late_ratio": ("late", "finished"),
-    "utilization": ("busy_time", "jobs"),
-}
 
 # How the events were read: grouped by the Aggregate API, as rows, or as the Table API's counts alone.
 Method: TypeAlias = Literal["aggregates", "rows", "counts"]
@@ -50,37 +40,6 @@ class Failure:
 
     def __str__(self) -> str:
         return str(self.whole)
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Tally:
-    """The events of one name in one queue, in figures that can be rolled up."""
-
-    backlog: int = 0
-    claimed: int = 0
-    oldest_wait: Seconds = 0
-    oldest_claim: Seconds = 0
-    claimed_wait: Seconds = 0  # the longest time that a claimed event has been due; 0 if they are orphaned
-    created: int = 0
-    finished: int = 0
-    errors: int = 0
-    timed: int = 0  # the mean duration's divisor
-    busy_time: Seconds = 0
-    max_duration: Seconds = 0
-    late: int = 0
-    idle_for: Seconds | None = None  # None: none finished in the window
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class QueueFacts:
-    """What exists for a queue as a whole, and not for each event name."""
-
-    max_delay: Seconds = 0
-    jobs: int = 0
-    jobs_failing: int = 0
-    jobs_missing: int | None = 0  # None: absent, for want of the table that says how many to expect
-    usual_jobs: int = 0  # how many it had all week, if it now has fewer
-    long_runs: tuple[Seconds, ...] = ()  # of each job that has been running for over 15 minutes
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -145,75 +104,25 @@ class Snapshot:
         return {DEFAULT_QUEUE, *self.events, *self.facts}
 
     def queue_values(self, queue: str) -> dict[str, float | None]:
-        return self.roll_up(self.events.get(queue, {}).values(), [queue])
+        return self.values_of(self.events.get(queue, {}).values(), [queue])
 
-    def roll_up(
+    def values_of(
         self, tallies: Iterable[Tally], queues: Collection[str] | None = None
     ) -> dict[str, float | None]:
-        """The measures of some events taken together; with `queues`, also those that only queues have."""
-        total = _sum(tallies)
-        values: dict[str, float | None] = {
-            "backlog": total.backlog,
-            "claimed": total.claimed,
-            "waiting": total.backlog - total.claimed,
-            "oldest_wait": total.oldest_wait,
-            "oldest_claim": total.oldest_claim,
-            "longest_wait": max(total.oldest_wait, total.claimed_wait),
-            "created": total.created,
-            "finished": total.finished,
-            "errors": total.errors,
-            "error_ratio": total.errors / total.finished if total.finished else 0,
-            "avg_duration": total.busy_time / total.timed if total.timed else 0,
-            "max_duration": total.max_duration,
-            "busy_time": total.busy_time,
-            "late": total.late,
-            "late_ratio": total.late / total.finished if total.finished else 0,
-            "idle_for": self.window if total.idle_for is None else min(total.idle_for, self.window),
+        """Returns the measures of some events together; with `queues`, also those that only queues have."""
+        facts = [self.facts[queue] for queue in queues or () if queue in self.facts]
+        inputs = Inputs(combined(Tally, list(tallies)), combined(QueueFacts, facts), self.nodes, self.window)
+        of_events = queues is None
+        lacking = with_derived(
+            self.unknown | self.absent | (self.by_queue_only if of_events else frozenset())
+        )
+        return {
+            name: None if name in lacking else measure.value_in(inputs)
+            for name, measure in MEASURES.items()
+            if measure.scope == "event" or not of_events
         }
-        if queues is not None:
-            facts = [self.facts[queue] for queue in queues if queue in self.facts]
-            values["max_delay"] = max((each.max_delay for each in facts), default=0)
-            values["jobs"] = jobs = sum(each.jobs for each in facts)
-            # An event that began before the window counts whole, so the sum can pass the capacity.
-            values["utilization"] = min(total.busy_time / (self.window * jobs), 1) if jobs else None
-            values["jobs_failing"] = sum(each.jobs_failing for each in facts)
-            missing = [each.jobs_missing for each in facts]
-            values["jobs_missing"] = sum(filter(None, missing)) or (None if None in missing else 0)
-            values["nodes"] = self.nodes
-        for name in with_derived(
-            self.unknown | self.absent | (self.by_queue_only if queues is None else frozenset())
-        ):
-            if name in values:
-                values[name] = None
-        return values
-
-
-def with_derived(measures: frozenset[str]) -> frozenset[str]:
-    """These measures, and those that are worked out from any of them."""
-    return measures | {name for name, sources in _DERIVED_FROM.items() if not measures.isdisjoint(sources)}
 
 
 def failed_snapshot(time: Timestamp, window: Seconds, failure: Failure, requests: int = 0) -> Snapshot:
     """The snapshot of a check that learned nothing."""
     return Snapshot(time=time, window=window, unknown=frozenset(MEASURES), failure=failure, requests=requests)
-
-
-def _sum(tallies: Iterable[Tally]) -> Tally:
-    parts = list(tallies)
-    if len(parts) == 1:
-        return parts[0]
-    return Tally(
-        backlog=sum(part.backlog for part in parts),
-        claimed=sum(part.claimed for part in parts),
-        oldest_wait=max((part.oldest_wait for part in parts), default=0),
-        oldest_claim=max((part.oldest_claim for part in parts), default=0),
-        claimed_wait=max((part.claimed_wait for part in parts), default=0),
-        created=sum(part.created for part in parts),
-        finished=sum(part.finished for part in parts),
-        errors=sum(part.errors for part in parts),
-        timed=sum(part.timed for part in parts),
-        busy_time=sum(part.busy_time for part in parts),
-        max_duration=max((part.max_duration for part in parts), default=0),
-        late=sum(part.late for part in parts),
-        idle_for=min((part.idle_for for part in parts if part.idle_for is not None), default=None),
-    )

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from urllib.parse import quote
 
+from monitor.model.measures import MEASURES, ListName
 from monitor.model.snapshot import DEFAULT_QUEUE, TableQuestion
 from monitor.queries.query import (
     CLAIMED,
@@ -22,21 +23,17 @@ from monitor.util.globs import is_exact
 _DUE = "process_on<=javascript:gs.minutesAgo(0)^ORprocess_onISEMPTY"
 _LATELY = "sys_updated_on>={since}"
 
-# The measures that each list explains, its filter and its order. The first that applies is shown.
-_EVENT_LISTS = (
-    ({"backlog", "waiting", "oldest_wait"}, f"{UNFINISHED}^{_DUE}", "ORDERBYprocess_on"),
-    ({"claimed", "oldest_claim"}, CLAIMED, "ORDERBYsys_updated_on"),
-    ({"longest_wait"}, f"{UNFINISHED}^{_DUE}", "ORDERBYprocess_on"),
-    ({"errors", "error_ratio"}, f"state=error^{_LATELY}", "ORDERBYDESCsys_updated_on"),
-    (
-        {"max_duration", "avg_duration", "busy_time", "utilization"},
-        f"{FINISHED}^{_LATELY}",
-        "ORDERBYDESCprocessing_duration",
-    ),
-    ({"late", "late_ratio", "max_delay"}, f"{FINISHED}^{_LATELY}", "ORDERBYprocess_on"),
-    ({"created"}, "sys_created_on>={since}", "ORDERBYDESCsys_created_on"),
-    ({"finished", "idle_for"}, f"{FINISHED}^{_LATELY}", "ORDERBYDESCsys_updated_on"),
-)
+# The filter and order of each list of events. An alert links to the first that one of its measures names.
+_EVENT_LISTS: dict[ListName, str] = {
+    "waiting": f"{UNFINISHED}^{_DUE}^ORDERBYprocess_on",
+    "claimed": f"{CLAIMED}^ORDERBYsys_updated_on",
+    "unfinished": f"{UNFINISHED}^{_DUE}^ORDERBYprocess_on",
+    "errors": f"state=error^{_LATELY}^ORDERBYDESCsys_updated_on",
+    "slowest": f"{FINISHED}^{_LATELY}^ORDERBYDESCprocessing_duration",
+    "late": f"{FINISHED}^{_LATELY}^ORDERBYprocess_on",
+    "created": "sys_created_on>={since}^ORDERBYDESCsys_created_on",
+    "finished": f"{FINISHED}^{_LATELY}^ORDERBYDESCsys_updated_on",
+}
 
 
 def event_list(
@@ -49,17 +46,16 @@ def event_list(
     since: Timestamp,
 ) -> str:
     """The list behind the measures that an alert fired on: events, or else jobs or nodes."""
-    fitting = [view for view in _EVENT_LISTS if not view[0].isdisjoint(grounds)]
-    if not fitting and any(name.startswith("jobs") for name in grounds):
+    named = {MEASURES[name].link for name in grounds if name in MEASURES}
+    fitting = [query for name, query in _EVENT_LISTS.items() if name in named]
+    if not fitting and "jobs" in named:
         return rows(base_url, "sys_trigger", _jobs(queue))
-    if not fitting and "nodes" in grounds:
+    if not fitting and "nodes" in named:
         return rows(base_url, "sys_cluster_state", "")
-    _, which, order = (fitting or _EVENT_LISTS)[0]
     terms = (
         "" if queue is None else in_queue(queue),
         _names(event_globs) if event is None else equals("name", event),
-        which.format(since=literal(since)),
-        order,
+        (fitting[0] if fitting else _EVENT_LISTS["waiting"]).format(since=literal(since)),
     )
     return rows(base_url, "sysevent", "^".join(filter(None, terms)))
 

@@ -53,15 +53,15 @@ class EventGroups:
                 self._queues_of[name].append(queue)
         self._queue_names = Names(queues)
         self._event_names = Names(self._queues_of)
-        self._nothing = snapshot.roll_up([])
+        self._nothing = snapshot.values_of([])
         self._absent = snapshot.absent_somewhere
         self._grouped: dict[tuple[Selection, tuple[str, ...]], Groups] = {}
-        self._roll_ups: dict[tuple[str, frozenset[str], bool], Values] = {}
+        self._values: dict[tuple[str, frozenset[str], bool], Values] = {}
 
     def cut(self, selection: Selection, by: tuple[str, ...]) -> Groups:
         if (selection, by) not in self._grouped:
             whole_queues = "event" not in by and not selection.names_events
-            blank = self._snapshot.roll_up([], []) if whole_queues else self._nothing
+            blank = self._snapshot.values_of([], []) if whole_queues else self._nothing
             values = self._group(self._pick(selection), by, whole_queues)
             values.update(_expected(selection, by, values, blank))
             self._grouped[selection, by] = Groups(by, values, blank, self._absent)
@@ -96,27 +96,27 @@ class EventGroups:
 
     def _group(self, picked: _Picked, by: tuple[str, ...], whole_queues: bool) -> dict[Key, Values]:
         if by == ("queue",):
-            return {(queue,): self._roll_up(queue, names, whole_queues) for queue, names in picked.items()}
+            return {(queue,): self._values_of(queue, names, whole_queues) for queue, names in picked.items()}
         pairs = [(queue, name) for queue, names in picked.items() for name in sorted(names)]
         if by == ("queue", "event"):
-            return {(queue, name): self._roll_up(queue, frozenset([name]), False) for queue, name in pairs}
+            return {(queue, name): self._values_of(queue, frozenset([name]), False) for queue, name in pairs}
         events = self._snapshot.events
         if not by:
             tallies = [events[queue][name] for queue, name in pairs]
-            return {(): self._snapshot.roll_up(tallies, picked if whole_queues else None)}
+            return {(): self._snapshot.values_of(tallies, picked if whole_queues else None)}
         by_name = defaultdict(list)
         for queue, name in pairs:
             by_name[name].append(events[queue][name])
-        return {(name,): self._snapshot.roll_up(tallies) for name, tallies in by_name.items()}
+        return {(name,): self._snapshot.values_of(tallies) for name, tallies in by_name.items()}
 
-    def _roll_up(self, queue: str, names: frozenset[str], whole_queue: bool) -> Values:
+    def _values_of(self, queue: str, names: frozenset[str], whole_queue: bool) -> Values:
         if not names and not whole_queue:
             return self._nothing
         key = (queue, names, whole_queue)
-        if key not in self._roll_ups:
+        if key not in self._values:
             tallies = [self._snapshot.events[queue][name] for name in sorted(names)]
-            self._roll_ups[key] = self._snapshot.roll_up(tallies, [queue] if whole_queue else None)
-        return self._roll_ups[key]
+            self._values[key] = self._snapshot.values_of(tallies, [queue] if whole_queue else None)
+        return self._values[key]
 
 
 def _expected(

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal, TypeAlias
 
-from monitor.model.measures import MEASURES, Unit
+from monitor.model.measures import MEASURES, Unit, unit_of
 from monitor.rules.conditions import Comparison, Condition, Junction, Negation, Node
 from monitor.rules.tokens import ConditionError, Token, not_a_unit, tokenize
 from monitor.util.problems import nearest
@@ -39,10 +39,6 @@ def parse_value(name: str, text: str) -> float:
         raise ConditionError(f"{text!r} is not a value for {name}", mend, 0)
     _check_amount(name, first)
     return first.value
-
-
-def unit_of(name: str) -> Unit:
-    return MEASURES[name].unit if name in MEASURES else "seconds" if name == "oldest" else "count"
 
 
 def measures_of(subject: Subject) -> list[str]:

@@ -52,7 +52,7 @@ def rule_warnings(rule: Rule, definition: Definition, settings: Settings) -> Ite
     yield from _text_warnings(definition)
     if rule.kind != "measure":
         return
-    nothing = Snapshot(time=0, window=settings.window).roll_up([], [])
+    nothing = Snapshot(time=0, window=settings.window).values_of([], [])
     if rule.by == ("queue",) and match.event and not match.queue and rule.when.judge(nothing, ()):
         cause = "This holds for a queue that has none of these events, even while they arrive in another."
         yield definition.problem(("when",), cause, "Name their queue in `match`, or use `by: []`.")

@@ -7,8 +7,7 @@ from typing import Any
 
 import jinja2
 
-from monitor.model.measures import MEASURES, Values, format_value, title_of
-from monitor.rules.parser import unit_of
+from monitor.model.measures import MEASURES, Values, format_value, title_of, unit_of
 from monitor.rules.templating import Figure, TemplateError, compile_text, names_in, render
 from monitor.util.clock import Seconds
 from monitor.util.locale import current

@@ -7,18 +7,9 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, delete, func, insert, select
 
-from monitor.model.measures import Values
+from monitor.model.measures import QueueFacts, Tally, Values
 from monitor.model.message import Text
-from monitor.model.snapshot import (
-    Failure,
-    Method,
-    QueueFacts,
-    Snapshot,
-    TableAnswer,
-    TableGroup,
-    TableQuestion,
-    Tally,
-)
+from monitor.model.snapshot import Failure, Method, Snapshot, TableAnswer, TableGroup, TableQuestion
 from monitor.rules.findings import Health
 from monitor.store.codec import Codec
 from monitor.store.database import upsert

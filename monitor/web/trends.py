@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from monitor.model.measures import MEASURES, title_of
+from monitor.model.measures import title_of, unit_of
 from monitor.store.history import SlotValues
 from monitor.util.clock import Seconds, Timestamp
 from monitor.util.times import Period
@@ -26,15 +26,10 @@ class Trend:
 
     def chart(self, measures: Sequence[str], marked: Sequence[Timestamp] = ()) -> dict[str, Any]:
         """For the page's script. The measures share a unit; `marked` is a stretch to shade."""
-        first = measures[0]
         return {
             "range": [self.period.since, self.period.until],
             "step": self.step,
-            "unit": MEASURES[first].unit
-            if first in MEASURES
-            else "seconds"
-            if first == "oldest"
-            else "count",
+            "unit": unit_of(measures[0]),
             "times": self.times,
             "series": [{"title": title_of(name), "values": self.series[name]} for name in measures],
             "unread": self.unread,

@@ -3,7 +3,8 @@ from dataclasses import replace
 import pytest
 
 from monitor.alerts.causes import diagnose
-from monitor.model.snapshot import QueueFacts, Snapshot, Tally
+from monitor.model.measures import QueueFacts, Tally
+from monitor.model.snapshot import Snapshot
 from tests.support.records import alert
 
 JOBS = ("jobs", "jobs_failing", "jobs_missing")

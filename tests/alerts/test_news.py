@@ -10,7 +10,8 @@ from monitor.alerts.digest import last_due
 from monitor.alerts.silences import Silence
 from monitor.analysis.backtest import Replay
 from monitor.config.settings import Settings
-from monitor.model.snapshot import Failure, QueueFacts, Snapshot, Tally, failed_snapshot
+from monitor.model.measures import QueueFacts, Tally
+from monitor.model.snapshot import Failure, Snapshot, failed_snapshot
 from monitor.notify.templates import load_templates
 from monitor.rules.loading import load_rules
 from tests.support.simulator import NOW

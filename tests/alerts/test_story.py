@@ -7,7 +7,8 @@ import pytest
 from monitor.alerts.judging import judge
 from monitor.alerts.story import harm_of
 from monitor.model.events import EventFigures
-from monitor.model.snapshot import Failure, Snapshot, Tally, failed_snapshot
+from monitor.model.measures import Tally
+from monitor.model.snapshot import Failure, Snapshot, failed_snapshot
 from tests.support.records import alert
 from tests.support.rules import rules_from
 

@@ -9,8 +9,9 @@ from monitor.alerts.export import alert_as_json
 from monitor.alerts.judging import judge
 from monitor.alerts.lifecycle import RULE_REMOVED, retire
 from monitor.alerts.wording import worded
+from monitor.model.measures import Tally
 from monitor.model.message import message, timestamp
-from monitor.model.snapshot import Failure, Snapshot, Tally, failed_snapshot
+from monitor.model.snapshot import Failure, Snapshot, failed_snapshot
 from monitor.store.alerts import ALERT
 from monitor.util.locale import Locale, using
 from tests.support.catalogue import marked_catalogue  # noqa: F401

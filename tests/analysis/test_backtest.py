@@ -4,7 +4,8 @@ import pytest
 
 from monitor.analysis.suggestions import suggest
 from monitor.demo.running import running_demo
-from monitor.model.snapshot import Snapshot, Tally
+from monitor.model.measures import Tally
+from monitor.model.snapshot import Snapshot
 from tests.support.cli import cli
 from tests.support.daemon import write_config
 

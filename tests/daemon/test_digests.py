@@ -3,7 +3,8 @@
 import pytest
 
 from monitor.daemon.digests import Digests
-from monitor.model.snapshot import Snapshot, Tally
+from monitor.model.measures import Tally
+from monitor.model.snapshot import Snapshot
 from monitor.store import alerts, outbox, state
 from monitor.store.checks import SNAPSHOT
 from monitor.store.leases import Leases

@@ -2,7 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from monitor.model.snapshot import Failure, QueueFacts, TableAnswer, TableGroup, failed_snapshot
+from monitor.model.measures import QueueFacts
+from monitor.model.snapshot import Failure, TableAnswer, TableGroup, failed_snapshot
 from tests.support.rules import rules_from, snapshot, verdicts
 
 DEFAULT = (("queue", "default"),)

@@ -13,7 +13,8 @@ from alembic.migration import MigrationContext
 from sqlalchemy import insert, inspect, make_url, select, text
 
 from monitor.analysis.rollup import Span
-from monitor.model.snapshot import Snapshot, Tally
+from monitor.model.measures import Tally
+from monitor.model.snapshot import Snapshot
 from monitor.store import alerts, checks, migrations, report, tables
 from monitor.store.database import Database
 from monitor.store.errors import StoreError

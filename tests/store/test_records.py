@@ -8,15 +8,8 @@ from monitor.alerts.alert import Destination
 from monitor.alerts.diagnosis import Cause, Diagnosis
 from monitor.alerts.silences import Silence
 from monitor.config.settings import Retention
-from monitor.model.snapshot import (
-    Failure,
-    QueueFacts,
-    Snapshot,
-    TableAnswer,
-    TableGroup,
-    TableQuestion,
-    Tally,
-)
+from monitor.model.measures import QueueFacts, Tally
+from monitor.model.snapshot import Failure, Snapshot, TableAnswer, TableGroup, TableQuestion
 from monitor.store import alerts, checks, memory, outbox, retention, silences, tables
 from monitor.store.checks import Check
 from monitor.util.memory import MemoryKey

@@ -14,7 +14,8 @@ from monitor.analysis.rollup import DAY, HOUR, Span
 from monitor.config.settings import Retention, Settings
 from monitor.model.events import EventRow
 from monitor.model.measure import measure
-from monitor.model.snapshot import Failure, QueueFacts, Snapshot, Tally, failed_snapshot
+from monitor.model.measures import QueueFacts, Tally
+from monitor.model.snapshot import Failure, Snapshot, failed_snapshot
 from monitor.service.report import make_report
 from monitor.store import checks, retention, rollups
 from monitor.store.opening import open_database

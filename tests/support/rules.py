@@ -1,7 +1,8 @@
 """Rule sets from text, and snapshots from a few figures."""
 
 from monitor.config.settings import Settings
-from monitor.model.snapshot import Snapshot, Tally
+from monitor.model.measures import Tally
+from monitor.model.snapshot import Snapshot
 from monitor.rules.evaluation import evaluate
 from monitor.rules.loading import load_rules
 

@@ -8,17 +8,11 @@ from operator import attrgetter
 
 from monitor.model.events import EventRow, join_transferred
 from monitor.model.measure import measure
-from monitor.model.snapshot import DELAY_MEASURES, DURATION_MEASURES, Snapshot
+from monitor.model.measures import measures_needing
+from monitor.model.snapshot import Snapshot
 from monitor.util.clock import Seconds, Timestamp
 
 _FINAL = frozenset({"processed", "error", "transferred"})
-_NEEDED_FOR = {
-    "process_on": {*DELAY_MEASURES, "backlog", "waiting", "oldest_wait"},
-    "state": {"errors", "error_ratio", "claimed", "waiting", "oldest_claim"},
-    "processing_duration": set(DURATION_MEASURES),
-    "sys_created_on": {"created"},
-    "sys_updated_on": {"oldest_claim"},
-}
 
 
 def sweep(
@@ -34,7 +28,7 @@ def sweep(
     The rows must come in order of creation. They are taken as they are needed, and only those that are
     unfinished or lie in the window are held.
     """
-    absent = frozenset().union(*(_NEEDED_FOR.get(column, ()) for column in missing))
+    absent = frozenset(measures_needing(*missing))
     coming = iter(rows)
     upcoming = next(coming, None)
     held: list[EventRow] = []

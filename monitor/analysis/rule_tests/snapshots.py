@@ -1,20 +1,14 @@
 """Turns one check of a rule test into the snapshot that an instance would have given."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 from monitor.analysis.rule_tests.schema import GivenCheck, GivenMeasures
 from monitor.config.yaml.document import KeyPath
-from monitor.model.snapshot import (
-    Failure,
-    QueueFacts,
-    Snapshot,
-    TableAnswer,
-    TableGroup,
-    TableQuestion,
-    Tally,
-    failed_snapshot,
-)
+from monitor.model.measures import QueueFacts, Tally
+from monitor.model.snapshot import Failure, Snapshot, TableAnswer, TableGroup, TableQuestion, failed_snapshot
 from monitor.rules.parser import parse_value
 from monitor.rules.rule_set import RuleSet
 from monitor.rules.tokens import ConditionError
@@ -49,30 +43,24 @@ def snapshot_of(check: GivenCheck, rules: RuleSet, instance: str, window: Second
 def _tally(given: GivenMeasures) -> Tally:
     worked = any((given.avg_duration, given.max_duration, given.busy_time))
     finished = max(given.errors, given.late, int(worked)) if given.finished is None else given.finished
-    return Tally(
+    return replace(
+        Tally(**_same_fields(given, Tally)),
         backlog=given.claimed if given.backlog is None else given.backlog,
-        claimed=given.claimed,
-        oldest_wait=given.oldest_wait,
-        oldest_claim=given.oldest_claim,
         claimed_wait=given.longest_wait or 0,
-        created=given.created,
         finished=finished,
-        errors=given.errors,
         timed=finished,
         busy_time=given.busy_time or given.avg_duration * finished,
-        max_duration=given.max_duration,
-        late=given.late,
         idle_for=0 if given.idle_for is None and finished else given.idle_for,
     )
 
 
 def _facts(given: GivenMeasures, so_far: QueueFacts) -> QueueFacts:
-    return QueueFacts(
-        max_delay=max(given.max_delay, so_far.max_delay),
-        jobs=max(given.jobs, so_far.jobs),
-        jobs_failing=max(given.jobs_failing, so_far.jobs_failing),
-        jobs_missing=max(given.jobs_missing, so_far.jobs_missing or 0),
-    )
+    new = _same_fields(given, QueueFacts)
+    return QueueFacts(**{name: max(value, getattr(so_far, name)) for name, value in new.items()})
+
+
+def _same_fields(given: GivenMeasures, kind: type[Tally | QueueFacts]) -> dict[str, Any]:
+    return given.model_dump(include={each.name for each in dataclasses.fields(kind)})
 
 
 def _answers(check: GivenCheck, rules: RuleSet, instance: str) -> Iterator[TableAnswer]:

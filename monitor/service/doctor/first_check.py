@@ -65,7 +65,7 @@ def _timed(query: str, seconds: Seconds) -> Step:
 def _reading(snapshot: Snapshot) -> Step:
     if snapshot.failure:
         return failed("Queries", "A check", snapshot.failure)
-    values = snapshot.roll_up(tally for names in snapshot.events.values() for tally in names.values())
+    values = snapshot.values_of(tally for names in snapshot.events.values() for tally in names.values())
     backlog, finished = (format_value(name, values[name]) for name in ("backlog", "finished"))
     detail = (
         f"Events were read {_METHODS[snapshot.method]}, in {plural(snapshot.requests, 'request')}: "
@@ -131,7 +131,7 @@ def _narrowest_selector(alert: Alert, rule: Rule, snapshot: Snapshot) -> Selecto
 
         def holds(names: set[str]) -> bool | None:
             return rule.when.judge(
-                snapshot.roll_up(tallies[name] for name in names), snapshot.absent_somewhere
+                snapshot.values_of(tallies[name] for name in names), snapshot.absent_somewhere
             )
 
         culprits = {name for name in tallies if holds({name})}

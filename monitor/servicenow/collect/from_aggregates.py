@@ -3,7 +3,8 @@
 from collections import Counter
 from functools import partial
 
-from monitor.model.snapshot import QueueFacts, Snapshot
+from monitor.model.measures import QueueFacts
+from monitor.model.snapshot import Snapshot
 from monitor.servicenow.api.events import CREATED, STARTED, UPDATED
 from monitor.servicenow.api.groups import EventGroup, Line
 from monitor.servicenow.collect import lateness, questions, rotation, waits

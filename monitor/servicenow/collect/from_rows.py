@@ -10,14 +10,9 @@ from functools import partial
 
 from monitor.model.events import COPYING, EventRow
 from monitor.model.measure import tally_rows
+from monitor.model.measures import Read, measures_from
 from monitor.model.message import message
-from monitor.model.snapshot import (
-    BACKLOG_MEASURES,
-    DELAY_MEASURES,
-    DURATION_MEASURES,
-    FINISH_MEASURES,
-    Snapshot,
-)
+from monitor.model.snapshot import Snapshot
 from monitor.queries.query import FINISHED, UNFINISHED
 from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.api.events import CREATED, DURATION, PROCESS_ON, STARTED, TABLE, UPDATED
@@ -58,7 +53,7 @@ def read(attempt: Attempt) -> tuple[Snapshot, list[Claim]]:
     reader.read_finished()
     reader.read_created()
     if not attempt.ask("Proof, again", partial(prove_again, attempt.client)) and not reader.rows:
-        reader.unknown.update(BACKLOG_MEASURES, FINISH_MEASURES, ["created"])
+        reader.unknown.update(measures_from("unfinished", "finished", "created"))
     claims = [row for row in reader.rows.values() if row.claimed]
     return reader.snapshot(), [Claim(queue_key(r.queue), r.state, r.created, r.updated) for r in claims]
 
@@ -83,7 +78,7 @@ class _Reader:
             return self._lister.split(f"{UNFINISHED}{due}{span.terms}", _WAITING, _CLAIMED)
 
         listings = attempt.ask_over("Unfinished", spans, unfinished)
-        self._keep(listings, ("backlog", "claimed"), BACKLOG_MEASURES)
+        self._keep(listings, ("backlog", "claimed"), "unfinished")
         if listings is not None and not all(each.is_known for each in listings):
             text = message("The backlog lies in too many queues to count through the Table API.")
             raise ReadError.of("forbidden", text, message("Let the account use the Aggregate API."))
@@ -100,35 +95,35 @@ class _Reader:
                 (CREATED, ">=", min(due_times) - DAY),
             )
             if self._add("Originals", query, PROCESS_ON) is None:
-                self.unknown.add("oldest_wait")
+                self.unknown.update(measures_from("waits"))
 
     def read_finished(self) -> None:
         attempt, profile = self._attempt, self._attempt.client.profile
         window, since = attempt.window, self._terms((CREATED, ">=", self._finished_since()))
         by_update = self._compares(UPDATED) and profile.finish_updates is not False
         if not (by_update or self._compares(STARTED)):
-            self._absent.update(FINISH_MEASURES)
+            self._absent.update(measures_from("finished"))
             return
         query = f"{FINISHED}^{ended_in(attempt.client, window) if by_update else window.on(STARTED)}{since}"
         latest = (f"DESC{UPDATED if by_update else STARTED}",)
         kinds = Kind("state=processed", latest), Kind("state=error", latest)
         listings = attempt.ask("Finished", partial(self._lister.split, query, *kinds))
-        self._keep(listings, ("finished", "errors"), FINISH_MEASURES)
+        self._keep(listings, ("finished", "errors"), "finished")
         if listings is not None and not all(each.is_whole for each in listings):
-            self._absent.update(DURATION_MEASURES, DELAY_MEASURES)
+            self._absent.update(measures_from("runs"))
         if self._compares(STARTED) and not (by_update and profile.finish_updates):
             query = f"{FINISHED}^{'^'.join(self._ran_into(window.first))}{since}"
             if self._add("Long runs", query, f"DESC{STARTED}") is None:
-                self.unknown.update(FINISH_MEASURES)
+                self.unknown.update(measures_from("finished"))
 
     def read_created(self) -> None:
         """The new events that no other question finds, and the originals of those that are only copies."""
         attempt, now = self._attempt, self._attempt.now
         if self._counted or "finished" in self._absent:
-            self._absent.add("created")
+            self._absent.update(measures_from("created"))
             return
         if attempt.pace.light or self.unknown:  # the other questions find most of them
-            self.unknown.add("created")
+            self.unknown.update(measures_from("created"))
             return
         first = attempt.window.first
         queries = []
@@ -139,7 +134,7 @@ class _Reader:
             queries.append("state=transferred" + self._terms((UPDATED, ">=", first), (CREATED, ">=", since)))
         for query in queries:
             if not (is_whole := self._add("Created", query, CREATED)):
-                (self.unknown if is_whole is None else self._absent).add("created")
+                (self.unknown if is_whole is None else self._absent).update(measures_from("created"))
 
     def snapshot(self) -> Snapshot:
         attempt, settings = self._attempt, self._attempt.settings
@@ -154,9 +149,8 @@ class _Reader:
             method="counts" if self._counted else "rows",
         )
 
-    def _keep(
-        self, listings: list[Listing] | None, fields: tuple[str, ...], measures: tuple[str, ...]
-    ) -> None:
+    def _keep(self, listings: list[Listing] | None, fields: tuple[str, ...], read: Read) -> None:
+        measures = measures_from(read)
         if listings is None:
             self.unknown.update(measures)
         for listing in listings or []:

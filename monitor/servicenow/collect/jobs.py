@@ -8,7 +8,8 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
-from monitor.model.snapshot import DEFAULT_QUEUE, QueueFacts
+from monitor.model.measures import QueueFacts
+from monitor.model.snapshot import DEFAULT_QUEUE
 from monitor.servicenow.api.groups import DAY, queue_key
 from monitor.util.clock import Seconds, Timestamp
 from monitor.util.memory import Memory, MemoryKey

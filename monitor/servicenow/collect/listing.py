@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from monitor.model.events import EventRow
-from monitor.model.snapshot import DEFAULT_QUEUE, Snapshot, Tally
+from monitor.model.measures import Tally
+from monitor.model.snapshot import DEFAULT_QUEUE, Snapshot
 from monitor.queries.query import in_queue
 from monitor.servicenow.api.client import MOST_ROWS
 from monitor.servicenow.api.events import COLUMNS, PROCESS_ON, TABLE, read_event

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
+from monitor.model.measures import QueueFacts, Tally, measures_from
 from monitor.model.message import Text, joined, message
-from monitor.model.snapshot import JOB_MEASURES, QueueFacts, Snapshot, Tally
+from monitor.model.snapshot import Snapshot
 from monitor.servicenow.api.client import ReadError
 from monitor.servicenow.collect import optional
 from monitor.servicenow.collect.attempt import Attempt
@@ -18,7 +19,7 @@ from monitor.util.memory import MemoryKey
 T = TypeVar("T")
 
 _UPGRADE_BELIEVED = 3600
-_MEASURES = frozenset((*JOB_MEASURES, "nodes"))
+_MEASURES = frozenset(measures_from("jobs", "nodes"))
 
 
 @dataclass(frozen=True)
@@ -70,8 +71,8 @@ class Surroundings:
             return {}, 0
         history = attempt.memory.recall(JOB_HISTORY)
         read_jobs = partial(optional.read_jobs, client, history.known_by_script)
-        jobs = self._optional(optional.JOBS, read_jobs, *JOB_MEASURES)
-        nodes = self._optional(optional.NODES, partial(optional.count_nodes, client), "nodes")
+        jobs = self._optional(optional.JOBS, read_jobs, *measures_from("jobs"))
+        nodes = self._optional(optional.NODES, partial(optional.count_nodes, client), *measures_from("nodes"))
         if jobs is None:
             return {}, nodes or 0
         in_use = any(job.of_framework for job in jobs) or "registry" in history.short.values()

@@ -4,20 +4,20 @@ from collections import Counter
 from dataclasses import dataclass
 from math import inf
 
-from monitor.model.snapshot import BACKLOG_MEASURES, DELAY_MEASURES, FINISH_MEASURES, Tally
+from monitor.model.measures import Read, Tally, measures_from
 from monitor.servicenow.api.events import CREATED, PROCESS_ON, UPDATED
 from monitor.servicenow.api.groups import EventGroup, Key, Line, by_key
 from monitor.servicenow.collect.lateness import any_late
 from monitor.servicenow.collect.rotation import count_created
 from monitor.util.clock import Seconds, Timestamp
 
-_MEASURES = {
-    "backlog": BACKLOG_MEASURES,
-    "since": ("oldest_wait",),
-    "ended": FINISH_MEASURES,
-    "created": ("created",),
-    "starts": DELAY_MEASURES,
-    "late": ("late",),
+_READS: dict[str, Read] = {
+    "backlog": "unfinished",
+    "since": "waits",
+    "ended": "finished",
+    "created": "created",
+    "starts": "starts",
+    "late": "late",
 }
 
 
@@ -59,9 +59,7 @@ class Answers:
 
     @property
     def unknown(self) -> set[str]:
-        return {
-            name for answer, names in _MEASURES.items() if getattr(self, answer) is None for name in names
-        }
+        return set(measures_from(*(read for name, read in _READS.items() if getattr(self, name) is None)))
 
 
 def tally(answers: Answers, now: Timestamp) -> dict[str, dict[str, Tally]]:

@@ -1,14 +1,14 @@
 """What the monitor cannot measure on an instance, or reads in another way, by its profile."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
+from monitor.model.measures import measures_from, measures_needing
 from monitor.model.message import message
-from monitor.model.snapshot import DELAY_MEASURES, DURATION_MEASURES
-from monitor.servicenow.api.events import DURATION, STARTED, TABLE, UPDATED
+from monitor.servicenow.api.events import STARTED, TABLE
 from monitor.servicenow.api.profile import Profile
 from monitor.util.locale import N_
 
-_NEEDED_BY = {DURATION: DURATION_MEASURES, STARTED: DELAY_MEASURES, UPDATED: ("oldest_claim",)}
 _HIDDEN = N_("The account cannot read %(column)s, so these are not measured: %(measures)s.")
 _WITHOUT = {
     "name": N_("The account cannot read %(column)s, so nothing is measured for single event names."),
@@ -23,7 +23,7 @@ _THROUGH_ROWS = N_("Events are read through the Table API. %(why)s")
 
 class Loss(NamedTuple):
     text: str
-    measures: tuple[str, ...] = ()  # those that are absent
+    measures: Collection[str] = ()  # those that are absent
 
 
 def losses(profile: Profile) -> list[Loss]:
@@ -31,9 +31,9 @@ def losses(profile: Profile) -> list[Loss]:
     if profile.without_aggregates:
         return [Loss(message(_THROUGH_ROWS, why=profile.without_aggregates)), *found]
     if STARTED in profile.unranged:
-        found.append(Loss(message(_NOT_COMPARED, column=f"{TABLE}.{STARTED}"), ("late",)))
+        found.append(Loss(message(_NOT_COMPARED, column=f"{TABLE}.{STARTED}"), measures_from("late")))
     if profile.groups_times is False:
-        found.append(Loss(message(_NOT_GROUPED), ("max_delay",)))
+        found.append(Loss(message(_NOT_GROUPED), {*measures_from("starts")} - {*measures_from("late")}))
     return found
 
 
@@ -41,4 +41,5 @@ def hidden_column(name: str) -> Loss:
     column = f"{TABLE}.{name}"
     if name in _WITHOUT:
         return Loss(message(_WITHOUT[name], column=column))
-    return Loss(message(_HIDDEN, column=column, measures=", ".join(_NEEDED_BY[name])), _NEEDED_BY[name])
+    measures = measures_needing(name)
+    return Loss(message(_HIDDEN, column=column, measures=", ".join(measures)), measures)

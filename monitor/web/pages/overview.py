@@ -95,6 +95,6 @@ def _of_event(
         homes = [named for home, named in snapshot.events.items() if queue in ("", home)]
         names.update(*homes)
         tallies = (tally for named in homes for name, tally in named.items() if name.casefold() == wanted)
-        values = snapshot.roll_up(tallies)
+        values = snapshot.values_of(tallies)
         samples.append(SlotValues(slot, {name: values.get(name) for name in _MEASURES}))
     return samples, names

@@ -86,7 +86,7 @@ def test_queues_of_many_names_are_counted_and_their_names_are_absent(small_budge
     assert (default["backlog"], default["oldest_wait"], busy["backlog"]) == (2033, 2 * HOUR, 2000)
     assert (default["finished"], default["errors"], default["idle_for"]) == (2002, 201, 30)
     assert (default["max_duration"], default["late"]) == (None, None)
-    assert snapshot.roll_up([snapshot.events["default"]["n1"]])["backlog"] is None
+    assert snapshot.values_of([snapshot.events["default"]["n1"]])["backlog"] is None
 
 
 def test_a_url_that_was_refused_is_not_sent_again_after_a_restart(rig):

@@ -50,7 +50,7 @@ def assert_equal(snapshot, defined, surely_late):
     def figures(of):
         found = {(queue.lower(),): of.queue_values(queue) for queue in of.queues}
         for queue, names in of.events.items():
-            found |= {(queue.lower(), name.lower()): of.roll_up([tally]) for name, tally in names.items()}
+            found |= {(queue.lower(), name.lower()): of.values_of([tally]) for name, tally in names.items()}
         return found
 
     measured, expected, least = map(figures, (snapshot, defined, surely_late))
