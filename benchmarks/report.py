@@ -12,14 +12,15 @@ from pathlib import Path
 
 from sqlalchemy import Connection, select
 
-from monitor.analysis.report.periods import any_period
-from monitor.analysis.rollup import DAY, HOUR, Rollup
+from monitor.analysis.report import any_period
+from monitor.analysis.rollup import Rollup
 from monitor.config.settings import Settings
 from monitor.model.measures import QueueFacts, Tally
 from monitor.model.snapshot import Snapshot
-from monitor.service.report import make_report
 from monitor.store import alerts, rollups, tables
 from monitor.store.opening import open_database
+from monitor.store.report import make_report
+from monitor.util.clock import DAY, HOUR
 from monitor.util.locale import using
 from monitor.web import report_files
 from tests.support.records import alert

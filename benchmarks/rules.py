@@ -14,7 +14,8 @@ from monitor.config.settings import Settings
 from monitor.model.measures import Tally
 from monitor.model.snapshot import Snapshot
 from monitor.rules.evaluation import evaluate
-from monitor.rules.loading import RuleSet, load_rules
+from monitor.rules.loading import load_rules
+from monitor.rules.rule import RuleSet
 
 RULES, PER_EVENT, QUEUES, PAIRS = 1000, 50, 50, 2000
 TARGET = 1.0  # seconds

@@ -1,17 +1,48 @@
-"""The alert record."""
+"""The alert record, and what each check found about it."""
 
 import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
-from monitor.alerts.diagnosis import Cause, Diagnosis, Moment
+from monitor.model.events import EventFigures
 from monitor.model.explanation import Explanation
 from monitor.model.measures import Values
 from monitor.model.message import Text
 from monitor.model.severity import Severity
-from monitor.util.clock import Timestamp
+from monitor.util.clock import Seconds, Timestamp
+
+CauseKind: TypeAlias = Literal["flood", "slow_handler", "no_processor", "stuck_claims", "upgrade"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cause:
+    kind: CauseKind
+    event: str | None = None  # the culprit, where there is one
+    text: Text  # the evidence, with its figures
+    mend: Text
+    at: Timestamp | None = None  # the slot of the check that found it; older records lack it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnosis:
+    cause: Cause | None = None  # None: nothing stands out
+    top_events: tuple[EventFigures, ...] = ()  # with `backlog`, `created` and `busy_time`
+    outlook: Text = ""  # whether the backlog grows, or when it will drain
+
+
+@dataclass(frozen=True, kw_only=True)
+class Moment:
+    """An alert at one check on which its rule matched."""
+
+    at: Timestamp  # the slot
+    window: Seconds
+    summary: Text
+    template: str = ""  # the source of the rule's `summary`, which is also its catalogue message
+    grounds: frozenset[str] = frozenset()
+    values: Values = field(default_factory=dict)
+    diagnosis: Diagnosis = field(default_factory=Diagnosis)
 
 
 class Destination(NamedTuple):
@@ -136,3 +167,19 @@ class Alert:
     @property
     def fingerprint(self) -> str:
         return hashlib.sha256(json.dumps(self.all_labels, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def firing_alert(
+    instance: str, rule: str, severity: Severity, since: Timestamp, summary: str, **labels: str
+) -> Alert:
+    """Makes an alert that no check found: a sample, or one about the monitor itself."""
+    return Alert(
+        instance=instance,
+        rule=rule,
+        labels=labels,
+        severity=severity,
+        state="firing",
+        active_at=since,
+        fired_at=since,
+        summary=summary,
+    )

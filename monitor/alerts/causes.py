@@ -4,8 +4,7 @@ import shlex
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
-from monitor.alerts.alert import Alert
-from monitor.alerts.diagnosis import Cause, Diagnosis
+from monitor.alerts.alert import Alert, Cause, Diagnosis
 from monitor.model.events import EventFigures
 from monitor.model.measures import QueueFacts, Tally, Values
 from monitor.model.message import duration, joined, message

@@ -1,13 +1,12 @@
 """Packs the news that is owed into notices."""
 
-import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from monitor.alerts.alert import Alert, Destination
 from monitor.alerts.announcing import Announcement
-from monitor.alerts.notice import News, Notice
+from monitor.alerts.notice import News, Notice, Reason, notice_of
 from monitor.config.channels import ChannelSettings
 from monitor.config.settings import Settings
 from monitor.model.severity import RANK
@@ -38,21 +37,13 @@ def compose(
         size = (channel.alerts_per_notice or len(items)) if channel else 1
         for start in range(0, len(items), size):
             alerts, reasons = zip(*items[start : start + size], strict=True)
-            news = min(reasons, key=_FIRST.index)
-            is_for_people = channel is not None and channel.for_people
-            notices.append(
-                Notice(
-                    id=uuid.uuid4().hex,
-                    channel=destination.channel,
-                    instance=alerts[0].instance,
-                    reason="firing" if news == "worse" else news,
-                    worse=news == "worse",
-                    created_at=now,
-                    alerts=alerts if is_for_people else tuple(replace(each, usual=None) for each in alerts),
-                    ongoing=tuple(ongoing[destination]) if news == "resolved" else (),
-                    recipients=(destination.recipient,),
-                )
-            )
+            news: News = min(reasons, key=_FIRST.index)
+            if channel is None or not channel.for_people:
+                alerts = tuple(replace(each, usual=None) for each in alerts)
+            reason: Reason = "firing" if news == "worse" else news
+            notice = notice_of(reason, alerts, now, destination.channel, [destination.recipient])
+            still_open = tuple(ongoing[destination]) if news == "resolved" else ()
+            notices.append(replace(notice, worse=news == "worse", ongoing=still_open))
     return shared(notices)
 
 

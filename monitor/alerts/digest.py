@@ -1,21 +1,19 @@
 """The daily digest: when it is due, and the usual warnings that it lists for each recipient."""
 
-import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.composing import shared
-from monitor.alerts.notice import Notice, Trend
+from monitor.alerts.notice import Notice, Trend, notice_of
 from monitor.alerts.occurrences import WEEK, Held, History
 from monitor.alerts.routing import route
 from monitor.alerts.usual import by_day
 from monitor.config.settings import Settings
-from monitor.rules.rule import Rule
-from monitor.rules.rule_set import RuleSet
+from monitor.rules.rule import Rule, RuleSet
 from monitor.util.clock import Timestamp
 
 
@@ -94,18 +92,7 @@ def _compose(
     notices = []
     for recipient, entries in lists.items():
         alerts, trends = zip(*entries.values(), strict=True)
-        notices.append(
-            Notice(
-                id=uuid.uuid4().hex,
-                channel=channel,
-                instance=alerts[0].instance,
-                reason="digest",
-                created_at=now,
-                alerts=alerts,
-                trends=trends,
-                recipients=(recipient,),
-            )
-        )
+        notices.append(replace(notice_of("digest", alerts, now, channel, [recipient]), trends=trends))
     return shared(notices)
 
 

@@ -4,18 +4,15 @@ import hashlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from monitor.alerts.alert import Alert
+from monitor.alerts.alert import Alert, Cause, Diagnosis, Moment
 from monitor.alerts.causes import diagnose
-from monitor.alerts.diagnosis import Cause, Diagnosis, Moment
 from monitor.alerts.lifecycle import advance, labels_of, to_judge
 from monitor.alerts.occurrences import History
 from monitor.model.measures import MEASURES
 from monitor.model.snapshot import Snapshot
 from monitor.queries import links
-from monitor.rules.evaluation import evaluate
-from monitor.rules.findings import Verdict
-from monitor.rules.loading import RuleSet
-from monitor.rules.rule import Rule
+from monitor.rules.evaluation import Verdict, evaluate
+from monitor.rules.rule import Rule, RuleSet
 from monitor.util.clock import Seconds, Timestamp
 
 _AFTERMATH = 3600  # for how long a backlog is put down to the event that began it

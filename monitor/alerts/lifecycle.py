@@ -7,8 +7,8 @@ from monitor.alerts.alert import Alert
 from monitor.alerts.story import at_worst
 from monitor.model.measures import Values
 from monitor.model.message import message
-from monitor.rules.findings import Finding, Labels, OpenAlerts, Verdict
-from monitor.rules.rule import Rule
+from monitor.rules.evaluation import Finding, OpenAlerts, Verdict
+from monitor.rules.rule import Labels, Rule
 from monitor.util.clock import Timestamp
 
 RULE_REMOVED = message("the rule was removed")

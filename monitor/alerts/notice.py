@@ -1,6 +1,8 @@
 """One message that the monitor owes a channel."""
 
-from dataclasses import dataclass
+import uuid
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
 from monitor.alerts.alert import Alert, Destination
@@ -33,7 +35,7 @@ class Trend:
 class Notice:
     """A message to one channel. It keeps its alerts as they were, so that every attempt says the same."""
 
-    id: str  # unique, without dots, and the same on every attempt
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)  # without dots, and the same on every attempt
     channel: str
     instance: str  # that of its first alert
     reason: Reason
@@ -43,6 +45,19 @@ class Notice:
     worse: bool = False  # a firing, of a trouble that the receiver knows of
     ongoing: tuple[Alert, ...] = ()  # with an end, the alerts of the same troubles that are still open
     trends: tuple[Trend, ...] = ()  # a digest has one for each alert
+
+
+def notice_of(
+    reason: Reason, alerts: Sequence[Alert], now: Timestamp, channel: str, recipients: Iterable[str] = ("",)
+) -> Notice:
+    return Notice(
+        channel=channel,
+        instance=alerts[0].instance,
+        reason=reason,
+        created_at=now,
+        alerts=tuple(alerts),
+        recipients=tuple(recipients),
+    )
 
 
 class Offer(NamedTuple):

@@ -8,9 +8,8 @@ from typing import NamedTuple
 from monitor.alerts.alert import Alert
 from monitor.model.measures import Values
 from monitor.rules.rule import Rule
-from monitor.util.clock import Seconds, Timestamp
+from monitor.util.clock import DAY, Seconds, Timestamp
 
-DAY = 86400
 WEEK = 7  # days
 USUAL_FROM = 3  # days of the week
 KEPT_FOR = (WEEK + 1) * DAY

@@ -5,16 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TypeAlias, get_args
 
-from monitor.alerts.alert import Alert
-from monitor.alerts.diagnosis import CauseKind
+from monitor.alerts.alert import Alert, CauseKind
 from monitor.alerts.explanation import event_of
 from monitor.config.maintenance import MaintenanceWindow
-from monitor.config.matchers import ALIASES, OPEN_LABELS, USUAL_LABELS
-from monitor.config.patterns import glob_warning
+from monitor.config.matchers import ALIASES, OPEN_LABELS, USUAL_LABELS, glob_warning
 from monitor.model.message import message
 from monitor.model.severity import RANK
-from monitor.rules.rule import Rule
-from monitor.rules.rule_set import RuleSet
+from monitor.rules.rule import Rule, RuleSet
 from monitor.util.clock import Timestamp
 from monitor.util.globs import matches
 from monitor.util.locale import N_, _

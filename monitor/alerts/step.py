@@ -15,8 +15,8 @@ from monitor.alerts.silences import Silence, why_quiet
 from monitor.alerts.usual import Assessor
 from monitor.config.settings import Settings
 from monitor.model.snapshot import Snapshot
-from monitor.rules.findings import Verdict
-from monitor.rules.rule_set import RuleSet
+from monitor.rules.evaluation import Verdict
+from monitor.rules.rule import RuleSet
 from monitor.util.clock import Timestamp
 
 

@@ -8,12 +8,12 @@ from statistics import median_high, median_low
 from zoneinfo import ZoneInfo
 
 from monitor.alerts.alert import Alert, Usual
-from monitor.alerts.occurrences import DAY, OVER_THE_WINDOW, USUAL_FROM, WEEK, History, Occurrence, continues
+from monitor.alerts.occurrences import OVER_THE_WINDOW, USUAL_FROM, WEEK, History, Occurrence, continues
 from monitor.alerts.troubles import troubles_of
 from monitor.model.measures import MEASURES, Values, format_value, unit_of
 from monitor.model.message import Part, duration, message
 from monitor.rules.rule import Rule
-from monitor.util.clock import Seconds, Timestamp
+from monitor.util.clock import DAY, Seconds, Timestamp
 from monitor.util.locale import N_
 
 THE_RULE = N_(

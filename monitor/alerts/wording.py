@@ -3,8 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from monitor.alerts.alert import Alert, Usual
-from monitor.alerts.diagnosis import Cause, CauseKind, Diagnosis, Moment
+from monitor.alerts.alert import Alert, Cause, CauseKind, Diagnosis, Moment, Usual
 from monitor.model.measures import format_value, title_of
 from monitor.model.message import translated
 from monitor.model.snapshot import Method

@@ -13,7 +13,7 @@ from monitor.alerts.step import State, step
 from monitor.config.channels import WebhookSettings
 from monitor.config.settings import Settings
 from monitor.model.snapshot import Snapshot
-from monitor.rules.loading import RuleSet
+from monitor.rules.rule import RuleSet
 from monitor.util.clock import Timestamp
 
 # With no channel configured, notices are counted as if there were one.

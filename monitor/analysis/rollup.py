@@ -7,9 +7,8 @@ from datetime import datetime, tzinfo
 from typing import NamedTuple, TypeAlias
 
 from monitor.model.snapshot import Snapshot
-from monitor.util.clock import Seconds, Timestamp, slot_of
+from monitor.util.clock import DAY, HOUR, Seconds, Timestamp, slot_of
 
-HOUR, DAY = 3600, 86400
 _EVENTS_KEPT = 10  # of each queue in each window: those that took the most processing time
 _JITTER = 1 / 30  # of the interval; windows that miss each other by less are taken to meet
 

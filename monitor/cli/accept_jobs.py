@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.common import ConfigOption, ExitStatus, console, plain
-from monitor.cli.instances import InstanceOption, chosen_instance
+from monitor.cli.options import ConfigOption, InstanceOption, chosen_instance
+from monitor.cli.output import ExitStatus, console, plain
 from monitor.cli.stored import database_of, has_database
 from monitor.config.load import load_settings
 from monitor.config.settings import same_name

@@ -1,30 +1,32 @@
-"""`alerts`: the records."""
+"""`alerts`: the records, as tables in the current locale's zone or as JSON."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated, TypeAlias
 
 import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
-from monitor.alerts.alert import Alert
+from monitor.alerts.alert import Alert, Cause
+from monitor.alerts.explanation import Handlers, handlers_of
 from monitor.alerts.export import alert_as_json, harm_as_json
-from monitor.cli.alert_tables import alert_listing, show_alert
-from monitor.cli.common import (
-    ConfigOption,
-    ExitStatus,
-    JsonOption,
-    console,
-    print_json,
-)
+from monitor.alerts.story import Harm, at_worst
+from monitor.alerts.wording import worded
+from monitor.cli.options import ConfigOption, JsonOption
+from monitor.cli.output import SEVERITY_STYLES, ExitStatus, console, labels_text, plain, print_json, table
 from monitor.cli.stored import database_of, has_database
 from monitor.config.load import load_settings
 from monitor.config.settings import Settings
-from monitor.service.alert_details import read_details, with_current_holds
+from monitor.model.measures import format_value, title_of
+from monitor.model.message import translated
+from monitor.service.alert_details import AlertDetails, read_details, with_current_holds
 from monitor.store import alerts, checks
 from monitor.store.database import Database
-from monitor.util.clock import rfc3339
-from monitor.util.locale import Locale, using
+from monitor.util.clock import Timestamp, rfc3339
+from monitor.util.locale import Locale, format_time, using
 from monitor.util.problems import InputError, Problem
 
 app = typer.Typer(help="Look at the alert records, and reset an alert.", no_args_is_help=True)
@@ -32,6 +34,7 @@ app = typer.Typer(help="Look at the alert records, and reset an alert.", no_args
 AlertId: TypeAlias = Annotated[
     int, typer.Argument(metavar="ID", help="From `alerts list`.", show_default=False)
 ]
+_MOST_EVENTS = 10
 
 
 @app.command("list")
@@ -124,3 +127,144 @@ def _found(settings: Settings, alert_id: int) -> Iterator[tuple[Database, Alert]
                 Problem(f"There is no alert {alert_id}.", "`alerts list --all` shows those on record.")
             )
         yield database, alert
+
+
+def alert_listing(alerts: Sequence[Alert]) -> Table:
+    ended = ("Resolved",) if any(alert.resolved_at for alert in alerts) else ()
+    listing = table("ID", "State", "Severity", "Instance", "Rule", "Labels", "Since", *ended, right=("ID",))
+    for alert in alerts:
+        listing.add_row(
+            str(alert.id),
+            _state(alert),
+            Text(alert.severity, SEVERITY_STYLES[alert.severity]),
+            alert.instance,
+            alert.rule,
+            labels_text(alert.labels),
+            _time(alert.fired_at or alert.active_at),
+            *(_time(alert.resolved_at) for _ in ended),
+        )
+    return listing
+
+
+def show_alert(out: Console, details: AlertDetails) -> None:
+    alert = worded(details.alert)
+    title = (f"Alert {alert.id}: {alert.rule}", "bold")
+    severity = (alert.severity, SEVERITY_STYLES[alert.severity])
+    out.print(Text.assemble(title, f" on {alert.instance}, ", severity, ", ", _state(alert)))
+    out.print(_facts(alert, details.related))
+    if alert.link:
+        out.print(plain(f"\n{alert.link}"), soft_wrap=True)  # unfolded, so that it can be clicked
+    if handlers := handlers_of(alert):
+        out.print()
+        _show_handlers(out, handlers)
+    if details.harm:
+        out.print()
+        _show_harm(out, details.harm)
+    if alert.values:
+        out.print()
+        out.print(_figures(alert))
+    if details.attempts or details.suppressions:
+        out.print()
+        out.print(_history(details))
+
+
+def _state(alert: Alert) -> Text:
+    notes = [note for note, applies in (("reset", alert.reset_at), ("held", alert.held)) if applies]
+    text = f"{alert.state} ({', '.join(notes)})" if notes and alert.state != "resolved" else alert.state
+    return Text(text, {"firing": "bold", "resolved": "green", "pending": "dim"}[alert.state])
+
+
+def _facts(alert: Alert, related: Sequence[Alert]) -> Table:
+    is_open, worst = alert.state != "resolved", at_worst(alert)
+    worst_at, latest_at = (each.at if each else None for each in (alert.worst, alert.latest))
+    cause, later = worst.diagnosis.cause, alert.last_cause
+    has_changed = cause and later and (cause.kind, cause.event) != (later.kind, later.event)
+    top_events = ", ".join(event.name for event in worst.diagnosis.top_events)
+    facts = Table.grid(padding=(0, 2))
+    facts.add_column(style="dim")
+    facts.add_column(overflow="fold")
+    for heading, text in [
+        ("At its worst" if alert.worst else "Summary", _dated(worst.summary, worst_at or latest_at)),
+        ("Last matched", is_open and worst_at and worst_at != latest_at and _dated(alert.summary, latest_at)),
+        ("Labels", labels_text(alert.labels).plain),
+        ("Condition", alert.condition),
+        *_cause_rows("Cause", cause),
+        *_cause_rows("Latest cause", later if has_changed else None),
+        ("Outlook", is_open and not alert.clearing_since and _dated(alert.diagnosis.outlook, latest_at)),
+        ("Top events", _dated(top_events, worst_at)),
+        ("Related", ", ".join(f"{each.rule} (alert {each.id})" for each in related)),
+        ("Held", alert.held),
+        ("Last 7 days", alert.usual and f"{alert.usual.text} {alert.usual.departure}".strip()),
+        ("Matched", _time(alert.active_at)),
+        ("Fired", _time(alert.fired_at)),
+        ("Reset", _time(alert.reset_at)),
+        ("Resolved", f"{_time(alert.resolved_at)} {alert.resolution}".strip()),
+        ("Runbook", alert.runbook_url),
+    ]:
+        if text:
+            facts.add_row(heading, plain(str(text)))
+    return facts
+
+
+def _cause_rows(heading: str, cause: Cause | None) -> list[tuple[str, str]]:
+    if cause is None:
+        return []
+    return [(heading, _dated(f"{cause.kind}: {cause.text}", cause.at)), ("What to do", cause.mend)]
+
+
+def _show_handlers(out: Console, handlers: Handlers) -> None:
+    out.print(plain(f"What handles {handlers.event}:"))
+    if handlers.change:
+        out.print(plain(f"  {handlers.change}", "yellow"), soft_wrap=True)
+    for each in (*handlers.records, *handlers.lists):
+        out.print(plain("  " + ": ".join(filter(None, (each.title, each.details)))), soft_wrap=True)
+        out.print(plain(f"    {each.url}", "dim"), soft_wrap=True)
+
+
+def _show_harm(out: Console, harm: Harm) -> None:
+    count = f"{'' if harm.complete else 'at least '}{harm.late:,}"
+    out.print(f"Who was hurt: from {_time(harm.since)} to {_time(harm.until)}, {count} started late.")
+    headings = ("Started late", "Still waiting") if any(e.waiting for e in harm.events) else ("Started late",)
+    events = table("Event", *headings, right=headings)
+    for each in harm.events[:_MOST_EVENTS]:
+        events.add_row(plain(each.name), *(f"{n:,}" for n in (each.late, each.waiting)[: len(headings)]))
+    if harm.events:
+        out.print(events)
+    if rest := harm.events[_MOST_EVENTS:]:
+        out.print(f"and {len(rest):,} more, which --json lists")
+
+
+def _figures(alert: Alert) -> Table:
+    last = "At the end" if alert.resolved_at else "Latest"
+    columns = {
+        f"At firing\n{_time(alert.fired_at)}": alert.at_firing,
+        "Peak": alert.at_peak,
+        f"{last}\n{_time(alert.measured_at)}".strip(): alert.values,
+    }
+    columns = {heading: values for heading, values in columns.items() if values}
+    figures = table("Measure", *columns, "Time of the peak", right=tuple(columns))
+    for name in dict.fromkeys([*alert.watches, *alert.values]):
+        cells = (format_value(name, values.get(name)) for values in columns.values())
+        style = "bold" if name in alert.watches else ""
+        figures.add_row(plain(title_of(name)), *cells, _time(alert.peaked_at.get(name)), style=style)
+    return figures
+
+
+def _history(details: AlertDetails) -> Table:
+    rows = [
+        (each.at, each.reason, f"{each.channel} {each.recipient}".strip(), str(each.outcome), each.detail)
+        for each in details.attempts
+    ]
+    rows += [(at, "", "", "held", translated(reason)) for at, reason in details.suppressions]
+    history = table("Time", "Notice", "To", "Outcome", "Detail")
+    for at, *cells in sorted(rows, key=lambda row: row[0]):
+        history.add_row(format_time(at, seconds=True), *map(plain, cells))
+    return history
+
+
+def _time(time: Timestamp | None) -> str:
+    return "" if time is None else format_time(time)
+
+
+def _dated(text: str, at: Timestamp | None) -> str:
+    return f"{format_time(at)}: {text}" if text and at else text

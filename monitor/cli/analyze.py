@@ -2,26 +2,38 @@
 
 import re
 import time
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
+from zoneinfo import ZoneInfo
 
 import typer
 
 from monitor.alerts.alert import Alert
+from monitor.alerts.wording import cause_title
+from monitor.analysis.investigation.analysis import Analysis, WhatIf, try_change
 from monitor.analysis.investigation.analysis import analyze as analysis_of
-from monitor.analysis.investigation.analysis import try_change
+from monitor.analysis.investigation.incidents import Incident
 from monitor.analysis.investigation.record import Record
-from monitor.analysis.investigation.what_if import MOST_PROCESSORS
-from monitor.cli.analyze_summary import summarise
-from monitor.cli.common import ConfigOption, ExitStatus, JsonOption, console, plain, warn
-from monitor.cli.exports import DateOrderOption, TimezoneOption, record_of_files, zone_of
-from monitor.cli.instances import InstanceOption, chosen_instance
-from monitor.cli.output import Output, choose_output, progress_bar
+from monitor.analysis.investigation.what_if import MOST_PROCESSORS, Outcome
+from monitor.cli.options import (
+    ConfigOption,
+    DateOrderOption,
+    InstanceOption,
+    JsonOption,
+    OutputOption,
+    TimezoneOption,
+    chosen_instance,
+    zone_of,
+)
+from monitor.cli.output import ExitStatus, Output, choose_output, console, plain, progress_bar, table, warn
 from monitor.config.load import load_settings
 from monitor.config.settings import Settings
+from monitor.exports.cells import DateOrder
 from monitor.exports.file import PLATFORM_LIMIT
+from monitor.exports.reading import read_exports
 from monitor.rules.loading import load_rules
 from monitor.service.analysis import export_link, period_of_alert, record_of_instance
 from monitor.servicenow.api.client import Client, ReadError
@@ -29,10 +41,10 @@ from monitor.servicenow.period import Download
 from monitor.servicenow.verify.proofs import proven_time
 from monitor.util import times
 from monitor.util.clock import Seconds, Timestamp, rfc3339
-from monitor.util.locale import LANGUAGES, Locale, using
+from monitor.util.locale import LANGUAGES, Locale, format_time, using
 from monitor.util.problems import InputError, Problem, choose
 from monitor.util.times import Period
-from monitor.util.units import plural
+from monitor.util.units import format_duration, plural
 from monitor.web import analysis_files
 from monitor.web.downloads import file_name
 
@@ -98,21 +110,14 @@ def analyze(
         bool, typer.Option("--export-link", help="Print the address that exports the right rows and columns.")
     ] = False,
     as_json: JsonOption = False,
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="Ends in .html, .json or .csv (the events); - prints. Default: a new HTML file.",
-        ),
-    ] = None,
+    output: OutputOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Find a period's incidents, their causes and what would have helped, and write one HTML report.
 
     With exported files it needs no account and no configuration. Without, it reads the instance.
-    Exits with 2 for a file that cannot be used, and 3 when the instance cannot be read.
+    As CSV, the output is the events. Exits with 2 for a file that cannot be used, and 3 when the instance
+    cannot be read.
 
     Example: sysevent-monitor analyze sysevent.csv --timezone Asia/Tokyo
     """
@@ -129,7 +134,7 @@ def analyze(
             return
         outputs, rules = _outputs(output, as_json), load_rules(settings)
         if files:
-            record = _narrowed(record_of_files(files, zone, date_order), asked)
+            record = _narrowed(_record_of_files(files, zone, date_order), asked)
         else:
             record = _read(settings, chosen_instance(settings, instance), asked)
         analysis = analysis_of(record, settings, rules)
@@ -142,6 +147,20 @@ def analyze(
         if all(each.path for each in outputs):
             summarise(analysis)
             console().print(plain(f"\nWrote {outputs[0].path}."), soft_wrap=True)
+
+
+def _record_of_files(paths: Sequence[Path], zone: ZoneInfo, order: DateOrder | None) -> Record:
+    export = read_exports(paths, zone, order)
+    return Record(
+        rows=export.rows,
+        period=Period(export.spans[0][0], export.latest),
+        as_of=export.latest,
+        spans=export.spans,
+        missing=export.missing,
+        problems=tuple(export.problems),
+        files=tuple(sorted({path.name for path in paths})),
+        assumed_zone=zone.key if export.local else "",
+    )
 
 
 def _outputs(path: Path | None, as_json: bool) -> list[Output]:
@@ -215,3 +234,52 @@ def _print_link(settings: Settings, instance: str | None, asked: _Asked) -> None
         f"An export stops at {PLATFORM_LIMIT:,} rows: take several with --since and --until."
         + ("" if settings.instances or instance else "\n--instance NAME fills in the host.")
     )
+
+
+def summarise(analysis: Analysis) -> None:
+    record, incidents = analysis.record, analysis.incidents
+    period = f"{format_time(record.period.since)} to {format_time(record.period.until)}"
+    found = plural(len(incidents), "incident") if incidents else "no incident among them"
+    _say(f"{plural(len(record.rows), 'event')} from {period}: {found}.", "bold")
+    if record.assumed_zone:
+        _say(f"The files' times were read as {record.assumed_zone}; --timezone changes that.")
+    for place in analysis.largest:
+        _describe(incidents[place])
+    if more := len(incidents) - len(analysis.largest):
+        _say(f"\nThe report lists {more:,} more.")
+    if analysis.what_if:
+        _forecast(analysis.what_if)
+
+
+def _say(text: str, style: str = "") -> None:
+    console().print(plain(text, style), soft_wrap=True)
+
+
+def _describe(incident: Incident) -> None:
+    end = "and not over" if incident.end is None else f"to {format_time(incident.end)}"
+    kind = cause_title(incident.cause.kind) if incident.cause else "no clear cause"
+    _say(f"\nQueue {incident.queue}, from {format_time(incident.start)} {end}: {kind}", "bold")
+    if incident.max_delay is not None:
+        _say(f"  {incident.late:,} started late, the worst by {format_duration(incident.max_delay)}.")
+    if incident.longest_wait is not None:
+        _say(f"  {incident.overdue:,} still wait, the oldest for {format_duration(incident.longest_wait)}.")
+    if incident.cause:
+        _say(f"  {incident.cause.text}\n  {incident.cause.mend}")
+
+
+def _forecast(what_if: WhatIf) -> None:
+    for trial in what_if.trials:
+        verdict = "fits" if trial.fits else "does not fit, so there is no forecast"
+        _say(f"\nReplayed unchanged, the model of queue {trial.queue} {verdict}.", "bold")
+        _say(f"  Recorded: {_outcome(trial.recorded)}. Replayed: {_outcome(trial.replayed)}.")
+    if what_if.fits:
+        rows = table("Queue", "Processors", "Before", "After", right=("Processors",))
+        for each in (forecast for change in what_if.changes for forecast in change.forecasts):
+            before = _outcome(each.before) if each.before else "(new)"
+            rows.add_row(plain(each.queue), str(each.processors), before, _outcome(each.after))
+        console().print("", rows)
+
+
+def _outcome(outcome: Outcome) -> str:
+    waiting = f", {outcome.waiting:,} still waiting" if outcome.waiting else ""
+    return f"{outcome.late:,} late{waiting}, worst delay {format_duration(outcome.max_delay)}"

@@ -1,19 +1,21 @@
 """The commands, put together, and the one place where an error becomes a message and an exit status."""
 
 import errno
+import io
+import os
 import signal
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from importlib import import_module
+from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
 from typer.core import TyperGroup
 
 from monitor import __version__
-from monitor.cli.common import ExitStatus, plain
-from monitor.cli.streams import guarded_streams
+from monitor.cli.output import ExitStatus, plain
 from monitor.store.errors import StoreError
 from monitor.util.problems import InputError
 
@@ -112,3 +114,22 @@ def _fail(message: str, status: ExitStatus) -> NoReturn:
     with suppress(OSError):  # the status still tells
         sys.stderr.write(f"{plain(message)}\n")
     sys.exit(status)
+
+
+@contextmanager
+def guarded_streams() -> Iterator[None]:
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # whoever closed it wants none of it
+            setattr(sys, name, Path(os.devnull).open("w", encoding="utf-8"))  # noqa: SIM115 (open until exit)
+    streams = (sys.stdout, sys.stderr)
+    for stream in streams:
+        if isinstance(stream, io.TextIOWrapper):  # a Japanese name must not crash an ASCII terminal
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        yield
+    finally:
+        for stream in streams:
+            try:
+                stream.flush()
+            except OSError:  # Python would try again as it exits, and replace the status with 120
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

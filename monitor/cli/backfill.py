@@ -8,10 +8,15 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.common import ConfigOption, ExitStatus, console, plain, warn
-from monitor.cli.exports import DateOrderOption, TimezoneOption, zone_of
-from monitor.cli.instances import InstanceOption, chosen_instance
-from monitor.cli.output import progress_bar
+from monitor.cli.options import (
+    ConfigOption,
+    DateOrderOption,
+    InstanceOption,
+    TimezoneOption,
+    chosen_instance,
+    zone_of,
+)
+from monitor.cli.output import ExitStatus, console, plain, progress_bar, warn
 from monitor.cli.stored import database_of, require_instances
 from monitor.config.instance import Instance
 from monitor.config.load import load_settings

@@ -12,17 +12,8 @@ from monitor.alerts.alert import Alert
 from monitor.alerts.occurrences import KEPT_FOR
 from monitor.analysis.backtest import Replay
 from monitor.analysis.suggestions import suggest
-from monitor.cli.common import (
-    ConfigOption,
-    ExitStatus,
-    JsonOption,
-    console,
-    labels_text,
-    plain,
-    print_json,
-    table,
-)
-from monitor.cli.instances import InstancesOption, chosen_instances
+from monitor.cli.options import ConfigOption, InstancesOption, JsonOption, chosen_instances
+from monitor.cli.output import ExitStatus, console, labels_text, plain, print_json, table
 from monitor.cli.stored import database_of, has_database
 from monitor.config.load import load_settings
 from monitor.rules.loading import load_rules

@@ -1,6 +1,9 @@
 """`check`: read and judge once, storing and sending nothing."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
 from typing import Any
 
 import typer
@@ -10,25 +13,24 @@ from rich.text import Text
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.export import cause_as_json
+from monitor.alerts.judging import judge
 from monitor.alerts.wording import method_title
-from monitor.cli.common import (
-    SEVERITY_STYLES,
-    ConfigOption,
-    ExitStatus,
-    JsonOption,
-    console,
-    plain,
-    print_json,
-    table,
-    warn,
-)
+from monitor.cli.options import ConfigOption, JsonOption
+from monitor.cli.output import SEVERITY_STYLES, ExitStatus, console, plain, print_json, table, warn
 from monitor.config.load import load_settings
+from monitor.config.settings import Settings
+from monitor.http.session import most_connections
 from monitor.model.measures import format_value
+from monitor.model.severity import RANK
+from monitor.model.snapshot import Snapshot
 from monitor.rules.loading import load_rules
-from monitor.service.check import CheckResult, check_all
+from monitor.rules.rule import RuleSet
 from monitor.service.warnings import setup_warnings
-from monitor.util.clock import rfc3339
+from monitor.servicenow.api.client import Client
+from monitor.servicenow.collect.reader import read_snapshot
+from monitor.util.clock import Clock, rfc3339
 from monitor.util.locale import Locale, format_time, using
+from monitor.util.memory import Memory
 from monitor.util.units import plural
 
 _COLUMNS = {
@@ -42,6 +44,44 @@ _COLUMNS = {
     "Utilization": "utilization",
     "Jobs": "jobs",
 }
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    instance: str
+    snapshot: Snapshot
+    matches: list[Alert]  # the most severe first
+    problems: list[str]
+    is_known: bool  # everything was read, and every rule judged
+
+
+def check_all(settings: Settings, rules: RuleSet, clock: Clock) -> list[CheckResult]:
+    with ThreadPoolExecutor(min(len(settings.instances), most_connections())) as pool:
+        return list(pool.map(lambda name: _check(name, settings, rules, clock), settings.instances))
+
+
+def _check(name: str, settings: Settings, rules: RuleSet, clock: Clock) -> CheckResult:
+    instance, memory = settings.instances[name], Memory()
+    with closing(Client(instance, clock, memory)) as client:
+        snapshot = read_snapshot(client, memory, settings, clock, rules.questions(name))
+    judgement = judge(rules, snapshot, instance=name, url=instance.url, slot=snapshot.time)
+
+    problems = [str(snapshot.failure)] if snapshot.failure else []
+    problems += snapshot.problems
+    problems += [
+        f"Rule {verdict.rule.name} is broken: {verdict.error}"
+        for verdict in judgement.verdicts
+        if verdict.health == "broken"
+    ]
+    # The monitor's alerts about itself watch no measure. Here they are the status and the problems instead.
+    matches = [alert for alert in judgement.alerts if alert.watches]
+    return CheckResult(
+        instance=name,
+        snapshot=snapshot,
+        matches=sorted(matches, key=lambda alert: -RANK[alert.severity]),
+        problems=list(dict.fromkeys(problems)),
+        is_known=snapshot.complete and all(verdict.health == "ok" for verdict in judgement.verdicts),
+    )
 
 
 def check(config: ConfigOption = None, as_json: JsonOption = False) -> None:

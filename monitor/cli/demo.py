@@ -11,8 +11,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.common import console, plain
-from monitor.cli.output import choose_output
+from monitor.cli.output import choose_output, console, plain
 from monitor.daemon.logs import set_up_logging
 from monitor.demo.narrator import Narrator
 from monitor.demo.running import running_demo

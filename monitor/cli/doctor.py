@@ -12,13 +12,12 @@ from rich.table import Table
 from rich.text import Text
 
 from monitor import __version__
-from monitor.cli.common import ConfigOption, ExitStatus, JsonOption, console, plain, print_json, warn
-from monitor.cli.instances import InstancesOption, chosen_instances
+from monitor.cli.options import ConfigOption, InstancesOption, JsonOption, chosen_instances
+from monitor.cli.output import ExitStatus, console, plain, print_json, warn
 from monitor.config.load import load_settings
 from monitor.queries.native_alerts import CONFIGURATIONS
 from monitor.rules.loading import load_rules
-from monitor.service.doctor.database import examine_database
-from monitor.service.doctor.instance import examine
+from monitor.service.doctor.examination import examine, examine_database
 from monitor.service.doctor.steps import Step
 from monitor.service.warnings import setup_warnings
 from monitor.servicenow.api.client import Client

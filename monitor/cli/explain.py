@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from monitor.alerts.explanation import describe, explanation_as_json, heading
-from monitor.cli.common import ConfigOption, ExitStatus, JsonOption, console, plain, print_json
-from monitor.cli.instances import InstanceOption, chosen_instance
+from monitor.cli.options import ConfigOption, InstanceOption, JsonOption, chosen_instance
+from monitor.cli.output import ExitStatus, console, plain, print_json
 from monitor.config.load import load_settings
 from monitor.model.explanation import TABLES, Explanation
 from monitor.servicenow.api.client import Client

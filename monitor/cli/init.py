@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.common import console, plain
+from monitor.cli.output import console, plain
 from monitor.util.problems import InputError, Place, Problem
 from monitor.util.resources import TEMPLATES
 

@@ -10,14 +10,15 @@ from typing import Annotated, TypeAlias
 
 import typer
 
-from monitor.alerts.notice import Notice
-from monitor.cli.common import ConfigOption, ExitStatus, console, plain
+from monitor.alerts.notice import Notice, notice_of
+from monitor.cli.options import ConfigOption
+from monitor.cli.output import ExitStatus, console, plain
 from monitor.config.channels import EmailSettings
 from monitor.config.load import load_settings
 from monitor.config.settings import Settings
 from monitor.notify import samples
 from monitor.notify.channel import Channel, DeliveryError
-from monitor.notify.channels import PreviewableChannel, open_channel
+from monitor.notify.channels import open_channel
 from monitor.notify.templates import Templates, load_templates
 from monitor.servicenow.api.client import Client
 from monitor.util.locale import using
@@ -102,7 +103,7 @@ def send_test(
 
 
 @contextmanager
-def _opened(name: str, settings: Settings, templates: Templates) -> Iterator[PreviewableChannel]:
+def _opened(name: str, settings: Settings, templates: Templates) -> Iterator[Channel]:
     with ExitStack() as stack:
 
         @cache
@@ -151,10 +152,10 @@ def _sample(sample: SampleKind, settings: Settings, channel: str = "") -> Notice
     if sample is SampleKind.DIGEST:
         notice = samples.digest(instance, now, channel)
     elif sample is SampleKind.RESOLVED:
-        notice = samples.notice_of("resolved", [samples.recovered(alert, now)], now, channel)
+        notice = notice_of("resolved", [samples.recovered(alert, now)], now, channel)
     else:
         alerts = samples.storm(alert) if sample is SampleKind.STORM else [alert]
-        notice = samples.notice_of("firing", alerts[: own.alerts_per_notice if own else None], now, channel)
+        notice = notice_of("firing", alerts[: own.alerts_per_notice if own else None], now, channel)
     return replace(notice, recipients=own.to) if isinstance(own, EmailSettings) else notice
 
 
@@ -169,7 +170,7 @@ def _test_notices(sample: SampleKind, settings: Settings, channel: str) -> list[
     ended = [samples.recovered(alert, notice.created_at) for alert in marked]
     return [
         replace(notice, alerts=tuple(marked)),
-        samples.notice_of("test", ended, notice.created_at, channel),
+        notice_of("test", ended, notice.created_at, channel),
     ]
 
 

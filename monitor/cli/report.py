@@ -1,19 +1,23 @@
 """`report`: what started on time, how full the processors were and what went wrong, for a period."""
 
 import time
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from monitor.analysis.report.contents import Report
-from monitor.analysis.report.periods import ReportPeriod, any_period, month_period
-from monitor.cli.common import ConfigOption, ExitStatus, JsonOption, console, plain
-from monitor.cli.instances import InstancesOption, chosen_instances
-from monitor.cli.output import choose_output
+from monitor.analysis.report import Report, ReportPeriod, any_period, month_period
+from monitor.cli.options import (
+    ConfigOption,
+    CsvOption,
+    InstancesOption,
+    JsonOption,
+    OutputOption,
+    chosen_instances,
+)
+from monitor.cli.output import ExitStatus, choose_output, console, plain
 from monitor.cli.stored import database_of, has_database, require_instances
 from monitor.config.load import load_settings
-from monitor.service.report import DEFAULT_LENGTH, make_report
+from monitor.store.report import DEFAULT_LENGTH, make_report
 from monitor.util import times
 from monitor.util.clock import Timestamp
 from monitor.util.locale import Locale, current, using
@@ -34,16 +38,8 @@ def report(
     ] = None,
     instance: InstancesOption = None,
     as_json: JsonOption = False,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="Ends in .html, .csv or .json; - prints. Default: a new HTML file.",
-        ),
-    ] = None,
+    as_csv: CsvOption = False,
+    output: OutputOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Report what share of events started on time, how full the processors were, and the incidents.

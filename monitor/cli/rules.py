@@ -1,7 +1,9 @@
-"""`rules list`, `rules lint` and `rules test`. None of them needs an instance."""
+"""`rules list`, `rules lint`, `rules test` and `rules import`."""
 
 import os
+import time
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
@@ -9,19 +11,21 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from monitor.analysis.rule_tests.running import find_tests, load_tests
+from monitor.analysis.rule_tests import find_tests, load_tests
 from monitor.cli.backtest import backtest
-from monitor.cli.common import ConfigOption, ExitStatus, JsonOption, console, plain, print_json, table, warn
-from monitor.cli.importing import import_rules
+from monitor.cli.options import ConfigOption, InstancesOption, JsonOption, chosen_instances
+from monitor.cli.output import STANDARD_OUTPUT, ExitStatus, console, plain, print_json, table, warn
 from monitor.config.load import DEFAULT_FILES, load_settings
 from monitor.config.settings import Settings
 from monitor.config.yaml import kind_of
 from monitor.notify.templates import load_templates
 from monitor.rules.entries import files_in, holds_rules, is_test
+from monitor.rules.importing import Import
 from monitor.rules.loading import load_files, load_rules
-from monitor.rules.rule import Rule
-from monitor.rules.selection import Selector
+from monitor.rules.rule import Rule, Selector
 from monitor.service.warnings import setup_warnings
+from monitor.servicenow.api.client import Client, ReadError
+from monitor.servicenow.native import read_native_alerts
 from monitor.util.problems import InputError, Problem
 from monitor.util.units import format_duration, plural
 
@@ -133,7 +137,50 @@ def run_tests(
 
 
 app.command()(backtest)
-app.command("import")(import_rules)
+
+
+@app.command("import")
+def import_rules(
+    config: ConfigOption = None,
+    instance: InstancesOption = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="A new file. Default: print.", show_default=False
+        ),
+    ] = None,
+) -> None:
+    """Write an instance's own event alert configurations as table rules. Overwrites no file.
+
+    Example: sysevent-monitor rules import --instance prod --output rules.d/native.yaml
+    """
+
+    settings = load_settings(config)
+    output = None if output == STANDARD_OUTPUT else output
+    if output and kind_of(output):
+        raise _taken(output)
+
+    messages = console(stderr=True)
+    made = Import(can_mail=any(channel.type == "email" for channel in settings.channels.values()))
+    for name in chosen_instances(settings, instance):
+        try:
+            with closing(Client(settings.instances[name], time.time)) as client:
+                made.add(name, *read_native_alerts(client))
+        except ReadError as error:
+            messages.print(plain(f"{name}: {error}", "red"))
+            messages.print("Nothing was imported.")
+            raise typer.Exit(ExitStatus.UNKNOWN) from None
+
+    if output:
+        _write(output, made.text)
+    else:
+        typer.echo(made.text, nl=False)
+    count = plural(len(made.names), "rule")
+    messages.print(plain(f"Imported {count} into {output}." if output else f"Imported {count}."))
+    if made.notes:
+        messages.print(plain("\n  ".join(["Not carried over:", *made.notes]), "yellow"))
+    elif not made.names:
+        messages.print("The instance shows this account no alert configurations. Check its read ACL.")
 
 
 def _split_arguments(config: Path | None, paths: list[Path]) -> tuple[Path | None, list[Path], bool]:
@@ -207,3 +254,19 @@ def _as_json(rule: Rule) -> dict[str, object]:
         "runbook_url": rule.runbook_url or None,
         "origins": [str(place) for place in rule.origins],
     }
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        if not path.parent.exists():
+            path.parent.mkdir(parents=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        raise _taken(path) from None
+    except OSError as error:
+        raise InputError(Problem(f"Cannot write {path}: {error.strerror}.")) from None
+
+
+def _taken(path: Path) -> InputError:
+    return InputError(Problem(f"{path} already exists.", "Name a new file, or remove that one first."))

@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.common import ConfigOption, ExitStatus
+from monitor.cli.options import ConfigOption
+from monitor.cli.output import ExitStatus
 from monitor.daemon import logs, service
 from monitor.service.runtime import Runtime, load_setup
 from monitor.store import checks, outbox

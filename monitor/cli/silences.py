@@ -8,17 +8,8 @@ from typing import Annotated
 import typer
 
 from monitor.alerts.silences import Silence, covers, matcher_warnings
-from monitor.cli.common import (
-    ConfigOption,
-    ExitStatus,
-    JsonOption,
-    console,
-    labels_text,
-    plain,
-    print_json,
-    table,
-    warn,
-)
+from monitor.cli.options import ConfigOption, JsonOption
+from monitor.cli.output import ExitStatus, console, labels_text, plain, print_json, table, warn
 from monitor.cli.stored import database_of, has_database
 from monitor.config.load import load_settings
 from monitor.config.matchers import split_matchers, typed_matchers

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from monitor.cli.common import console
+from monitor.cli.output import console
 from monitor.config.settings import Settings
 from monitor.store.database import Database
 from monitor.store.opening import missing_file, open_database

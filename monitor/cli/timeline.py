@@ -8,9 +8,15 @@ from typing import Annotated
 import typer
 
 from monitor.analysis.timeline import TimelineReport
-from monitor.cli.common import ConfigOption, ExitStatus, JsonOption, console, plain, table
-from monitor.cli.instances import InstanceOption, chosen_instance
-from monitor.cli.output import choose_output, progress_bar
+from monitor.cli.options import (
+    ConfigOption,
+    CsvOption,
+    InstanceOption,
+    JsonOption,
+    OutputOption,
+    chosen_instance,
+)
+from monitor.cli.output import ExitStatus, choose_output, console, plain, progress_bar, table
 from monitor.cli.stored import database_of
 from monitor.config.load import load_settings
 from monitor.config.settings import Settings
@@ -43,16 +49,8 @@ def timeline(
         ),
     ] = None,
     as_json: JsonOption = False,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="Ends in .html, .csv or .json; - prints. Default: a new HTML file.",
-        ),
-    ] = None,
+    as_csv: CsvOption = False,
+    output: OutputOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Show which processor ran which event: one self-contained HTML file, or CSV or JSON.

@@ -13,16 +13,17 @@ from monitor.config.fields import (
     Address,
     HeaderSecret,
     Keyword,
+    Language,
     Line,
     Listed,
     Secret,
     Section,
     SeverityName,
     WholeNumber,
+    Zone,
     narrow,
     secret_check,
 )
-from monitor.config.local import Language, Zone
 from monitor.config.urls import ProxyAddress, TokenAddress, WebAddress, is_loopback
 from monitor.util.problems import FieldError, InputError
 

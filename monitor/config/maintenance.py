@@ -6,8 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator
 
-from monitor.config.fields import Line, Listed, Section, as_list, narrow
-from monitor.config.local import TimeOfDay, Zone
+from monitor.config.fields import Line, Listed, Section, TimeOfDay, Zone, as_list, narrow
 from monitor.config.matchers import read_matchers
 from monitor.util.locale import UTC_ZONE
 from monitor.util.problems import FieldError

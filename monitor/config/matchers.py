@@ -1,12 +1,13 @@
-"""What a silence or a maintenance window matches, from a command line, a form or the configuration."""
+"""Globs as people write them, and what a silence or a maintenance window matches."""
 
 import re
 from collections.abc import Iterable, Sequence
 
 from monitor.config.fields import narrow
-from monitor.config.patterns import clean_glob, narrowed, split_globs, unquoted
 from monitor.util.problems import FieldError, InputError, Problem
 
+_WILDCARDS = "Write * for any text and ? for one character."
+_ITEM = re.compile(r"(?:\[[^\[\]]*\]|[^,;\u3001\n])+")  # a comma between brackets is the glob's own
 ALIASES = {"rule": "alertname", "instance": "sn_instance"}
 OPEN_LABELS = ("queue", "event", "cause")  # whose values only the instance knows
 USUAL_LABELS = ("alertname", "sn_instance", "severity", *OPEN_LABELS)
@@ -14,6 +15,47 @@ USUAL_LABELS = ("alertname", "sn_instance", "severity", *OPEN_LABELS)
 _MATCHER = re.compile(r"(\w+)\s*=(?![=~])\s*(.+)")
 _BETWEEN_MATCHERS = re.compile(r"[\s,;](?=\w+\s*!?=)")
 _LABELLED = re.compile(rf"(?:^|\s)(?:{'|'.join([*USUAL_LABELS, *ALIASES])})\s*!?=", re.IGNORECASE)
+
+
+def narrowed(text: str) -> str:
+    """Makes full-width ASCII characters ordinary, and leaves other scripts as they are."""
+    return re.sub("[\uff01-\uff5e]+", lambda found: narrow(found[0]), text)
+
+
+def split_globs(text: str) -> list[str]:
+    """The globs in `a, b`, `[a, b]` or `{a,b}`."""
+    text = unquoted(narrowed(text))
+    listed = re.fullmatch(r"[\[{]([^\[\]{}]*,[^\[\]{}]*)[\]}]", text)
+    return [glob for item in _ITEM.findall(listed[1] if listed else text) if (glob := unquoted(item))]
+
+
+def unquoted(text: str) -> str:
+    found = re.fullmatch(r"'([^']*)'|\"([^\"]*)\"", text.strip())
+    return (found[1] or found[2] or "").strip() if found else text.strip()
+
+
+def clean_glob(text: str, mend: str = "List alternatives.") -> str:
+    """The glob as it is used. Refuses a regular expression or the like, which would never match."""
+    glob = narrowed(text)
+    if re.search("[\u2018\u2019\u201c\u201d]", glob):
+        raise FieldError("holds a curly quote, which is read as text", "Use straight quotes.")
+    if re.search(r"^[!^]|\$$|\[\^|[\\|%]", glob):
+        raise FieldError("is a glob, not a regular expression or a LIKE pattern", f"{_WILDCARDS} {mend}")
+    return glob
+
+
+def glob_warning(glob: str) -> tuple[str, str] | None:
+    """The cause and the mend, if a queue or an event could have such a name but hardly does."""
+    if re.search(r"^\.|[_-]\.\*|\.\+", glob):
+        return f"`{glob}` is a glob, in which a dot matches only a dot.", _WILDCARDS
+    if re.search(r"[{}]", glob):
+        return f"`{glob}` is a glob, in which braces match only braces.", "List alternatives with commas."
+    if " " in glob and re.search(r"[._*]", glob):
+        return (
+            f"`{glob}` is one glob, with a space in it.",
+            "Put commas between globs, or write ? for the space.",
+        )
+    return None
 
 
 def read_matchers(given: Iterable[tuple[str, str | Sequence[str]]]) -> dict[str, list[str]]:

@@ -18,9 +18,18 @@ from pydantic import (
 
 from monitor.config import urls
 from monitor.config.channels import AnyChannel, ChannelSettings, ServiceNowSettings
-from monitor.config.fields import Duration, Listed, Secret, Section, WholeNumber, as_list
+from monitor.config.fields import (
+    Duration,
+    Language,
+    Listed,
+    Secret,
+    Section,
+    TimeOrOff,
+    WholeNumber,
+    Zone,
+    as_list,
+)
 from monitor.config.instance import Instance
-from monitor.config.local import Language, TimeOrOff, Zone
 from monitor.config.maintenance import MaintenanceWindow
 from monitor.config.yaml.document import Document, KeyPath, Source
 from monitor.util.locale import ENGLISH, UTC_ZONE, Locale
@@ -60,7 +69,7 @@ class Origin:
     """Where the settings were loaded from, and what could not be read."""
 
     document: Document = field(default=Document({}, Source("the configuration")), repr=False)
-    sources: tuple[Path, ...] = ()
+    sources: tuple[Path, ...] = ()  # every file that was read or looked for; a change calls for a reload
     warnings: tuple[str, ...] = ()
     unread: Mapping[KeyPath, Problem] = field(default_factory=dict)  # secrets and certificates not at hand
 
@@ -123,15 +132,6 @@ class Settings(Section):
     @property
     def origin(self) -> Origin:
         return self._origin
-
-    @property
-    def sources(self) -> tuple[Path, ...]:
-        """Every file that was read or looked for. A change to any of them calls for a reload."""
-        return self._origin.sources
-
-    @property
-    def warnings(self) -> tuple[str, ...]:
-        return self._origin.warnings
 
     @property
     def locale(self) -> Locale:

@@ -1,23 +1,30 @@
-"""One check of one instance: when it is due, and the read."""
+"""One check of one instance: when it is due, the read, and the events that a new alert keeps as evidence."""
 
 import logging
 import time
+from collections import defaultdict
+from collections.abc import Iterable
 
-from monitor.daemon.evidence import EvidenceKeeper
+from monitor.alerts.alert import Alert
+from monitor.alerts.judging import is_about_a_queue
 from monitor.daemon.recording import Reading, lease_of, record
 from monitor.model.message import message
 from monitor.model.snapshot import Failure, failed_snapshot
 from monitor.service.runtime import Runtime, Setup
-from monitor.servicenow.api.client import Client
-from monitor.servicenow.collect.reader import read_snapshot
-from monitor.store import checks, memory
+from monitor.servicenow.api.client import Client, ReadError
+from monitor.servicenow.collect.reader import MOST_REQUESTS, MOST_REQUESTS_AT_FIRST, read_snapshot
+from monitor.servicenow.timeline import longest_running
+from monitor.store import alerts, checks, memory
 from monitor.store.checks import Check, Progress
 from monitor.store.errors import StoreError
 from monitor.store.leases import CLOCK_SKEW, Leases
 from monitor.util.clock import Seconds, Timestamp, slot_of
 from monitor.util.memory import Memory
+from monitor.util.times import Period
 
 log = logging.getLogger(__name__)
+
+_PASSING = ("network", "throttled")
 
 
 def is_due(progress: Progress | None, now: Timestamp, interval: Seconds) -> bool:
@@ -69,11 +76,11 @@ class Checker:
         reading = self._unrecorded.get(instance)
         if reading is None or reading.slot != slot:
             reading = self._unrecorded[instance] = self._read(setup, client, instance, slot)
-        check, alerts = record(runtime, self._leases, reading, last)
+        check, judged = record(runtime, self._leases, reading, last)
         del self._unrecorded[instance]
         self._own[instance] = check.progress
         if reading.snapshot.complete:
-            self._evidence.keep(client, reading, alerts, first=last is None)
+            self._evidence.keep(client, reading, judged, first=last is None)
 
     def _read(self, setup: Setup, client: Client, instance: str, slot: Timestamp) -> Reading:
         runtime, settings = self._runtime, setup.settings
@@ -110,3 +117,45 @@ def _is_mendable(last: Check | None) -> bool:
     return (
         last is not None and last.failure is not None and last.failure.kind not in ("throttled", "cancelled")
     )
+
+
+class EvidenceKeeper:
+    """Fetches and stores the longest-running events of the window in which an alert fired."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        # By instance. A query that was cancelled or refused would only burden it again at every check.
+        self._given_up: dict[str, set[int]] = defaultdict(set)
+
+    def keep(self, client: Client, reading: Reading, judged: Iterable[Alert], *, first: bool) -> None:
+        """Stores events for the firing alerts that have none, as far as the request budget allows."""
+        runtime, instance, snapshot = self._runtime, reading.instance, reading.snapshot
+        firing = {alert.id: alert for alert in judged if alert.state == "firing" and is_about_a_queue(alert)}
+        given_up = self._given_up[instance]
+        given_up.intersection_update(firing)
+        if not firing:
+            return
+        with runtime.database.reading() as connection:
+            settled = given_up | alerts.with_events(connection, firing.keys())
+        wanted = defaultdict(list)
+        for alert in firing.values():
+            if alert.id not in settled:
+                wanted[alert.labels["queue"], alert.fired_at or 0].append(alert.id)
+
+        budget = (MOST_REQUESTS_AT_FIRST if first else MOST_REQUESTS) + len(snapshot.tables)
+        spare = max(0, budget - snapshot.requests)
+        for (queue, fired_at), ids in list(wanted.items())[:spare]:
+            until = snapshot.time - (reading.slot - fired_at)  # on the instance's clock
+            runtime.health.count("requests", instance)
+            try:
+                events = longest_running(client, queue, Period(until - snapshot.window, until))
+            except ReadError as error:
+                log.warning(
+                    "Could not keep the alert's events: %s", error.failure, extra={"instance": instance}
+                )
+                if error.failure.kind not in _PASSING:
+                    given_up.update(ids)
+                return
+            with runtime.database.writing() as connection:
+                for alert_id in ids:
+                    alerts.keep_events(connection, alert_id, events)

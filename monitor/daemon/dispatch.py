@@ -9,7 +9,7 @@ from monitor.daemon.recording import is_newest
 from monitor.daemon.tasks import Tasks
 from monitor.notify.channel import Channel, DeliveryError
 from monitor.notify.channels import open_channel
-from monitor.notify.outbox.worker import OutboxWorker
+from monitor.notify.worker import OutboxWorker
 from monitor.service.runtime import Runtime, Setup
 from monitor.store import outages, outbox
 from monitor.store.leases import Leases

@@ -13,23 +13,60 @@ from monitor.daemon import systemd
 from monitor.daemon.checking import Checker
 from monitor.daemon.digests import Digests
 from monitor.daemon.dispatch import Dispatcher
-from monitor.daemon.recording import lease_of
+from monitor.daemon.recording import declare_newest, is_newest, lease_of, retire_instance
 from monitor.daemon.reloading import Reloader
 from monitor.daemon.self_watch import FaultAlarm, Heartbeat
 from monitor.daemon.tasks import Tasks
-from monitor.daemon.upkeep import Upkeep
 from monitor.service.runtime import Runtime, Setup
-from monitor.store import checks
+from monitor.store import alerts, checks, retention
 from monitor.store.checks import Progress
 from monitor.store.errors import StoreError
 from monitor.store.leases import RENEW_EVERY, Leases
-from monitor.util.clock import Timestamp
+from monitor.util.clock import Timestamp, slot_of
 
 log = logging.getLogger(__name__)
 
 _TICK = 0.1
 _LOCAL_TIME_LIMIT = 300  # for tasks that wait for nothing but the database and the disk
 _GRACE = 6  # for work in hand at a stop; what is cut off is done again at the next start
+
+
+class Upkeep:
+    """Records the newest setup, retires removed instances and applies retention."""
+
+    def __init__(self, runtime: Runtime, leases: Leases, tasks: Tasks) -> None:
+        self._runtime = runtime
+        self._leases = leases
+        self._tasks = tasks
+        self._declared: Setup | None = None
+        self._pruned_slot: Timestamp = 0
+
+    def declare(self) -> None:
+        """Records this process's setup as the newest, once after each start or reload."""
+        setup = self._runtime.setup
+        if self._declared is None:
+            self._leases.take_back()
+        if self._declared is not setup:
+            with self._runtime.database.writing() as connection:
+                declare_newest(connection, setup)
+            self._declared = setup
+
+    def tidy(self) -> None:
+        runtime, setup = self._runtime, self._runtime.setup
+        with runtime.database.reading() as connection:
+            removed = alerts.instances_with_open_alerts(connection) - setup.settings.instances.keys()
+            may_retire = is_newest(connection, setup)
+        for instance in removed if may_retire else ():
+            self._tasks.start(
+                lease_of(instance), partial(retire_instance, runtime, self._leases, setup, instance)
+            )
+        settings, now = setup.settings, runtime.clock()
+        slot = slot_of(now, settings.interval)
+        if slot != self._pruned_slot:
+            with runtime.database.writing() as connection:
+                if retention.is_clock_trusted(connection, settings, now):
+                    retention.prune(connection, settings.retention, now)
+            self._pruned_slot = slot
 
 
 class Loop:

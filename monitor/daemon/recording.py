@@ -17,13 +17,12 @@ from monitor.analysis.backtest import with_usual_from
 from monitor.config.settings import Settings
 from monitor.daemon.explaining import Explainer
 from monitor.model.snapshot import FailureKind, Snapshot
-from monitor.rules.findings import Verdict
+from monitor.rules.evaluation import Verdict
 from monitor.service.runtime import Runtime, Setup
 from monitor.store import checks, gathering, memory, outbox, rollups, state
 from monitor.store.checks import Check, RuleState
 from monitor.store.leases import Leases
-from monitor.util.backoff import Backoff
-from monitor.util.clock import Seconds, Timestamp, slot_of
+from monitor.util.clock import Backoff, Seconds, Timestamp, slot_of
 from monitor.util.memory import Memory, MemoryKey
 
 log = logging.getLogger(__name__)

@@ -65,7 +65,7 @@ class Reloader:
 
 
 def _stamps(settings: Settings) -> dict[Path, tuple[int, ...] | None]:
-    files = list(settings.sources)
+    files = list(settings.origin.sources)
     for root in filter(None, [*settings.rules, settings.templates]):
         try:
             files += files_below([root], lambda path: True)

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
 
-from monitor.alerts.alert import Alert
+from monitor.alerts.alert import Alert, firing_alert
 from monitor.alerts.notice import Notice, Reason
 from monitor.config.channels import ChannelSettings
 from monitor.config.settings import Settings
 from monitor.http.errors import HttpError
 from monitor.http.session import Session
 from monitor.model.message import message
-from monitor.notify.outbox.reports import notices_about
+from monitor.notify.failures import notices_about
 from monitor.service.runtime import Runtime
 from monitor.store import checks
 from monitor.store.errors import StoreError
@@ -133,16 +133,4 @@ class FaultAlarm:
             if not set(served) & set(instances):
                 instances.append(served[0])
         summary = message("The monitor cannot do its work, so it may raise no alert. %(fault)s.", fault=fault)
-        return [
-            Alert(
-                instance=instance,
-                rule="monitor_failing",
-                labels={},
-                severity="critical",
-                state="firing",
-                active_at=since,
-                fired_at=since,
-                summary=summary,
-            )
-            for instance in instances
-        ]
+        return [firing_alert(each, "monitor_failing", "critical", since, summary) for each in instances]

@@ -19,6 +19,7 @@ from monitor.store.errors import StoreError
 from monitor.store.opening import open_database
 from monitor.util.clock import Clock, Seconds
 from monitor.util.units import format_duration
+from monitor.web.server import listen, serving
 
 log = logging.getLogger(__name__)
 
@@ -35,8 +36,6 @@ class Daemon:
 @contextmanager
 def started(load: Callable[[], Setup], clock: Clock) -> Iterator[Daemon]:
     """Opens the database and serves the pages. The caller runs the loop."""
-    from monitor.web.server import listen, serving
-
     loaded_at, setup = time.time(), load()
     with listen(*setup.settings.address) as listener:
         host, port = listener.getsockname()[:2]

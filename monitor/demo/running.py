@@ -19,23 +19,23 @@ from monitor.rules.loading import load_rules
 from monitor.service.runtime import Setup
 from monitor.simulator import Instance, Platform, incidents, serve
 from monitor.simulator.accounts import PASSWORD, USERNAME
-from monitor.util.clock import Timestamp, slot_of
+from monitor.util.clock import DAY, HOUR, Timestamp, slot_of
 
 INSTANCE = "demo"
 SLOT = 900
-_MINUTE, _HOUR, _DAY = 60, 3600, 86400
+_MINUTE = 60
 # What happened in the past day: the incident, how long ago it began, and how long it lasted.
 _PAST = (
-    (incidents.flood(), 20 * _HOUR, 25 * _MINUTE),
-    (incidents.failing_event(), 14 * _HOUR, 50 * _MINUTE),
-    (incidents.job_in_error("metric_update"), 9 * _HOUR, 55 * _MINUTE),
-    (incidents.slow_handler(), 4.5 * _HOUR, 55 * _MINUTE),
+    (incidents.flood(), 20 * HOUR, 25 * _MINUTE),
+    (incidents.failing_event(), 14 * HOUR, 50 * _MINUTE),
+    (incidents.job_in_error("metric_update"), 9 * HOUR, 55 * _MINUTE),
+    (incidents.slow_handler(), 4.5 * HOUR, 55 * _MINUTE),
 )
 # The events that those blame: their table, their script action, and how long ago someone changed that.
 _HANDLERS = (
-    ("relationship.rollup", "cmdb_rel_ci", "Roll up CI relationships", 200 * _DAY),
-    ("x_acme.order.export", "x_acme_order", "Export an order", 40 * _DAY),
-    ("vendor.ticket.sync", "incident", "Sync the ticket to the vendor", 4.75 * _HOUR),
+    ("relationship.rollup", "cmdb_rel_ci", "Roll up CI relationships", 200 * DAY),
+    ("x_acme.order.export", "x_acme_order", "Export an order", 40 * DAY),
+    ("vendor.ticket.sync", "incident", "Sync the ticket to the vendor", 4.75 * HOUR),
 )
 
 
@@ -65,9 +65,9 @@ class Demo:
 @contextmanager
 def running_demo(port: int = 0) -> Iterator[Demo]:
     now = slot_of(time.time(), SLOT)
-    clock = DemoClock(now - _DAY)
+    clock = DemoClock(now - DAY)
     instance = Instance(clock)
-    platform = Platform(instance, seed=1, start=now - _DAY - SLOT, rate=0.15)
+    platform = Platform(instance, seed=1, start=now - DAY - SLOT, rate=0.15)
     for incident, ago, lasting in _PAST:
         platform.start(incident, at=now - ago, lasting=lasting)
     _register_events(instance, now)
@@ -96,7 +96,7 @@ def running_demo(port: int = 0) -> Iterator[Demo]:
 def _register_events(instance: Instance, now: Timestamp) -> None:
     for event, table, action, ago in _HANDLERS:
         shared = {"event_name": event, "sys_updated_by": "developer"}
-        instance.add("sysevent_register", **shared, table=table, sys_updated_on=now - 300 * _DAY)
+        instance.add("sysevent_register", **shared, table=table, sys_updated_on=now - 300 * DAY)
         instance.add("sysevent_script_action", **shared, name=action, active=True, sys_updated_on=now - ago)
     notification = {"name": "Incident opened for me", "collection": "incident", "active": True}
     instance.add("sysevent_email_action", event_name="incident.inserted", **notification)

@@ -4,22 +4,20 @@ import csv
 import io
 from contextlib import closing
 
-from monitor.exports.columns import COLUMNS
+from monitor.exports.formats import COLUMNS
 from monitor.queries.query import literal
 from monitor.servicenow.api.events import TIMES
 from monitor.simulator import Instance, Platform, incidents
-from monitor.util.clock import Timestamp
-
-_HOUR, _DAY = 3600, 86400
+from monitor.util.clock import DAY, HOUR, Timestamp
 
 
 def sample_export(now: Timestamp) -> bytes:
     """Yesterday from 08:00 to 12:00 UTC, as the address from `analyze --export-link` would export it."""
-    start = (now // _DAY - 1) * _DAY + 8 * _HOUR
+    start = (now // DAY - 1) * DAY + 8 * HOUR
     with closing(Instance(lambda: start)) as instance:
         platform = Platform(instance, seed=1)
-        platform.start(incidents.slow_handler(), at=start + _HOUR, lasting=_HOUR)
-        platform.advance(start + 4 * _HOUR)
+        platform.start(incidents.slow_handler(), at=start + HOUR, lasting=HOUR)
+        platform.advance(start + 4 * HOUR)
         rows = instance.rows("sysevent")
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="\n")

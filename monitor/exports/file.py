@@ -9,7 +9,7 @@ from itertools import product, repeat, starmap
 from pathlib import Path
 from typing import Any, get_args
 
-from monitor.exports import cells, columns
+from monitor.exports import cells, formats
 from monitor.exports.cells import Converter, DateOrder, Times, WrongDateOrderError
 from monitor.exports.formats import Row, Sheet, no_header, refusal, sheets
 from monitor.model.events import EventRow
@@ -81,7 +81,7 @@ class _Reader:
     def read(self) -> ExportedFile:
         file, refusals, usable = self._file, [], False
         for sheet in sheets(file.path):
-            if why := columns.why_unusable(sheet.header):
+            if why := formats.why_unusable(sheet.header):
                 file.skipped_sheets.append(sheet.name)
                 refusals += [refusal(file.path, why)] if sheet.header else []
             else:
@@ -102,11 +102,11 @@ class _Reader:
         return file
 
     def _read_sheet(self, sheet: Sheet) -> None:
-        file, places = self._file, columns.places(sheet.header)
+        file, places = self._file, formats.places(sheet.header)
         if sheet.in_utc:
             self.times = Times(UTC, self.times.orders)
         self._converters |= dict.fromkeys(_TIMES, self.times)
-        file.missing |= set(columns.COLUMNS) - set(places)
+        file.missing |= set(formats.COLUMNS) - set(places)
         for first, rows in sheet.chunks:
             try:
                 self._add(rows, places, len(sheet.header))
@@ -139,7 +139,7 @@ class _Reader:
             by_start = ("ready" if start is None else "processed" for start in values["processed"])
             values["state"] = [state or guess for state, guess in zip(states, by_start, strict=True)]
         unread = {"sys_id": "", "queue": DEFAULT_QUEUE}
-        fields = [values.get(column) or repeat(unread.get(column)) for column in columns.COLUMNS]
+        fields = [values.get(column) or repeat(unread.get(column)) for column in formats.COLUMNS]
         self._file.rows += starmap(EventRow, zip(*fields, strict=False))
         if "sys_id" in places:
             self._file.ids.fromlist(list(map(hash, filter(None, table[places["sys_id"]]))))
@@ -152,7 +152,7 @@ class _Reader:
             filled = [text for cell in row if (text := str(cell).strip())]
             if filled and filled[0].startswith("Export stopped"):
                 self._file.stopped = True
-            elif filled and columns.places(row) != places and not _is_remark(filled):
+            elif filled and formats.places(row) != places and not _is_remark(filled):
                 if len(row) <= needed or any(str(cell).strip() for cell in row[width:]):
                     raise self._damaged(sheet, number, f"It has {len(row)} cells for {width} headings.")
                 row = [*row, *[""] * width][:width]

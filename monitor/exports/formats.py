@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,9 +15,28 @@ from xml.etree import ElementTree
 import charset_normalizer
 from python_calamine import CalamineError, CalamineWorkbook
 
-from monitor.exports import columns
 from monitor.util.problems import InputError, Place, Problem
 
+# In the order of `EventRow`'s fields. No other column is ever looked at.
+_LABELS = {
+    "sys_id": "sysid",
+    "name": "eventname 名前 イベント名",
+    "state": "status ステータス 状態 状況",
+    "queue": "キュー",
+    "claimed_by": "要求元",
+    "process_on": "処理日時",
+    "sys_created_on": "created createdon 作成日時 作成日 作成",
+    "processed": "処理済み 処理済",
+    "processing_duration": "処理期間 処理時間",
+    "sys_updated_on": "updated updatedon 更新日時 更新日 更新",
+}
+COLUMNS = tuple(_LABELS)
+_BY_HEADING = {
+    heading: column
+    for column, labels in _LABELS.items()
+    for heading in (column.replace("_", ""), *labels.split())
+}
+_ECC_QUEUE = {"agent", "topic", "エージェント", "トピック"}  # that table also has name, queue and processed
 Row: TypeAlias = Sequence[Any]
 
 MEGABYTE = 1_000_000
@@ -34,6 +54,37 @@ _CHUNK = 250  # rows that are converted together, a column at a time
 _TITLE_ROWS = 50
 _SEPARATORS = ",;\t|"
 _NO_HEADER = "This is not an export of sysevent: no row has headings such as name and sys_created_on."
+
+
+def places(header: Sequence[object]) -> dict[str, int]:
+    """Where each known column stands in a row of headings."""
+    found: dict[str, int] = {}
+    for place, heading in enumerate(header):
+        if column := _BY_HEADING.get(_plain(heading)):
+            found.setdefault(column, place)
+    return found
+
+
+def is_header(row: Sequence[object]) -> bool:
+    return len(places(row)) >= 2
+
+
+def why_unusable(header: Sequence[object]) -> str:
+    """Why events cannot be read from under these headings; empty if they can."""
+    found = places(header)
+    lacking = [column for column in ("name", "processed") if column not in found]
+    if "sys_created_on" not in found and "process_on" not in found:
+        lacking.append("sys_created_on")
+    if lacking:
+        return f"This is not a usable export of sysevent: it has no column {' or '.join(lacking)}."
+    if not _ECC_QUEUE.isdisjoint(map(_plain, header)):
+        return "This is an export of ecc_queue, not of sysevent."
+    return ""
+
+
+def _plain(heading: object) -> str:
+    text = unicodedata.normalize("NFKC", str(heading)).casefold().strip().removeprefix("sysevent.")
+    return re.sub(r"\(.*\)|[\W_]", "", text[:100])
 
 
 @dataclass(frozen=True)
@@ -98,8 +149,8 @@ def _csv(path: Path, text: TextIO) -> Sheet:
         splits = {
             each: next(csv.reader([line], delimiter=each, skipinitialspace=True)) for each in _SEPARATORS
         }
-        separator = max(splits, key=lambda each: len(columns.places(splits[each])))
-        if columns.is_header(splits[separator]):
+        separator = max(splits, key=lambda each: len(places(splits[each])))
+        if is_header(splits[separator]):
             return Sheet(splits[separator], _csv_chunks(path, text, separator, above))
     raise no_header(path)
 
@@ -125,7 +176,7 @@ def _workbook(path: Path) -> Iterator[Sheet]:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             for name in book.sheet_names:
                 rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-                at = next((n for n, row in enumerate(rows[:_TITLE_ROWS]) if columns.is_header(row)), None)
+                at = next((n for n, row in enumerate(rows[:_TITLE_ROWS]) if is_header(row)), None)
                 if at is not None:
                     yield Sheet(rows[at], _chunks(rows[at + 1 :], at + 2), name)
                 elif rows:
@@ -181,8 +232,8 @@ def _xml_records(path: Path, text: TextIO) -> Iterator[dict[str, Any]]:
 
 def _records(path: Path, records: Iterator[dict[str, Any]], *, in_utc: bool) -> Sheet:
     first = list(islice(records, _CHUNK))
-    header = list(dict.fromkeys(key for record in first for key in record)) if first else columns.COLUMNS
-    if not columns.is_header(header):
+    header = list(dict.fromkeys(key for record in first for key in record)) if first else COLUMNS
+    if not is_header(header):
         raise no_header(path)
     rows = ([_value(record.get(key)) for key in header] for record in chain(first, records))
     return Sheet(header, _chunks(rows, 1), records=True, in_utc=in_utc)

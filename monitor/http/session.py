@@ -1,5 +1,6 @@
 """The one place that makes HTTP requests: bounded in time and size, with errors that are safe to show."""
 
+import ipaddress
 import logging
 import math
 import os
@@ -16,12 +17,12 @@ from email.utils import parsedate_to_datetime
 from http.cookiejar import CookieJar
 from pathlib import Path
 from typing import Any, ClassVar
+from urllib.request import getproxies_environment
 
 import httpx
 
 from monitor import __version__
 from monitor.http.errors import HttpError
-from monitor.http.proxies import parse_proxy, proxy_from_environment
 from monitor.http.tls import tls_context, untrusted
 from monitor.model.message import duration, message
 from monitor.util.clock import Seconds, Timestamp
@@ -33,6 +34,7 @@ _MOST_CONNECTIONS = 32
 _SPARE_CONNECTIONS = 8  # so that a notice or a page does not cost a check under way its connection
 _CLOSED = (ssl.SSLEOFError, ssl.SSLZeroReturnError)
 _CHECK_ROUTE = message("Check the address, the network and any proxy.")
+
 
 # These log whole URLs and headers, and a webhook's URL is a secret.
 logging.getLogger("httpx").setLevel(logging.WARNING)
@@ -305,3 +307,33 @@ def _parse_date(text: str) -> Timestamp | None:
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     except (ValueError, OverflowError):
         return None
+
+
+def parse_proxy(address: str, ca_file: Path | None) -> httpx.Proxy:
+    with suppress(httpx.InvalidURL):
+        url = httpx.URL(address if "://" in address else f"http://{address}")
+        # An @ after the host ends a login whose bare #, / or ? has made the user name the host.
+        if url.scheme in ("http", "https") and url.host and "@" not in f"{url.raw_path!r}{url.fragment}":
+            return httpx.Proxy(url, ssl_context=tls_context(ca_file) if url.scheme == "https" else None)
+    mend = message(
+        "Write proxy, or HTTPS_PROXY, as http://host:port or https://host:port. Percent-encode any login."
+    )
+    raise HttpError("setup", message("The proxy's address cannot be used."), mend)
+
+
+def proxy_from_environment(url: httpx.URL) -> str | None:
+    """Read here because httpx ignores an IPv4 range in NO_PROXY, and fails on an IPv6 one."""
+    variables = getproxies_environment()
+    exempt = variables.get("no", "").lower().replace(",", " ").split()
+    if url.scheme == "http":
+        exempt += ["localhost", "127.0.0.0/8", "::1"]  # clear text meant for this machine stays on it
+    if any(_covers(entry, url) for entry in exempt):
+        return None
+    return variables.get(url.scheme) or variables.get("all")
+
+
+def _covers(entry: str, url: httpx.URL) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(url.host) in ipaddress.ip_network(entry.strip("[]"), strict=False)
+    name = entry.removesuffix(f":{url.port or (443 if url.scheme == 'https' else 80)}").lstrip("*.")
+    return entry == "*" or url.host == name.strip("[]") or url.host.endswith(f".{name}")

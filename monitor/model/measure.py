@@ -1,17 +1,22 @@
 """The definition of the measures: a snapshot worked out from event rows."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 from math import inf
+from operator import attrgetter
 from typing import NamedTuple
 
-from monitor.model.claims import classify_claims
 from monitor.model.events import EventRow, join_transferred
-from monitor.model.measures import QueueFacts, Tally, measures_from, measures_needing
+from monitor.model.measures import QueueFacts, Tally, Values, measures_from, measures_needing
 from monitor.model.snapshot import DEFAULT_QUEUE, Snapshot
+from monitor.util import grouped
 from monitor.util.clock import Seconds, Timestamp
 
 _NOTHING = Tally()
+_MARGIN: Seconds = 300  # an event that has been due no longer than this is never taken for an orphan
+_LARGEST_BATCH = 3000  # the most events that a processor is reported to claim at once
+_BUSY = 1 / 3  # of the window; not all of it, since the event that is running has no duration yet
 
 
 def measure(
@@ -31,7 +36,7 @@ def tally_rows(rows: Iterable[EventRow], at: Timestamp, window: Seconds, late_af
     events: dict[str, dict[str, Tally]] = {}
     facts = {}
     tallied: list[_Tallied] = []
-    for key, names in sorted(_grouped(join_transferred(rows)).items()):
+    for key, names in sorted(_by_queue_and_name(join_transferred(rows)).items()):
         found = [_tally(same, at - window, at, late_after) for _, same in sorted(names.items())]
         if found := [each for each in found if each.tally != _NOTHING]:
             queue = key if key == DEFAULT_QUEUE else max(each.queue for each in found)
@@ -64,13 +69,10 @@ class _Tallied(NamedTuple):
     has_durations: bool
 
 
-def _grouped(rows: list[EventRow]) -> dict[str, dict[str, _Same]]:
+def _by_queue_and_name(rows: list[EventRow]) -> dict[str, dict[str, _Same]]:
     """By queue, then name. The platform compares both without regard to case."""
-    as_spelt = defaultdict(list)
-    for row in rows:
-        as_spelt[row.queue, row.name].append(row)
     queues: dict[str, dict[str, _Same]] = defaultdict(dict)
-    for (queue, name), same in as_spelt.items():
+    for (queue, name), same in grouped(rows, attrgetter("queue", "name")).items():
         names = queues[queue.lower()]
         known = names.get(name.lower(), _Same(queue, name, []))
         names[name.lower()] = _Same(max(queue, known.queue), max(name, known.name), known.rows + same)
@@ -129,3 +131,41 @@ def _claimed_at(row: EventRow) -> Timestamp:
     if row.claimed:
         return max(row.updated or -inf, row.due or -inf)
     return inf
+
+
+def classify_claims(snapshot: Snapshot) -> Snapshot:
+    """Leaves orphaned claims out of `longest_wait`, and jobs busy with a slow batch out of `jobs_failing`."""
+    events, facts = dict(snapshot.events), dict(snapshot.facts)
+    for queue, tallies in snapshot.events.items():
+        old = {name: tally for name, tally in tallies.items() if tally.claimed_wait > _MARGIN}
+        if not old:
+            continue
+        values, jobs = snapshot.queue_values(queue), facts.get(queue, QueueFacts())
+        moving = {name for name in old if _is_moving(old[name], tallies.values(), values, snapshot.window)}
+        events[queue] = dict(tallies) | {
+            name: replace(tally, claimed_wait=0)
+            for name, tally in old.items()
+            if name not in moving and not _is_behind_long_run(tally, jobs, values)
+        }
+        if moving and jobs.long_runs:
+            facts[queue] = replace(jobs, jobs_failing=jobs.jobs_failing - len(jobs.long_runs))
+    return replace(snapshot, events=events, facts=facts)
+
+
+def _is_moving(claims: Tally, queue: Collection[Tally], values: Values, window: Seconds) -> bool:
+    """Whether a processor is working through these claims, by each of two signs that was measured."""
+    signs = []
+    if (max_delay := values["max_delay"]) is not None:
+        # A batch runs oldest first, so the event that last finished had waited about as long as the rest.
+        signs.append(claims.claimed_wait <= max_delay + 2 * (values["max_duration"] or 0) + _MARGIN)
+    if values["busy_time"] is not None:
+        # And the window went on events that are slow enough for a batch to last as long as they waited.
+        slow = (each for each in queue if each.busy_time * _LARGEST_BATCH >= claims.claimed_wait * each.timed)
+        signs.append(sum(each.busy_time for each in slow) >= _BUSY * window)
+    return bool(signs) and all(signs)
+
+
+def _is_behind_long_run(claims: Tally, jobs: QueueFacts, values: Values) -> bool:
+    """Whether the job that took these claims still runs, on one event while others wait for it."""
+    others_wait = (values["claimed"] or 0) > len(jobs.long_runs)
+    return others_wait and any(claims.oldest_claim <= run + _MARGIN for run in jobs.long_runs)

@@ -2,12 +2,13 @@
 
 import math
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from operator import attrgetter
 
 from monitor.model.events import EventFigures, EventRow, total_busy_time
+from monitor.util import grouped
 from monitor.util.clock import Timestamp
 from monitor.util.times import Period
 
@@ -75,11 +76,8 @@ def slice_of(period: Period, started: Iterable[EventFigures]) -> Slice:
 
 def usage_of(events: Iterable[EventRow], scale: float = 1) -> list[EventFigures]:
     """Returns how much each name used the processors. Each event of a sample stands for `scale` events."""
-    names = defaultdict(list)
-    for event in events:
-        names[event.name].append(event)
     parts = []
-    for name, same in names.items():
+    for name, same in grouped(events, attrgetter("name")).items():
         durations = [max(each.duration or 0, 0) for each in same if each.finished]
         figures = EventFigures(
             name,
@@ -94,9 +92,6 @@ def usage_of(events: Iterable[EventRow], scale: float = 1) -> list[EventFigures]
 
 def by_name(parts: Iterable[EventFigures]) -> list[EventFigures]:
     """Adds up the parts that share a name, which the platform compares without regard to case."""
-    names = defaultdict(list)
-    for part in parts:
-        names[part.name.casefold()].append(part)
     return [
         EventFigures(
             name=same[0].name,
@@ -105,5 +100,5 @@ def by_name(parts: Iterable[EventFigures]) -> list[EventFigures]:
             busy_time=total_busy_time(same),
             longest=max(part.longest for part in same),
         )
-        for same in names.values()
+        for same in grouped(parts, lambda part: part.name.casefold()).values()
     ]

@@ -1,12 +1,16 @@
-"""What every channel offers the outbox."""
+"""What every channel offers the outbox, and what each needs for an attempt at delivery."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from monitor.alerts.alert import Alert
 from monitor.alerts.notice import Notice
+from monitor.notify.view import one_line
 from monitor.util.clock import Seconds
+
+DEADLINE: Seconds = 20  # for an HTTP request, or to connect to a mail server
 
 
 class DeliveryError(Exception):
@@ -27,11 +31,28 @@ class Receipt:
 
 class Channel(Protocol):
     def send(self, notice: Notice, recipients: Sequence[str]) -> Receipt:
-        """Make one attempt, within a deadline, for those of the notice's recipients that still lack it.
+        """Makes one attempt, within a deadline, for those of the notice's recipients that still lack it.
 
         Raises `DeliveryError`, and nothing else, when it reached nobody.
         """
 
+    def preview(self, notice: Notice) -> str:
+        """Returns what `send` would say, without any secret."""
+
 
 def as_preview(data: object) -> str:
     return json.dumps(data, indent=2, ensure_ascii=False)
+
+
+def record_key(alert: Alert, notice: Notice) -> str:
+    """Identifies an alert to a receiver: the same in all its notices, and another for a recurrence."""
+    if notice.reason == "report":  # it has no record, and two in one slot can look alike
+        return f"sysevent-{notice.id}"
+    return f"sysevent-{alert.fingerprint}-{alert.started_at:.0f}"
+
+
+def quote(said: str, secrets: Iterable[str]) -> str:
+    """A receiver's reply on one line, with the secrets masked, since many repeat what they were sent."""
+    for secret in sorted(filter(None, secrets), key=len, reverse=True):
+        said = said.replace(secret, "***")
+    return one_line(said)

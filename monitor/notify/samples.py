@@ -1,11 +1,9 @@
 """Made-up notices, for checking templates at load and for `notify preview` and `notify test`."""
 
-import uuid
 from dataclasses import replace
 
-from monitor.alerts.alert import Alert, Usual
-from monitor.alerts.diagnosis import Cause, Diagnosis, Moment
-from monitor.alerts.notice import Notice, Reason, Trend
+from monitor.alerts.alert import Alert, Cause, Diagnosis, Moment, Usual, firing_alert
+from monitor.alerts.notice import Notice, Trend, notice_of
 from monitor.model.events import EventFigures
 from monitor.model.explanation import Definition, Explanation
 from monitor.model.message import duration, message
@@ -32,19 +30,6 @@ _FLOOD = Diagnosis(
 )
 
 
-def _firing(instance: str, now: Timestamp, rule: str, summary: str) -> Alert:
-    return Alert(
-        instance=instance,
-        rule=rule,
-        labels={},
-        severity="warning",
-        state="firing",
-        active_at=now,
-        fired_at=now,
-        summary=summary,
-    )
-
-
 def _explanation(now: Timestamp) -> Explanation:
     script = Definition(
         kind="script_actions",
@@ -59,11 +44,10 @@ def _explanation(now: Timestamp) -> Explanation:
 
 def stalled(instance: str, now: Timestamp) -> Alert:
     waited = N_("Events in default have waited up to %(wait)s; %(backlog)s are due.")
+    summary = message(waited, wait=duration(2520), backlog=20_063)
     values = {"oldest_wait": 2520, "idle_for": 2, "backlog": 20_063, "created": 29_295, "finished": 10_245}
     return replace(
-        _firing(instance, now, "queue_stalled", message(waited, wait=duration(2520), backlog=20_063)),
-        labels={"queue": "default"},
-        severity="critical",
+        firing_alert(instance, "queue_stalled", "critical", now, summary, queue="default"),
         condition="oldest_wait > 30m or (oldest_wait > 10m and idle_for > 5m)",
         watches=("oldest_wait", "idle_for"),
         grounds=frozenset({"oldest_wait"}),
@@ -83,8 +67,7 @@ def failing(instance: str, now: Timestamp, number: int = 1) -> Alert:
     summary = message(failed, errors=errors, event=event)
     values = {"errors": errors, "error_ratio": errors / 120, "finished": 120}
     return replace(
-        _firing(instance, now, "event_errors", summary),
-        labels={"queue": "default", "event": event},
+        firing_alert(instance, "event_errors", "warning", now, summary, queue="default", event=event),
         condition="errors >= 10 and error_ratio > 5%",
         watches=("errors", "error_ratio"),
         values=values,
@@ -94,10 +77,10 @@ def failing(instance: str, now: Timestamp, number: int = 1) -> Alert:
 
 
 def table_rule(instance: str, now: Timestamp) -> Alert:
+    summary = "812 rows of ecc_queue are ready for mid.server.a."
     values = {"count": 812, "oldest": 1260, "max(priority)": None}
     return replace(
-        _firing(instance, now, "ecc_backlog", "812 rows of ecc_queue are ready for mid.server.a."),
-        labels={"agent": "mid.server.a"},
+        firing_alert(instance, "ecc_backlog", "warning", now, summary, agent="mid.server.a"),
         condition="count > 500 or max(priority) > 2",
         watches=("count", "max(priority)"),
         values=values,
@@ -108,8 +91,8 @@ def table_rule(instance: str, now: Timestamp) -> Alert:
 
 def unreadable(instance: str, now: Timestamp) -> Alert:
     summary = f"{instance} cannot be read: the login was refused. Check the account's password."
-    alert = _firing(instance, now, "instance_unreadable", summary)
-    return replace(alert, severity="critical", condition="the check fails")
+    alert = firing_alert(instance, "instance_unreadable", "critical", now, summary)
+    return replace(alert, condition="the check fails")
 
 
 def storm(first: Alert, size: int = 500) -> list[Alert]:
@@ -139,17 +122,6 @@ def recovered(alert: Alert, now: Timestamp) -> Alert:
     )
 
 
-def notice_of(reason: Reason, alerts: list[Alert], now: Timestamp, channel: str = "sample") -> Notice:
-    return Notice(
-        id=uuid.uuid4().hex,
-        channel=channel,
-        instance=alerts[0].instance,
-        reason=reason,
-        created_at=now,
-        alerts=tuple(alerts),
-    )
-
-
 def digest(instance: str, now: Timestamp, channel: str = "sample") -> Notice:
     night = now - 7 * 3600
     often = message("It fired at about this time on %(days)s of the last 7 days.", days=5)
@@ -175,18 +147,18 @@ def every_kind() -> dict[str, Notice]:
     end = start + LASTED
     queue = replace(stalled("prod", start), id=1, runbook_url="https://example.com/runbook")
     removed = replace(recovered(failing("prod", start), end), resolution="the rule was removed")
-    report = _firing("prod", start, "notice_undelivered", "A notice could not be delivered.")
+    report = firing_alert("prod", "notice_undelivered", "warning", start, "A notice could not be delivered.")
     return {
-        "a firing alert": notice_of("firing", [queue], start),
-        "a resolved alert": notice_of("resolved", [recovered(queue, end)], end),
-        "a reminder": notice_of("reminder", [queue], end),
-        "a new cause": notice_of("new_cause", [queue], end),
-        "an alert with no cause": notice_of("firing", [failing("prod", start)], start),
-        "the alert of a removed rule": notice_of("resolved", [removed], end),
-        "a table rule's alert": notice_of("firing", [table_rule("prod", start)], start),
-        "an alert with no queue": notice_of("firing", [unreadable("prod", start)], start),
-        "a storm": notice_of("firing", storm(queue, 8), start),
-        "a report": notice_of("report", [report], start),
-        "a test": notice_of("test", [queue], start),
+        "a firing alert": notice_of("firing", [queue], start, "sample"),
+        "a resolved alert": notice_of("resolved", [recovered(queue, end)], end, "sample"),
+        "a reminder": notice_of("reminder", [queue], end, "sample"),
+        "a new cause": notice_of("new_cause", [queue], end, "sample"),
+        "an alert with no cause": notice_of("firing", [failing("prod", start)], start, "sample"),
+        "the alert of a removed rule": notice_of("resolved", [removed], end, "sample"),
+        "a table rule's alert": notice_of("firing", [table_rule("prod", start)], start, "sample"),
+        "an alert with no queue": notice_of("firing", [unreadable("prod", start)], start, "sample"),
+        "a storm": notice_of("firing", storm(queue, 8), start, "sample"),
+        "a report": notice_of("report", [report], start, "sample"),
+        "a test": notice_of("test", [queue], start, "sample"),
         "a digest": digest("prod", start),
     }

@@ -1,12 +1,14 @@
 """The templates in force, and the texts that they make of one notice."""
 
 import dataclasses
+import json
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import jinja2
 
@@ -15,10 +17,9 @@ from monitor.config.channels import ServiceNowSettings, WebhookSettings
 from monitor.config.settings import Settings
 from monitor.config.yaml import read_text
 from monitor.config.yaml.document import Document
-from monitor.notify import json_template, samples
+from monitor.notify import samples
 from monitor.notify.view import AlertView, one_line
-from monitor.notify.view_digest import DigestEntry
-from monitor.notify.view_notice import view_of
+from monitor.notify.view_notice import DigestEntry, view_of
 from monitor.rules import templating
 from monitor.rules.templating import TemplateError
 from monitor.util import resources
@@ -28,6 +29,7 @@ _SUBJECT_LENGTH = 200
 _LEFTOVERS = ("~", ".bak", ".orig", ".swp", ".md", "thumbs.db", "desktop.ini")
 
 Key: TypeAlias = tuple[str, ...]  # where a template stands in the configuration, below `channels`
+_JSON_MEND = 'Put text in quotes, as in "{{ subject }}", and write anything else as {{ value | tojson }}.'
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Inline:
 
     @cached_property
     def template(self) -> jinja2.Template:
-        return (json_template.compile_json if self.key[1] == "body" else templating.compile_text)(self.source)
+        return (compile_json if self.key[1] == "body" else templating.compile_text)(self.source)
 
     def problem(self, error: TemplateError) -> Problem:
         path = ("channels", *self.key)
@@ -109,7 +111,7 @@ class NoticeTexts:
 
     def body(self, channel: str) -> str | None:
         """A webhook's own JSON; None if it has no template, or if that fails."""
-        return self._inline((channel, "body"), json_template.render)
+        return self._inline((channel, "body"), render_json)
 
     def fields(self, channel: str, section: str) -> dict[str, str]:
         """A record's `fields` or `resolved_fields`, without any whose template fails."""
@@ -224,3 +226,44 @@ def _in_file(error: TemplateError, rendered: str, paths: Mapping[str, Path]) -> 
 def _tidy(text: str) -> str:
     """Without the runs of blank lines that skipped sections leave."""
     return re.sub(r"\n{3,}", "\n\n", text)
+
+
+class _Json(str):
+    """What `tojson` made, which needs no escaping."""
+
+
+def compile_json(source: str) -> jinja2.Template:
+    templates = templating.environment(jinja2.DictLoader({"body": source}))
+    templates.finalize = _escaped
+    templates.filters["tojson"] = lambda value, indent=None: _Json(json.dumps(_plain(value)))
+    return templating.load(templates, "body")
+
+
+def render_json(template: jinja2.Template, context: Mapping[str, Any]) -> str:
+    text = templating.render(template, context)
+    try:
+        json.loads(text, parse_constant=_refuse)
+    except (ValueError, RecursionError) as error:
+        raise TemplateError(f"the result is not JSON: {error}", _JSON_MEND) from None
+    return text
+
+
+def _escaped(value: Any) -> str:
+    return value if isinstance(value, _Json) else json.dumps(str(value))[1:-1]
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        return {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    match value:
+        case None | str() | int():
+            return value
+        case float():
+            return float(value) if math.isfinite(value) else None
+        case Mapping():
+            return {key: _plain(each) for key, each in value.items()}
+    return [_plain(each) for each in value]
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is no number")

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from monitor.alerts.alert import Alert
-from monitor.alerts.diagnosis import Cause
+from monitor.alerts.alert import Alert, Cause
 from monitor.alerts.explanation import Handlers, handlers_of
 from monitor.alerts.wording import worded
 from monitor.model.events import EventFigures

@@ -1,21 +1,29 @@
-"""A notice as templates and chat messages see it."""
+"""A notice or a digest as templates and chat messages see it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
+from statistics import median
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.explanation import Handlers
-from monitor.alerts.notice import Notice
+from monitor.alerts.notice import Notice, Trend
 from monitor.alerts.usual import THE_RULE
+from monitor.model.measures import title_of
+from monitor.model.message import joined, translated
 from monitor.notify.view import AlertView, alert_view, clip, in_queue, named, one_line, title_for, web_link
-from monitor.notify.view_digest import DigestEntry, digest_entries
 from monitor.rules.templating import Figure
-from monitor.util.locale import _, current, format_time, ngettext
+from monitor.util import grouped
+from monitor.util.locale import N_, _, current, format_time, ngettext
+from monitor.util.units import format_duration
 
 _ALL_IN_FULL = 5  # with more alerts than this, a notice is a storm
 _IN_FULL_IN_A_STORM = 3
 _NAMES_ROOM = 300_000  # characters; even escaped, they stay within what the sandbox renders
 _NAMED = 3  # queues or instances in a subject
+_MOST_ENTRIES = 300  # more would pass the cap on a template's output
+_CHANGE = 1.25  # of the latest day's peak against the median of the days before
+_TRENDS = {"rising": N_("rising"), "steady": N_("steady"), "falling": N_("falling")}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -28,6 +36,22 @@ class RuleGroup:
     title: str  # the rule, and the labels that all of them share
     figure: str  # the title of the figure that stands in brackets after each name
     names: tuple[str, ...]  # fewer than `count` only when there are many thousands
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DigestEntry:
+    """docs/templates.md describes each field."""
+
+    alert: AlertView
+    culprit: str
+    how_often: str
+    ongoing: bool
+    started: str
+    lasted: str
+    measure: str
+    peaks: tuple[Figure | None, ...]
+    direction: str
+    trend: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -106,10 +130,7 @@ def _ongoing(alerts: Sequence[Alert]) -> Iterator[str]:
 
 
 def _by_rule(alerts: Sequence[AlertView]) -> list[list[AlertView]]:
-    found: dict[tuple[str, str], list[AlertView]] = {}
-    for alert in alerts:
-        found.setdefault((alert.rule, alert.severity), []).append(alert)
-    return list(found.values())
+    return list(grouped(alerts, attrgetter("rule", "severity")).values())
 
 
 def _pick_detailed(alerts: tuple[AlertView, ...]) -> tuple[AlertView, ...]:
@@ -178,3 +199,42 @@ def _groups(alerts: Sequence[AlertView], *, spans_instances: bool) -> tuple[Rule
             )
         )
     return tuple(groups)
+
+
+def digest_entries(notice: Notice, views: Sequence[AlertView]) -> tuple[DigestEntry, ...]:
+    """What is rising comes first."""
+    entries = map(_entry, notice.alerts, views, notice.trends)
+    return tuple(sorted(entries, key=lambda entry: entry.direction != "rising")[:_MOST_ENTRIES])
+
+
+def _entry(alert: Alert, view: AlertView, trend: Trend) -> DigestEntry:
+    direction = _direction(trend.peaks)
+    return DigestEntry(
+        alert=view,
+        culprit="" if view.event else one_line(alert.culprit or ""),
+        how_often=_how_often(alert, trend),
+        ongoing=alert.state == "firing" and alert.clearing_since is None,
+        started=view.started if trend.start is None else format_time(trend.start),
+        lasted=format_duration(trend.lasted) if trend.lasted else view.duration,
+        measure=title_of(trend.measure) if trend.measure else "",
+        peaks=tuple(None if peak is None else Figure(trend.measure, peak) for peak in trend.peaks),
+        direction=direction,
+        trend=_(_TRENDS[direction]),
+    )
+
+
+def _how_often(alert: Alert, trend: Trend) -> str:
+    """Also says how it departed from the usual, if it did so on the latest day."""
+    usual = alert.usual
+    if usual is None:
+        return ""
+    is_recent = usual.back_since is None or usual.back_since >= (trend.start or 0)
+    return one_line(translated(joined([usual.text, usual.departure if is_recent else ""])), 1000)
+
+
+def _direction(peaks: Sequence[float | None]) -> str:
+    known = [peak for peak in peaks if peak is not None]
+    if len(known) < 2:
+        return "steady"
+    latest, before = known[-1], median(known[:-1])
+    return "rising" if latest > before * _CHANGE else "falling" if latest * _CHANGE < before else "steady"

@@ -6,17 +6,8 @@ from urllib.parse import quote
 
 from monitor.model.measures import MEASURES, ListName
 from monitor.model.snapshot import DEFAULT_QUEUE, TableQuestion
-from monitor.queries.query import (
-    CLAIMED,
-    FINISHED,
-    UNFINISHED,
-    bounded,
-    equals,
-    escape,
-    in_queue,
-    is_script,
-    literal,
-)
+from monitor.queries.grammar import is_script
+from monitor.queries.query import CLAIMED, FINISHED, UNFINISHED, bounded, equals, escape, in_queue, literal
 from monitor.util.clock import Timestamp
 from monitor.util.globs import is_exact
 

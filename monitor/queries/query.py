@@ -4,42 +4,12 @@ import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
+from monitor.model.events import CLAIMED_PREFIXES
 from monitor.model.snapshot import DEFAULT_QUEUE
-from monitor.queries.grammar import (
-    LONGEST_QUERY,
-    decode,
-    encoded_length,
-    is_script,
-    parse_time,
-    split,
-    terms_of,
-)
-from monitor.queries.lint import Flaw, filter_warnings, flaws
+from monitor.queries.grammar import decode, is_script, parse_time, split, terms_of
 from monitor.util.clock import Timestamp
 
-__all__ = [
-    "CLAIMED",
-    "CLAIMED_PREFIXES",
-    "FINISHED",
-    "LONGEST_QUERY",
-    "UNFINISHED",
-    "Flaw",
-    "bounded",
-    "encoded_length",
-    "equals",
-    "escape",
-    "fields_of",
-    "filter_warnings",
-    "flaws",
-    "in_queue",
-    "is_script",
-    "literal",
-    "parse_time",
-    "secret_columns",
-]
-
 FINISHED = "stateINprocessed,error"
-CLAIMED_PREFIXES = ("queued", "resumed", "ready.")
 CLAIMED = "^OR".join(f"stateSTARTSWITH{prefix}" for prefix in CLAIMED_PREFIXES)
 UNFINISHED = "stateNOT INprocessed,error,transferred^ORstateISEMPTY"  # NOT IN leaves empty values out
 _YEAR_1, _YEAR_9999 = parse_time("0001-01-02 00:00:00"), parse_time("9999-12-31 23:59:59")

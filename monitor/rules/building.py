@@ -7,17 +7,15 @@ from typing import Any, NoReturn
 
 from monitor.config.yaml.document import KeyPath
 from monitor.model.snapshot import TableQuestion
-from monitor.queries.query import flaws, secret_columns
+from monitor.queries.lint import flaws
+from monitor.queries.query import secret_columns
 from monitor.rules.conditions import NEVER, Condition
 from monitor.rules.entries import Entry
-from monitor.rules.own_alerts import OWN_RULES
-from monitor.rules.parser import Subject, measures_of, parse_condition
-from monitor.rules.rule import Rule
+from monitor.rules.parser import ConditionError, Subject, measures_of, parse_condition
+from monitor.rules.rule import OWN_RULES, Rule, Selection, Selector
 from monitor.rules.schema import RESERVED_LABELS, RuleEntry, SelectorEntry
-from monitor.rules.selection import Selection, Selector
 from monitor.rules.summaries import Summary, parse_summary, variable_for
 from monitor.rules.templating import TemplateError
-from monitor.rules.tokens import ConditionError
 from monitor.util.problems import InputError, Problem, choose
 
 # A short wait is never the worse one: a rule asks for it only to narrow another test.

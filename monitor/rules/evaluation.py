@@ -1,21 +1,62 @@
 """Evaluates the rules on a snapshot. Pure: no I/O, no clock and no state."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 from monitor.model.measures import Values
 from monitor.model.message import message
-from monitor.model.snapshot import Snapshot
-from monitor.rules.findings import Finding, Health, Labels, OpenAlerts, Verdict
+from monitor.model.snapshot import Snapshot, TableAnswer
 from monitor.rules.groups import EventGroups, Groups, Key, as_named, table_groups
-from monitor.rules.own_alerts import judge_own, why_unanswered
-from monitor.rules.rule import Rule
-from monitor.rules.rule_set import RuleSet, answer_to
-from monitor.rules.selection import Selection
+from monitor.rules.rule import (
+    INSTANCE_UNREADABLE,
+    Labels,
+    Rule,
+    RuleSet,
+    Selection,
+    answer_to,
+)
 from monitor.rules.summaries import phrases
 from monitor.rules.templating import TemplateError
+from monitor.util.locale import N_
 
+Health: TypeAlias = Literal["ok", "unknown", "broken"]
+# The alerts that are pending or firing, by rule name and labels, each with its `Finding.grounds`.
+OpenAlerts: TypeAlias = Mapping[str, Mapping[Labels, frozenset[str]]]
 _UNREAD = message("A measure that it needs could not be read.")
+_ABOUT_THE_QUESTION = ("forbidden", "missing", "unproven")
+_NOT_ASKED = message(
+    "Its query was left out of this check, to spare an instance that is struggling to answer."
+)
+_UNREADABLE = N_("Cannot read %(instance)s: %(why)s")
+_BROKEN = N_("Rule %(rule)s is broken on %(instance)s. %(why)s")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Finding:
+    """One rule judged on one group. None stands for unknown."""
+
+    labels: Labels
+    holds: bool | None  # `when`
+    cleared: bool | None  # `when` is false and `clear_when`, if there is one, is true
+    values: Values  # every measure of the group
+    grounds: frozenset[str] = frozenset()  # the measures whose comparisons made `when` true
+    summary: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Verdict:
+    """One rule judged on one instance.
+
+    There is a finding for each group on which the rule holds and for each of its open alerts. An open
+    alert has none only if the rule no longer covers its labels.
+    """
+
+    rule: Rule
+    findings: tuple[Finding, ...]
+    health: Health = "ok"  # unknown: some group could not be judged
+    error: str = ""
+    worst: Values | None = None  # of each measure that the rule watches, over all of its groups
 
 
 def evaluate(
@@ -160,3 +201,50 @@ class _RuleEvaluator:
         if rule.question:
             where = f"table {rule.question.table}{where and ', '}{where}"
         return f"{rule.name} in {where or self.instance}: {phrases(rule.watches, values, groups.absent)}"
+
+
+def why_unanswered(answer: TableAnswer | None, snapshot: Snapshot) -> tuple[Health, str]:
+    """A table rule whose query failed is broken, unless `instance_unreadable` speaks for it.
+
+    A query is left out only for a few checks after one that failed, so that cannot last in silence.
+    """
+    failure = answer.failure if answer else None
+    if snapshot.failure is None:
+        return ("broken", failure.whole) if failure else ("unknown", _NOT_ASKED)
+    if failure and failure != snapshot.failure and failure.kind in _ABOUT_THE_QUESTION:
+        return "broken", failure.whole
+    return "unknown", snapshot.failure.whole
+
+
+def judge_own(
+    rule: Rule, snapshot: Snapshot, others: Iterable[Verdict], instance: str, alerts: Collection[Labels]
+) -> Verdict:
+    if rule.name == INSTANCE_UNREADABLE:
+        holds = True if snapshot.failure else False if snapshot.complete else None
+        why = snapshot.failure.whole if snapshot.failure else ""
+        findings = [_finding(rule, {}, holds, message(_UNREADABLE, instance=instance, why=why))]
+    else:
+        results = {"ok": False, "unknown": None, "broken": True}
+        findings = [
+            _finding(
+                rule,
+                {"rule": other.rule.name},
+                results[other.health],
+                message(_BROKEN, rule=other.rule.name, instance=instance, why=other.error),
+            )
+            for other in others
+            if alerts or other.health == "broken"
+        ]
+    return Verdict(
+        rule=rule, findings=tuple(each for each in findings if each.holds or each.labels in alerts)
+    )
+
+
+def _finding(rule: Rule, group: dict[str, str], holds: bool | None, summary: str) -> Finding:
+    return Finding(
+        labels=tuple(sorted({**rule.labels, **group}.items())),
+        holds=holds,
+        cleared=None if holds is None else not holds,
+        values={},
+        summary=summary if holds else "",
+    )

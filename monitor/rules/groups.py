@@ -7,8 +7,7 @@ from typing import TypeAlias
 
 from monitor.model.measures import Values
 from monitor.model.snapshot import DEFAULT_QUEUE, Snapshot, TableAnswer, TableQuestion
-from monitor.rules.findings import Labels
-from monitor.rules.selection import Selection
+from monitor.rules.rule import Labels, Selection
 from monitor.util.globs import Names, is_exact
 
 Key: TypeAlias = tuple[str, ...]  # a group's values for the rule's `by` labels

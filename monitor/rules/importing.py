@@ -10,8 +10,8 @@ from pydantic import TypeAdapter, ValidationError
 from ruamel.yaml import YAML
 
 from monitor.config.fields import Address
+from monitor.queries.lint import flaws
 from monitor.queries.native_alerts import CONFIGURATIONS, INTERVAL_END, STATISTICS, NativeAlert
-from monitor.queries.query import flaws
 from monitor.util.text import printable
 
 _WITHIN = "30m"  # two of the platform's own checks, so that no interval falls between two of ours

@@ -16,10 +16,9 @@ from monitor.config.fields import (
     clean_line,
     narrow,
 )
-from monitor.config.patterns import clean_glob, split_globs
+from monitor.config.matchers import clean_glob, split_globs
 from monitor.config.urls import check_login
-from monitor.rules.parser import FIELD
-from monitor.rules.tokens import INVISIBLE
+from monitor.rules.parser import FIELD, INVISIBLE
 from monitor.util.problems import FieldError
 
 RESERVED_LABELS = ("alertname", "severity", "sn_instance")

@@ -5,7 +5,7 @@ from urllib.parse import quote, urlencode
 from monitor.alerts.alert import Alert
 from monitor.analysis.investigation.record import Record
 from monitor.config.settings import Settings
-from monitor.exports.columns import COLUMNS
+from monitor.exports.formats import COLUMNS
 from monitor.model.message import message, timestamp
 from monitor.queries.query import bounded, in_queue, literal
 from monitor.servicenow.period import Download, OnProgress

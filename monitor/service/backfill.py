@@ -5,6 +5,8 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from sqlalchemy import Connection
+
 from monitor.analysis.investigation.sweep import sweep
 from monitor.config.settings import Settings
 from monitor.exports.reading import Export
@@ -12,7 +14,7 @@ from monitor.model.snapshot import Snapshot
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.api.paging import Order
 from monitor.servicenow.period import Download, PeriodReader
-from monitor.store import backfill
+from monitor.store import checks, rollups, state
 from monitor.store.database import Database
 from monitor.store.leases import Leases
 from monitor.util.clock import Seconds, Timestamp
@@ -45,7 +47,7 @@ class Backfill:
         """Those without a snapshot whose whole window lies in the period."""
         interval = self._settings.interval
         with self._database.reading() as connection:
-            taken = backfill.stored_slots(connection, self._instance, since, until)
+            taken = checks.stored_slots(connection, self._instance, since, until)
         numbers = range(math.ceil((since + self._settings.window) / interval), int(until // interval) + 1)
         return [slot for number in numbers if (slot := number * interval) not in taken]
 
@@ -79,12 +81,21 @@ class Backfill:
                 if ours:
                     with self._database.writing() as connection:
                         self._leases.verify(connection, self._lease)
-                        added = backfill.add(
-                            connection, self._settings, self._instance, snapshot, self._queues
-                        )
+                        added = self._add(connection, snapshot)
                     self.stored += added
                     return
             time.sleep(_LEASE_POLL)
+
+    def _add(self, connection: Connection, snapshot: Snapshot) -> bool:
+        """Stores a snapshot in its time's slot, unless that has one."""
+        instance, slot, settings = self._instance, snapshot.time, self._settings
+        if checks.stored_slots(connection, instance, slot, slot):
+            return False
+        values = {queue: snapshot.queue_values(queue) for queue in self._queues}
+        checks.save_snapshot(connection, instance, slot, snapshot, values)
+        rollups.add(connection, instance, slot, snapshot, settings.interval, settings.timezone)
+        state.ask_to_relearn(connection, instance)
+        return True
 
 
 def _first_start(client: Client, since: Timestamp, now: Timestamp) -> Timestamp:

@@ -9,7 +9,8 @@ from monitor.config.load import load_settings
 from monitor.config.settings import Settings
 from monitor.model.health import ProcessHealth
 from monitor.notify.templates import Templates, load_templates
-from monitor.rules.loading import RuleSet, load_rules
+from monitor.rules.loading import load_rules
+from monitor.rules.rule import RuleSet
 from monitor.servicenow.api.client import Client
 from monitor.store import memory
 from monitor.store.database import Database

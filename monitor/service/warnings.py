@@ -2,19 +2,18 @@
 
 from collections.abc import Iterator
 
-from monitor.alerts.alert import Alert
+from monitor.alerts.alert import firing_alert
 from monitor.alerts.routing import route
 from monitor.alerts.silences import matcher_warnings
 from monitor.config.channels import EmailSettings
 from monitor.config.settings import Settings
-from monitor.rules.rule import Rule
-from monitor.rules.rule_set import RuleSet
+from monitor.rules.rule import Rule, RuleSet
 from monitor.util.problems import Problem
 
 
 def setup_warnings(settings: Settings, rules: RuleSet) -> list[str]:
     found = [
-        *settings.warnings,
+        *settings.origin.warnings,
         *rules.warnings,
         *_of_windows(settings, rules),
         *_unreachable_receivers(settings, rules),
@@ -46,10 +45,7 @@ def _unreachable_receivers(settings: Settings, rules: RuleSet) -> Iterator[Probl
 
 
 def _channels_reached(rule: Rule, settings: Settings) -> set[str]:
-    alerts = (
-        Alert(instance=name, rule=rule.name, labels={}, severity=rule.severity, state="firing", active_at=0)
-        for name in _instances(rule, settings)
-    )
+    alerts = (firing_alert(name, rule.name, rule.severity, 0, "") for name in _instances(rule, settings))
     return {each.channel for alert in alerts for each in route(alert, rule, settings.channels)}
 
 

@@ -4,7 +4,8 @@ from monitor.model.explanation import TABLES, Definition, Explanation, Kind
 from monitor.model.message import message
 from monitor.model.snapshot import Failure
 from monitor.queries import links
-from monitor.queries.query import equals, escape, is_script
+from monitor.queries.grammar import is_script
+from monitor.queries.query import equals, escape
 from monitor.servicenow.api.client import Client, ReadError, Row
 from monitor.servicenow.api.results import hidden_rows, require_fields, time_in
 from monitor.util.clock import Timestamp

@@ -20,11 +20,11 @@ from monitor.servicenow.api.events import (
     UPDATED,
     read_event,
 )
-from monitor.servicenow.api.groups import DAY, FINAL_STATES, EventGroup, ask, queue_key, term
+from monitor.servicenow.api.groups import FINAL_STATES, EventGroup, ask, queue_key, term
 from monitor.servicenow.api.paging import PAGE_SIZE, Order, pages
 from monitor.servicenow.api.results import hidden_rows, require_fields, uncounted
 from monitor.servicenow.verify.probes import prove, prove_none_hidden
-from monitor.util.clock import Seconds, Timestamp
+from monitor.util.clock import DAY, Seconds, Timestamp
 from monitor.util.times import Period
 
 OnProgress: TypeAlias = Callable[[int, int], object]  # takes how much is done, and how much there is

@@ -1,19 +1,18 @@
-"""Alert records."""
+"""Alert records, and the events that each keeps as evidence, since the instance holds them only for days."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, update
 
-from monitor.alerts.alert import Alert, Destination, Thread, Usual
-from monitor.alerts.diagnosis import Cause, Diagnosis, Moment
+from monitor.alerts.alert import Alert, Cause, Destination, Diagnosis, Moment, Thread, Usual
 from monitor.model import message
-from monitor.model.events import EventFigures
+from monitor.model.events import EventFigures, EventRow
 from monitor.store.codec import Codec
-from monitor.store.database import insert_row
-from monitor.store.tables import alerts, deliveries, notice_alerts, notices, suppressions
+from monitor.store.database import insert_row, upsert
+from monitor.store.tables import alerts, deliveries, evidence, notice_alerts, notices, suppressions
 from monitor.util.clock import Timestamp
 from monitor.util.memory import skip_if_damaged
 
@@ -39,6 +38,10 @@ _OWN_COLUMNS = (
 UNSAVED_ID = 2**31  # and above: too large for the column, so they can number alerts that are not stored yet
 
 IS_OPEN = alerts.c.resolved_at.is_(None)
+EVENTS = Codec(
+    list[EventRow],
+    {EventRow: "sys_id name state queue claimed_by process_on created processed duration updated"},
+)
 
 
 def find(
@@ -136,3 +139,16 @@ def suppressions_of(connection: Connection, alert_id: int) -> list[tuple[Timesta
         with skip_if_damaged(f"reason for holding alert {alert_id}", text):
             found.append((at, message.unpack(json.loads(text)) if text.startswith("{") else text))
     return found
+
+
+def keep_events(connection: Connection, alert_id: int, events: Sequence[EventRow]) -> None:
+    upsert(connection, evidence, {"alert_id": alert_id, "record": EVENTS.pack(list(events))})
+
+
+def events_of(connection: Connection, alert_id: int) -> list[EventRow] | None:
+    stored = connection.scalar(select(evidence.c.record).filter_by(alert_id=alert_id))
+    return EVENTS.unpack(stored, f"list of the events of alert {alert_id}")
+
+
+def with_events(connection: Connection, alert_ids: Collection[int]) -> set[int]:
+    return set(connection.scalars(select(evidence.c.alert_id).where(evidence.c.alert_id.in_(alert_ids))))

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, delete, func, insert, select
 from monitor.model.measures import QueueFacts, Tally, Values
 from monitor.model.message import Text
 from monitor.model.snapshot import Failure, Method, Snapshot, TableAnswer, TableGroup, TableQuestion
-from monitor.rules.findings import Health
+from monitor.rules.evaluation import Health
 from monitor.store.codec import Codec
 from monitor.store.database import upsert
 from monitor.store.tables import checks, queue_samples, snapshots
@@ -139,3 +139,8 @@ def history(
     connection: Connection, instance: str, since: Timestamp, until: Timestamp = math.inf
 ) -> Iterator[tuple[Timestamp, Snapshot]]:
     return find_snapshots(connection, instance, snapshots.c.slot >= since, snapshots.c.slot < until)
+
+
+def stored_slots(connection: Connection, instance: str, since: Timestamp, until: Timestamp) -> set[Timestamp]:
+    slots = select(snapshots.c.slot).filter_by(instance=instance)
+    return set(connection.scalars(slots.where(snapshots.c.slot.between(since, until))))

@@ -105,12 +105,7 @@ def _sqlite_engine(url: URL) -> Engine:
     def prepare(connection: sqlite3.Connection, _: object) -> None:
         _switch_to_wal(connection)
         # FULL: in WAL mode anything less can lose a commit, and with it a notice, to a power cut.
-        for pragma in (
-            "synchronous=FULL",
-            "foreign_keys=ON",
-            "journal_size_limit=8000000",
-            "cache_size=-256",  # KiB for each connection; the system caches the file anyway
-        ):
+        for pragma in ("synchronous=FULL", "foreign_keys=ON", "journal_size_limit=8000000"):
             connection.execute(f"PRAGMA {pragma}")
 
     return engine

@@ -10,7 +10,7 @@ from monitor.alerts.alert import Alert
 from monitor.model.events import EventRow
 from monitor.model.measures import MEASURES, Values
 from monitor.model.snapshot import Snapshot
-from monitor.store import alerts, evidence, tables
+from monitor.store import alerts, tables
 from monitor.store.checks import find_snapshots
 from monitor.util.clock import Timestamp
 
@@ -171,7 +171,7 @@ def kept_events(
     )
     found: dict[str, EventRow] = {}
     for alert_id in connection.scalars(fired.order_by(columns.fired_at).limit(200)).all():
-        for event in evidence.kept_for(connection, alert_id) or ():
+        for event in alerts.events_of(connection, alert_id) or ():
             if event.started is not None and since - (event.duration or 0) <= event.started < until:
                 found[event.sys_id] = event
     longest = sorted(found.values(), key=lambda event: -(event.duration or 0))[:limit]

@@ -166,10 +166,7 @@ def _migrate(connection: Connection) -> None:
         connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
         connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
     current = _vetted_revision(connection)
-    if current is None:
-        migrations.create(connection)
-    else:
-        migrations.upgrade(connection, migrations.REVISIONS[-1])
+    migrations.upgrade(connection, migrations.REVISIONS[-1])
     # After the last migration and not in one, so that today's code meets only today's tables.
     if current == _BEFORE_ROLLUPS:
         rollups.fill(connection)

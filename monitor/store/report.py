@@ -1,6 +1,7 @@
-"""Reading the roll-ups and the alerts of a period."""
+"""Makes a report from the stored roll-ups and alerts. It asks nothing of an instance."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from datetime import datetime, tzinfo
 from itertools import pairwise
 from math import ceil
@@ -21,13 +22,44 @@ from sqlalchemy import (
 )
 
 from monitor.alerts.alert import Alert
-from monitor.analysis.report.figures import HOURS_A_WEEK, EventTotals, Figures, Totals
-from monitor.analysis.rollup import DAY, HOUR, Span
-from monitor.rules.own_alerts import OWN_RULES
-from monitor.store import alerts, rollups, tables
-from monitor.util.clock import Timestamp, slot_of
+from monitor.analysis.report import (
+    HOURS_A_WEEK,
+    EventTotals,
+    Figures,
+    InstanceReport,
+    Report,
+    ReportPeriod,
+    Totals,
+    report_on,
+)
+from monitor.analysis.report_incidents import incidents_of
+from monitor.analysis.rollup import Span
+from monitor.config.settings import Settings
+from monitor.rules.rule import OWN_RULES
+from monitor.store import alerts, checks, rollups, tables
+from monitor.util.clock import DAY, HOUR, Timestamp, slot_of
 
+DEFAULT_LENGTH = 30 * 86400
 _MONDAY = 4 * DAY  # the first after the epoch
+
+
+def make_report(
+    connection: Connection, settings: Settings, instances: Iterable[str], period: ReportPeriod, now: Timestamp
+) -> Report:
+    def of_instance(name: str) -> InstanceReport:
+        zone, latest = settings.timezone, checks.latest(connection, [name]).get(name)
+        incidents = incidents_of(fired_alerts(connection, name, period.span), now)
+        return report_on(
+            name,
+            figures(connection, name, period.span, zone),
+            figures(connection, name, period.before, zone),
+            [each for each in incidents if each.span.until >= period.span.since],
+            {queue: values.get("jobs") for queue, values in latest.queues.items()} if latest else {},
+            zone,
+        )
+
+    reports = [of_instance(name) for name in instances]
+    return Report(period=period, made_at=now, late_after=settings.late_after, instances=reports)
 
 
 def figures(connection: Connection, instance: str, period: Span, zone: tzinfo) -> Figures:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, delete, exists, select, union, update
 
-from monitor.analysis.rollup import DAY, HOUR
 from monitor.config.settings import Retention, Settings
 from monitor.store import memory
 from monitor.store.checks import snapshot_before
@@ -21,7 +20,7 @@ from monitor.store.tables import (
     silences,
     snapshots,
 )
-from monitor.util.clock import Timestamp, slot_of
+from monitor.util.clock import DAY, HOUR, Timestamp, slot_of
 from monitor.util.memory import MemoryKey
 
 

@@ -9,7 +9,7 @@ from monitor.analysis.investigation.analysis import Analysis, WhatIf
 from monitor.analysis.investigation.incidents import Incident
 from monitor.analysis.investigation.queues import Queue
 from monitor.analysis.investigation.what_if import Outcome, queue_name_for
-from monitor.exports.columns import COLUMNS
+from monitor.exports.formats import COLUMNS
 from monitor.model.events import EventRow
 from monitor.util.clock import rfc3339, rfc3339_or_none
 from monitor.util.locale import current, format_time

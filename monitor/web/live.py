@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar, cast
 from monitor.model.message import translated
 from monitor.service.runtime import Runtime
 from monitor.servicenow.api.client import Client, ReadError
-from monitor.servicenow.collect.pace import PACE
+from monitor.servicenow.collect.attempt import PACE
 from monitor.store import checks
 from monitor.util.clock import Clock, Seconds
 from monitor.util.locale import _
@@ -65,7 +65,6 @@ class LiveReads:
         if answer is None or answer.question != key or self._clock() - answer.at > REUSED_FOR:
             self._spare_if_strained(instance)
             with self._turn(instance):
-                answer = self._latest = None  # frees it before the next is built
                 answer = self._latest = self._ask(instance, key, lambda: ask(client))
         if answer.failure:
             raise NotReadError(translated(answer.failure), held=False)

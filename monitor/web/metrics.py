@@ -4,7 +4,6 @@ import platform
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
-from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -40,11 +39,11 @@ _BY_CHANNEL: Mapping[Count, str] = {
 }
 
 
-class Exporter:
+class Exporter(Collector):
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
 
-    def scrape(self) -> bytes:
+    def collect(self) -> list[Metric]:
         setup, now = self._runtime.setup, self._runtime.clock()
         settings = setup.settings
         try:
@@ -65,7 +64,7 @@ class Exporter:
             (([name], name in fresh and fresh[name].complete) for name in settings.instances),
         )
         families += [up, *_checks(latest), *self._process(setup, store_answers)]
-        return generate_latest(_Families([*_measures(fresh), *families]))
+        return [*_measures(fresh), *families]
 
     def _process(self, setup: Setup, store_answers: bool) -> Iterator[Metric]:
         health, settings = self._runtime.health, setup.settings
@@ -93,14 +92,6 @@ class Exporter:
             ["version", "python_version"],
             [([__version__, platform.python_version()], 1)],
         )
-
-
-class _Families(Collector):
-    def __init__(self, families: Iterable[Metric]) -> None:
-        self._families = families
-
-    def collect(self) -> Iterable[Metric]:
-        return self._families
 
 
 def _gauge(

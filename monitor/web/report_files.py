@@ -4,10 +4,16 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from monitor.analysis.report.contents import InstanceReport, QueueReport, Report, step_of
-from monitor.analysis.report.figures import EventTotals, Totals
-from monitor.analysis.report.incidents import Incident
-from monitor.analysis.report.periods import ReportPeriod
+from monitor.analysis.report import (
+    EventTotals,
+    InstanceReport,
+    QueueReport,
+    Report,
+    ReportPeriod,
+    Totals,
+    step_of,
+)
+from monitor.analysis.report_incidents import Incident
 from monitor.analysis.rollup import Span
 from monitor.util.clock import rfc3339
 from monitor.util.locale import current, format_time, local_time

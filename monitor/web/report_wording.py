@@ -5,11 +5,9 @@ from datetime import date, timedelta
 
 from babel.dates import format_date, format_skeleton
 
-from monitor.alerts.diagnosis import Cause
+from monitor.alerts.alert import Cause
 from monitor.alerts.wording import cause_title
-from monitor.analysis.report.contents import InstanceReport, Report, Step
-from monitor.analysis.report.figures import Totals
-from monitor.analysis.report.periods import ReportPeriod
+from monitor.analysis.report import BarStep, InstanceReport, Report, ReportPeriod, Totals
 from monitor.util.clock import Timestamp
 from monitor.util.locale import _, current, format_time, local_time, ngettext
 from monitor.util.units import format_duration
@@ -155,11 +153,11 @@ def hour_of_week(hour: int) -> str:
     )
 
 
-def bar_title(start: Timestamp, step: Step) -> str:
+def bar_title(start: Timestamp, step: BarStep) -> str:
     return format_time(start) if step == "hour" else day(start) if step == "day" else month(local_time(start))
 
 
-def bar_label(start: Timestamp, step: Step) -> str:
+def bar_label(start: Timestamp, step: BarStep) -> str:
     local = local_time(start)
     if step == "hour":
         return f"{local:%H}"

@@ -1,4 +1,4 @@
-"""The HTTP server, on a thread beside the loop."""
+"""The HTTP server, on a thread beside the loop: the probes, which always answer, and the guarded pages."""
 
 import socket
 import threading
@@ -6,10 +6,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import uvicorn
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.middleware.gzip import GZipMiddleware
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Mount, Route
 
 from monitor.service.runtime import Runtime
+from monitor.store import checks
+from monitor.store.errors import StoreError
 from monitor.util.problems import InputError, Problem
-from monitor.web.app import create_app
+from monitor.web import assets
+from monitor.web.access import Guard
+from monitor.web.metrics import Exporter
+from monitor.web.pages import alert, alerts, analysis, overview, report, rules, silences, timeline, totals
+from monitor.web.site import Site, not_found
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -44,3 +58,56 @@ def serving(runtime: Runtime, listener: socket.socket) -> Iterator[None]:
     finally:
         server.should_exit = True
         thread.join(1.5)
+
+
+def create_app(runtime: Runtime, host: str) -> Starlette:
+    """`host` is the address that the server listens on."""
+    site, probes = Site(runtime), probe_routes(runtime)
+    pages = [
+        site.route("/", overview.show, form=overview.show, heavy=True),
+        site.route("/totals", totals.show, form=totals.show),
+        site.route("/alerts", alerts.show, form=alerts.show),
+        site.route("/alerts/{id}", alert.show),
+        site.route("/alerts/{id}/reset", alert.reset, "POST"),
+        site.route("/alerts/{id}/silence", alert.silence, "POST", form=alert.show),
+        site.route("/silences", silences.show),
+        site.route("/silences", silences.add, "POST", form=silences.show),
+        site.route("/silences/{id}/end", silences.end, "POST"),
+        site.route("/report", report.show, form=report.show, heavy=True),
+        site.route("/rules", rules.show),
+        site.route("/timeline", timeline.show, form=timeline.show),
+        site.route("/analysis.html", analysis.report),
+        site.route("/analysis.csv", analysis.events),
+        Route("/static/{name}", assets.serve),
+        site.route("/{path:path}", not_found),
+    ]
+    guard = Middleware(Guard, runtime=runtime, host=host, open_paths=[route.path for route in probes])
+    compressed = Middleware(GZipMiddleware, compresslevel=3)
+    return Starlette(routes=[*probes, Mount("", routes=pages, middleware=[compressed])], middleware=[guard])
+
+
+def probe_routes(runtime: Runtime) -> list[Route]:
+    registry = CollectorRegistry()
+    registry.register(Exporter(runtime))
+    ProcessCollector(registry=registry)
+
+    def metrics(_: Request) -> Response:
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    # Not in the thread pool, which slow pages may fill.
+    async def healthz(_: Request) -> Response:
+        return _verdict("" if runtime.health.is_alive else "the loop makes no progress")
+
+    def readyz(_: Request) -> Response:
+        try:
+            with runtime.database.reading() as connection:
+                checks.progress(connection)
+        except StoreError:
+            return _verdict("the database does not answer")
+        return _verdict("the monitor cannot record its work; see its log" if runtime.health.fault else "")
+
+    return [Route("/metrics", metrics), Route("/healthz", healthz), Route("/readyz", readyz)]
+
+
+def _verdict(trouble: str) -> Response:
+    return PlainTextResponse(f"{trouble or 'ok'}\n", status_code=503 if trouble else 200)

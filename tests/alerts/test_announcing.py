@@ -2,10 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from monitor.alerts.alert import Destination
+from monitor.alerts.alert import Cause, Destination, Diagnosis
 from monitor.alerts.announcing import announce
 from monitor.alerts.composing import compose, gathered
-from monitor.alerts.diagnosis import Cause, Diagnosis
 from monitor.alerts.notice import Offer
 from monitor.alerts.routing import route
 from monitor.config.channels import EmailSettings, WebhookSettings

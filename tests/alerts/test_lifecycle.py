@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from monitor.alerts.lifecycle import RULE_CHANGED, RULE_REMOVED, advance
-from monitor.rules.findings import Finding, Verdict
+from monitor.rules.evaluation import Finding, Verdict
 from monitor.rules.rule import Rule
 
 SLOT = 900

@@ -1,6 +1,6 @@
 import pytest
 
-from monitor.analysis.rule_tests.running import load_tests
+from monitor.analysis.rule_tests import load_tests
 from monitor.config.settings import Settings
 from monitor.rules.loading import load_rules
 from monitor.util.problems import InputError

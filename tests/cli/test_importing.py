@@ -4,7 +4,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from monitor.cli.importing import import_rules
+from monitor.cli.rules import import_rules
 from monitor.config.load import load_settings
 from monitor.model.snapshot import Snapshot
 from monitor.rules.evaluation import evaluate

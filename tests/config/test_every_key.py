@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 from pydantic import SecretStr
 
+from monitor.config.environment import variable_for
 from monitor.config.layers import SETTINGS
 from monitor.config.load import load_settings
 from monitor.config.settings import Settings
-from monitor.config.variables import variable_for
 from monitor.notify.templates import load_templates
 
 ROOT = Path(__file__).parent.parent.parent
@@ -150,7 +150,7 @@ def test_every_secret_but_the_database_may_be_out_of_reach(from_file):
         path.unlink()
     settings = load_settings(need_instances=False)
     assert list(settings.instances) == list(from_file.instances)
-    assert len(settings.warnings) == len(lost) + json.dumps(EVERYTHING).count("a.pem")
+    assert len(settings.origin.warnings) == len(lost) + json.dumps(EVERYTHING).count("a.pem")
 
 
 def test_every_key_is_described_for_editors():
@@ -167,4 +167,7 @@ def test_the_channels_page_loads_as_it_is_written():
     Path("monitor.yaml").write_text("channels:\n" + re.sub(r"(?m)^", "  ", text))
     settings = load_settings(need_instances=False)
     load_templates(settings)
-    assert (len({channel.type for channel in settings.channels.values()}), settings.warnings) == (7, ())
+    assert (len({channel.type for channel in settings.channels.values()}), settings.origin.warnings) == (
+        7,
+        (),
+    )

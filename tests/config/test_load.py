@@ -37,7 +37,7 @@ def test_commands_that_read_no_instance_need_no_secret(refusal):
     assert "pw. The file does not exist" in refusal(FROM_FILE + MAIL)
     settings = load_settings(None, need_instances=False)
     assert (list(settings.instances), list(settings.channels)) == (["EU-prod"], ["ops"])
-    assert "pw. The file does not exist" in settings.warnings[0]
+    assert "pw. The file does not exist" in settings.origin.warnings[0]
     with pytest.raises(InputError, match=r"monitor.yaml:4: .*pw. The file does not exist"):
         password(settings)
 
@@ -48,7 +48,7 @@ def test_commands_that_read_no_instance_need_no_secret(refusal):
 def test_a_login_that_is_kept_elsewhere_leaves_the_instance_known(instance):
     Path("monitor.yaml").write_text(f"instances: {{prod: {instance}, blank: {{auth: }}}}")
     settings = load_settings(None, need_instances=False)
-    assert (list(settings.instances), settings.warnings) == (["prod"], ())
+    assert (list(settings.instances), settings.origin.warnings) == (["prod"], ())
     assert {at[:3] for at in settings.origin.unread} == {("instances", "prod", "auth")}
     with pytest.raises(InputError, match="is missing or empty"):
         password(settings)
@@ -101,7 +101,7 @@ def test_layers_and_paths(load, tmp_path):
     )
     assert (password(settings), settings.rules, settings.templates) == ("two words", (etc / "rules.d",), None)
     assert settings.database.get_secret_value() == f"sqlite:///{etc}/monitor.db"
-    assert {etc / "m.yml", etc / "pw", etc / ".env", tmp_path / ".env"} <= set(settings.sources)
+    assert {etc / "m.yml", etc / "pw", etc / ".env", tmp_path / ".env"} <= set(settings.origin.sources)
 
 
 @pytest.mark.parametrize("typed", ['{"a": 1}', "[1]", "007", "null", "pa$word${HOME}", "a#b", "a b,c"])

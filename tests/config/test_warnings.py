@@ -15,22 +15,22 @@ WINDOW = SOUND + "maintenance: {start: '22:00', end: '23:00', timezone: UTC, mat
     [("zzz #qqq", "comment"), ("zzz # qqq", "comment"), ("“zzz”", "a quote")],
 )
 def test_a_password_that_is_not_read_as_typed(load, written, said):
-    [warning] = load(f"{PROD}      password: {written}").warnings
+    [warning] = load(f"{PROD}      password: {written}").origin.warnings
     assert warning.startswith("monitor.yaml:6: `instances.prod.auth.password`")
     assert (said in warning, "zzz" in warning, "qqq" in warning) == (True, False, False)
-    assert load(INSTANCES__PROD__AUTH__PASSWORD="other").warnings == ()
+    assert load(INSTANCES__PROD__AUTH__PASSWORD="other").origin.warnings == ()
 
 
 @pytest.mark.parametrize(
     "written", ["'&a #b'  # quoted", "a#b", "&p a\nweb_password: *p", "a\ndatabase: a.db # or another"]
 )
 def test_one_that_is(load, written):
-    assert load(f"{PROD}      password: {written}").warnings == ()
+    assert load(f"{PROD}      password: {written}").origin.warnings == ()
 
 
 def test_curly_quotes_in_dotenv(load):
     Path(".env").write_text("SYSEVENT_PASSWORD=“zzz”\n", "utf-8")
-    [warning] = load(PROD).warnings
+    [warning] = load(PROD).origin.warnings
     assert (warning.startswith(f"{Path.cwd()}/.env:1"), "zzz" in warning) == (True, False)
 
 
@@ -56,8 +56,8 @@ def test_minutes_are_meant_when_checks_are_seconds_apart(load):
 
 def test_the_default_folders_are_optional_even_when_named(load, refusal):
     settings = load(SOUND + "rules: [./rules.d/]\ntemplates: templates.d")
-    assert (settings.rules, settings.templates, len(settings.warnings)) == ((), None, 2)
-    assert {Path.cwd() / "rules.d", Path.cwd() / "templates.d"} <= set(settings.sources)
+    assert (settings.rules, settings.templates, len(settings.origin.warnings)) == ((), None, 2)
+    assert {Path.cwd() / "rules.d", Path.cwd() / "templates.d"} <= set(settings.origin.sources)
     assert "does not exist" in refusal(SOUND + "rules: [rules.d, other.d]")
 
 

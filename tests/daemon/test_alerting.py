@@ -8,7 +8,7 @@ from monitor.alerts.silences import Silence
 from monitor.daemon.reloading import Reloader
 from monitor.service.runtime import load_setup
 from monitor.servicenow.collect.reader import MOST_REQUESTS
-from monitor.store import alerts, evidence, outbox, silences
+from monitor.store import alerts, outbox, silences
 from monitor.store.errors import StoreError
 from tests.support.daemon import instance_at
 from tests.support.receivers import Answer
@@ -137,7 +137,7 @@ def test_what_is_past_retention_is_forgotten_but_an_open_alert_is_not(watch):
     watch.turn(SLOT)
     assert [each.labels["queue"] for each in watch.alerts()] == ["long"]
     assert list(watch.slots()) == [4 * SLOT, 5 * SLOT, 6 * SLOT]
-    assert watch.read(evidence.kept_for, short.id) is None
+    assert watch.read(alerts.events_of, short.id) is None
 
 
 def test_the_alerts_of_a_removed_instance_end_with_that_reason(watch):
@@ -184,7 +184,7 @@ def test_evidence_is_kept_once_for_each_alert_and_within_the_budget_of_a_check(w
         ran = event(f"{queue}.slow", state="processed", queue=queue, created=watch.clock() - 100, duration=9)
         watch.instance.insert("sysevent", [ran])
     assert max(watch.turn(wait) for wait in (0, SLOT, SLOT, SLOT)) == MOST_REQUESTS
-    kept = {each.labels["queue"]: watch.read(evidence.kept_for, each.id) for each in watch.alerts()}
+    kept = {each.labels["queue"]: watch.read(alerts.events_of, each.id) for each in watch.alerts()}
     assert {queue: [row.name for row in kept[queue]] for queue in kept} == {q: [f"{q}.slow"] for q in queues}
     assert sum(map(asks_for_evidence, watch.instance.requests)) == len(queues)
 
@@ -206,7 +206,7 @@ def test_the_very_first_check_has_room_for_the_evidence_of_many_queues(watch):
     for number in range(6):
         watch.pile_up(f"queue{number}")
     assert MOST_REQUESTS < watch.turn() <= 30
-    assert None not in [watch.read(evidence.kept_for, each.id) for each in watch.alerts()]
+    assert None not in [watch.read(alerts.events_of, each.id) for each in watch.alerts()]
 
 
 @pytest.mark.parametrize(("reply", "tries"), [("cancelled_500", 1), ("bad_gateway", 3)])

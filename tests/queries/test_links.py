@@ -6,7 +6,7 @@ from monitor.config.urls import instance_url
 from monitor.model.measures import MEASURES
 from monitor.model.snapshot import TableQuestion
 from monitor.queries import links
-from monitor.queries.query import flaws
+from monitor.queries.lint import flaws
 from tests.support.connection import connect
 from tests.support.simulator import NOW, add_healthy_jobs, event
 

@@ -3,7 +3,9 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
-from monitor.queries.query import bounded, equals, fields_of, flaws, literal, parse_time
+from monitor.queries.grammar import parse_time
+from monitor.queries.lint import flaws
+from monitor.queries.query import bounded, equals, fields_of, literal
 from tests.support.connection import connect
 from tests.support.simulator import NOW
 

@@ -14,7 +14,7 @@ from monitor import simulator
 from monitor.config.settings import Settings
 from monitor.notify import samples
 from monitor.notify.templates import load_templates
-from monitor.web.app import create_app
+from monitor.web.server import create_app
 from tests.manual.manual import COMMANDS, ROOT
 from tests.support.cli import cli
 from tests.support.daemon import write_config

@@ -5,8 +5,7 @@ import pytest
 
 from monitor.model.measures import MEASURES
 from monitor.rules.conditions import Comparison
-from monitor.rules.parser import MAX_LENGTH, MAX_NESTING, parse_condition
-from monitor.rules.tokens import ConditionError
+from monitor.rules.parser import MAX_LENGTH, MAX_NESTING, ConditionError, parse_condition
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from monitor.analysis.rule_tests.running import find_tests, load_tests
+from monitor.analysis.rule_tests import find_tests, load_tests
 from monitor.config.settings import Settings
 from monitor.rules.loading import load_rules
 from monitor.util.resources import RULES

@@ -5,11 +5,12 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import date
 
-from monitor.alerts.occurrences import DAY, History, Occurrence
+from monitor.alerts.occurrences import History, Occurrence
 from monitor.config.load import load_settings
 from monitor.store import state
 from monitor.store.opening import open_database
 from monitor.store.state import Ledger
+from monitor.util.clock import DAY
 from tests.support.records import alert
 
 _LONG_AGO = date(2000, 1, 1)

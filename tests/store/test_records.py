@@ -4,8 +4,7 @@ from dataclasses import replace
 import pytest
 from sqlalchemy import func, select
 
-from monitor.alerts.alert import Destination
-from monitor.alerts.diagnosis import Cause, Diagnosis
+from monitor.alerts.alert import Cause, Destination, Diagnosis
 from monitor.alerts.silences import Silence
 from monitor.config.settings import Retention
 from monitor.model.measures import QueueFacts, Tally

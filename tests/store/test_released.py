@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 from sqlalchemy import select
 
 from monitor import __version__
-from monitor.store import alerts, checks, evidence, outbox, silences, tables
+from monitor.store import alerts, checks, outbox, silences, tables
 from monitor.store.codec import Codec
 from monitor.util.clock import rfc3339
 from tests.support.cli import cli
@@ -29,7 +29,7 @@ def shown(watch):
             "check": checks.latest(connection, ["prod"]),
             "rules": checks.rule_states(connection, "prod"),
             "silences": silences.ending_after(connection, 0),
-            "events": evidence.kept_for(connection, 1),
+            "events": alerts.events_of(connection, 1),
         }
 
     records = [cli("alerts", "show", each.id, "--json", "--config", watch.config) for each in watch.alerts()]
@@ -78,7 +78,7 @@ def test_every_record_reads_as_it_did(upgraded):
         (tables.alerts.c.record, alerts.ALERT),
         (tables.checks.c.record, checks.CHECK),
         (tables.checks.c.rules, checks.RULE_STATES),
-        (tables.evidence.c.record, evidence.EVENTS),
+        (tables.evidence.c.record, alerts.EVENTS),
         (tables.notices.c.record, outbox.NOTICE),
         (tables.snapshots.c.record, checks.SNAPSHOT),
     ],

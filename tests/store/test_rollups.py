@@ -9,16 +9,17 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from monitor.analysis.report.periods import any_period, month_period
-from monitor.analysis.rollup import DAY, HOUR, Span
+from monitor.analysis.report import any_period, month_period
+from monitor.analysis.rollup import Span
 from monitor.config.settings import Retention, Settings
 from monitor.model.events import EventRow
 from monitor.model.measure import measure
 from monitor.model.measures import QueueFacts, Tally
 from monitor.model.snapshot import Failure, Snapshot, failed_snapshot
-from monitor.service.report import make_report
 from monitor.store import checks, retention, rollups
 from monitor.store.opening import open_database
+from monitor.store.report import make_report
+from monitor.util.clock import DAY, HOUR
 from tests.support.simulator import NOW
 
 SLOT = 900

@@ -3,6 +3,7 @@
 import time
 from dataclasses import replace
 
+from monitor.alerts.notice import notice_of
 from monitor.config.settings import Settings
 from monitor.notify import samples
 from monitor.notify.channels import open_channel
@@ -24,7 +25,7 @@ def notice(reason="firing", *alerts, at=None):
         at = NOW if reason == "firing" else NOW + samples.LASTED
     if reason == "resolved":
         alerts = [samples.recovered(alert, at) for alert in alerts]
-    return samples.notice_of(reason, alerts, at, "out")
+    return notice_of(reason, alerts, at, "out")
 
 
 def channel(section, *, clock=time.time, client_for=None, **settings):

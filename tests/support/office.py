@@ -6,8 +6,8 @@ from dataclasses import replace
 from monitor.config.settings import Settings
 from monitor.model.health import ProcessHealth
 from monitor.notify.channels import open_channel
-from monitor.notify.outbox.worker import OutboxWorker
 from monitor.notify.templates import load_templates
+from monitor.notify.worker import OutboxWorker
 from monitor.store import alerts, outbox
 from monitor.store.leases import Leases
 from tests.support.records import notice

@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 from monitor.web import assets
-from monitor.web.app import create_app
+from monitor.web.server import create_app
 
 PROBES = ("/metrics", "/healthz", "/readyz")
 PAGES = ("/", "/alerts", "/rules", "/silences", "/timeline", "/static/pages.css")
@@ -111,7 +111,7 @@ def test_plotly_comes_from_its_wheel_compressed_and_cacheable(watched):
     assert watched.http.get("/static/base.html").status_code == 404
 
     program = (
-        "import sys, monitor.web.app as w; assert w.assets.files()['plotly.min.js']; print(*sys.modules)"
+        "import sys, monitor.web.server as w; assert w.assets.files()['plotly.min.js']; print(*sys.modules)"
     )
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
     assert "plotly" not in loaded.stdout.split()

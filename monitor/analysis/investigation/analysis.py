@@ -18,7 +18,7 @@ from monitor.model.events import EventFigures, EventRow, by_busy_time
 from monitor.model.message import message, timestamp
 from monitor.model.snapshot import DEFAULT_QUEUE
 from monitor.model.timeline import Timeline, timeline_of
-from monitor.rules.loading import RuleSet
+from monitor.rules.rule import RuleSet
 from monitor.util.clock import Seconds, Timestamp, slot_of
 from monitor.util.problems import InputError, Problem, nearest
 from monitor.util.times import Period

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from monitor.alerts.alert import Cause
 from monitor.alerts.causes import cause_of
-from monitor.alerts.diagnosis import Cause
 from monitor.analysis.investigation.queues import Queue, delays_of, due_of, wait_of
 from monitor.analysis.investigation.record import CREATED
 from monitor.analysis.investigation.sweep import sweep

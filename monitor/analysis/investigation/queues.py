@@ -5,10 +5,12 @@ from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import accumulate
+from operator import attrgetter
 
 from monitor.analysis.investigation.record import CREATED, Record
 from monitor.model.events import EventFigures, EventRow, total_busy_time
 from monitor.model.snapshot import DEFAULT_QUEUE
+from monitor.util import grouped
 from monitor.util.clock import Seconds, Timestamp
 
 
@@ -64,11 +66,9 @@ def wait_of(row: EventRow, as_of: Timestamp) -> Seconds:
 
 def queues_of(record: Record, late_after: Seconds) -> dict[str, Queue]:
     """The default queue first, then by name."""
-    grouped = defaultdict(list)
-    for row in record.rows:
-        grouped[row.queue].append(row)
-    names = sorted(grouped, key=lambda name: (name != DEFAULT_QUEUE, name))
-    return {name: _queue(name, grouped[name], record.as_of, late_after) for name in names}
+    rows = grouped(record.rows, attrgetter("queue"))
+    names = sorted(rows, key=lambda name: (name != DEFAULT_QUEUE, name))
+    return {name: _queue(name, rows[name], record.as_of, late_after) for name in names}
 
 
 def _queue(name: str, rows: list[EventRow], as_of: Timestamp, late_after: Seconds) -> Queue:

@@ -1,7 +1,7 @@
 """The events of a period, made ready for analysis, and what is known of how complete they are."""
 
 from bisect import bisect_left, bisect_right
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
@@ -11,6 +11,7 @@ from operator import attrgetter
 from monitor.analysis.investigation.sweep import unfinished_after
 from monitor.model.events import EventRow, join_transferred
 from monitor.model.message import message
+from monitor.util import grouped
 from monitor.util.clock import Seconds, Timestamp
 from monitor.util.times import Period
 
@@ -80,12 +81,9 @@ def _set_aside_scheduled(rows: list[EventRow], record: Record, late_after: Secon
     """
     if record.missing.isdisjoint({"process_on", "state"}):
         return []
-    queues = defaultdict(list)
-    for row in rows:
-        queues[row.queue].append(row)
     scheduled: set[str] = set()
     unexplained = 0
-    for same in queues.values():
+    for same in grouped(rows, attrgetter("queue")).values():
         overtaken, punctual = _overtaken(same, late_after)
         counts = Counter(row.name for row in overtaken)
         names = {name for name in counts if counts[name] > punctual[name] and "process_on" in record.missing}

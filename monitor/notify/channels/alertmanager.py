@@ -1,4 +1,4 @@
-"""Alertmanager's API v2."""
+"""Alertmanager's API v2, and an alert in its terms, which the webhook uses too."""
 
 import json
 import re
@@ -10,13 +10,17 @@ from pydantic import SecretStr
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.notice import Notice
+from monitor.alerts.wording import worded
 from monitor.config.channels import AlertmanagerSettings
 from monitor.http.session import Reply
+from monitor.model.measures import format_value, title_of
+from monitor.notify import channel
 from monitor.notify.channel import Channel, DeliveryError, Receipt, as_preview
-from monitor.notify.channels import attempt
 from monitor.notify.channels.endpoint import Endpoint
-from monitor.notify.channels.prometheus_alert import annotations, ended_at, generator_url
+from monitor.notify.view import page_url
 from monitor.util.clock import Clock, Seconds, Timestamp, rfc3339
+from monitor.util.locale import _
+from monitor.util.units import format_duration
 
 _PATH = "/api/v2/alerts"
 
@@ -39,7 +43,7 @@ class Alertmanager(Channel):
         for url in urls:
             replica = Endpoint(_api(url), self._settings, headers=self._settings.headers, is_final=_is_final)
             try:
-                replica.post(body, deadline=attempt.DEADLINE / len(urls))
+                replica.post(body, deadline=channel.DEADLINE / len(urls))
             except DeliveryError as error:
                 failures.append(error)
         taken = len(urls) - len(failures)
@@ -79,3 +83,45 @@ def _api(url: SecretStr) -> SecretStr:
 def _label_name(name: str) -> str:
     """A table rule may group by `assigned_to.name`, which older Alertmanagers refuse."""
     return re.sub(r"[^A-Za-z0-9_]|^(?=[0-9])", "_", name)
+
+
+def ended_at(alert: Alert, now: Timestamp) -> Timestamp:
+    """The time of the end: never in the future, which would mean firing, nor before the start."""
+    return max(alert.started_at, now if alert.resolved_at is None else min(alert.resolved_at, now))
+
+
+def generator_url(alert: Alert, external_url: str | None) -> str:
+    return page_url(alert, external_url) or alert.link
+
+
+def annotations(alert: Alert, notice: Notice) -> dict[str, str]:
+    alert = worded(alert)
+    resolved = alert.state == "resolved"
+    cause = alert.diagnosis.cause
+    found = {
+        "summary": alert.summary,
+        "description": "; ".join(_figure(alert, name) for name in alert.watches),
+        "condition": alert.condition,
+        "cause": cause.text if cause else "",
+        "cause_kind": cause.kind if cause else "",
+        "cause_event": cause.event if cause else "",
+        "mend": cause.mend if cause else "",
+        "outlook": "" if resolved else alert.diagnosis.outlook,
+        "duration": format_duration(ended_at(alert, notice.created_at) - alert.started_at)
+        if resolved
+        else "",
+        "resolution": alert.resolution,
+        "link": alert.link,
+        "runbook_url": alert.runbook_url,
+        "alert_id": str(alert.id or ""),
+        "test": _("This is a test of sysevent-monitor.") if notice.reason == "test" else "",
+    }
+    return {name: value for name, value in found.items() if value}
+
+
+def _figure(alert: Alert, name: str) -> str:
+    title, value = title_of(name), format_value(name, alert.values.get(name))
+    if alert.state != "resolved":
+        return f"{title}: {value}"
+    peak = format_value(name, alert.at_peak.get(name))
+    return _("%(title)s: %(value)s (peak %(peak)s)", title=title, value=value, peak=peak)

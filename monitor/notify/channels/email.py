@@ -9,8 +9,7 @@ from email.utils import format_datetime
 
 from monitor.alerts.notice import Notice
 from monitor.config.channels import EmailSettings
-from monitor.notify.channel import Channel, DeliveryError, Receipt
-from monitor.notify.channels.attempt import record_key
+from monitor.notify.channel import Channel, DeliveryError, Receipt, record_key
 from monitor.notify.channels.smtp import MailServer
 from monitor.notify.templates import NoticeTexts, Templates
 from monitor.util.clock import Clock

@@ -13,8 +13,8 @@ from pydantic import SecretStr
 from monitor.config.channels import ConnectingSettings
 from monitor.http.errors import HttpError
 from monitor.http.session import Reply, Session
+from monitor.notify import channel
 from monitor.notify.channel import DeliveryError
-from monitor.notify.channels import attempt
 from monitor.util.clock import Seconds
 
 _SHORTEST_TOKEN = 6  # a shorter part of an address or header is a word such as api, not a secret
@@ -52,7 +52,7 @@ class Endpoint:
         try:
             with closing(Session(url, ca_file=self._settings.ca_file, proxy=self._proxy)) as session:
                 reply = session.request(
-                    "POST", url, headers=sent, body=body, deadline=deadline or attempt.DEADLINE
+                    "POST", url, headers=sent, body=body, deadline=deadline or channel.DEADLINE
                 )
         except HttpError as error:
             raise DeliveryError(str(error)) from None
@@ -77,7 +77,7 @@ class Endpoint:
             return ""
         hidden = _spellings(self._url.get_secret_value(), [each.get_secret_value() for each in self._secrets])
         hidden += _spellings(self._proxy or "", [])  # over plain HTTP, the reply may be the proxy's own
-        return f": {attempt.quote(said, hidden)}"
+        return f": {channel.quote(said, hidden)}"
 
 
 def _spellings(url: str, secrets: list[str]) -> list[str]:

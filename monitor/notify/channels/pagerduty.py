@@ -7,8 +7,7 @@ from typing import Any
 from monitor.alerts.notice import Notice
 from monitor.config.channels import PagerDutySettings
 from monitor.http.session import Reply
-from monitor.notify.channel import Channel, Receipt, as_preview
-from monitor.notify.channels.attempt import record_key
+from monitor.notify.channel import Channel, Receipt, as_preview, record_key
 from monitor.notify.channels.endpoint import Endpoint
 from monitor.notify.templates import NoticeTexts, Templates
 from monitor.notify.view import clip

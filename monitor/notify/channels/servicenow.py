@@ -6,8 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from monitor.alerts.notice import Notice
 from monitor.config.channels import ServiceNowSettings
-from monitor.notify.channel import Channel, DeliveryError, Receipt, as_preview
-from monitor.notify.channels.attempt import record_key
+from monitor.notify.channel import Channel, DeliveryError, Receipt, as_preview, record_key
 from monitor.notify.templates import NoticeTexts, Templates
 from monitor.notify.view import clip, one_line
 from monitor.servicenow.api.client import Client, ReadError, Row

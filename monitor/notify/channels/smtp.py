@@ -1,6 +1,7 @@
 """Hands one mail to an SMTP server, and says what its replies mean for the notice."""
 
 import base64
+import json
 import re
 import smtplib
 import socket
@@ -9,14 +10,15 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
+from urllib.parse import urlencode
 
-from monitor.config.channels import EmailSettings
+from monitor.config.channels import EmailSettings, MailOAuth
 from monitor.http.errors import HttpError
 from monitor.http.tls import tls_context, untrusted
+from monitor.notify import channel
 from monitor.notify.channel import DeliveryError
-from monitor.notify.channels import attempt
-from monitor.notify.channels.mail_token import MailToken
-from monitor.util.clock import Clock, Seconds
+from monitor.notify.channels.endpoint import Endpoint
+from monitor.util.clock import Clock, Seconds, Timestamp
 from monitor.util.units import format_duration
 
 # RFC 5321, 4.5.3.2. A server that is slow to accept a message usually delivers it all the same, so a client
@@ -44,7 +46,7 @@ class _Session(smtplib.SMTP):
 
     def __init__(self, hello: str, implicit: ssl.SSLContext | None) -> None:
         super().__init__(local_hostname=hello)
-        self.deadline = attempt.DEADLINE  # of the step that is under way
+        self.deadline = channel.DEADLINE  # of the step that is under way
         self.expired = False
         self._implicit = implicit
         self._wire: socket.socket | None = None
@@ -189,7 +191,7 @@ class MailServer:
         return DeliveryError(f"{self._where} refused {what}: {self._said(reply)}", permanent=final)
 
     def _said(self, reply: tuple[int, bytes]) -> str:
-        return attempt.quote(f"{reply[0]} {reply[1].decode(errors='replace')}", self._secrets)
+        return channel.quote(f"{reply[0]} {reply[1].decode(errors='replace')}", self._secrets)
 
     def _explain(self, error: Exception, session: _Session) -> str:
         if isinstance(error, ssl.SSLCertVerificationError):
@@ -203,7 +205,7 @@ class MailServer:
         elif isinstance(error, socket.gaierror | UnicodeError):
             cause = "the name does not resolve; check the setting host"
         else:
-            cause = attempt.quote(getattr(error, "strerror", None) or str(error), self._secrets)
+            cause = channel.quote(getattr(error, "strerror", None) or str(error), self._secrets)
         return f"{self._where}: {cause}"
 
 
@@ -216,3 +218,45 @@ def _is_final_for_recipient(reply: tuple[int, bytes]) -> bool:
     """RFC 5321 has a client take 552 to RCPT for 452."""
     code, text = reply
     return _is_final(reply) and code != 552 and not _ABOUT_THE_CLIENT.search(text.decode(errors="replace"))
+
+
+class MailToken:
+    def __init__(self, oauth: MailOAuth, settings: EmailSettings, clock: Clock) -> None:
+        self._oauth = oauth
+        self._clock = clock
+        self._endpoint = Endpoint(oauth.token_url, settings, secrets=[oauth.client_secret])
+        self._token = ""
+        self._renew_at: Timestamp = 0
+
+    def get(self) -> str:
+        if not self._token or self._clock() >= self._renew_at:
+            self._renew()
+        return self._token
+
+    def forget(self) -> None:
+        self._token = ""
+
+    def _renew(self) -> None:
+        form = {
+            "grant_type": "client_credentials",
+            "client_id": self._oauth.client_id,
+            "client_secret": self._oauth.client_secret.get_secret_value(),
+            "scope": self._oauth.scope,
+        }
+        asked_at = self._clock()
+        try:
+            reply = self._endpoint.post(
+                urlencode(form).encode(), {"content-type": "application/x-www-form-urlencoded"}
+            )
+        except DeliveryError as error:  # never permanent: it is the login that is wrong, not the notice
+            raise DeliveryError(f"no token for XOAUTH2: {error}", retry_after=error.retry_after) from None
+        try:
+            grant = json.loads(reply.body)
+            token, lifetime = grant["access_token"], float(grant.get("expires_in", 0))
+        except (ValueError, TypeError, KeyError, RecursionError):
+            token, lifetime = None, 0
+        if not token or not isinstance(token, str):
+            raise DeliveryError(
+                "no token for XOAUTH2: the reply holds no access_token; check oauth.token_url"
+            )
+        self._token, self._renew_at = token, asked_at + lifetime * 0.9

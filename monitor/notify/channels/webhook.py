@@ -11,8 +11,8 @@ from monitor.alerts.notice import Notice
 from monitor.config.channels import WebhookSettings, signing_key
 from monitor.http.session import Reply
 from monitor.notify.channel import Channel, Receipt, as_preview
+from monitor.notify.channels.alertmanager import annotations, ended_at, generator_url
 from monitor.notify.channels.endpoint import Endpoint
-from monitor.notify.channels.prometheus_alert import annotations, ended_at, generator_url
 from monitor.notify.templates import Templates
 from monitor.util.clock import rfc3339
 

@@ -8,8 +8,8 @@ from monitor.queries.native_alerts import CONFIGURATIONS
 from monitor.queries.query import equals
 from monitor.service.doctor.steps import Step, attempt, failed
 from monitor.servicenow.api.client import Client, ReadError
-from monitor.servicenow.api.errors import UNREACHABLE
 from monitor.servicenow.api.events import TABLE
+from monitor.servicenow.api.replies import UNREACHABLE
 from monitor.servicenow.api.results import require_fields
 from monitor.servicenow.collect import optional
 from monitor.util.clock import Clock

@@ -13,9 +13,7 @@ from monitor.alerts.judging import judge
 from monitor.config.settings import Settings
 from monitor.model.measures import MEASURES, format_value
 from monitor.model.snapshot import Snapshot, TableQuestion
-from monitor.rules.rule import Rule
-from monitor.rules.rule_set import RuleSet, answer_to
-from monitor.rules.selection import Selector
+from monitor.rules.rule import Rule, RuleSet, Selector, answer_to
 from monitor.service.doctor.steps import Step, failed
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.collect import tables

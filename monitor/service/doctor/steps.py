@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from monitor.model.snapshot import Failure
-from monitor.servicenow.api.errors import UNREACHABLE, ReadError
+from monitor.servicenow.api.replies import UNREACHABLE, ReadError
 from monitor.util.clock import Seconds
 
 Outcome: TypeAlias = Literal["ok", "warning", "failed", "skipped"]

@@ -13,7 +13,7 @@ from monitor.http.session import Reply
 from monitor.model.message import message
 from monitor.model.snapshot import Failure
 from monitor.servicenow.api import replies
-from monitor.servicenow.api.errors import ReadError
+from monitor.servicenow.api.replies import ReadError
 from monitor.util.clock import Clock, Seconds, Timestamp
 
 _RENEW_EARLY: Seconds = 30

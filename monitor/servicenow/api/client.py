@@ -10,13 +10,13 @@ from urllib.parse import quote
 
 from monitor.config.instance import Instance
 from monitor.model.message import message
-from monitor.queries.query import encoded_length, fields_of, secret_columns
+from monitor.queries.grammar import encoded_length
+from monitor.queries.query import fields_of, secret_columns
 from monitor.servicenow.api import results
 from monitor.servicenow.api.connection import Connection
-from monitor.servicenow.api.errors import ReadError
 from monitor.servicenow.api.events import TABLE
 from monitor.servicenow.api.profile import Profile
-from monitor.servicenow.api.replies import Target
+from monitor.servicenow.api.replies import ReadError, Target
 from monitor.servicenow.api.results import Aggregate, Function, Group, Page, Row
 from monitor.util.clock import Clock, Seconds, Timestamp
 from monitor.util.memory import Memory

@@ -14,9 +14,8 @@ from monitor.model.message import message
 from monitor.model.snapshot import Failure
 from monitor.servicenow.api import replies
 from monitor.servicenow.api.auth import Login
-from monitor.servicenow.api.errors import ReadError
 from monitor.servicenow.api.gate import Gate
-from monitor.servicenow.api.replies import Target
+from monitor.servicenow.api.replies import ReadError, Target
 from monitor.util.clock import Clock, Seconds, Timestamp
 from monitor.util.memory import Memory, MemoryKey
 

@@ -17,9 +17,8 @@ from dataclasses import dataclass, field, replace
 from monitor.model.message import joined, message, timestamp
 from monitor.model.snapshot import Failure
 from monitor.servicenow.api.auth import Identity
-from monitor.servicenow.api.errors import ReadError
-from monitor.util.backoff import Backoff
-from monitor.util.clock import Clock, Seconds, Timestamp
+from monitor.servicenow.api.replies import ReadError
+from monitor.util.clock import Backoff, Clock, Seconds, Timestamp
 from monitor.util.memory import Memory, MemoryKey
 
 # With a check every 15 minutes, the four attempts that cannot lock an account come at 0, 15m, 2h and 8h.

@@ -1,9 +1,9 @@
 """Groups of `sysevent` rows as the Aggregate API gives them, with their times read and names folded."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
+from operator import attrgetter
 from typing import TypeAlias
 
 from monitor.model.events import CLAIMED_PREFIXES
@@ -11,13 +11,13 @@ from monitor.model.message import message
 from monitor.model.snapshot import DEFAULT_QUEUE
 from monitor.queries.query import literal
 from monitor.servicenow.api.client import Client
-from monitor.servicenow.api.errors import ReadError
 from monitor.servicenow.api.events import CREATED, DURATION, PROCESS_ON, TABLE, TIMES
+from monitor.servicenow.api.replies import ReadError
 from monitor.servicenow.api.results import Aggregate, Function, Group, time_in
+from monitor.util import grouped
 from monitor.util.clock import Seconds, Timestamp
 
 FINAL_STATES = ("processed", "error", "transferred")
-DAY = 86400
 
 Key: TypeAlias = tuple[str, str]  # a queue and an event name, in lower case as the platform compares them
 Line: TypeAlias = tuple[Key, bool]  # the waiting events of one key, or (True) its claimed ones
@@ -158,17 +158,11 @@ def range_mend(field: str) -> str:
 
 
 def by_key(groups: Iterable[EventGroup]) -> dict[Key, list[EventGroup]]:
-    keyed = defaultdict(list)
-    for group in groups:
-        keyed[group.key].append(group)
-    return dict(keyed)
+    return grouped(groups, attrgetter("key"))
 
 
 def by_line(groups: Iterable[EventGroup]) -> dict[Line, list[EventGroup]]:
-    lines = defaultdict(list)
-    for group in groups:
-        lines[group.line].append(group)
-    return dict(lines)
+    return grouped(groups, attrgetter("line"))
 
 
 def least_of(groups: Iterable[EventGroup], field: str, default: Timestamp) -> Timestamp:

@@ -7,7 +7,8 @@ from typing import TypeAlias
 from zoneinfo import ZoneInfo
 
 from monitor.model.message import Text
-from monitor.queries.query import equals, literal, parse_time
+from monitor.queries.grammar import parse_time
+from monitor.queries.query import equals, literal
 from monitor.servicenow.api.events import CREATED
 from monitor.util.clock import Seconds, Timestamp
 from monitor.util.memory import MemoryKey

@@ -8,8 +8,9 @@ from statistics import fmean
 from typing import Any, Literal, TypeAlias
 
 from monitor.model.message import message
-from monitor.queries.query import parse_time
-from monitor.servicenow.api.errors import ReadError
+from monitor.queries.grammar import parse_time
+from monitor.servicenow.api.replies import ReadError
+from monitor.util import grouped
 from monitor.util.clock import Timestamp
 
 Function: TypeAlias = Literal["min", "max", "avg", "sum"]
@@ -126,9 +127,7 @@ def _is_lost(found: Mapping[Aggregate, str], function: Function, name: str) -> b
 
 def group_rows(rows: Sequence[Row], by: Sequence[str], wanted: Sequence[Aggregate]) -> list[Group]:
     """What the Aggregate API would make of these rows."""
-    alike: dict[tuple[str, ...], list[Row]] = {}
-    for row in rows:
-        alike.setdefault(tuple(row[name].lower() for name in by), []).append(row)
+    alike = grouped(rows, lambda row: tuple(row[name].lower() for name in by))
     return [
         Group(
             {name: same[0][name] for name in by},

@@ -1,20 +1,24 @@
-"""Where in creation time the unfinished events lie, so that most checks scan only that far back.
+"""How far back in creation time a check reads, so that most checks open only the newest shards.
 
 An event's creation time never moves back, so what one scan of the whole table found holds until the next.
 The exception is an old event that is set back to ready, which the next scan finds.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import NamedTuple
 
 from monitor.servicenow.api.events import CREATED
-from monitor.servicenow.api.groups import DAY, term
-from monitor.util.clock import Seconds, Timestamp
+from monitor.servicenow.api.groups import EventGroup, least_of, term
+from monitor.util import grouped
+from monitor.util.clock import DAY, Seconds, Timestamp
 
 SCAN_EVERY: Seconds = 4 * 3600
 _AT_LEAST: Seconds = 6 * 3600  # a margin that costs little
 _SHARDS = 7
+_MOST_COUNTS = 100
 
 
 class Span(NamedTuple):
@@ -75,3 +79,43 @@ class Extent:
         is_before_scan = self.scanned_at is None or window_first <= self.scanned_at
         known = min(self.recent, self.recent_before) if is_before_scan else self.recent
         return min(known, window_first - _AT_LEAST)
+
+
+@dataclass(frozen=True, slots=True)
+class OldBacklog:
+    """The unfinished events that are older than the lookback, or will be by the next check."""
+
+    first_created: Timestamp | None = None
+    mark: str = ""  # changes when a group's oldest event does
+    counts: Sequence[int] = ()  # the lowest yet of each group, since new events come and go in it too
+    draining_since: Timestamp | None = None  # the first creation time among old events that finished
+
+    def followed_by(self, backlog: list[EventGroup], before: Timestamp) -> "OldBacklog":
+        alike = grouped(backlog, attrgetter("key", "state"))  # read a day at a time, a group comes in pieces
+        old = sorted(
+            (first, *label, sum(group.count for group in groups))
+            for label, groups in alike.items()
+            if (first := least_of(groups, CREATED, before)) < before
+        )
+        if not old:
+            return OldBacklog()
+        mark = hashlib.sha256(ascii([facts[:3] for facts in old]).encode()).hexdigest()[:16]
+        counts = [facts[3] for facts in old[:_MOST_COUNTS]]
+        if mark == self.mark:
+            counts = list(map(min, counts, self.counts))
+        return OldBacklog(old[0][0], mark, counts)
+
+    def widen(self, usual: Timestamp, last: "OldBacklog") -> Timestamp:
+        moved = self.mark != last.mark or list(self.counts) != list(last.counts)
+        if not moved and last.draining_since is None:
+            return usual
+        earlier = last.first_created
+        if earlier is None and self.first_created is not None:
+            earlier = self.first_created - DAY  # the oldest go first, so what has finished is older still
+        bounds = (usual, last.draining_since, self.first_created, earlier)
+        return min(bound for bound in bounds if bound is not None)
+
+    def after(self, ended: list[EventGroup], before: Timestamp) -> "OldBacklog":
+        """Finished events stay in the window for some checks, and must stay in sight as long."""
+        first = least_of([group for group in ended if group.finished], CREATED, before)
+        return replace(self, draining_since=first if first < before else None)

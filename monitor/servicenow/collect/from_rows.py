@@ -16,15 +16,15 @@ from monitor.model.snapshot import Snapshot
 from monitor.queries.query import FINISHED, UNFINISHED
 from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.api.events import CREATED, DURATION, PROCESS_ON, STARTED, TABLE, UPDATED
-from monitor.servicenow.api.groups import DAY, queue_key, term
+from monitor.servicenow.api.groups import queue_key, term
 from monitor.servicenow.api.results import time_in
 from monitor.servicenow.collect.attempt import Attempt
-from monitor.servicenow.collect.claim_times import Claim
 from monitor.servicenow.collect.extent import Span
 from monitor.servicenow.collect.listing import Kind, Lister, Listing, add_counts
 from monitor.servicenow.collect.questions import due_by, ended_in
+from monitor.servicenow.collect.waits import Claim
 from monitor.servicenow.verify.proofs import prove_again
-from monitor.util.clock import Timestamp
+from monitor.util.clock import DAY, Timestamp
 
 _SCANNED = 500
 # By exact states, since STARTSWITH needs query_range.

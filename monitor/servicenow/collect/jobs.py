@@ -1,24 +1,24 @@
 """Works out which scheduled jobs serve which queue, and how many should."""
 
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
 from monitor.model.measures import QueueFacts
 from monitor.model.snapshot import DEFAULT_QUEUE
-from monitor.servicenow.api.groups import DAY, queue_key
-from monitor.util.clock import Seconds, Timestamp
+from monitor.servicenow.api.groups import queue_key
+from monitor.util import grouped
+from monitor.util.clock import DAY, HOUR, Seconds, Timestamp
 from monitor.util.memory import Memory, MemoryKey
 
 # What says how many jobs a queue should have.
 Basis: TypeAlias = Literal["registry", "nodes", "at least one"]
 
 _OVERDUE = 15 * 60
-_HOUR, _WEEK = 3600, 7 * DAY
 _SOUND_STATES = ("", "0", "1", "2")  # ready, running, queued; Permanent Error has no published code
 _RUNNING = "1"
 _CUT_LENGTH = 40  # some instances are reported to cut a job's name here
@@ -123,8 +123,8 @@ class JobHistory:
 
     def record(self, queue: str, jobs: int, now: Timestamp) -> None:
         if jobs >= self.usual(queue):
-            recent = {count: at for count, at in self.seen.get(queue, ()) if now - at < _WEEK}
-            self.seen[queue] = list((recent | {jobs: now - now % _HOUR}).items())  # saved once an hour
+            recent = {count: at for count, at in self.seen.get(queue, ()) if now - at < 7 * DAY}
+            self.seen[queue] = list((recent | {jobs: now - now % HOUR}).items())  # saved once an hour
 
     def follow(self, accepted: dict[str, Acceptance]) -> None:
         """Lowers the usual number of each queue for which a user has newly accepted one."""
@@ -164,9 +164,7 @@ def count_jobs(
 
     `queues` are those that hold events, and `behind` those among them where events are kept waiting.
     """
-    registry: dict[str, list[Provision]] = defaultdict(list)
-    for provision in provisions or ():
-        registry[provision.queue].append(provision)
+    registry = grouped(provisions or (), attrgetter("queue"))
     lacking = {name for name, answer in (("nodes", nodes), ("registry", provisions)) if answer is None}
     unseen = (queue for queue, basis in history.short.items() if basis in lacking)
     had_jobs = filter(history.usual, history.seen)

@@ -1,14 +1,30 @@
 """Reads the tables that the monitor can do without: jobs, nodes, the queue registry and upgrades."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
 
-from monitor.model.message import message
+from monitor.model.measures import QueueFacts, Tally, measures_from
+from monitor.model.message import Text, joined, message
+from monitor.model.snapshot import Snapshot
 from monitor.servicenow.api.client import Client
-from monitor.servicenow.api.errors import ReadError
-from monitor.servicenow.api.groups import DAY
-from monitor.servicenow.api.results import Row, no_such_field, number_in, time_in
-from monitor.servicenow.collect.jobs import Job, Provision, registry_key
-from monitor.util.clock import Timestamp
+from monitor.servicenow.api.replies import ReadError
+from monitor.servicenow.api.results import Row, no_such_field, number_in, require_fields, time_in
+from monitor.servicenow.collect.attempt import Attempt
+from monitor.servicenow.collect.jobs import (
+    ACCEPTED_JOBS,
+    JOB_HISTORY,
+    Job,
+    Provision,
+    count_jobs,
+    registry_key,
+)
+from monitor.servicenow.collect.waits import NOTICEABLE
+from monitor.util.clock import DAY, Clock, Timestamp
+from monitor.util.memory import MemoryKey
+
+T = TypeVar("T")
 
 JOBS = "sys_trigger"
 NODES = "sys_cluster_state"
@@ -28,6 +44,8 @@ _BY_NAME = ("nameLIKEevents process", "nameLIKEEvent Handler")
 _BY_SCRIPT = "job_contextLIKEGlideEventManager^ORjob_contextLIKEprocessDelegatedEvents"
 _ON_DEMAND = "2"  # the trigger_type of a job that is switched off: its next_action stays in the past
 _OTHER_NAMES = "nameNOT LIKEevents process"
+_UPGRADE_BELIEVED = 3600
+_MEASURES = frozenset(measures_from("jobs", "nodes"))
 
 
 def read_jobs(client: Client, known_by_script: int = 0) -> list[Job]:
@@ -111,9 +129,7 @@ def _rows(client: Client, table: str, query: str, needed: Sequence[str], *helpfu
             message("The instance returned too many rows of %(table)s to read whole.", table=table),
             mend,
         )
-    for name in needed:
-        if any(name not in row for row in rows):
-            raise no_such_field(table, name)
+    require_fields(table, rows, needed)
     return rows
 
 
@@ -123,3 +139,117 @@ def _blind(table: str) -> ReadError:
         table=table,
     )
     return ReadError.of("unproven", message("The account sees no rows in %(table)s.", table=table), mend)
+
+
+@dataclass(frozen=True)
+class _Upgrade:
+    at: Timestamp | None = None  # when one was last seen running
+
+
+@dataclass(frozen=True)
+class _Refusal:
+    until: Timestamp  # the table is not asked for before this
+    why: Text
+
+
+_UPGRADE = MemoryKey("upgrade", _Upgrade)
+_REFUSALS = MemoryKey("lacking", dict[str, _Refusal])  # by table
+
+
+class Surroundings:
+    """`budget` is the number of requests that the whole check should stay within."""
+
+    def __init__(self, attempt: Attempt, clock: Clock, budget: int) -> None:
+        self._attempt = attempt
+        self._clock = clock
+        self._budget = budget
+        self._unknown: set[str] = set()
+        self._absent: set[str] = set()
+        self._refusals = attempt.memory.recall(_REFUSALS)
+
+    def add_to(self, snapshot: Snapshot) -> Snapshot:
+        """For a snapshot whose queues are in lower case."""
+        behind = {queue for queue, names in snapshot.events.items() if any(map(_is_behind, names.values()))}
+        facts, nodes = self._read_jobs(set(snapshot.events), behind)
+        troubled = behind or any(each.jobs_failing or each.jobs_missing for each in facts.values())
+        upgrading = bool(troubled) and self._read_upgrading()
+        self._attempt.memory.remember(_REFUSALS, self._refusals)
+        for queue, measured in snapshot.facts.items():
+            facts[queue] = replace(facts.get(queue, QueueFacts()), max_delay=measured.max_delay)
+        unknown = snapshot.unknown | self._unknown
+        absent = ((snapshot.absent - _MEASURES) | self._absent) - unknown
+        return replace(
+            snapshot, facts=facts, nodes=nodes, upgrading=upgrading, unknown=unknown, absent=absent
+        )
+
+    def _read_jobs(self, queues: set[str], behind: set[str]) -> tuple[dict[str, QueueFacts], int]:
+        attempt, client = self._attempt, self._attempt.client
+        if attempt.pace.light and attempt.requests + 3 > self._budget:
+            self._unknown.update(_MEASURES)
+            attempt.problems.append(message("Jobs and nodes were left out too."))
+            return {}, 0
+        history = attempt.memory.recall(JOB_HISTORY)
+        jobs = self._optional(
+            JOBS, partial(read_jobs, client, history.known_by_script), *measures_from("jobs")
+        )
+        nodes = self._optional(NODES, partial(count_nodes, client), *measures_from("nodes"))
+        if jobs is None:
+            return {}, nodes or 0
+        in_use = any(job.of_framework for job in jobs) or "registry" in history.short.values()
+        registry = self._optional(REGISTRY, partial(read_registry, client, in_use=in_use), "jobs_missing")
+        self._absent.discard("jobs_missing")  # each queue's facts say so for themselves
+        if "nodes" in self._unknown:
+            self._unknown.add("jobs_missing")
+        history.follow(attempt.memory.recall(ACCEPTED_JOBS))
+        facts = count_jobs(
+            jobs, registry, nodes=nodes, queues=queues, behind=behind, now=attempt.now, history=history
+        )
+        if "jobs_missing" not in self._unknown:
+            history.known_by_script = sum(job.known_by_script_alone for job in jobs)
+            attempt.memory.remember(JOB_HISTORY, history)
+        return facts, nodes or 0
+
+    def _read_upgrading(self) -> bool:
+        """It only names a cause, so it is never the one request too many: the last answer then stands."""
+        attempt = self._attempt
+        if attempt.requests == self._budget:
+            seen_at = attempt.memory.recall(_UPGRADE).at
+            return seen_at is not None and attempt.now - seen_at < _UPGRADE_BELIEVED
+        running = self._optional(UPGRADES, partial(is_upgrading, attempt.client, attempt.now))
+        if running is not None:
+            attempt.memory.remember(_UPGRADE, _Upgrade(attempt.now if running else None))
+        return bool(running)
+
+    def _optional(self, table: str, read: Callable[[], T], *measures: str) -> T | None:
+        """A table that the account lacks makes its measures absent. Refused twice, it is asked less often."""
+        attempt = self._attempt
+        lacking = self._refusals
+        pause = min(4 * attempt.settings.interval, 3600)
+        if table not in lacking or not 0 < lacking[table].until - self._clock() <= pause:
+            if attempt.halted:
+                self._unknown.update(measures)
+                return None
+            try:
+                answer = read()
+            except ReadError as error:
+                if not error.is_refusal:
+                    self._unknown.update(measures)
+                    if measures or error.halts:  # rules go unjudged, which must not last in silence
+                        attempt.errors.append(error)
+                    else:
+                        unread = message("%(table)s could not be read this time.", table=table)
+                        attempt.problems.append(joined([unread, error.failure.whole]))
+                    return None
+                until = self._clock() + pause if table in lacking else 0
+                lacking[table] = _Refusal(until, error.failure.whole)
+            else:
+                lacking.pop(table, None)
+                return answer
+        self._absent.update(measures)
+        loss = message("Without %(table)s, %(loss)s.", table=table, loss=WITHOUT[table])
+        attempt.problems.append(joined([loss, lacking[table].why]))
+        return None
+
+
+def _is_behind(tally: Tally) -> bool:
+    return max(tally.oldest_wait, tally.oldest_claim) > NOTICEABLE or tally.late > 0

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from monitor.config.settings import Settings
-from monitor.model.claims import classify_claims
+from monitor.model.measure import classify_claims
 from monitor.model.measures import MEASURES
 from monitor.model.message import message
 from monitor.model.snapshot import DEFAULT_QUEUE, Snapshot, TableAnswer, TableQuestion, failed_snapshot
@@ -14,11 +14,10 @@ from monitor.servicenow.api.events import CREATED
 from monitor.servicenow.api.groups import queue_key
 from monitor.servicenow.api.profile import PROFILE
 from monitor.servicenow.collect import from_aggregates, from_rows, questions, tables
-from monitor.servicenow.collect.attempt import Attempt
-from monitor.servicenow.collect.claim_times import Claim, ages_may_be_waits
+from monitor.servicenow.collect.attempt import PACE, Attempt, Pace
 from monitor.servicenow.collect.extent import Extent, Span
-from monitor.servicenow.collect.pace import PACE, Pace
-from monitor.servicenow.collect.surroundings import Surroundings
+from monitor.servicenow.collect.optional import Surroundings
+from monitor.servicenow.collect.waits import Claim, ages_may_be_waits
 from monitor.servicenow.verify import proofs
 from monitor.servicenow.verify.losses import losses
 from monitor.util.clock import Clock, Seconds

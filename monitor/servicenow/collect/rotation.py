@@ -7,9 +7,9 @@ from math import inf
 
 from monitor.model.events import COPYING
 from monitor.servicenow.api.events import CREATED, PROCESS_ON, UPDATED
-from monitor.servicenow.api.groups import DAY, EventGroup, Key, Line, by_key, by_line, least_of
+from monitor.servicenow.api.groups import EventGroup, Key, Line, by_key, by_line, least_of
 from monitor.servicenow.collect.waits import NOTICEABLE
-from monitor.util.clock import Timestamp
+from monitor.util.clock import DAY, Timestamp
 
 _MOST_REMEMBERED = 100
 

@@ -6,14 +6,16 @@ from dataclasses import dataclass, field, replace
 
 from monitor.model.message import duration, message
 from monitor.model.snapshot import Failure, TableAnswer, TableGroup, TableQuestion
+from monitor.queries.grammar import parse_time
+from monitor.queries.lint import flaws
 from monitor.queries.native_alerts import INTERVAL_END, STATISTICS
-from monitor.queries.query import bounded, flaws, literal, parse_time
+from monitor.queries.query import bounded, literal
 from monitor.servicenow.api.client import Client, Group, ReadError
-from monitor.servicenow.api.errors import UNREACHABLE
+from monitor.servicenow.api.replies import UNREACHABLE
 from monitor.servicenow.api.results import Function, number_in
 from monitor.servicenow.verify.probes import open_mend, prove, prove_none_hidden
-from monitor.util.backoff import Backoff
-from monitor.util.clock import Seconds, Timestamp
+from monitor.util import grouped
+from monitor.util.clock import Backoff, Seconds, Timestamp
 from monitor.util.memory import Memory, MemoryKey
 
 _PROOF_LASTS: Seconds = 3600
@@ -55,9 +57,9 @@ def answer(
 
     Once the instance is in trouble, the remaining questions get that failure without being asked.
     """
-    alike: dict[TableQuestion, list[TableQuestion]] = {}
-    for question in dict.fromkeys(questions):
-        alike.setdefault(replace(question, query=bounded(question.query), figures=()), []).append(question)
+    alike = grouped(
+        dict.fromkeys(questions), lambda each: replace(each, query=bounded(each.query), figures=())
+    )
     if not alike:
         return ()
     asker = _Asker(client, memory.recall(_ASKED), now)
@@ -206,9 +208,7 @@ def _require_within(question: TableQuestion, groups: Sequence[Group], since: Tim
 
 
 def _worked_out(question: TableQuestion, groups: Sequence[Group], now: Timestamp) -> TableAnswer:
-    by_values: dict[tuple[str, ...], list[Group]] = {}
-    for group in groups:
-        by_values.setdefault(tuple(group.by[name] for name in question.by), []).append(group)
+    by_values = grouped(groups, lambda group: tuple(group.by[name] for name in question.by))
     try:
         worked_out = tuple(
             TableGroup(values, {figure: _figure(figure, question, parts, now) for figure in question.figures})

@@ -7,18 +7,21 @@ and one that has only just come due look, together, like an event that has waite
 import re
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
+from typing import NamedTuple
 
+from monitor.model.snapshot import Snapshot
 from monitor.queries.query import UNFINISHED
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.api.events import CREATED, PROCESS_ON, UPDATED
 from monitor.servicenow.api.groups import EventGroup, Line, ask, by_line, least_of, require_within, term
 from monitor.servicenow.collect.questions import due_by
-from monitor.util.clock import Timestamp
+from monitor.util.clock import Seconds, Timestamp
 
 NOTICEABLE = 60  # a shorter wait pages nobody
 
 _MOST_CONFIRMED = 16  # what fits one URL
 _PLAIN = re.compile(r"[\w.-]([\w .-]{0,98}[\w.-])?", re.ASCII)
+_HARMLESS: Seconds = 30
 
 
 def is_plain(value: str) -> bool:
@@ -114,3 +117,39 @@ def _earliest(times: Iterable[tuple[Line, Timestamp]]) -> dict[Line, Timestamp]:
     for line, time in times:
         earliest[line] = min(time, earliest.get(line, time))
     return earliest
+
+
+class Claim(NamedTuple):
+    """A claimed event, or the first of a group."""
+
+    queue: str
+    state: str
+    created: Timestamp | None
+    updated: Timestamp | None
+
+
+def by_processors(claims: Iterable[Claim]) -> list[Claim]:
+    """An event that is bound to a node is created so."""
+    return [claim for claim in claims if claim.updated and not claim.state.startswith("ready.")]
+
+
+def any_updated(claims: Iterable[Claim]) -> bool:
+    return any((claim.updated or 0) > (claim.created or 0) for claim in by_processors(claims))
+
+
+def ages_may_be_waits(claims: list[Claim], snapshot: Snapshot) -> bool:
+    """Whether no claim has a time of its own, and one is no older than waiting would explain."""
+    if any_updated(claims):
+        return False
+    first: dict[str, Timestamp] = {}
+    for claim in by_processors(claims):
+        first[claim.queue] = min(claim.updated or 0, first.get(claim.queue, snapshot.time))
+    for queue, updated in first.items():
+        values, age = snapshot.queue_values(queue), snapshot.time - updated
+        if values["max_delay"] is not None:
+            explained = 2 * values["max_delay"]
+        else:  # in a queue that moves, the claimed events are just ahead of the waiting ones
+            explained = (values["oldest_wait"] or 0) + snapshot.window if values["finished"] != 0 else 0
+        if _HARMLESS < age <= explained:
+            return True
+    return False

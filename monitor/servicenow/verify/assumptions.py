@@ -16,12 +16,12 @@ from monitor.servicenow.api.events import (
     UPDATED,
     read_event,
 )
-from monitor.servicenow.api.groups import DAY, range_mend, term
+from monitor.servicenow.api.groups import range_mend, term
 from monitor.servicenow.api.profile import Profile, Zone, offset_at
 from monitor.servicenow.verify.losses import hidden_column
 from monitor.servicenow.verify.probes import prove_none_hidden
 from monitor.servicenow.verify.proofs import relearn
-from monitor.util.clock import Clock, Seconds, Timestamp
+from monitor.util.clock import DAY, Clock, Seconds, Timestamp
 from monitor.util.units import format_duration
 
 _COMPARED: Seconds = 3600

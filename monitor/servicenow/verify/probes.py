@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from monitor.model.message import joined, message
-from monitor.queries.grammar import Term, terms_of
-from monitor.queries.query import is_script, literal
+from monitor.queries.grammar import Term, is_script, terms_of
+from monitor.queries.query import literal
 from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.api.events import CREATED, TABLE
 from monitor.servicenow.api.profile import Witness

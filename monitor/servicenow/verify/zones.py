@@ -7,10 +7,10 @@ from zoneinfo import available_timezones
 
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.api.events import CREATED, TABLE
-from monitor.servicenow.api.groups import DAY, term
+from monitor.servicenow.api.groups import term
 from monitor.servicenow.api.profile import Witness, Zone, offset_at
 from monitor.servicenow.api.results import time_in
-from monitor.util.clock import Timestamp
+from monitor.util.clock import DAY, Timestamp
 
 _OFFSETS = range(-12 * 3600, 14 * 3600 + 1, 900)  # of every zone in use
 _KEPT = 8 * DAY  # no event that matters is older

@@ -1,5 +1,15 @@
-"""`/alerts/ID`: one record, and what a person can do about it."""
+"""`/alerts/ID`: one record with its charts and its runbook, and what a person can do about it."""
 
+import glob
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import takewhile
+from pathlib import Path
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from markupsafe import Markup
 from sqlalchemy import Connection
 from starlette.responses import Response
 
@@ -7,14 +17,23 @@ from monitor.alerts.alert import Alert
 from monitor.alerts.explanation import handlers_of
 from monitor.alerts.judging import is_about_a_queue
 from monitor.alerts.silences import covers
-from monitor.service.alert_details import read_details
-from monitor.store import alerts, silences
-from monitor.util.locale import _
+from monitor.model.measures import MEASURES, Values
+from monitor.model.snapshot import Snapshot
+from monitor.rules.groups import EventGroups, table_groups
+from monitor.rules.rule import Rule, Selection, answer_to
+from monitor.service.alert_details import SNAPSHOT_BUDGET, read_details
+from monitor.store import alerts, history, silences
+from monitor.store.history import SlotValues
+from monitor.util.clock import Seconds, Timestamp
+from monitor.util.locale import _, lookup
+from monitor.util.resources import RUNBOOKS
 from monitor.util.times import Period
-from monitor.web.alert_charts import read_charts
 from monitor.web.pages.silences import add_from_form
-from monitor.web.runbooks import runbook_of
 from monitor.web.site import NotFoundError, Visit
+from monitor.web.trends import Trend, thin
+
+_MARGIN = 4  # checks shown before and after
+_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table")
 
 
 def show(visit: Visit) -> Response:
@@ -46,12 +65,8 @@ def silence(visit: Visit) -> Response:
     """This rule with these labels, and so its recurrences too, at any severity."""
     with visit.database.reading() as connection:
         labels = _found(connection, visit).all_labels
-    add_from_form(visit, {name: [_exactly(value)] for name, value in labels.items() if name != "severity"})
+    add_from_form(visit, {name: [glob.escape(value)] for name, value in labels.items() if name != "severity"})
     return visit.go_to(f"/alerts/{visit.record_id}")
-
-
-def _exactly(text: str) -> str:
-    return "".join(f"[{c}]" if c in "*?[" else c for c in text)
 
 
 def _found(connection: Connection, visit: Visit) -> Alert:
@@ -71,3 +86,107 @@ def _timeline_url(visit: Visit, alert: Alert) -> str:
     return visit.url(
         "/timeline", instance=alert.instance, queue=alert.labels["queue"], **minutes.params, alert=alert.id
     )
+
+
+@dataclass(frozen=True)
+class AlertCharts:
+    trends: dict[str, Trend]  # by measure; empty if nothing is known of any
+    covered_until: Timestamp | None  # the last check shown, if there were too many to unpack
+
+
+def read_charts(
+    connection: Connection, alert: Alert, rule: Rule | None, interval: Seconds, now: Timestamp
+) -> AlertCharts:
+    until = min((alert.resolved_at or now) + _MARGIN * interval, now)
+    period = Period(alert.active_at - _MARGIN * interval, max(until, alert.active_at))
+    where = (connection, alert.instance)
+    covered_until = None
+    if not alert.watches:
+        samples = []
+    elif _is_about_a_whole_queue(alert, rule):
+        samples = history.queue_samples(
+            *where, alert.labels["queue"], period.since, period.until, alert.watches
+        )
+    else:
+        costs = history.snapshot_costs(*where, period.since, period.until)
+        slots = history.affordable(costs, costs, SNAPSHOT_BUDGET)
+        covered_until = slots[-1] if len(slots) < len(costs) else None
+        samples = [
+            SlotValues(slot, _values(each, alert, rule)) for slot, each in history.snapshots_at(*where, slots)
+        ]
+    falling = rule.falling if rule else frozenset()
+    trends = {
+        name: thin(_own(samples, alert, name, falling=name in falling), [name], period, interval, falling)
+        for name in alert.watches
+    }
+    known = any(trend.peak(name) is not None for name, trend in trends.items())
+    return AlertCharts(trends if known else {}, covered_until)
+
+
+def _own(samples: Sequence[SlotValues], alert: Alert, name: str, *, falling: bool) -> list[SlotValues]:
+    """The alert's checks and those around them, up to one past its peak, which is another incident's."""
+
+    def is_context(sample: SlotValues) -> bool:
+        value, peak = sample.values.get(name), alert.at_peak.get(name)
+        return value is None or peak is None or (value >= peak if falling else value <= peak)
+
+    end = alert.clearing_since or alert.resolved_at or float("inf")
+    before = takewhile(is_context, (each for each in reversed(samples) if each.slot < alert.active_at))
+    after = takewhile(is_context, (each for each in samples if each.slot >= end))
+    return [*before, *(each for each in samples if alert.active_at <= each.slot < end), *after]
+
+
+def _is_about_a_whole_queue(alert: Alert, rule: Rule | None) -> bool:
+    picks_events = rule is not None and (rule.kind != "measure" or rule.selection.names_events)
+    has_measures = MEASURES.keys() >= set(alert.watches)
+    return is_about_a_queue(alert) and has_measures and "event" not in alert.labels and not picks_events
+
+
+def _values(snapshot: Snapshot, alert: Alert, rule: Rule | None) -> Values:
+    """Of the alert's group, as the rule now in force cuts it."""
+    by = rule.by if rule else tuple(name for name in ("queue", "event") if name in alert.labels)
+    selection = rule.selection.on(alert.instance) if rule else Selection()
+    if selection is None or not alert.labels.keys() >= set(by):
+        return {}
+    if rule and rule.question:
+        groups = table_groups(rule.question, answer_to(rule.question, snapshot), selection, by)
+    else:
+        groups = EventGroups(snapshot, ()).cut(selection, by)
+    return groups.values.get(tuple(alert.labels[name] for name in by), groups.blank)
+
+
+def runbook_of(rule: str) -> Markup | None:
+    """In the current language."""
+    if rule not in _files():
+        return None
+    tokens = _parse(_files()[rule])
+    for token in tokens:
+        if token.type.startswith("heading"):
+            token.tag = "h3"
+        elif token.type == "inline":
+            token.children = _MARKDOWN.parseInline(lookup(_message(token)))[0].children
+        for child in token.children or ():
+            if child.type == "link_open" and not str(child.attrs["href"]).startswith(("https://", "http://")):
+                child.attrs.clear()  # the other docs are not served
+    return Markup(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}))
+
+
+def paragraphs() -> list[str]:
+    """The Markdown of every message that the runbooks need from a catalogue."""
+    tokens = (token for path in _files().values() for token in _parse(path))
+    return list(dict.fromkeys(_message(each) for each in tokens if each.type == "inline" and each.content))
+
+
+@cache
+def _files() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(RUNBOOKS.glob("*.md"))}
+
+
+def _parse(path: Path) -> list[Token]:
+    tokens = _MARKDOWN.parse(path.read_text(encoding="utf-8"))
+    return tokens[3:] if tokens and tokens[0].tag == "h1" else tokens  # the page already names the rule
+
+
+def _message(token: Token) -> str:
+    """On one line, so that wrapping a paragraph anew does not lose its translation."""
+    return " ".join(token.content.split())

@@ -1,7 +1,9 @@
 """`/`: is anything wrong, then each queue, its trends and its top events. It never calls an instance."""
 
-from collections.abc import Iterable
-from typing import Any
+import heapq
+from collections.abc import Iterable, Sequence
+from itertools import chain, zip_longest
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 from starlette.responses import Response
@@ -16,7 +18,6 @@ from monitor.util.times import Period
 from monitor.web.choices import did_you_mean, spelt_as
 from monitor.web.site import Visit
 from monitor.web.status import RECENT
-from monitor.web.top_events import busiest_first, top_events
 from monitor.web.trends import thin
 
 _MEASURES = (
@@ -27,6 +28,8 @@ _LISTED = 6
 # Only snapshots know event names. These bound how many stored bytes one visit unpacks.
 _TOP_EVENTS_BUDGET = 150_000
 _ONE_EVENT_BUDGET = 3_000_000
+RANKED_BY = ("backlog", "busy_time", "errors")
+_PLACES = 5
 
 
 def show(visit: Visit) -> Response:
@@ -98,3 +101,42 @@ def _of_event(
         values = snapshot.values_of(tallies)
         samples.append(SlotValues(slot, {name: values.get(name) for name in _MEASURES}))
     return samples, names
+
+
+class Peak(NamedTuple):
+    value: float
+    slot: Timestamp
+    queue: str
+    event: str
+
+
+def busiest_first(samples: Sequence[SlotValues]) -> list[Timestamp]:
+    """No event exceeds its queue's figure, so the peaks lie in the slots that come first, by each measure."""
+    rankings = []
+    for name in RANKED_BY:
+        positive = [(value, slot) for slot, values in samples if (value := values[name])]
+        rankings.append([slot for _, slot in sorted(positive, reverse=True)])
+    in_turn = chain.from_iterable(zip_longest(*rankings))
+    return [slot for slot in dict.fromkeys(in_turn) if slot is not None]
+
+
+def top_events(
+    snapshots: Iterable[tuple[Timestamp, Snapshot]], queue: str, event: str
+) -> dict[str, list[Peak]]:
+    """By measure, each event's worst check. Windows can overlap, so a sum over checks would count twice."""
+    peaks: dict[str, dict[tuple[str, str], Peak]] = {name: {} for name in RANKED_BY}
+    for slot, snapshot in snapshots:
+        tallies = [
+            (home, name, tally)
+            for home, named in snapshot.events.items()
+            if queue in ("", home)
+            for name, tally in named.items()
+            if not event or name.casefold() == event.casefold()
+        ]
+        for measure in peaks.keys() - snapshot.unknown:
+            figures = ((getattr(tally, measure), home, name) for home, name, tally in tallies)
+            for value, home, name in heapq.nlargest(_PLACES, figures):
+                known = peaks[measure].get((home, name))
+                if value > (known.value if known else 0):
+                    peaks[measure][home, name] = Peak(value, slot, home, name)
+    return {name: heapq.nlargest(_PLACES, found.values()) for name, found in peaks.items()}

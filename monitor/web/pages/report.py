@@ -4,9 +4,8 @@ from datetime import timedelta
 
 from starlette.responses import Response
 
-from monitor.analysis.report.periods import any_period, month_period
-from monitor.service.report import DEFAULT_LENGTH, make_report
-from monitor.store.report import first_observed
+from monitor.analysis.report import any_period, month_period
+from monitor.store.report import DEFAULT_LENGTH, first_observed, make_report
 from monitor.util.clock import Timestamp
 from monitor.util.locale import local_time
 from monitor.web import downloads, report_files, report_wording

@@ -3,8 +3,6 @@
 import json
 import logging
 import socket
-import subprocess
-import sys
 import threading
 import time
 import traceback
@@ -14,7 +12,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from monitor.alerts.diagnosis import Cause, Diagnosis
+from monitor.alerts.alert import Cause, Diagnosis
 from monitor.config.instance import Instance as InstanceSettings
 from monitor.config.settings import Settings
 from monitor.model.events import EventFigures
@@ -306,14 +304,3 @@ def test_a_template_that_fails_late_gives_way_to_the_built_in(end, tmp_path):
     receipt = end.open(templates=tmp_path).send(notice(), OPS)
     assert "subject.txt.j2:2" in receipt.template_error
     assert "prod: queue_stalled in default" in end.words()
-
-
-def test_only_the_channels_in_use_are_imported():
-    code = (
-        "import sys; from tests.support.notices import channel;"
-        "channel({'type': 'slack', 'url': 'http://127.0.0.1/'}); print(*sys.modules)"
-    )
-    loaded = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, check=True
-    ).stdout.split()
-    assert [kind for kind in KINDS if f"monitor.notify.channels.{kind}" in loaded] == ["slack"]

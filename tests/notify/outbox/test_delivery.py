@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from monitor.alerts.alert import Destination
-from monitor.notify.outbox.throttle import retry_wait
+from monitor.notify.worker import retry_wait
 from monitor.store import outbox
 from monitor.store.leases import Leases
 from tests.support.office import DAY, ended

@@ -6,16 +6,14 @@ from pathlib import Path
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.step import State, step
-from monitor.analysis.rule_tests.schema import Case, Expected, GivenCheck, UnitTestFile
-from monitor.analysis.rule_tests.snapshots import snapshot_of
+from monitor.analysis.rule_test_schema import Case, Expected, GivenCheck, UnitTestFile, snapshot_of
 from monitor.config.settings import Settings
 from monitor.config.yaml import Document, kind_of, read_yaml, validate
 from monitor.config.yaml.document import KeyPath
 from monitor.model.snapshot import Snapshot
 from monitor.rules.entries import NAMED_AS_TESTS, files_in, is_test
 from monitor.rules.loading import load_files
-from monitor.rules.rule import BUILT_IN, RULE_BROKEN
-from monitor.rules.rule_set import RuleSet
+from monitor.rules.rule import BUILT_IN, RULE_BROKEN, RuleSet
 from monitor.util.problems import FieldError, InputError, Place, Problem, choose
 from monitor.util.units import format_duration
 

@@ -2,27 +2,33 @@
 
 import itertools
 import logging
+import random
 import threading
-import uuid
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from sqlalchemy import Connection
+
 from monitor.alerts.alert import Alert, Destination
-from monitor.alerts.notice import Notice, Reason
+from monitor.alerts.notice import Notice, Reason, notice_of
 from monitor.config.channels import ChannelSettings
 from monitor.model.health import ProcessHealth
 from monitor.model.severity import RANK
+from monitor.notify import failures
 from monitor.notify.channel import Channel, DeliveryError, Receipt
-from monitor.notify.outbox import reports
-from monitor.notify.outbox.throttle import LONGEST_RETRY_AFTER, Throttle, retry_wait
-from monitor.store import alerts, outages, outbox
+from monitor.store import alerts, memory, outages, outbox
 from monitor.store.database import Database
 from monitor.store.errors import StoreError
-from monitor.store.leases import Leases
+from monitor.store.leases import CLOCK_SKEW, Leases
 from monitor.store.outbox import Delivery, Outcome
-from monitor.util.clock import Clock, Seconds
+from monitor.util import grouped
+from monitor.util.clock import Backoff, Clock, Seconds, Timestamp
+from monitor.util.memory import Memory, MemoryKey
 
+LONGEST_RETRY_AFTER = 3600
+_NOTICE_BACKOFF = Backoff(first=1, longest=300)
+_CHANNEL_BACKOFF = Backoff(first=1, longest=60)
 log = logging.getLogger(__name__)
 
 _EXPIRY_HOURS = 72
@@ -31,6 +37,75 @@ _LONGEST_ROUND = 10  # then the list is read again, since it may have gained som
 _LONGEST_FAILING_ROUND = 300  # a mail server that hangs takes minutes for each attempt
 _STORM = 20  # fewer go as written, where what fires comes before the end of what it takes over from
 _ENDS_RESENT_FOR = 900
+
+
+@dataclass(frozen=True)
+class _Wait:
+    until: Timestamp = 0
+    rounds: int = 0  # that failed in a row
+
+
+_PAUSE = MemoryKey("pause", _Wait)  # the receiver's Retry-After
+_REST = MemoryKey("rest", _Wait)  # the channel's own back-off
+
+
+def retry_wait(failures: int, backoff: Backoff = _NOTICE_BACKOFF) -> Seconds:
+    """The back-off with jitter, which keeps notices from returning all at once."""
+    return max(backoff.first, random.uniform(0.75, 1) * backoff.after(failures))
+
+
+@dataclass(frozen=True)
+class Throttle:
+    """A channel's three limits: the receiver's Retry-After, its own back-off, and its rate."""
+
+    channel: str
+    database: Database
+    clock: Clock
+    notices_a_minute: int | None
+
+    def pause(self, connection: Connection, until: Timestamp) -> None:
+        """Holds back all of the channel's notices, as a Retry-After asks."""
+        memory.within(connection, self._scope).remember(_PAUSE, _Wait(until))
+
+    def is_paused(self) -> bool:
+        return self._is_ahead(self._memory.recall(_PAUSE).until, LONGEST_RETRY_AFTER)
+
+    def after_round(self, *, answered: bool, left_out: bool) -> None:
+        """Backs off the whole channel if a round left notices out because so many had failed.
+
+        Each notice backs off by itself, but hundreds of them would still keep a failing receiver busy.
+        """
+        if left_out:
+            rounds = 1 if answered else self._memory.recall(_REST).rounds + 1
+            self._memory.remember(_REST, _Wait(self.clock() + retry_wait(rounds, _CHANNEL_BACKOFF), rounds))
+        elif answered:
+            self._memory.remember(_REST, _Wait())
+
+    def is_backing_off(self) -> bool:
+        return self._is_ahead(self._memory.recall(_REST).until, _CHANNEL_BACKOFF.longest)
+
+    def is_at_rate_limit(self) -> bool:
+        if self.notices_a_minute is None:
+            return False
+        now = self.clock()
+        with self.database.reading() as connection:
+            made = outbox.count_attempts(connection, self.channel, now - 60, now + CLOCK_SKEW)
+        return made >= self.notices_a_minute
+
+    def is_due(self, delivery: Delivery) -> bool:
+        return not delivery.tries or not self._is_ahead(delivery.due_at, _NOTICE_BACKOFF.longest)
+
+    def _is_ahead(self, time: Timestamp, longest: Seconds) -> bool:
+        """Whether a wait is still running. One longer than any we set predates a clock that was set back."""
+        return 0 < time - self.clock() <= longest + CLOCK_SKEW
+
+    @property
+    def _scope(self) -> str:
+        return f"channel {self.channel}"
+
+    @property
+    def _memory(self) -> Memory:
+        return memory.stored(self.database, self._scope)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,8 +139,8 @@ class OutboxWorker:
             self._round(skip_backoff)
             with self.database.writing() as connection:
                 self.leases.verify(connection, self._key)
-                reports.report_losses(connection, self.name, self.channels, self.clock())
-                reports.report_outage(connection, self.name, self.channels, self.clock())
+                failures.report_losses(connection, self.name, self.channels, self.clock())
+                failures.report_outage(connection, self.name, self.channels, self.clock())
         return True
 
     def resend(self) -> DeliveryError | None:
@@ -234,10 +309,7 @@ class OutboxWorker:
                     raise
 
     def _log(self, notice: Notice, results: Mapping[str, tuple[Outcome, str]]) -> None:
-        by_result = defaultdict(list)
-        for recipient, result in results.items():
-            by_result[result].append(recipient)
-        for (outcome, detail), recipients in by_result.items():
+        for (outcome, detail), recipients in grouped(results, results.__getitem__).items():
             if outcome != "dropped":
                 self.health.count("notices_sent" if outcome == "sent" else "notices_failed", self.name)
             if outcome in ("refused", "expired"):
@@ -252,7 +324,7 @@ class OutboxWorker:
         destination, now = Destination(self.name), self.clock()
         with self.database.reading() as connection:
             latest, undelivered = alerts.open_alerts(connection), outbox.undelivered(connection)
-            latest += reports.open_outages(connection, self.name)
+            latest += failures.open_outages(connection, self.name)
             if self.channels[self.name].resends_ends:
                 again = {alert.fingerprint for alert in latest if destination in alert.told}
                 ended = alerts.resolved_since(connection, now - _ENDS_RESENT_FOR)
@@ -261,14 +333,5 @@ class OutboxWorker:
         for alert in latest:
             if destination in alert.told and (destination, alert.id) not in undelivered:
                 alike[alert.instance, "resolved" if alert.state == "resolved" else "reminder"].append(alert)
-        for (instance, reason), some in alike.items():
-            yield from self._fitted(
-                Notice(
-                    id=uuid.uuid4().hex,
-                    channel=self.name,
-                    instance=instance,
-                    reason=reason,
-                    created_at=now,
-                    alerts=tuple(some),
-                )
-            )
+        for (_, reason), some in alike.items():
+            yield from self._fitted(notice_of(reason, some, now, self.name))

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from monitor.alerts.alert import Alert
-from monitor.alerts.diagnosis import Cause
+from monitor.alerts.alert import Alert, Cause
 from monitor.alerts.story import at_worst, last_slot
 from monitor.analysis.rollup import Span
 from monitor.model.severity import RANK, Severity

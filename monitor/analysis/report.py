@@ -1,22 +1,103 @@
-"""A report's contents, worked out from the figures of a period and of the one before."""
+"""The report on a period: what started on time and how full the processors were, beside the period before."""
 
+import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime, tzinfo
+from datetime import date, datetime, timedelta, tzinfo
 from typing import Literal, NamedTuple, TypeAlias
 
-from monitor.analysis.report.figures import HOURS_A_WEEK, EventTotals, Figures, Totals, total_of
-from monitor.analysis.report.incidents import Incident
-from monitor.analysis.report.periods import ReportPeriod
-from monitor.analysis.rollup import DAY, Span
-from monitor.util.clock import Seconds, Timestamp
+from monitor.analysis.report_incidents import Incident
+from monitor.analysis.rollup import Span
+from monitor.util.clock import DAY, Seconds, Timestamp
+from monitor.util.locale import _
+from monitor.util.problems import InputError, Problem
 
+HOURS_A_WEEK = 168
 _LEAST_TO_COMPARE = 0.1  # the share of the period before that must have been observed
 _TOP_EVENTS, _GROWN_EVENTS = 5, 3  # of each queue
 _LEAST_GROWTH = 0.1  # less is noise
 
-Step: TypeAlias = Literal["hour", "day", "month"]
+BarStep: TypeAlias = Literal["hour", "day", "month"]
+
+
+@dataclass(frozen=True)
+class ReportPeriod:
+    span: Span
+    before: Span  # what it is compared with
+    month: date | None = None  # its first day, if it is a calendar month
+
+
+def month_period(written: str, option: str, zone: tzinfo) -> ReportPeriod:
+    """A calendar month in the zone, written as 2026-11."""
+    found = re.fullmatch(
+        r"(2[0-9]{3})[-/.年](0?[1-9]|1[0-2])月?", unicodedata.normalize("NFKC", written).strip()
+    )
+    if not found:
+        cause = _("%(option)s: %(text)s is not a month.", option=option, text=repr(written))
+        raise InputError(Problem(cause, _("Write it like 2026-11.")))
+    first = datetime(int(found[1]), int(found[2]), 1, tzinfo=zone)
+    earlier, later = ((first + timedelta(days)).replace(day=1).timestamp() for days in (-1, 31))
+    return ReportPeriod(Span(first.timestamp(), later), Span(earlier, first.timestamp()), first.date())
+
+
+def any_period(since: Timestamp, until: Timestamp) -> ReportPeriod:
+    return ReportPeriod(Span(since, until), Span(since - (until - since), since))
+
+
+class Totals(NamedTuple):
+    """Sums over observed time. None is a measure that was absent throughout."""
+
+    finished: float = 0
+    late: float = 0
+    errors: float | None = None
+    busy_time: Seconds | None = None
+    capacity: Seconds | None = None  # processors times seconds, while the processors were known
+    used: Seconds | None = None  # the busy time within that
+
+    @property
+    def on_time(self) -> float | None:
+        return 1 - self.late / self.finished if self.finished else None
+
+    @property
+    def utilization(self) -> float | None:
+        return min((self.used or 0) / self.capacity, 1) if self.capacity else None
+
+
+def total_of(parts: Iterable[Totals]) -> Totals:
+    columns = ([value for value in column if value is not None] for column in zip(*parts, strict=True))
+    return Totals(*(sum(known) if known else None for known in columns))  # type: ignore[arg-type]
+
+
+class EventTotals(NamedTuple):
+    name: str
+    finished: float
+    busy_time: Seconds
+    expected: Seconds | None = None  # its busy time at the rate of the period before
+
+    @property
+    def growth(self) -> Seconds | None:
+        return None if self.expected is None else self.busy_time - self.expected
+
+
+@dataclass(frozen=True, kw_only=True)
+class Figures:
+    """What the roll-ups of one instance hold for a period."""
+
+    period: Span
+    observed: Sequence[Span]
+    queues: Mapping[str, Mapping[int, Totals]]  # by queue, then hour of the week, from Monday 00:00
+    events: Mapping[str, Sequence[EventTotals]]  # by queue
+    hours: Mapping[Timestamp, Totals]  # finished and late, of all queues together
+
+    @property
+    def seconds(self) -> Seconds:
+        return sum(span.length for span in self.observed)
+
+    @property
+    def share(self) -> float:
+        return self.seconds / self.period.length
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,7 +213,7 @@ def _queue_report(
     )
 
 
-def step_of(period: Span) -> Step:
+def step_of(period: Span) -> BarStep:
     """What one bar of the period's chart stands for."""
     return "hour" if period.length <= 3 * DAY else "day" if period.length <= 100 * DAY else "month"
 

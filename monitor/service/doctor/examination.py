@@ -1,18 +1,22 @@
-"""Doctor's steps for one instance, in order."""
+"""Doctor's steps in order: for the monitor's database, and for one instance."""
 
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from monitor.config.settings import Settings
-from monitor.rules.rule_set import RuleSet
+from monitor.rules.rule import RuleSet
 from monitor.service.doctor.account import optional_tables, sensitive_columns
 from monitor.service.doctor.first_check import first_check
 from monitor.service.doctor.steps import Outcome, Step, failed
 from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.api.events import TABLE
 from monitor.servicenow.verify.assumptions import Assumption, cross_check
+from monitor.store.errors import StoreError
+from monitor.store.opening import try_database
 from monitor.util.clock import Clock
+from monitor.util.problems import InputError
 
 _OUTCOMES: dict[str, Outcome] = {"held": "ok", "false": "warning", "not testable yet": "skipped"}
 
@@ -62,3 +66,17 @@ def _access(client: Client) -> Iterator[Step]:
 def _assumption(assumption: Assumption) -> Step:
     detail = f"{assumption.verdict.capitalize()}: {assumption.claim} {assumption.detail}".strip()
     return Step("Assumptions", assumption.name, _OUTCOMES[assumption.verdict], detail, assumption.mend)
+
+
+def examine_database(settings: Settings) -> Step:
+    """Tests that the daemon could use the database, without making or changing it."""
+    step = partial(Step, "Monitor", "Database")
+    try:
+        return step("ok", f"{try_database(settings.database.get_secret_value())}.")
+    except InputError as error:
+        problem = error.problems[0]
+        return step("failed", str(replace(problem, mend="")), problem.mend)
+    except StoreError as error:
+        return step(
+            "failed", f"It cannot be used: {error}.", "Check `database`, and that this user may write to it."
+        )

@@ -1,26 +1,28 @@
 """Tells the other channels when one gives up on notices, keeps failing, or works again."""
 
-import uuid
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from operator import attrgetter
 
 from sqlalchemy import Connection
 
-from monitor.alerts.alert import Alert, Destination
-from monitor.alerts.notice import Notice, Reason
+from monitor.alerts.alert import Alert, Destination, firing_alert
+from monitor.alerts.notice import Notice, Reason, notice_of
 from monitor.alerts.routing import route
 from monitor.config.channels import ChannelSettings
 from monitor.model.message import joined, message, timestamp
-from monitor.model.severity import RANK, Severity
+from monitor.model.severity import RANK
 from monitor.store import outages, outbox
 from monitor.store.outages import Outage
 from monitor.store.outbox import Loss
+from monitor.util import grouped
 from monitor.util.clock import Timestamp
 from monitor.util.locale import N_
 
 _REPORT_AFTER = 300  # longer than a receiver's restart or deployment
 _NAMED = 3
+_RULE = "notice_undelivered"
 _STATES = {
     "firing": N_("alert %(id)s, %(rule)s, firing"),
     "resolved": N_("alert %(id)s, %(rule)s, resolved"),
@@ -34,30 +36,16 @@ def notices_about(
     recipients = defaultdict(list)
     for destination in route(alert, None, channels):
         recipients[destination.channel].append(destination.recipient)
-    return [
-        Notice(
-            id=uuid.uuid4().hex,
-            channel=channel,
-            instance=alert.instance,
-            reason=reason,
-            created_at=now,
-            alerts=(alert,),
-            recipients=tuple(addresses),
-        )
-        for channel, addresses in recipients.items()
-    ]
+    return [notice_of(reason, [alert], now, channel, addresses) for channel, addresses in recipients.items()]
 
 
 def report_losses(
     connection: Connection, channel: str, channels: Mapping[str, ChannelSettings], now: Timestamp
 ) -> None:
     """Writes one report for each instance. A lost report is not reported in turn: that would never end."""
-    by_instance = defaultdict(list)
-    for loss in outbox.take_losses(connection, channel):
-        if loss.notice.alerts[0].id:
-            by_instance[loss.notice.instance].append(loss)
+    taken = [loss for loss in outbox.take_losses(connection, channel) if loss.notice.alerts[0].id]
     others = {name: settings for name, settings in channels.items() if name != channel}
-    for losses in by_instance.values():
+    for losses in grouped(taken, attrgetter("notice.instance")).values():
         outbox.enqueue(connection, notices_about(_loss_alert(losses, now), "report", others, now))
 
 
@@ -122,7 +110,7 @@ def _outage_alert(outage: Outage) -> Alert:
         cause=outage.cause.rstrip("."),
     )
     labels = {"channel": outage.channel, "status": "retrying"}
-    return _alert(outage.instance, labels, outage.severity, outage.since, summary)
+    return firing_alert(outage.instance, _RULE, outage.severity, outage.since, summary, **labels)
 
 
 def _ended(connection: Connection, outage: Outage, now: Timestamp) -> Alert:
@@ -151,22 +139,7 @@ def _loss_alert(losses: Sequence[Loss], now: Timestamp) -> Alert:
     )
     # Whoever takes only critical alerts must hear that one of them did not arrive.
     severity = max((alert.severity for alert in alerts), key=RANK.__getitem__)
-    return _alert(first.instance, {"channel": first.channel}, severity, now, summary)
-
-
-def _alert(
-    instance: str, labels: dict[str, str], severity: Severity, since: Timestamp, summary: str
-) -> Alert:
-    return Alert(
-        instance=instance,
-        rule="notice_undelivered",
-        labels=labels,
-        severity=severity,
-        state="firing",
-        active_at=since,
-        fired_at=since,
-        summary=summary,
-    )
+    return firing_alert(first.instance, _RULE, severity, now, summary, channel=first.channel)
 
 
 def _some(items: Sequence[str], pattern: str = N_("%(first)s, %(rest)s")) -> str:

@@ -1,1 +1,0 @@
-"""Rule tests: made-up measures, and the alerts that they should raise."""

@@ -1,3 +1,0 @@
-from monitor.demo.narrator import Narrator as Story
-
-__all__ = ["Story"]

@@ -1,1 +1,0 @@
-"""Delivers the stored notices: `worker` sends, `throttle` says when, and `reports` tells of failures."""
