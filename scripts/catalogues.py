@@ -17,7 +17,7 @@ from monitor.config.settings import Settings
 from monitor.rules.loading import load_rules
 from monitor.util.locale import ENGLISH
 from monitor.util.resources import CATALOGUES
-from monitor.web.pages.alert import paragraphs
+from monitor.web.pages.alerts import paragraphs
 
 ROOT = Path(__file__).parents[1]
 SUMMARIES = "rules/built_in.yaml"

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from monitor.config.settings import Settings
 from monitor.rules.schema import RuleFile
-from monitor.util.units import format_duration
+from monitor.util.locale import format_duration
 
 FOLDER = Path(__file__).parent.parent / "schemas"
 Schema = dict[str, Any]

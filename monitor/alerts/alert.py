@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from monitor.model.events import EventFigures
 from monitor.model.explanation import Explanation
-from monitor.model.measures import Values
+from monitor.model.measures import MEASURES, Values
 from monitor.model.message import Text
 from monitor.model.severity import Severity
 from monitor.util.clock import Seconds, Timestamp
@@ -125,7 +125,7 @@ class Alert:
 
     @property
     def all_labels(self) -> dict[str, str]:
-        """As receivers and silences see them."""
+        """Its labels as receivers and silences see them."""
         return {
             "alertname": self.rule,
             "sn_instance": self.instance,
@@ -167,6 +167,10 @@ class Alert:
     @property
     def fingerprint(self) -> str:
         return hashlib.sha256(json.dumps(self.all_labels, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def is_about_a_queue(alert: Alert) -> bool:
+    return "queue" in alert.labels and any(name in MEASURES for name in alert.watches)
 
 
 def firing_alert(

@@ -37,13 +37,13 @@ def compose(
         size = (channel.alerts_per_notice or len(items)) if channel else 1
         for start in range(0, len(items), size):
             alerts, reasons = zip(*items[start : start + size], strict=True)
-            news: News = min(reasons, key=_FIRST.index)
+            first: News = min(reasons, key=_FIRST.index)
             if channel is None or not channel.for_people:
                 alerts = tuple(replace(each, usual=None) for each in alerts)
-            reason: Reason = "firing" if news == "worse" else news
+            reason: Reason = "firing" if first == "worse" else first
             notice = notice_of(reason, alerts, now, destination.channel, [destination.recipient])
-            still_open = tuple(ongoing[destination]) if news == "resolved" else ()
-            notices.append(replace(notice, worse=news == "worse", ongoing=still_open))
+            still_open = tuple(ongoing[destination]) if first == "resolved" else ()
+            notices.append(replace(notice, worse=first == "worse", ongoing=still_open))
     return shared(notices)
 
 

@@ -25,7 +25,7 @@ class Cursor:
     listed: Mapping[str, Timestamp] = field(default_factory=dict)  # as `History.held` then stood
 
     def is_behind(self, day: date) -> bool:
-        """A day far ahead was written while the clock was wrong."""
+        """Whether a digest is owed. A cursor far in the future came from a wrong clock, and is ignored."""
         return self.day is None or not timedelta(0) <= self.day - day <= timedelta(1)
 
 
@@ -39,7 +39,7 @@ def times_due(settings: Settings, now: Timestamp) -> dict[str, datetime]:
 
 
 def last_due(now: Timestamp, at: time, zone: ZoneInfo) -> datetime:
-    """An hour that daylight saving repeats counts the first time; one that it skips comes an hour later."""
+    """Returns the latest due time. In a repeated hour it is the first; in a skipped one, an hour later."""
     today = datetime.combine(datetime.fromtimestamp(now, zone).date(), at, zone)
     return today if today.timestamp() <= now else today - timedelta(1)
 
@@ -97,7 +97,7 @@ def _compose(
 
 
 def _trend(alert: Alert, rule: Rule, history: History, zone: ZoneInfo) -> Trend:
-    """By the measure that it fired on most days."""
+    """Returns a warning's week, by the measure that it fired on most days."""
     known = history.of(alert)
     own = [each for each in known if alert.resolved_at is None or each.start <= alert.resolved_at]
     if not own:

@@ -7,9 +7,8 @@ from monitor.alerts.alert import Alert
 from monitor.model.explanation import TABLES, Definition, Explanation
 from monitor.model.measures import MEASURES
 from monitor.util.clock import Timestamp, rfc3339_or_none
-from monitor.util.locale import N_, _, format_time
+from monitor.util.locale import N_, _, format_duration, format_time
 from monitor.util.text import printable
-from monitor.util.units import format_duration
 
 _MOST_SHOWN = 5
 _LONGEST_LINE = 400
@@ -33,7 +32,7 @@ _KEYS = {
 
 
 @dataclass(frozen=True)
-class Record:
+class HandlerLink:
     title: str
     details: str
     url: str
@@ -45,8 +44,8 @@ class Handlers:
 
     event: str
     change: str  # a sentence on a change shortly before the alert, or nothing
-    records: tuple[Record, ...]  # the one that was changed first
-    lists: tuple[Record, ...]  # filtered lists, for what could not be read or shown
+    records: tuple[HandlerLink, ...]  # the one that was changed first
+    lists: tuple[HandlerLink, ...]  # filtered lists, for what could not be read or shown
 
 
 def heading(kind: str) -> str:
@@ -97,10 +96,10 @@ def handlers_of(alert: Alert) -> Handlers | None:
         event=_line(explanation.event),
         change=_line(_change(changed, alert.active_at)) if changed else "",
         records=tuple(
-            Record(_line(title(each)), _line(details(each)), each.link) for each in shown[:_MOST_SHOWN]
+            HandlerLink(_line(title(each)), _line(details(each)), each.link) for each in shown[:_MOST_SHOWN]
         ),
         lists=tuple(
-            Record(heading(kind), "", url) for kind, url in explanation.lists.items() if kind in whole
+            HandlerLink(heading(kind), "", url) for kind, url in explanation.lists.items() if kind in whole
         ),
     )
 
@@ -119,7 +118,7 @@ def _line(text: str) -> str:
 
 
 def explanation_as_json(explanation: Explanation) -> dict[str, Any]:
-    """A list is null if none of its table could be read."""
+    """Converts an explanation to JSON. A list is null if its table could not be read."""
     data: dict[str, Any] = {
         "event": explanation.event,
         "problems": [

@@ -70,7 +70,7 @@ def to_judge(open_alerts: Iterable[Alert]) -> OpenAlerts:
 
 
 def labels_of(alert: Alert) -> Labels:
-    """In the form that a finding has them."""
+    """Returns an alert's labels in the form that a finding has them."""
     return tuple(sorted(alert.labels.items()))
 
 

@@ -30,7 +30,7 @@ class Silence:
 
 
 def covers(matchers: Matchers, alert: Alert) -> bool:
-    """Beside the alert's labels there is `cause`: the event that it blames, or the one that it is about."""
+    """Whether the matchers fit the alert's labels and its `cause`, the event that it blames or is about."""
     labels = ({"cause": event} if (event := event_of(alert)) else {}) | alert.all_labels
     return all(name in labels and matches(globs, labels[name]) for name, globs in matchers.items())
 
@@ -103,7 +103,7 @@ def _labels_of(rule: Rule) -> set[str]:
 
 
 def is_open(window: MaintenanceWindow, now: Timestamp) -> bool:
-    """Judged by the wall clock of the window's zone, so it follows daylight saving."""
+    """Whether a window is in force, by its zone's wall clock, so that it follows daylight saving."""
     local = datetime.fromtimestamp(now, window.timezone)
     time, day = local.time(), local.weekday()
     if window.start < window.end:

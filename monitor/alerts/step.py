@@ -1,23 +1,27 @@
-"""One check's work on an instance's alerts. The daemon, backtests, `analyze` and rule tests all call it."""
+"""The step from a snapshot to alerts and notices, which the daemon, every replay and `check` share."""
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import count
 
-from monitor.alerts.alert import Alert, Destination
+from monitor.alerts.alert import Alert, Destination, Diagnosis, Moment, is_about_a_queue
 from monitor.alerts.announcing import announce
+from monitor.alerts.causes import diagnose
 from monitor.alerts.composing import compose
-from monitor.alerts.judging import judge
-from monitor.alerts.lifecycle import INSTANCE_REMOVED, retire
+from monitor.alerts.lifecycle import INSTANCE_REMOVED, advance, labels_of, retire, to_judge
 from monitor.alerts.notice import Notice, Offer
 from monitor.alerts.occurrences import History
 from monitor.alerts.silences import Silence, why_quiet
 from monitor.alerts.usual import Assessor
 from monitor.config.settings import Settings
 from monitor.model.snapshot import Snapshot
-from monitor.rules.evaluation import Verdict
-from monitor.rules.rule import RuleSet
-from monitor.util.clock import Timestamp
+from monitor.queries import links
+from monitor.rules.evaluation import Verdict, evaluate
+from monitor.rules.rule import Rule, RuleSet
+from monitor.util.clock import Seconds, Timestamp
+
+_AFTERMATH = 3600  # for how long a backlog is put down to the event that began it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +42,7 @@ class State:
     offers: Mapping[int, Sequence[Offer]] = field(default_factory=dict)  # by the alert's id
     may_retire: bool = True  # False: another replica has newer rules, so a missing rule ends no alert
 
-    @property
+    @cached_property
     def open_alerts(self) -> list[Alert]:
         """The newest first."""
         return sorted((each for each in self.alerts if each.state != "resolved"), key=lambda each: -each.id)
@@ -58,31 +62,32 @@ def step(
     """
     kept = {queue: at for queue, at in state.last_seen.items() if now - at <= settings.retention.snapshots}
     last_seen, history = kept | dict.fromkeys(snapshot.queues, now), state.history.copy()
-    judgement = judge(
-        rules,
-        snapshot,
-        instance=state.instance,
-        url=settings.instances[state.instance].url if state.instance in settings.instances else "",
-        slot=slot,
-        open_alerts=[_with_timers_by(slot, alert) for alert in state.open_alerts],
-        known_queues=last_seen,
-        previous=state.snapshot,
-        may_retire=state.may_retire,
-        history=history,
+    instance, ids = state.instance, count(state.next_id)
+    before = [_with_timers_by(slot, alert) for alert in state.open_alerts]
+    verdicts = evaluate(
+        rules, snapshot, instance=instance, known_queues=last_seen, open_alerts=to_judge(before)
     )
-    ids = count(state.next_id)
-    alerts = [alert if alert.id else replace(alert, id=next(ids)) for alert in judgement.alerts]
+    matching = {(each.rule.name, found.labels) for each in verdicts for found in each.findings if found.holds}
+    url = settings.instances[instance].url if instance in settings.instances else ""
+    alerts = []
+    for alert in advance(before, verdicts, instance=instance, slot=slot, may_retire=state.may_retire):
+        if (alert.rule, labels_of(alert)) in matching and alert.state != "resolved":
+            rule = rules.by_name[alert.rule]
+            diagnosis = _diagnosis(state, alert, rule, snapshot, slot)
+            linked = replace(alert, link=_link(alert, rule, url, snapshot))
+            alert = _with_moment(linked, rule, slot, snapshot.window, diagnosis)
+        alerts.append(alert if alert.id else replace(alert, id=next(ids)))
     if snapshot.failure is None:  # a check that failed says nothing of what is usual
         alerts = Assessor(history, rules.by_name, slot, settings.interval, settings.timezone).assess(alerts)
     judged = replace(
-        state,
-        next_id=next(ids),
-        history=history,
-        last_seen=last_seen,
-        snapshot=snapshot,
-        verdicts=judgement.verdicts,
+        state, next_id=next(ids), history=history, last_seen=last_seen, snapshot=snapshot, verdicts=verdicts
     )
     return _announce(judged, alerts, rules, settings, slot, now)
+
+
+def first_step(instance: str, snapshot: Snapshot, rules: RuleSet, settings: Settings) -> State:
+    """Judges a snapshot with no earlier checks, as `check` and `doctor` do."""
+    return step(State(instance=instance), snapshot, rules, settings, snapshot.time, snapshot.time)[0]
 
 
 def retire_all(
@@ -126,3 +131,75 @@ def _with_timers_by(slot: Timestamp, alert: Alert) -> Alert:
         clearing_since=alert.clearing_since and min(alert.clearing_since, slot),
         notified_at=alert.notified_at and min(alert.notified_at, slot),
     )
+
+
+def _link(alert: Alert, rule: Rule, url: str, snapshot: Snapshot) -> str:
+    if rule.question:
+        since = snapshot.time - (rule.question.within or 0)
+        # A dot-walked field has another name as a label.
+        group = {field: alert.labels[label] for field, label in zip(rule.question.by, rule.by, strict=True)}
+        return links.table_list(url, rule.question, group, since)
+    if rule.kind == "monitor":
+        return ""
+    return links.event_list(
+        url,
+        queue=alert.labels.get("queue"),
+        event=alert.labels.get("event"),
+        event_globs=rule.event_globs,
+        grounds=alert.grounds,
+        since=snapshot.time - snapshot.window,
+    )
+
+
+def _diagnosis(state: State, alert: Alert, rule: Rule, snapshot: Snapshot, slot: Timestamp) -> Diagnosis:
+    """Finds a queue's cause. An event that is usual at this hour is blamed only if no other stands out."""
+    if rule.kind != "measure" or not is_about_a_queue(alert):
+        return Diagnosis()
+    usual, queue = state.history.usual_culprits(slot), alert.labels["queue"]
+    causes = (each.last_cause for each in state.open_alerts if each.labels.get("queue") == queue)
+    unusual = (each for each in causes if each and each.event and each.event not in usual)
+    recent = next((each for each in unusual if slot - (each.at or 0) <= _AFTERMATH), None)
+    return diagnose(alert, snapshot, state.snapshot, usual, recent)
+
+
+def _with_moment(alert: Alert, rule: Rule, slot: Timestamp, window: Seconds, diagnosis: Diagnosis) -> Alert:
+    """Records a check at which the alert matched as its latest, and as its worst if it is."""
+    if diagnosis.cause and diagnosis.cause.at is None:
+        diagnosis = replace(diagnosis, cause=replace(diagnosis.cause, at=slot))
+    moment = Moment(
+        at=slot,
+        window=window,
+        summary=alert.summary,
+        template=rule.summary.source if rule.summary else "",
+        grounds=alert.grounds,
+        values=alert.values,
+        diagnosis=diagnosis,
+    )
+    return replace(
+        alert,
+        diagnosis=diagnosis,
+        last_cause=diagnosis.cause or alert.last_cause,
+        latest=moment,
+        worst=moment if _is_worst(moment, alert, rule) else alert.worst,
+    )
+
+
+def _is_worst(moment: Moment, alert: Alert, rule: Rule) -> bool:
+    """Adds up the relative changes, since the worst check so far, of the measures that the alert fired on.
+
+    The backlog counts too, or else the check after a queue has drained would win by its late events.
+    """
+    worst = alert.worst
+    if worst is None:
+        # An alert that an older version opened may already be past its peak.
+        return all(
+            alert.peaked_at.get(name) == moment.at for name in moment.grounds if moment.values.get(name)
+        )
+    if not rule.watches:
+        return True  # an alert about the monitor has no figures, and its latest summary says most
+    change = 0.0
+    for name in sorted(moment.grounds | worst.grounds | {"backlog"}.intersection(rule.watches)):
+        now, before = moment.values.get(name), worst.values.get(name)
+        if now is not None and before is not None and now != before:
+            change += (before - now if name in rule.falling else now - before) / max(abs(now), abs(before))
+    return (change, moment.values.get("backlog") or 0) > (0, worst.values.get("backlog") or 0)

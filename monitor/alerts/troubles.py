@@ -3,8 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
-from monitor.alerts.alert import Alert
-from monitor.alerts.judging import is_about_a_queue
+from monitor.alerts.alert import Alert, is_about_a_queue
 from monitor.rules.rule import INSTANCE_UNREADABLE
 from monitor.util.clock import Timestamp
 

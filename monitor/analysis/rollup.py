@@ -74,7 +74,7 @@ class Rollup:
         interval: Seconds,
         previous: tuple[Timestamp, Snapshot] | None,
     ) -> None:
-        """Both snapshots must be countable. The previous one fills what is too old for this one's window."""
+        """Adds a countable snapshot. The previous one fills the time before this one's window."""
         window = self._window(slot, snapshot, interval)
         if previous:
             earlier = self._window(*previous, interval)

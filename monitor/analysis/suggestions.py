@@ -11,7 +11,7 @@ from statistics import median_low
 from monitor.model.measures import MEASURES, format_value
 from monitor.model.snapshot import Snapshot
 from monitor.util.clock import Seconds, Timestamp
-from monitor.util.units import format_duration
+from monitor.util.locale import format_duration
 
 FEWEST_CHECKS = 40  # with fewer, the 95th percentile is next to the worst
 _A_WEEK = 7 * 86400 - 3600
@@ -50,7 +50,7 @@ def suggest(instance: str, history: Iterable[tuple[Timestamp, Snapshot]]) -> lis
 
 
 def _percentile_95(values: Sequence[float], checks: int) -> float:
-    """A check that does not mention the queue found it empty."""
+    """Returns the 95th percentile, counting a check that does not mention the queue as 0."""
     ordered = [0.0] * (checks - len(values)) + sorted(values)
     return ordered[math.ceil(0.95 * checks) - 1]
 

@@ -1,12 +1,10 @@
 """`alerts`: the records, as tables in the current locale's zone or as JSON."""
 
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Annotated, TypeAlias
 
 import typer
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
@@ -15,19 +13,16 @@ from monitor.alerts.explanation import Handlers, handlers_of
 from monitor.alerts.export import alert_as_json, harm_as_json
 from monitor.alerts.story import Harm, at_worst
 from monitor.alerts.wording import worded
-from monitor.cli.options import ConfigOption, JsonOption
-from monitor.cli.output import SEVERITY_STYLES, ExitStatus, console, labels_text, plain, print_json, table
-from monitor.cli.stored import database_of, has_database
+from monitor.cli import options
+from monitor.cli.output import SEVERITY_STYLES, console, labels_text, plain, print_json, say, table
+from monitor.cli.stored import alert_by_id, database_of, has_database
 from monitor.config.load import load_settings
-from monitor.config.settings import Settings
 from monitor.model.measures import format_value, title_of
 from monitor.model.message import translated
 from monitor.service.alert_details import AlertDetails, read_details, with_current_holds
 from monitor.store import alerts, checks
-from monitor.store.database import Database
 from monitor.util.clock import Timestamp, rfc3339
 from monitor.util.locale import Locale, format_time, using
-from monitor.util.problems import InputError, Problem
 
 app = typer.Typer(help="Look at the alert records, and reset an alert.", no_args_is_help=True)
 
@@ -39,9 +34,9 @@ _MOST_EVENTS = 10
 
 @app.command("list")
 def list_alerts(
-    config: ConfigOption = None,
+    config: options.Config = None,
     everything: Annotated[bool, typer.Option("--all", help="Include the resolved ones.")] = False,
-    as_json: JsonOption = False,
+    as_json: options.Json = False,
 ) -> None:
     """List the alerts that are pending or firing, the newest first.
 
@@ -57,11 +52,9 @@ def list_alerts(
             if name not in latest or not (
                 latest[name].complete and latest[name].is_fresh(time.time(), settings.interval)
             ):
-                console(stderr=True).print(
-                    f"Instance {name} has no fresh, complete check, so this may be out of date."
-                )
+                say(f"Instance {name} has no fresh, complete check, so this may be out of date.", stderr=True)
         if not found and not as_json:
-            console().print("No alerts are on record." if everything else "No alert is pending or firing.")
+            say("No alerts are on record." if everything else "No alert is pending or firing.")
     if as_json:
         print_json([alert_as_json(alert) for alert in found])
     elif found:
@@ -70,18 +63,18 @@ def list_alerts(
 
 
 @app.command()
-def show(alert_id: AlertId, config: ConfigOption = None, as_json: JsonOption = False) -> None:
+def show(alert_id: AlertId, config: options.Config = None, as_json: options.Json = False) -> None:
     """Show one alert: its worst moment, its cause, who was hurt, and every delivery and suppression.
 
     Example: sysevent-monitor alerts show 12
     """
-
     settings = load_settings(config, need_instances=False)
-    with _found(settings, alert_id) as (database, alert), database.reading() as connection:
+    alert = alert_by_id(settings, alert_id)
+    with database_of(settings) as database, database.reading() as connection:
         details = read_details(connection, alert, settings, time.time())
     if not as_json:
         with using(Locale(zone=settings.timezone)):
-            show_alert(console(), details)
+            show_alert(details)
         return
     attempts = [
         {**vars(each), "recipient": each.recipient or None, "at": rfc3339(each.at)}
@@ -98,35 +91,19 @@ def show(alert_id: AlertId, config: ConfigOption = None, as_json: JsonOption = F
 
 
 @app.command()
-def reset(alert_id: AlertId, config: ConfigOption = None) -> None:
+def reset(alert_id: AlertId, config: options.Config = None) -> None:
     """Stop an alert's reminders. It still resolves by itself, and a new cause is still announced.
 
     Example: sysevent-monitor alerts reset 12
     """
-
     settings = load_settings(config, need_instances=False)
-    with _found(settings, alert_id) as (database, alert), database.writing() as connection:
+    alert = alert_by_id(settings, alert_id)
+    with database_of(settings) as database, database.writing() as connection:
         alerts.reset(connection, alert_id, time.time())
     if alert.state == "resolved":
-        console().print(f"Alert {alert_id} has already resolved.")
+        say(f"Alert {alert_id} has already resolved.")
     else:
-        console().print(
-            f"Alert {alert_id} is reset: no more reminders. You will still hear when it resolves."
-        )
-
-
-@contextmanager
-def _found(settings: Settings, alert_id: int) -> Iterator[tuple[Database, Alert]]:
-    if not has_database(settings):
-        raise typer.Exit(ExitStatus.BAD_INPUT)
-    with database_of(settings) as database:
-        with database.reading() as connection:
-            alert = alerts.get(connection, alert_id)
-        if alert is None:
-            raise InputError(
-                Problem(f"There is no alert {alert_id}.", "`alerts list --all` shows those on record.")
-            )
-        yield database, alert
+        say(f"Alert {alert_id} is reset: no more reminders. You will still hear when it resolves.")
 
 
 def alert_listing(alerts: Sequence[Alert]) -> Table:
@@ -146,20 +123,20 @@ def alert_listing(alerts: Sequence[Alert]) -> Table:
     return listing
 
 
-def show_alert(out: Console, details: AlertDetails) -> None:
-    alert = worded(details.alert)
+def show_alert(details: AlertDetails) -> None:
+    out, alert = console(), worded(details.alert)
     title = (f"Alert {alert.id}: {alert.rule}", "bold")
     severity = (alert.severity, SEVERITY_STYLES[alert.severity])
     out.print(Text.assemble(title, f" on {alert.instance}, ", severity, ", ", _state(alert)))
     out.print(_facts(alert, details.related))
     if alert.link:
-        out.print(plain(f"\n{alert.link}"), soft_wrap=True)  # unfolded, so that it can be clicked
+        say(f"\n{alert.link}")
     if handlers := handlers_of(alert):
         out.print()
-        _show_handlers(out, handlers)
+        _show_handlers(handlers)
     if details.harm:
         out.print()
-        _show_harm(out, details.harm)
+        _show_harm(details.harm)
     if alert.values:
         out.print()
         out.print(_figures(alert))
@@ -212,26 +189,26 @@ def _cause_rows(heading: str, cause: Cause | None) -> list[tuple[str, str]]:
     return [(heading, _dated(f"{cause.kind}: {cause.text}", cause.at)), ("What to do", cause.mend)]
 
 
-def _show_handlers(out: Console, handlers: Handlers) -> None:
-    out.print(plain(f"What handles {handlers.event}:"))
+def _show_handlers(handlers: Handlers) -> None:
+    say(f"What handles {handlers.event}:")
     if handlers.change:
-        out.print(plain(f"  {handlers.change}", "yellow"), soft_wrap=True)
+        say(f"  {handlers.change}", "yellow")
     for each in (*handlers.records, *handlers.lists):
-        out.print(plain("  " + ": ".join(filter(None, (each.title, each.details)))), soft_wrap=True)
-        out.print(plain(f"    {each.url}", "dim"), soft_wrap=True)
+        say("  " + ": ".join(filter(None, (each.title, each.details))))
+        say(f"    {each.url}", "dim")
 
 
-def _show_harm(out: Console, harm: Harm) -> None:
+def _show_harm(harm: Harm) -> None:
     count = f"{'' if harm.complete else 'at least '}{harm.late:,}"
-    out.print(f"Who was hurt: from {_time(harm.since)} to {_time(harm.until)}, {count} started late.")
+    say(f"Who was hurt: from {_time(harm.since)} to {_time(harm.until)}, {count} started late.")
     headings = ("Started late", "Still waiting") if any(e.waiting for e in harm.events) else ("Started late",)
     events = table("Event", *headings, right=headings)
     for each in harm.events[:_MOST_EVENTS]:
         events.add_row(plain(each.name), *(f"{n:,}" for n in (each.late, each.waiting)[: len(headings)]))
     if harm.events:
-        out.print(events)
+        console().print(events)
     if rest := harm.events[_MOST_EVENTS:]:
-        out.print(f"and {len(rest):,} more, which --json lists")
+        say(f"and {len(rest):,} more, which --json lists")
 
 
 def _figures(alert: Alert) -> Table:

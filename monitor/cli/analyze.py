@@ -15,20 +15,11 @@ from monitor.alerts.alert import Alert
 from monitor.alerts.wording import cause_title
 from monitor.analysis.investigation.analysis import Analysis, WhatIf, try_change
 from monitor.analysis.investigation.analysis import analyze as analysis_of
-from monitor.analysis.investigation.incidents import Incident
+from monitor.analysis.investigation.incidents import RowIncident
 from monitor.analysis.investigation.record import Record
-from monitor.analysis.investigation.what_if import MOST_PROCESSORS, Outcome
-from monitor.cli.options import (
-    ConfigOption,
-    DateOrderOption,
-    InstanceOption,
-    JsonOption,
-    OutputOption,
-    TimezoneOption,
-    chosen_instance,
-    zone_of,
-)
-from monitor.cli.output import ExitStatus, Output, choose_output, console, plain, progress_bar, table, warn
+from monitor.analysis.investigation.what_if import MOST_PROCESSORS, Delays
+from monitor.cli import options
+from monitor.cli.output import console, fail, plain, progress_bar, say, table, warn
 from monitor.config.load import load_settings
 from monitor.config.settings import Settings
 from monitor.exports.cells import DateOrder
@@ -41,10 +32,9 @@ from monitor.servicenow.period import Download
 from monitor.servicenow.verify.proofs import proven_time
 from monitor.util import times
 from monitor.util.clock import Seconds, Timestamp, rfc3339
-from monitor.util.locale import LANGUAGES, Locale, format_time, using
-from monitor.util.problems import InputError, Problem, choose
+from monitor.util.locale import LANGUAGES, Locale, format_duration, format_time, plural, using
+from monitor.util.problems import InputError, choose
 from monitor.util.times import Period
-from monitor.util.units import format_duration, plural
 from monitor.web import analysis_files
 from monitor.web.downloads import file_name
 
@@ -84,7 +74,7 @@ def analyze(
         list[Path] | None,
         typer.Argument(metavar="[FILE]...", help="Exports of sysevent: CSV, XLSX, XML or JSON."),
     ] = None,
-    instance: InstanceOption = None,
+    instance: options.Instance = None,
     queue: Annotated[str | None, typer.Option(metavar="NAME", help="Only this queue. Default: all.")] = None,
     since: Annotated[
         str | None,
@@ -94,8 +84,8 @@ def analyze(
     alert: Annotated[
         int | None, typer.Option(min=1, max=2**31 - 1, metavar="ID", help="That alert's queue and period.")
     ] = None,
-    timezone: TimezoneOption = None,
-    date_order: DateOrderOption = None,
+    timezone: options.Timezone = None,
+    date_order: options.OrderOfDates = None,
     move: Annotated[
         list[str] | None, typer.Option(metavar="EVENT", help="What if this event had a queue of its own?")
     ] = None,
@@ -109,22 +99,26 @@ def analyze(
     link: Annotated[
         bool, typer.Option("--export-link", help="Print the address that exports the right rows and columns.")
     ] = False,
-    as_json: JsonOption = False,
-    output: OutputOption = None,
-    config: ConfigOption = None,
+    as_json: options.Json = False,
+    output: options.OutputFile = None,
+    config: options.Config = None,
 ) -> None:
     """Find a period's incidents, their causes and what would have helped, and write one HTML report.
 
-    With exported files it needs no account and no configuration. Without, it reads the instance.
-    As CSV, the output is the events. Exits with 2 for a file that cannot be used, and 3 when the instance
-    cannot be read.
+    With exported files it needs no account and no configuration. Without, it reads the instance. As CSV,
+    the output is the events. Exits with 2 for an unusable file, and 3 when the instance cannot be read.
 
     Example: sysevent-monitor analyze sysevent.csv --timezone Asia/Tokyo
     """
     settings = load_settings(config, need_instances=not (files or link))
-    zone = zone_of(timezone)
+    zone = options.zone_of(timezone)
     locale = Locale(_language(language) or settings.language, zone if timezone else settings.timezone)
-    found = None if alert is None else _alert(settings, alert)
+    found = None
+    if alert is not None:
+        # The database's libraries take longer to import than most exports take to read.
+        from monitor.cli.stored import alert_by_id
+
+        found = alert_by_id(settings, alert)
     queue = found.labels.get("queue") if found and queue is None else queue
     asked = _Asked(since, until, queue if queue is None else queue.strip() or "default", found, settings)
     instance = instance or (found.instance if found else None)
@@ -136,7 +130,7 @@ def analyze(
         if files:
             record = _narrowed(_record_of_files(files, zone, date_order), asked)
         else:
-            record = _read(settings, chosen_instance(settings, instance), asked)
+            record = _read(settings, options.chosen_instance(settings, instance), asked)
         analysis = analysis_of(record, settings, rules)
         if move or processors:
             analysis.what_if = try_change(analysis, move or (), processors)
@@ -146,7 +140,7 @@ def analyze(
         warn(analysis.problems)
         if all(each.path for each in outputs):
             summarise(analysis)
-            console().print(plain(f"\nWrote {outputs[0].path}."), soft_wrap=True)
+            say(f"\nWrote {outputs[0].path}.")
 
 
 def _record_of_files(paths: Sequence[Path], zone: ZoneInfo, order: DateOrder | None) -> Record:
@@ -163,34 +157,22 @@ def _record_of_files(paths: Sequence[Path], zone: ZoneInfo, order: DateOrder | N
     )
 
 
-def _outputs(path: Path | None, as_json: bool) -> list[Output]:
+def _outputs(path: Path | None, as_json: bool) -> list[options.Output]:
     """With --json and an HTML file, it writes the one and prints the other."""
     name = file_name("analysis", rfc3339(time.time()), ending="html")
     if as_json and path and path.suffix.lower() in (".html", ".htm"):
-        return [choose_output(path, html_name=name), Output("json", None)]
-    return [choose_output(path, html_name=name, as_json=as_json)]
+        return [options.choose_output(path, html_name=name), options.Output("json", None)]
+    return [options.choose_output(path, html_name=name, as_json=as_json)]
 
 
 def _language(written: str | None) -> str | None:
     if written is not None and written.strip().lower() not in LANGUAGES:
-        raise InputError(Problem(f"--language: there is no language {written}.", choose(written, LANGUAGES)))
+        raise InputError.of(f"--language: there is no language {written}.", choose(written, LANGUAGES))
     return written and written.strip().lower()
 
 
-def _alert(settings: Settings, number: int) -> Alert:
-    # The database's libraries take longer to import than most exports take to read.
-    from monitor.cli.stored import database_of, has_database
-    from monitor.store import alerts
-
-    if has_database(settings):
-        with database_of(settings) as database, database.reading() as connection:
-            if found := alerts.get(connection, number):
-                return found
-    raise InputError(Problem(f"There is no alert {number}.", "`alerts list --all` shows their numbers."))
-
-
 def _empty_period() -> InputError:
-    return InputError(Problem("--since must be before --until, and in the past."))
+    return InputError.of("--since must be before --until, and in the past.")
 
 
 def _narrowed(record: Record, asked: _Asked) -> Record:
@@ -199,9 +181,9 @@ def _narrowed(record: Record, asked: _Asked) -> Record:
         return narrowed
     queues = sorted({row.queue for row in record.rows})
     if asked.queue and asked.queue.casefold() not in map(str.casefold, queues):
-        raise InputError(Problem(f"The files hold no queue {asked.queue}.", choose(asked.queue, queues)))
+        raise InputError.of(f"The files hold no queue {asked.queue}.", choose(asked.queue, queues))
     covered = f"They cover {rfc3339(record.period.since)} to {rfc3339(record.period.until)}."
-    raise InputError(Problem("The files hold no event in that period.", covered))
+    raise InputError.of("The files hold no event in that period.", covered)
 
 
 def _read(settings: Settings, instance: str, asked: _Asked) -> Record:
@@ -212,19 +194,18 @@ def _read(settings: Settings, instance: str, asked: _Asked) -> Record:
             download = Download(client, asked.period(now), asked.queue)
             if (rows := download.rows) > _MOST_FETCHED:
                 cause = f"The period holds {rows:,} events, and the limit is {_MOST_FETCHED:,}."
-                raise InputError(Problem(cause, "Narrow it with --since, --until or --queue."))
+                raise InputError.of(cause, "Narrow it with --since, --until or --queue.")
             cost = f"{plural(rows, 'row')} from {instance}, in {plural(download.requests, 'request')}"
-            console(stderr=True).print(plain(f"Fetching {cost}."))
+            say(f"Fetching {cost}.", stderr=True)
             with progress_bar("Reading events") as progress:
                 return record_of_instance(download, instance, now, progress)
     except ReadError as error:
-        console(stderr=True).print(plain(f"{instance}: {error}", "red"))
-        raise typer.Exit(ExitStatus.UNKNOWN) from None
+        fail(f"{instance}: {error}")
 
 
 def _print_link(settings: Settings, instance: str | None, asked: _Asked) -> None:
     if settings.instances:
-        url = settings.instances[chosen_instance(settings, instance)].url
+        url = settings.instances[options.chosen_instance(settings, instance)].url
     else:
         host = re.sub(r"^https://|/.*", "", (instance or "YOUR-INSTANCE").strip())
         url = f"https://{host}" if "." in host else f"https://{host}.service-now.com"
@@ -240,38 +221,34 @@ def summarise(analysis: Analysis) -> None:
     record, incidents = analysis.record, analysis.incidents
     period = f"{format_time(record.period.since)} to {format_time(record.period.until)}"
     found = plural(len(incidents), "incident") if incidents else "no incident among them"
-    _say(f"{plural(len(record.rows), 'event')} from {period}: {found}.", "bold")
+    say(f"{plural(len(record.rows), 'event')} from {period}: {found}.", "bold")
     if record.assumed_zone:
-        _say(f"The files' times were read as {record.assumed_zone}; --timezone changes that.")
+        say(f"The files' times were read as {record.assumed_zone}; --timezone changes that.")
     for place in analysis.largest:
         _describe(incidents[place])
     if more := len(incidents) - len(analysis.largest):
-        _say(f"\nThe report lists {more:,} more.")
+        say(f"\nThe report lists {more:,} more.")
     if analysis.what_if:
         _forecast(analysis.what_if)
 
 
-def _say(text: str, style: str = "") -> None:
-    console().print(plain(text, style), soft_wrap=True)
-
-
-def _describe(incident: Incident) -> None:
+def _describe(incident: RowIncident) -> None:
     end = "and not over" if incident.end is None else f"to {format_time(incident.end)}"
     kind = cause_title(incident.cause.kind) if incident.cause else "no clear cause"
-    _say(f"\nQueue {incident.queue}, from {format_time(incident.start)} {end}: {kind}", "bold")
+    say(f"\nQueue {incident.queue}, from {format_time(incident.start)} {end}: {kind}", "bold")
     if incident.max_delay is not None:
-        _say(f"  {incident.late:,} started late, the worst by {format_duration(incident.max_delay)}.")
+        say(f"  {incident.late:,} started late, the worst by {format_duration(incident.max_delay)}.")
     if incident.longest_wait is not None:
-        _say(f"  {incident.overdue:,} still wait, the oldest for {format_duration(incident.longest_wait)}.")
+        say(f"  {incident.overdue:,} still wait, the oldest for {format_duration(incident.longest_wait)}.")
     if incident.cause:
-        _say(f"  {incident.cause.text}\n  {incident.cause.mend}")
+        say(f"  {incident.cause.text}\n  {incident.cause.mend}")
 
 
 def _forecast(what_if: WhatIf) -> None:
     for trial in what_if.trials:
         verdict = "fits" if trial.fits else "does not fit, so there is no forecast"
-        _say(f"\nReplayed unchanged, the model of queue {trial.queue} {verdict}.", "bold")
-        _say(f"  Recorded: {_outcome(trial.recorded)}. Replayed: {_outcome(trial.replayed)}.")
+        say(f"\nReplayed unchanged, the model of queue {trial.queue} {verdict}.", "bold")
+        say(f"  Recorded: {_outcome(trial.recorded)}. Replayed: {_outcome(trial.replayed)}.")
     if what_if.fits:
         rows = table("Queue", "Processors", "Before", "After", right=("Processors",))
         for each in (forecast for change in what_if.changes for forecast in change.forecasts):
@@ -280,6 +257,6 @@ def _forecast(what_if: WhatIf) -> None:
         console().print("", rows)
 
 
-def _outcome(outcome: Outcome) -> str:
+def _outcome(outcome: Delays) -> str:
     waiting = f", {outcome.waiting:,} still waiting" if outcome.waiting else ""
     return f"{outcome.late:,} late{waiting}, worst delay {format_duration(outcome.max_delay)}"

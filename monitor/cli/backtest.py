@@ -12,8 +12,8 @@ from monitor.alerts.alert import Alert
 from monitor.alerts.occurrences import KEPT_FOR
 from monitor.analysis.backtest import Replay
 from monitor.analysis.suggestions import suggest
-from monitor.cli.options import ConfigOption, InstancesOption, JsonOption, chosen_instances
-from monitor.cli.output import ExitStatus, console, labels_text, plain, print_json, table
+from monitor.cli import options
+from monitor.cli.output import ExitStatus, console, labels_text, plain, print_json, say, table
 from monitor.cli.stored import database_of, has_database
 from monitor.config.load import load_settings
 from monitor.rules.loading import load_rules
@@ -21,9 +21,8 @@ from monitor.rules.rule import Rule
 from monitor.store import checks, silences
 from monitor.util import times
 from monitor.util.clock import Seconds, Timestamp, rfc3339
-from monitor.util.locale import Locale, format_time, using
-from monitor.util.problems import InputError, Problem
-from monitor.util.units import format_duration, plural
+from monitor.util.locale import Locale, format_duration, format_time, plural, using
+from monitor.util.problems import InputError
 
 _LISTED = 40
 
@@ -34,12 +33,12 @@ def backtest(
         typer.Argument(metavar="[FILE]...", help="Rule files, laid over those in force.", show_default=False),
     ] = None,
     since: Annotated[str, typer.Option(metavar="TIME", help="A duration before now, or a time.")] = "14d",
-    instance: InstancesOption = None,
+    instance: options.Instances = None,
     suggest: Annotated[
         bool, typer.Option("--suggest", help="Print thresholds for each queue instead, as YAML.")
     ] = False,
-    as_json: JsonOption = False,
-    config: ConfigOption = None,
+    as_json: options.Json = False,
+    config: options.Config = None,
 ) -> None:
     """Replay the stored snapshots: when would each rule have fired, for how long, with how many notices?
 
@@ -47,11 +46,10 @@ def backtest(
 
     Example: sysevent-monitor rules backtest draft.yaml --since 14d
     """
-
     settings = load_settings(config, need_instances=False)
     if suggest and as_json:
-        raise InputError(Problem("--suggest prints YAML, so it cannot go with --json."))
-    names = chosen_instances(settings, instance)
+        raise InputError.of("--suggest prints YAML, so it cannot go with --json.")
+    names = options.chosen_instances(settings, instance)
     locale = Locale(zone=settings.timezone)
     with using(locale):
         start = times.moment(since, "--since", time.time())
@@ -154,13 +152,10 @@ def _in_words(outcome: Mapping[str, Any] | None, rule: Rule | None) -> str:
 def _show(slots: Sequence[Timestamp], trial: Replay, in_force: Replay) -> None:
     out, instance = console(), trial.state.instance
     if not slots:
-        out.print(f"{instance}: no snapshots are stored for this period.\n")
+        say(f"{instance}: no snapshots are stored for this period.\n")
         return
     end = slots[-1]
-    out.print(
-        f"{instance}: {plural(len(slots), 'check')}, {format_time(slots[0])} to {format_time(end)}\n",
-        style="bold",
-    )
+    say(f"{instance}: {plural(len(slots), 'check')}, {format_time(slots[0])} to {format_time(end)}\n", "bold")
     sides = {"In force": in_force} if trial is in_force else {"On trial": trial, "In force": in_force}
     summary, shown = table("Rule", *sides), set()
     for name in _names(trial, in_force):
@@ -172,10 +167,10 @@ def _show(slots: Sequence[Timestamp], trial: Replay, in_force: Replay) -> None:
     out.print(summary)
     for side, replay in sides.items():
         if counts := [f"{count:,} to {channel}" for channel, count in replay.sent.items()]:
-            out.print(plain(f"{side}, messages in all: {', '.join(counts)}."))
+            say(f"{side}, messages in all: {', '.join(counts)}.")
     for rule in trial.rules.rules:
         if 0 < trial.judged[rule.name] < len(slots):
-            out.print(f"{rule.name} could be judged on only {trial.judged[rule.name]:,} of the checks.")
+            say(f"{rule.name} could be judged on only {trial.judged[rule.name]:,} of the checks.")
 
     alerts = [alert for alert in trial.alerts if alert.rule in shown]
     if alerts:
@@ -188,5 +183,5 @@ def _show(slots: Sequence[Timestamp], trial: Replay, in_force: Replay) -> None:
         out.print()
         out.print(listing)
     if len(alerts) > _LISTED:
-        out.print(f"These are the latest {_LISTED} of {len(alerts):,}; --json gives all.")
+        say(f"These are the latest {_LISTED} of {len(alerts):,}; --json gives all.")
     out.print()

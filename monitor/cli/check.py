@@ -13,9 +13,9 @@ from rich.text import Text
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.export import cause_as_json
-from monitor.alerts.judging import judge
+from monitor.alerts.step import first_step
 from monitor.alerts.wording import method_title
-from monitor.cli.options import ConfigOption, JsonOption
+from monitor.cli import options
 from monitor.cli.output import SEVERITY_STYLES, ExitStatus, console, plain, print_json, table, warn
 from monitor.config.load import load_settings
 from monitor.config.settings import Settings
@@ -29,9 +29,8 @@ from monitor.service.warnings import setup_warnings
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.collect.reader import read_snapshot
 from monitor.util.clock import Clock, rfc3339
-from monitor.util.locale import Locale, format_time, using
+from monitor.util.locale import Locale, format_time, plural, using
 from monitor.util.memory import Memory
-from monitor.util.units import plural
 
 _COLUMNS = {
     "Backlog": "backlog",
@@ -61,37 +60,35 @@ def check_all(settings: Settings, rules: RuleSet, clock: Clock) -> list[CheckRes
 
 
 def _check(name: str, settings: Settings, rules: RuleSet, clock: Clock) -> CheckResult:
-    instance, memory = settings.instances[name], Memory()
-    with closing(Client(instance, clock, memory)) as client:
-        snapshot = read_snapshot(client, memory, settings, clock, rules.questions(name))
-    judgement = judge(rules, snapshot, instance=name, url=instance.url, slot=snapshot.time)
+    with closing(Client(settings.instances[name], clock)) as client:
+        snapshot = read_snapshot(client, Memory(), settings, clock, rules.questions(name))
+    state = first_step(name, snapshot, rules, settings)
 
     problems = [str(snapshot.failure)] if snapshot.failure else []
     problems += snapshot.problems
     problems += [
         f"Rule {verdict.rule.name} is broken: {verdict.error}"
-        for verdict in judgement.verdicts
+        for verdict in state.verdicts
         if verdict.health == "broken"
     ]
     # The monitor's alerts about itself watch no measure. Here they are the status and the problems instead.
-    matches = [alert for alert in judgement.alerts if alert.watches]
+    matches = [alert for alert in state.alerts if alert.watches]
     return CheckResult(
         instance=name,
         snapshot=snapshot,
         matches=sorted(matches, key=lambda alert: -RANK[alert.severity]),
         problems=list(dict.fromkeys(problems)),
-        is_known=snapshot.complete and all(verdict.health == "ok" for verdict in judgement.verdicts),
+        is_known=snapshot.complete and all(verdict.health == "ok" for verdict in state.verdicts),
     )
 
 
-def check(config: ConfigOption = None, as_json: JsonOption = False) -> None:
+def check(config: options.Config = None, as_json: options.Json = False) -> None:
     """Read the queues and judge the rules once. Stores and sends nothing, and ignores `for`.
 
     Exits with 0 when all is clear, 1 when a rule matches, and 3 when something could not be read or judged.
 
     Example: sysevent-monitor check --json
     """
-
     settings = load_settings(config)
     rules = load_rules(settings)
     warn(setup_warnings(settings, rules))

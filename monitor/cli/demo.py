@@ -11,12 +11,13 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.output import choose_output, console, plain
+from monitor.cli import options
+from monitor.cli.output import say
 from monitor.daemon.logs import set_up_logging
 from monitor.demo.narrator import Narrator
 from monitor.demo.running import running_demo
 from monitor.demo.sample import sample_export
-from monitor.util.problems import InputError, Problem
+from monitor.util.problems import InputError
 
 _USUAL_PORT = 9863
 
@@ -39,10 +40,7 @@ def demo(
         _write_sample(export)
         return
     port = _free_port(port)
-    out, stopping = console(), threading.Event()
-
-    def say(text: str, style: str = "") -> None:
-        out.print(plain(text, style), soft_wrap=True)
+    stopping = threading.Event()
 
     def stop(*_: object) -> None:
         threading.Thread(target=stopping.set).start()  # the interrupted thread may hold the event's lock
@@ -66,13 +64,11 @@ def demo(
 
 
 def _write_sample(path: Path) -> None:
-    output = choose_output(path, html_name="", as_csv=True)
+    output = options.choose_output(path, html_name="", as_csv=True)
     output.write(sample_export(time.time()))
     if output.path:
-        text = (
-            f"Wrote a morning of simulated events. Now try: sysevent-monitor analyze {shlex.quote(str(path))}"
-        )
-        console().print(plain(text), soft_wrap=True)
+        command = f"sysevent-monitor analyze {shlex.quote(str(path))}"
+        say(f"Wrote a morning of simulated events. Now try: {command}")
 
 
 def _free_port(asked: int | None) -> int:
@@ -83,5 +79,5 @@ def _free_port(asked: int | None) -> int:
         if asked is None:
             return 0
         cause = f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}."
-        raise InputError(Problem(cause, "Give --port another, or leave it out to take a free one.")) from None
+        raise InputError.of(cause, "Give --port another, or leave it out to take a free one.") from None
     return port

@@ -12,23 +12,22 @@ from rich.table import Table
 from rich.text import Text
 
 from monitor import __version__
-from monitor.cli.options import ConfigOption, InstancesOption, JsonOption, chosen_instances
+from monitor.cli import options
 from monitor.cli.output import ExitStatus, console, plain, print_json, warn
 from monitor.config.load import load_settings
 from monitor.queries.native_alerts import CONFIGURATIONS
 from monitor.rules.loading import load_rules
-from monitor.service.doctor.examination import examine, examine_database
-from monitor.service.doctor.steps import Step
+from monitor.service.doctor import Step, examine, examine_database
 from monitor.service.warnings import setup_warnings
 from monitor.servicenow.api.client import Client
-from monitor.util.units import format_duration
+from monitor.util.locale import format_duration
 
 _STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": "dim"}
 _LONG_NAMED = ("Optional tables", "Secrets", "Table rules")
 
 
 def doctor(
-    config: ConfigOption = None, instance: InstancesOption = None, as_json: JsonOption = False
+    config: options.Config = None, instance: options.Instances = None, as_json: options.Json = False
 ) -> None:
     """Test the database, the account and what is assumed of the instance, and say what would fire.
 
@@ -40,7 +39,7 @@ def doctor(
     rules = load_rules(settings)
     warn(setup_warnings(settings, rules))
     reports: list[dict[str, Any]] = []
-    names, database = chosen_instances(settings, instance), examine_database(settings)
+    names, database = options.chosen_instances(settings, instance), examine_database(settings)
     for name in names:
         target = settings.instances[name]
         with closing(Client(target, time.time)) as client:

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.output import console, plain
-from monitor.util.problems import InputError, Place, Problem
+from monitor.cli.output import say
+from monitor.util.problems import InputError, Place
 from monitor.util.resources import TEMPLATES
 
 _DEFAULT = Path("monitor.yaml")
@@ -28,16 +28,15 @@ def init(
     for taken in (config, config.with_suffix(".yml")) if config == _DEFAULT else (config,):
         if os.path.lexists(taken):
             mend = "Edit it, or name another file with --config."
-            raise InputError(Problem("It exists already, and was left as it is.", mend, Place(str(taken))))
-    out = console()
+            raise InputError.of("It exists already, and was left as it is.", mend, Place(str(taken)))
     _write(config, "monitor.yaml", 0o640)  # people put passwords in it
-    out.print(plain(f"Wrote {config}"))
+    say(f"Wrote {config}")
     rules = config.parent / "rules.d"
     if not os.path.lexists(rules):
         _write(rules / "my-rules.yaml", "my-rules.yaml", 0o644)
-        out.print(plain(f"Wrote {rules / 'my-rules.yaml'}"))
+        say(f"Wrote {rules / 'my-rules.yaml'}")
     option = "" if config == _DEFAULT else f" --config {shlex.quote(str(config))}"
-    steps = (
+    say(
         "\nNext:\n"
         f"  1. Fill in url and username in {config}.\n"
         f"  2. Put the password in {config.parent / '.env'}: SYSEVENT_INSTANCES__PROD__AUTH__PASSWORD='...'\n"
@@ -45,7 +44,6 @@ def init(
         f"  4. Add a channel, and try it: sysevent-monitor notify test{option}\n"
         f"  5. Start watching: sysevent-monitor run{option}"
     )
-    out.print(plain(steps), soft_wrap=True)
 
 
 def _write(path: Path, template: str, mode: int) -> None:
@@ -56,4 +54,4 @@ def _write(path: Path, template: str, mode: int) -> None:
         path.write_text(text, encoding="utf-8")
     except OSError as error:
         cause = f"The file cannot be written: {error.strerror}."
-        raise InputError(Problem(cause, "Name another with --config.", Place(str(path)))) from None
+        raise InputError.of(cause, "Name another with --config.", Place(str(path))) from None

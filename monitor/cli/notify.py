@@ -4,15 +4,14 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
-from enum import StrEnum
 from functools import cache
-from typing import Annotated, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 import typer
 
 from monitor.alerts.notice import Notice, notice_of
-from monitor.cli.options import ConfigOption
-from monitor.cli.output import ExitStatus, console, plain
+from monitor.cli import options
+from monitor.cli.output import ExitStatus, console, plain, say
 from monitor.config.channels import EmailSettings
 from monitor.config.load import load_settings
 from monitor.config.settings import Settings
@@ -26,14 +25,7 @@ from monitor.util.problems import InputError, Problem, choose
 
 app = typer.Typer(help="Show or send a sample notice.", no_args_is_help=True)
 
-
-class SampleKind(StrEnum):
-    FIRING = "firing"
-    RESOLVED = "resolved"
-    STORM = "storm"
-    DIGEST = "digest"
-
-
+SampleKind: TypeAlias = Literal["firing", "resolved", "storm", "digest"]
 SampleOption: TypeAlias = Annotated[
     SampleKind, typer.Option("--sample", case_sensitive=False, help="Which notice; a storm has 500 alerts.")
 ]
@@ -45,17 +37,16 @@ def preview(
         list[str] | None,
         typer.Argument(metavar="[CHANNEL]...", help="Default: the text of the mail.", show_default=False),
     ] = None,
-    sample: SampleOption = SampleKind.FIRING,
+    sample: SampleOption = "firing",
     html: Annotated[bool, typer.Option("--html", help="Print the HTML of the mail.")] = False,
-    config: ConfigOption = None,
+    config: options.Config = None,
 ) -> None:
     """Print a sample notice, made with your templates. Sends nothing.
 
     Example: sysevent-monitor notify preview --sample resolved --html > mail.html
     """
-
     if html and channels:
-        raise InputError(Problem("--html shows the mail, which is the same on every channel.", "Name none."))
+        raise InputError.of("--html shows the mail, which is the same on every channel.", "Name none.")
     settings = load_settings(config, need_instances=False)
     templates = load_templates(settings)
     if not channels:
@@ -65,7 +56,7 @@ def preview(
         return
     for name in _taking(sample, channels, settings):
         if len(channels) > 1:
-            console().print(plain(f"\n{name}", "bold"))
+            say(f"\n{name}", "bold")
         with _opened(name, settings, templates) as channel:
             typer.echo(channel.preview(_sample(sample, settings, name)))
 
@@ -76,8 +67,8 @@ def send_test(
         list[str] | None,
         typer.Argument(metavar="[CHANNEL]...", help="Default: every channel.", show_default=False),
     ] = None,
-    sample: SampleOption = SampleKind.FIRING,
-    config: ConfigOption = None,
+    sample: SampleOption = "firing",
+    config: options.Config = None,
 ) -> None:
     """Really send a sample notice, marked as a test. Exits with 1 if a channel fails.
 
@@ -85,11 +76,10 @@ def send_test(
 
     Example: sysevent-monitor notify test ops
     """
-
     settings = load_settings(config, need_instances=False)
     templates = load_templates(settings)
     if not settings.channels:
-        raise InputError(Problem("There is no channel to test.", "Add one under `channels`."))
+        raise InputError.of("There is no channel to test.", "Add one under `channels`.")
     names = _taking(sample, channels, settings)
     if lacking := [problem for name in names for problem in _unread(name, settings)]:
         raise InputError(*dict.fromkeys(lacking))
@@ -129,15 +119,13 @@ def _sample_instance(settings: Settings, channel: str) -> str:
 
 def _taking(sample: SampleKind, names: list[str] | None, settings: Settings) -> list[str]:
     """The channels named, or else all that can take the sample."""
-    able = [
-        name for name, own in settings.channels.items() if own.for_people or sample is not SampleKind.DIGEST
-    ]
+    able = [name for name, own in settings.channels.items() if own.for_people or sample != "digest"]
     for name in names or ():
         if name not in settings.channels:
             mend = choose(name, settings.channels) or "Add it under `channels`."
-            raise InputError(Problem(f"There is no channel `{name}`.", mend))
+            raise InputError.of(f"There is no channel `{name}`.", mend)
     if not able or not set(names or ()) <= set(able):
-        raise InputError(Problem("Only mail, Slack and Teams get a digest.", "Name such a channel."))
+        raise InputError.of("Only mail, Slack and Teams get a digest.", "Name such a channel.")
     return list(dict.fromkeys(names or able))
 
 
@@ -146,22 +134,22 @@ def _sample(sample: SampleKind, settings: Settings, channel: str = "") -> Notice
     own = settings.channels.get(channel)
     instance = _sample_instance(settings, channel)
     now = int(time.time())
-    alert = samples.stalled(instance, now - samples.LASTED if sample is SampleKind.RESOLVED else now)
+    alert = samples.stalled(instance, now - samples.LASTED if sample == "resolved" else now)
     if instance in settings.instances:
         alert = replace(alert, link=settings.instances[instance].url + samples.LIST_PATH)
-    if sample is SampleKind.DIGEST:
+    if sample == "digest":
         notice = samples.digest(instance, now, channel)
-    elif sample is SampleKind.RESOLVED:
+    elif sample == "resolved":
         notice = notice_of("resolved", [samples.recovered(alert, now)], now, channel)
     else:
-        alerts = samples.storm(alert) if sample is SampleKind.STORM else [alert]
+        alerts = samples.storm(alert) if sample == "storm" else [alert]
         notice = notice_of("firing", alerts[: own.alerts_per_notice if own else None], now, channel)
     return replace(notice, recipients=own.to) if isinstance(own, EmailSettings) else notice
 
 
 def _test_notices(sample: SampleKind, settings: Settings, channel: str) -> list[Notice]:
     for_people = settings.channels[channel].for_people
-    opening = SampleKind.FIRING if sample is SampleKind.RESOLVED and not for_people else sample
+    opening: SampleKind = "firing" if sample == "resolved" and not for_people else sample
     notice = replace(_sample(opening, settings, channel), reason="test")
     if for_people:
         return [notice]

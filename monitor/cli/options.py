@@ -1,5 +1,8 @@
 """The options that several commands share, and how they are read."""
 
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, TypeAlias
 from zoneinfo import ZoneInfo
@@ -10,9 +13,11 @@ from monitor.config.fields import read_zone
 from monitor.config.settings import Settings, same_name
 from monitor.exports.cells import DateOrder
 from monitor.util.locale import UTC_ZONE
-from monitor.util.problems import FieldError, InputError, Problem, choose
+from monitor.util.problems import FieldError, InputError, choose
 
-ConfigOption: TypeAlias = Annotated[
+STANDARD_OUTPUT = Path("-")  # as the value of --output
+
+Config: TypeAlias = Annotated[
     Path | None,
     typer.Option(
         "--config",
@@ -22,9 +27,9 @@ ConfigOption: TypeAlias = Annotated[
         show_default=False,
     ),
 ]
-JsonOption: TypeAlias = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-CsvOption: TypeAlias = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
-OutputOption: TypeAlias = Annotated[
+Json: TypeAlias = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Csv: TypeAlias = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
+OutputFile: TypeAlias = Annotated[
     Path | None,
     typer.Option(
         "--output",
@@ -33,20 +38,26 @@ OutputOption: TypeAlias = Annotated[
         help="Ends in .html, .csv or .json; - prints. Default: a new HTML file.",
     ),
 ]
-InstancesOption: TypeAlias = Annotated[
+Instances: TypeAlias = Annotated[
     str | None, typer.Option("--instance", metavar="NAME", help="Only this instance. Default: all.")
 ]
-InstanceOption: TypeAlias = Annotated[
+Instance: TypeAlias = Annotated[
     str | None, typer.Option("--instance", metavar="NAME", help="Needed if there are several.")
 ]
-TimezoneOption: TypeAlias = Annotated[
+Timezone: TypeAlias = Annotated[
     str | None,
     typer.Option("--timezone", metavar="ZONE", help="Of the times in CSV and XLSX files. Default: UTC."),
 ]
-DateOrderOption: TypeAlias = Annotated[
+OrderOfDates: TypeAlias = Annotated[
     DateOrder | None,
     typer.Option("--date-order", case_sensitive=False, help="For a file whose dates could be read two ways."),
 ]
+
+
+def require_instances(settings: Settings) -> None:
+    """Raises if none is configured, for a command that needs their names but not their logins."""
+    if not settings.instances:
+        raise InputError.of("No instance is configured.", "Add one under `instances`, or give --config.")
 
 
 def chosen_instances(settings: Settings, written: str | None) -> list[str]:
@@ -56,7 +67,7 @@ def chosen_instances(settings: Settings, written: str | None) -> list[str]:
         return names
     if name := same_name(written.strip(), names):
         return [name]
-    raise InputError(Problem(f"There is no instance {written}.", choose(written, names)))
+    raise InputError.of(f"There is no instance {written}.", choose(written, names))
 
 
 def chosen_instance(settings: Settings, written: str | None) -> str:
@@ -64,7 +75,7 @@ def chosen_instance(settings: Settings, written: str | None) -> str:
     names = chosen_instances(settings, written)
     if len(names) > 1:
         mend = f"Name one with --instance: {', '.join(names)}."
-        raise InputError(Problem("There are several instances.", mend))
+        raise InputError.of("There are several instances.", mend)
     return names[0]
 
 
@@ -73,4 +84,55 @@ def zone_of(written: str | None) -> ZoneInfo:
     try:
         return UTC_ZONE if written is None else read_zone(written)
     except FieldError as error:
-        raise InputError(Problem(f"--timezone: {written} {error.cause}.", error.mend)) from None
+        raise InputError.of(f"--timezone: {written} {error.cause}.", error.mend) from None
+
+
+@dataclass(frozen=True)
+class Output:
+    format: str  # html, csv or json
+    path: Path | None  # None: standard output
+
+    def write(self, contents: bytes) -> None:
+        if self.path is None:
+            typer.echo(contents, nl=False)
+            return
+        try:
+            self.path.write_bytes(contents)
+        except OSError as error:
+            raise InputError.of(f"Cannot write {self.path}: {error.strerror}.") from None
+
+
+def choose_output(
+    path: Path | None,
+    *,
+    html_name: str,
+    as_json: bool = False,
+    as_csv: bool = False,
+    formats: Sequence[str] = ("html", "csv", "json"),
+) -> Output:
+    """Reads --output, --json and --csv. Call it before the work: it refuses a file that cannot be written.
+
+    Without --output, JSON and CSV are printed, and HTML goes to the file `html_name`.
+    """
+    if as_json and as_csv:
+        raise InputError.of("Give --json or --csv, not both.")
+    flag = "json" if as_json else "csv" if as_csv else None
+    if path == STANDARD_OUTPUT or (path is None and flag):
+        return Output(flag or "html", None)
+    path = path or Path(html_name)
+    chosen = flag or ("html" if path.suffix.lower() == ".htm" else path.suffix.lower().removeprefix("."))
+    if chosen not in formats:
+        *endings, last = (f".{each}" for each in formats)
+        flags = " or ".join(f"--{each}" for each in formats if each != "html")
+        mend = f"End it in {', '.join(endings)} or {last}, or add {flags}."
+        raise InputError.of(f"The name {path} does not say which format to write.", mend)
+    if not _can_write(path):
+        raise InputError.of(f"Cannot write {path}.", "Name a file in a folder that you can write to.")
+    return Output(chosen, path)
+
+
+def _can_write(path: Path) -> bool:
+    try:
+        return not path.is_dir() and os.access(path if path.exists() else path.parent, os.W_OK)
+    except OSError:  # such as a name that is too long
+        return False

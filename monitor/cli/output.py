@@ -1,13 +1,11 @@
-"""What a command gives: its exit status, text on a terminal, and files."""
+"""What a command gives: its exit status, and text on a terminal."""
 
 import json
-import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from enum import IntEnum
-from pathlib import Path
+from typing import NoReturn
 
 import typer
 from rich.console import Console
@@ -15,11 +13,9 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress
 from rich.table import Table
 from rich.text import Text
 
-from monitor.util.problems import InputError, Problem
 from monitor.util.text import printable
 
 SEVERITY_STYLES = {"info": "cyan", "warning": "yellow", "critical": "bold red"}
-STANDARD_OUTPUT = Path("-")  # as the value of --output
 
 
 class ExitStatus(IntEnum):
@@ -42,9 +38,20 @@ def plain(text: str, style: str = "") -> Text:
     return Text(printable(text, keep="\n"), style=style)
 
 
+def say(text: str, style: str = "", *, stderr: bool = False) -> None:
+    """Prints a line unfolded, so that a path or link in it can be copied."""
+    console(stderr=stderr).print(plain(text, style), soft_wrap=True)
+
+
 def warn(warnings: Iterable[object]) -> None:
     for warning in warnings:
-        console(stderr=True).print(plain(f"Warning: {warning}", "yellow"))
+        say(f"Warning: {warning}", "yellow", stderr=True)
+
+
+def fail(text: str) -> NoReturn:
+    """Ends a command that could not read or do what was asked."""
+    say(text, "red", stderr=True)
+    raise typer.Exit(ExitStatus.UNKNOWN)
 
 
 def table(*headings: str, right: tuple[str, ...] = ()) -> Table:
@@ -60,57 +67,6 @@ def print_json(data: object) -> None:
 
 def labels_text(labels: Mapping[str, str]) -> Text:
     return plain(" ".join(f"{name}={value}" for name, value in labels.items()))
-
-
-@dataclass(frozen=True)
-class Output:
-    format: str  # html, csv or json
-    path: Path | None  # None: standard output
-
-    def write(self, contents: bytes) -> None:
-        if self.path is None:
-            typer.echo(contents, nl=False)
-            return
-        try:
-            self.path.write_bytes(contents)
-        except OSError as error:
-            raise InputError(Problem(f"Cannot write {self.path}: {error.strerror}.")) from None
-
-
-def choose_output(
-    path: Path | None,
-    *,
-    html_name: str,
-    as_json: bool = False,
-    as_csv: bool = False,
-    formats: Sequence[str] = ("html", "csv", "json"),
-) -> Output:
-    """Reads --output, --json and --csv. Call it before the work: it refuses a file that cannot be written.
-
-    Without --output, JSON and CSV are printed, and HTML goes to the file `html_name`.
-    """
-    if as_json and as_csv:
-        raise InputError(Problem("Give --json or --csv, not both."))
-    flag = "json" if as_json else "csv" if as_csv else None
-    if path == STANDARD_OUTPUT or (path is None and flag):
-        return Output(flag or "html", None)
-    path = path or Path(html_name)
-    chosen = flag or ("html" if path.suffix.lower() == ".htm" else path.suffix.lower().removeprefix("."))
-    if chosen not in formats:
-        *endings, last = (f".{each}" for each in formats)
-        flags = " or ".join(f"--{each}" for each in formats if each != "html")
-        mend = f"End it in {', '.join(endings)} or {last}, or add {flags}."
-        raise InputError(Problem(f"The name {path} does not say which format to write.", mend))
-    if not _can_write(path):
-        raise InputError(Problem(f"Cannot write {path}.", "Name a file in a folder that you can write to."))
-    return Output(chosen, path)
-
-
-def _can_write(path: Path) -> bool:
-    try:
-        return not path.is_dir() and os.access(path if path.exists() else path.parent, os.W_OK)
-    except OSError:  # such as a name that is too long
-        return False
 
 
 @contextmanager

@@ -6,22 +6,15 @@ from typing import Annotated
 import typer
 
 from monitor.analysis.report import Report, ReportPeriod, any_period, month_period
-from monitor.cli.options import (
-    ConfigOption,
-    CsvOption,
-    InstancesOption,
-    JsonOption,
-    OutputOption,
-    chosen_instances,
-)
-from monitor.cli.output import ExitStatus, choose_output, console, plain
-from monitor.cli.stored import database_of, has_database, require_instances
+from monitor.cli import options
+from monitor.cli.output import ExitStatus, say
+from monitor.cli.stored import database_of, has_database
 from monitor.config.load import load_settings
 from monitor.store.report import DEFAULT_LENGTH, make_report
 from monitor.util import times
 from monitor.util.clock import Timestamp
 from monitor.util.locale import Locale, current, using
-from monitor.util.problems import InputError, Problem
+from monitor.util.problems import InputError
 from monitor.web import report_files, report_wording
 
 
@@ -36,11 +29,11 @@ def report(
     until: Annotated[
         str | None, typer.Option(metavar="TIME", help="A time, or a duration before now. Default: now.")
     ] = None,
-    instance: InstancesOption = None,
-    as_json: JsonOption = False,
-    as_csv: CsvOption = False,
-    output: OutputOption = None,
-    config: ConfigOption = None,
+    instance: options.Instances = None,
+    as_json: options.Json = False,
+    as_csv: options.Csv = False,
+    output: options.OutputFile = None,
+    config: options.Config = None,
 ) -> None:
     """Report what share of events started on time, how full the processors were, and the incidents.
 
@@ -49,12 +42,12 @@ def report(
     Example: sysevent-monitor report --month 2026-11
     """
     settings, now = load_settings(config, need_instances=False), time.time() // 1
-    require_instances(settings)
-    names = chosen_instances(settings, instance)
+    options.require_instances(settings)
+    names = options.chosen_instances(settings, instance)
     with using(Locale(zone=settings.timezone)):
         period = _period(month, since, until, now)
         html_name = report_files.name_of(period, names[0] if instance else "", "html")
-        target = choose_output(output, html_name=html_name, as_json=as_json, as_csv=as_csv)
+        target = options.choose_output(output, html_name=html_name, as_json=as_json, as_csv=as_csv)
         if not has_database(settings):
             raise typer.Exit(ExitStatus.UNKNOWN)
         with database_of(settings) as database, database.reading() as connection:
@@ -63,28 +56,25 @@ def report(
             target.write(report_files.WRITERS[target.format](made))
         if target.path:
             _summarise(made)
-            console().print(plain(f"Wrote {target.path}"))
+            say(f"Wrote {target.path}")
 
 
 def _period(month: str | None, since: str | None, until: str | None, now: Timestamp) -> ReportPeriod:
     if month is not None:
         if since or until:
-            raise InputError(Problem("Give --month, or --since and --until, not both."))
+            raise InputError.of("Give --month, or --since and --until, not both.")
         return month_period(month, "--month", current().zone)
     end = times.moment(until or "now", "--until", now)
     start = times.moment(since, "--since", now) if since else end - DEFAULT_LENGTH
     if start >= end:
         mend = f"Times are in {current().zone} unless they name an offset."
-        raise InputError(Problem("--since must be before --until.", mend))
+        raise InputError.of("--since must be before --until.", mend)
     return any_period(start, end)
 
 
 def _summarise(made: Report) -> None:
-    out = console()
     for instance in made.instances:
         observed = report_wording.percent(instance.observed, 1)
-        out.print(
-            plain(f"{instance.name}, {report_wording.title(made.period)} ({observed} observed)", "bold")
-        )
+        say(f"{instance.name}, {report_wording.title(made.period)} ({observed} observed)", "bold")
         for sentence in report_wording.headlines(made, instance):
-            out.print(plain(f"  {sentence}"))
+            say(f"  {sentence}")

@@ -12,9 +12,9 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from monitor.analysis.rule_tests import find_tests, load_tests
+from monitor.cli import options
 from monitor.cli.backtest import backtest
-from monitor.cli.options import ConfigOption, InstancesOption, JsonOption, chosen_instances
-from monitor.cli.output import STANDARD_OUTPUT, ExitStatus, console, plain, print_json, table, warn
+from monitor.cli.output import ExitStatus, console, fail, plain, print_json, say, table, warn
 from monitor.config.load import DEFAULT_FILES, load_settings
 from monitor.config.settings import Settings
 from monitor.config.yaml import kind_of
@@ -26,8 +26,8 @@ from monitor.rules.rule import Rule, Selector
 from monitor.service.warnings import setup_warnings
 from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.native import read_native_alerts
+from monitor.util.locale import format_duration, plural
 from monitor.util.problems import InputError, Problem
-from monitor.util.units import format_duration, plural
 
 T = TypeVar("T")
 
@@ -39,12 +39,11 @@ def _files(help_text: str) -> Any:
 
 
 @app.command("list")
-def list_rules(config: ConfigOption = None, as_json: JsonOption = False) -> None:
+def list_rules(config: options.Config = None, as_json: options.Json = False) -> None:
     """Show the rules in force, and where each comes from.
 
     Example: sysevent-monitor rules list --json
     """
-
     rule_set = load_rules(_settings(config))
     rules = rule_set.rules + rule_set.disabled
     if as_json:
@@ -66,13 +65,12 @@ def list_rules(config: ConfigOption = None, as_json: JsonOption = False) -> None
 @app.command()
 def lint(
     files: Annotated[list[Path] | None, _files("Rule files or folders, laid over those in force.")] = None,
-    config: ConfigOption = None,
+    config: options.Config = None,
 ) -> None:
     """Report every problem in rule files; without any, in the configuration, its rules and its templates.
 
     Example: sysevent-monitor rules lint rules.d/mail.yaml
     """
-
     problems: list[Problem] = []
 
     def attempt(step: Callable[[], T]) -> T | None:
@@ -90,11 +88,8 @@ def lint(
         usual = (config or Path()).parent / "rules.d"
         rule_set = attempt(lambda: load_files(named or ([usual] if kind_of(usual) == "folder" else [])))
     if settings and rule_set:
-        attempt(
-            lambda: load_tests(
-                filter(is_test, files_in([*(settings.rules if whole else ()), *named])), lambda: rule_set
-            )
-        )
+        paths = [*(settings.rules if whole else ()), *named]
+        attempt(lambda: load_tests(filter(is_test, files_in(paths)), lambda: rule_set))
     if settings and whole:
         attempt(lambda: load_templates(settings))
     if problems or settings is None or rule_set is None:
@@ -102,7 +97,7 @@ def lint(
     found = setup_warnings(settings, rule_set)
     warn(found)
     warnings = f", {plural(len(found), 'warning')}" if found else ""
-    console().print(f"{plural(len(rule_set.rules), 'rule')}, no errors{warnings}.")
+    say(f"{plural(len(rule_set.rules), 'rule')}, no errors{warnings}.")
 
 
 @app.command("test")
@@ -111,17 +106,16 @@ def run_tests(
         list[Path] | None,
         _files("Test files or folders. Default: each *_test.yaml beside the rules in force."),
     ] = None,
-    config: ConfigOption = None,
+    config: options.Config = None,
 ) -> None:
     """Run rule tests: measures over time in, expected alerts out.
 
     Example: sysevent-monitor rules test rules.d/mail_test.yaml
     """
-
     found = find_tests(files) if files else list(filter(is_test, find_tests(_settings(config).rules)))
     if not found:
         mend = "Name a test file, or put NAME_test.yaml beside a rule file."
-        raise InputError(Problem("No rule tests were found.", mend))
+        raise InputError.of("No rule tests were found.", mend)
     tests = load_tests(found, cache(lambda: load_rules(_settings(config))))
     out, failed = console(), 0
     for test in tests:
@@ -130,7 +124,7 @@ def run_tests(
         result = plain("FAIL  ", "bold red") if differences else plain("ok    ", "green")
         out.print(result + plain(f"{test.document.source.name}: {test.case.name}"))
         for difference in differences:
-            out.print(plain(str(difference)))
+            say(str(difference))
     out.print(f"{len(tests) - failed} passed, {failed} failed.")
     if failed:
         raise typer.Exit(ExitStatus.MATCH)
@@ -141,8 +135,8 @@ app.command()(backtest)
 
 @app.command("import")
 def import_rules(
-    config: ConfigOption = None,
-    instance: InstancesOption = None,
+    config: options.Config = None,
+    instance: options.Instances = None,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -154,38 +148,33 @@ def import_rules(
 
     Example: sysevent-monitor rules import --instance prod --output rules.d/native.yaml
     """
-
     settings = load_settings(config)
-    output = None if output == STANDARD_OUTPUT else output
+    output = None if output == options.STANDARD_OUTPUT else output
     if output and kind_of(output):
         raise _taken(output)
 
-    messages = console(stderr=True)
     made = Import(can_mail=any(channel.type == "email" for channel in settings.channels.values()))
-    for name in chosen_instances(settings, instance):
+    for name in options.chosen_instances(settings, instance):
         try:
             with closing(Client(settings.instances[name], time.time)) as client:
                 made.add(name, *read_native_alerts(client))
         except ReadError as error:
-            messages.print(plain(f"{name}: {error}", "red"))
-            messages.print("Nothing was imported.")
-            raise typer.Exit(ExitStatus.UNKNOWN) from None
+            fail(f"{name}: {error}\nNothing was imported.")
 
     if output:
         _write(output, made.text)
     else:
         typer.echo(made.text, nl=False)
     count = plural(len(made.names), "rule")
-    messages.print(plain(f"Imported {count} into {output}." if output else f"Imported {count}."))
+    say(f"Imported {count} into {output}." if output else f"Imported {count}.", stderr=True)
     if made.notes:
-        messages.print(plain("\n  ".join(["Not carried over:", *made.notes]), "yellow"))
+        say("\n  ".join(["Not carried over:", *made.notes]), "yellow", stderr=True)
     elif not made.names:
-        messages.print("The instance shows this account no alert configurations. Check its read ACL.")
+        say("The instance shows this account no alert configurations. Check its read ACL.", stderr=True)
 
 
 def _split_arguments(config: Path | None, paths: list[Path]) -> tuple[Path | None, list[Path], bool]:
     """The configuration; the rule files and folders; and whether the whole configuration is to be checked."""
-
     at_hand = (file for file in files_in(paths) if file in paths or file.parent in paths)
     config = config or next(
         (file for file in at_hand if file.name in DEFAULT_FILES and not holds_rules(file)), None
@@ -222,9 +211,8 @@ def _in_words(rule: Rule) -> str:
     if rule.clear_when:
         parts.append(f"until {rule.clear_when.text}")
     if rule.pending_for:
-        parts.append(
-            "two checks running" if rule.pending_for <= 1 else f"for {format_duration(rule.pending_for)}"
-        )
+        wait = rule.pending_for
+        parts.append("two checks running" if wait <= 1 else f"for {format_duration(wait)}")
     if rule.keep_firing_for:
         parts.append(f"keep firing {format_duration(rule.keep_firing_for)}")
     return "; ".join(parts)
@@ -265,8 +253,8 @@ def _write(path: Path, text: str) -> None:
     except FileExistsError:
         raise _taken(path) from None
     except OSError as error:
-        raise InputError(Problem(f"Cannot write {path}: {error.strerror}.")) from None
+        raise InputError.of(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def _taken(path: Path) -> InputError:
-    return InputError(Problem(f"{path} already exists.", "Name a new file, or remove that one first."))
+    return InputError.of(f"{path} already exists.", "Name a new file, or remove that one first.")

@@ -1,44 +1,31 @@
 """`run`: the daemon."""
 
 import time
-from enum import StrEnum
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from monitor.cli.options import ConfigOption
+from monitor.cli import options
 from monitor.cli.output import ExitStatus
 from monitor.daemon import logs, service
 from monitor.service.runtime import Runtime, load_setup
 from monitor.store import checks, outbox
 
 
-class LogFormat(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-
-
-class LogLevel(StrEnum):
-    DEBUG = "debug"
-    INFO = "info"
-    WARNING = "warning"
-    ERROR = "error"
-
-
 def run(
-    config: ConfigOption = None,
+    config: options.Config = None,
     once: Annotated[
         bool, typer.Option("--once", help="Make one full cycle, stored and delivered, and exit.")
     ] = False,
     log_format: Annotated[
-        LogFormat,
+        Literal["text", "json"],
         typer.Option(envvar="SYSEVENT_LOG_FORMAT", case_sensitive=False, help="For people or for machines."),
-    ] = LogFormat.TEXT,
+    ] = "text",
     log_level: Annotated[
-        LogLevel,
+        Literal["debug", "info", "warning", "error"],
         typer.Option(envvar="SYSEVENT_LOG_LEVEL", case_sensitive=False, help="The least that is logged."),
-    ] = LogLevel.INFO,
+    ] = "info",
 ) -> None:
     """Watch the instances: check, record, notify, and serve metrics and pages.
 
@@ -46,7 +33,7 @@ def run(
 
     Example: sysevent-monitor run --config monitor.yaml --log-format json
     """
-    logs.set_up_logging(as_json=log_format is LogFormat.JSON, level=log_level)
+    logs.set_up_logging(as_json=log_format == "json", level=log_level)
     load = partial(load_setup, config)
     try:
         if once:
@@ -64,6 +51,5 @@ def _status(runtime: Runtime) -> ExitStatus:
     runtime.close()
     lost = any(runtime.health.total("notices_lost", name) for name in settings.channels)
     judged = sum(check.complete and not check.broken_rules for check in latest) == len(settings.instances)
-    return (
-        ExitStatus.OK if judged and not (undelivered or lost or runtime.health.fault) else ExitStatus.UNKNOWN
-    )
+    troubled = undelivered or lost or runtime.health.fault
+    return ExitStatus.OK if judged and not troubled else ExitStatus.UNKNOWN

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from monitor.alerts.silences import Silence, covers, matcher_warnings
-from monitor.cli.options import ConfigOption, JsonOption
-from monitor.cli.output import ExitStatus, console, labels_text, plain, print_json, table, warn
+from monitor.cli import options
+from monitor.cli.output import ExitStatus, console, labels_text, plain, print_json, say, table, warn
 from monitor.cli.stored import database_of, has_database
 from monitor.config.load import load_settings
 from monitor.config.matchers import split_matchers, typed_matchers
@@ -18,7 +18,7 @@ from monitor.store import alerts, silences
 from monitor.util import times
 from monitor.util.clock import rfc3339
 from monitor.util.locale import Locale, format_time, using
-from monitor.util.problems import InputError, Problem
+from monitor.util.problems import InputError
 
 app = typer.Typer(help="Hold back notices for a time. Alerts are still recorded.", no_args_is_help=True)
 
@@ -46,15 +46,14 @@ def add(
         str | None, typer.Option(metavar="TIME", help="When it ends, in place of --for.")
     ] = None,
     comment: Annotated[str, typer.Option(help="Why, for whoever wonders later.")] = "",
-    config: ConfigOption = None,
+    config: options.Config = None,
 ) -> None:
     """Silence the alerts that match. One that outlasts the silence is then announced.
 
     Example: sysevent-monitor silences add instance=prod queue=text_index --for 6h --comment "Re-index"
     """
-
     if length and until:
-        raise InputError(Problem("Give --for or --until, not both."))
+        raise InputError.of("Give --for or --until, not both.")
     settings, now = load_settings(config, need_instances=False), time.time()
     with using(Locale(zone=settings.timezone)):
         starts_at = times.moment(start, "--start", now, ahead=True)
@@ -66,7 +65,7 @@ def add(
         span = f"from {format_time(starts_at)} until {format_time(ends_at)}"
     if ends_at <= max(starts_at, now):
         mend = f"Times are in {settings.timezone} unless they name an offset."
-        raise InputError(Problem("The silence would be over before it began.", mend))
+        raise InputError.of("The silence would be over before it began.", mend)
     globs = typed_matchers(pair for text in matchers for pair in split_matchers(text))
     silence = Silence(matchers=globs, starts_at=starts_at, ends_at=ends_at, comment=comment)
     if not settings.instances and not has_database(settings):  # no daemon would ever see the silence
@@ -78,32 +77,26 @@ def add(
     with database_of(settings) as database, database.writing() as connection:
         silence = silences.add(connection, silence)
         covered = sum(covers(silence.matchers, alert) for alert in alerts.open_alerts(connection))
-    console().print(f"Silence {silence.id} lasts {span}. Open alerts that it matches: {covered}.")
+    say(f"Silence {silence.id} lasts {span}. Open alerts that it matches: {covered}.")
 
 
 @app.command("list")
-def list_silences(config: ConfigOption = None, as_json: JsonOption = False) -> None:
+def list_silences(config: options.Config = None, as_json: options.Json = False) -> None:
     """List the silences that are in force or to come.
 
     Example: sysevent-monitor silences list
     """
-
     settings, found = load_settings(config, need_instances=False), []
     if has_database(settings):
         with database_of(settings) as database, database.reading() as connection:
             found = silences.ending_after(connection, time.time())
     if as_json:
-        print_json(
-            [
-                {**vars(each), "starts_at": rfc3339(each.starts_at), "ends_at": rfc3339(each.ends_at)}
-                for each in found
-            ]
-        )
+        print_json(list(map(_as_json, found)))
     elif found:
         with using(Locale(zone=settings.timezone)):
             _show(found)
     else:
-        console().print("No silence is in force.")
+        say("No silence is in force.")
 
 
 @app.command()
@@ -111,22 +104,25 @@ def remove(
     silence_id: Annotated[
         int, typer.Argument(metavar="ID", help="From `silences list`.", show_default=False)
     ],
-    config: ConfigOption = None,
+    config: options.Config = None,
 ) -> None:
     """End a silence now. What it held back is announced at the next check.
 
     Example: sysevent-monitor silences remove 3
     """
-
     settings, ended = load_settings(config, need_instances=False), False
     if has_database(settings):
         with database_of(settings) as database, database.writing() as connection:
             ended = silences.end(connection, silence_id, time.time())
     if not ended:
-        raise InputError(
-            Problem(f"There is no silence {silence_id} to end.", "`silences list` shows those in force.")
+        raise InputError.of(
+            f"There is no silence {silence_id} to end.", "`silences list` shows those in force."
         )
-    console().print(f"Silence {silence_id} has ended.")
+    say(f"Silence {silence_id} has ended.")
+
+
+def _as_json(silence: Silence) -> dict[str, object]:
+    return {**vars(silence), "starts_at": rfc3339(silence.starts_at), "ends_at": rfc3339(silence.ends_at)}
 
 
 def _show(found: Iterable[Silence]) -> None:

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from monitor.cli.output import console
+from monitor.alerts.alert import Alert
+from monitor.cli.output import say
 from monitor.config.settings import Settings
+from monitor.store import alerts
 from monitor.store.database import Database
 from monitor.store.opening import missing_file, open_database
-from monitor.util.problems import InputError, Problem
+from monitor.util.problems import InputError
 
 
 @contextmanager
@@ -16,18 +18,16 @@ def database_of(settings: Settings) -> Iterator[Database]:
         yield database
 
 
-def require_instances(settings: Settings) -> None:
-    """For a command that needs the instances' names, but not their logins."""
-    if not settings.instances:
-        raise InputError(
-            Problem("No instance is configured.", "Add one under `instances`, or give --config.")
-        )
-
-
 def has_database(settings: Settings) -> bool:
     """Whether it exists, saying so if not. One made here might have the wrong place or owner."""
     if path := missing_file(settings.database.get_secret_value()):
-        console(stderr=True).print(
-            f"There is no database at {path}: the daemon has not run with this configuration."
-        )
+        say(f"There is no database at {path}: the daemon has not run with this configuration.", stderr=True)
     return path is None
+
+
+def alert_by_id(settings: Settings, alert_id: int) -> Alert:
+    if has_database(settings):
+        with database_of(settings) as database, database.reading() as connection:
+            if found := alerts.get(connection, alert_id):
+                return found
+    raise InputError.of(f"There is no alert {alert_id}.", "`alerts list --all` shows those on record.")

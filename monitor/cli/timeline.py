@@ -8,15 +8,8 @@ from typing import Annotated
 import typer
 
 from monitor.analysis.timeline import TimelineReport
-from monitor.cli.options import (
-    ConfigOption,
-    CsvOption,
-    InstanceOption,
-    JsonOption,
-    OutputOption,
-    chosen_instance,
-)
-from monitor.cli.output import ExitStatus, choose_output, console, plain, progress_bar, table
+from monitor.cli import options
+from monitor.cli.output import ExitStatus, console, plain, progress_bar, say, table
 from monitor.cli.stored import database_of
 from monitor.config.load import load_settings
 from monitor.config.settings import Settings
@@ -27,10 +20,9 @@ from monitor.store.errors import StoreError
 from monitor.store.opening import missing_file
 from monitor.util import times
 from monitor.util.clock import Timestamp
-from monitor.util.locale import Locale, using
-from monitor.util.problems import InputError, Problem
+from monitor.util.locale import Locale, format_duration, using
+from monitor.util.problems import InputError
 from monitor.util.times import Period
-from monitor.util.units import format_duration
 from monitor.web import timeline_files
 
 
@@ -38,7 +30,7 @@ def timeline(
     queue: Annotated[str, typer.Option(metavar="NAME", help="The queue.")] = "default",
     since: Annotated[str, typer.Option(metavar="TIME", help="A time, or a duration before now.")] = "1h",
     until: Annotated[str, typer.Option(metavar="TIME", help="A time, or a duration before now.")] = "now",
-    instance: InstanceOption = None,
+    instance: options.Instance = None,
     event: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only the events of this whole name.")
     ] = None,
@@ -48,10 +40,10 @@ def timeline(
             min=1, metavar="N", help="Past it, the longest-running are kept. Default: timeline_limit."
         ),
     ] = None,
-    as_json: JsonOption = False,
-    as_csv: CsvOption = False,
-    output: OutputOption = None,
-    config: ConfigOption = None,
+    as_json: options.Json = False,
+    as_csv: options.Csv = False,
+    output: options.OutputFile = None,
+    config: options.Config = None,
 ) -> None:
     """Show which processor ran which event: one self-contained HTML file, or CSV or JSON.
 
@@ -67,8 +59,8 @@ def timeline(
     settings, now = load_settings(config), time.time()
     if period_at(now).length <= 0:
         mend = f"Times are in {settings.timezone} unless they name an offset."
-        raise InputError(Problem("--since must be before --until.", mend))
-    name = chosen_instance(settings, instance)
+        raise InputError.of("--since must be before --until.", mend)
+    name = options.chosen_instance(settings, instance)
     asked = TimelineReport(
         instance=name,
         url=settings.instances[name].url,
@@ -77,12 +69,12 @@ def timeline(
         period=period_at(now),
         read_at=now,
     )
-    out = choose_output(
+    out = options.choose_output(
         output, html_name=timeline_files.name_of(asked, "html"), as_json=as_json, as_csv=as_csv
     )
     report = _read(settings, asked, period_at, limit or settings.timeline_limit)
     if missing := _what_is_missing(report):
-        console(stderr=True).print(plain(missing, "yellow"))
+        say(missing, "yellow", stderr=True)
     with using(settings.locale):
         contents = timeline_files.WRITERS[out.format](report)
     out.write(contents)
@@ -96,7 +88,7 @@ def _read(settings: Settings, asked: TimelineReport, period_at: PeriodAt, limit:
         with closing(client), progress_bar("Reading events") as progress:
             report = fetch_timeline(client, time.time, asked, period_at, limit, progress)
     except ReadError as error:
-        console(stderr=True).print(plain(f"{asked.instance}: {error}", "red"))
+        say(f"{asked.instance}: {error}", "red", stderr=True)
         if error.failure.kind == "unproven" and (report := _or_kept(settings, asked, limit)).kept:
             return report  # an instance that has forgotten everything looks like one that hides it
         raise typer.Exit(ExitStatus.UNKNOWN) from None
@@ -110,7 +102,7 @@ def _or_kept(settings: Settings, report: TimelineReport, limit: int) -> Timeline
         with database_of(settings) as database, database.reading() as connection:
             return or_kept(connection, report, limit)
     except (StoreError, InputError) as error:
-        console(stderr=True).print(plain(f"The events that alerts kept could not be looked at: {error}"))
+        say(f"The events that alerts kept could not be looked at: {error}", stderr=True)
         return report
 
 
@@ -150,4 +142,4 @@ def _summarise(report: TimelineReport, path: Path) -> None:
         console().print(
             ranking, "These figures are estimated from samples.\n" if report.timeline.estimated else ""
         )
-    console().print(plain(f"Wrote {len(report.events):,} events to {path}."), soft_wrap=True)
+    say(f"Wrote {len(report.events):,} events to {path}.")

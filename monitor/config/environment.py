@@ -48,12 +48,12 @@ class Variable:
 
     @property
     def is_set(self) -> bool:
-        """An empty one counts as not set, since that is what Compose and Helm make of a missing value."""
+        """Whether it has a value. Compose and Helm pass a missing one as empty."""
         is_link = _SERVICE_LINK.match(f"{self.name}={self.value.partition('=')[0]}")
         return self.name.startswith(PREFIX) and bool(self.value.strip()) and not is_link
 
     def error(self, cause: str, mend: str) -> InputError:
-        return InputError(Problem(cause, mend, self.place))
+        return InputError.of(cause, mend, self.place)
 
 
 def variable_for(path: KeyPath) -> str:
@@ -66,7 +66,7 @@ def from_environment(environ: Mapping[str, str]) -> list[Variable]:
 
 
 def from_dotenv(path: Path) -> list[Variable]:
-    """Nothing is expanded, and other programs' lines are left alone. A folder is a virtual environment."""
+    """Reads our variables from a .env file, expanding nothing. A folder of that name is ignored."""
     if kind_of(path) != "file":
         return []
     # The parser reads escapes even between single quotes, which would change a password.
@@ -83,7 +83,7 @@ def from_dotenv(path: Path) -> list[Variable]:
             variables.append(Variable(name, binding.value, place, comment[1] if comment else ""))
         elif re.search(rf"""(?im)^[ \t\u3000]*["']?(export\s+|setx?\s+|\$env:|- )?["']?{PREFIX}""", line):
             mend = "Write NAME=value, or NAME='value' with both quotes, one to a line."
-            raise InputError(Problem("This line cannot be read as a variable.", mend, place))
+            raise InputError.of("This line cannot be read as a variable.", mend, place)
     return [variable for variable in variables if variable.is_set]
 
 
@@ -180,7 +180,7 @@ def _mend(steps: list[str], number: int, shape: Shape) -> str:
 
 
 def _value(variable: Variable, shape: Shape) -> Any:
-    """Only a list or a section is read as JSON, and its numbers stay text as they do in a file."""
+    """Parses a list or a section as JSON, with numbers left as text as they are in a file."""
     if not ((shape.item or shape.is_section) and variable.value.lstrip().startswith(("[", "{"))):
         return variable.value
     try:

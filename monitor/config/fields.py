@@ -23,7 +23,7 @@ from pydantic import (
 from monitor.model.severity import Severity
 from monitor.util.locale import LANGUAGES
 from monitor.util.problems import FieldError, InputError, Problem, nearest
-from monitor.util.units import parse_duration
+from monitor.util.times import parse_duration
 
 T = TypeVar("T")
 

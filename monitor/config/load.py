@@ -17,9 +17,9 @@ from monitor.config.urls import SQLITE
 from monitor.config.yaml import Document, kind_of, read_text, read_yaml, validate
 from monitor.config.yaml.document import KeyPath, dotted
 from monitor.config.yaml.shapes import Shape, shape_of
+from monitor.util.locale import format_duration
 from monitor.util.problems import FieldError, InputError, Place, Problem
 from monitor.util.text import is_quoted
-from monitor.util.units import format_duration
 
 DEFAULT_FILES = ("monitor.yaml", "monitor.yml")
 MAX_SECRET_BYTES = 64 * 1024
@@ -38,7 +38,7 @@ class NamedFiles:
     warnings: list[str] = field(default_factory=list)
 
     def locate(self, written: str) -> Path:
-        """Links are not followed: Kubernetes updates a mounted file by pointing its link elsewhere."""
+        """Makes a path absolute without following links, which Kubernetes repoints to update a file."""
         text = written.strip()
         if not text or not text.replace("\u3000", " ").isprintable():
             raise FieldError("is not a path", "Write it without quotes, or in single quotes.")
@@ -113,7 +113,7 @@ class NamedFiles:
         return text
 
     def _existing(self, written: str, path: KeyPath) -> Path | None:
-        """None for a default folder, which may be missing even if the configuration names it."""
+        """Returns a path that exists, or None for a default folder, which may be missing."""
         found, default = self.locate(written), DEFAULT_FOLDERS.get(str(path[0]))
         if default and Path(written.strip()) == Path(default) and not os.path.lexists(found):
             self.sources.append(found)
@@ -179,14 +179,14 @@ def _working_folder() -> Path:
         return Path.cwd()
     except OSError as error:
         cause = f"The working folder cannot be used: {error.strerror}."
-        raise InputError(Problem(cause, "Change to another.")) from None
+        raise InputError.of(cause, "Change to another.") from None
 
 
 def _default_file() -> Path | None:
     found = [Path(name) for name in DEFAULT_FILES if os.path.lexists(name)]
     if len(found) > 1:
         cause = f"Both {' and '.join(DEFAULT_FILES)} are here."
-        raise InputError(Problem(cause, "Remove one, or choose with --config."))
+        raise InputError.of(cause, "Remove one, or choose with --config.")
     return found[0] if found else None
 
 

@@ -41,7 +41,6 @@ def _days(value: Any) -> Any:
     return sorted(set(days))
 
 
-_TEXT = WithJsonSchema({"type": "string"})
 _TEXTS = WithJsonSchema({"type": "array", "items": {"type": "string"}})
 
 

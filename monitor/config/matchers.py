@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from monitor.config.fields import narrow
-from monitor.util.problems import FieldError, InputError, Problem
+from monitor.util.problems import FieldError, InputError
 
 _WILDCARDS = "Write * for any text and ? for one character."
 _ITEM = re.compile(r"(?:\[[^\[\]]*\]|[^,;\u3001\n])+")  # a comma between brackets is the glob's own
@@ -80,7 +80,7 @@ def typed_matchers(given: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
     try:
         return read_matchers(given)
     except FieldError as error:
-        raise InputError(Problem(f"`{error.at[0]}` {error.cause}.", error.mend)) from None
+        raise InputError.of(f"`{error.at[0]}` {error.cause}.", error.mend) from None
 
 
 def split_matchers(text: str) -> list[tuple[str, str]]:
@@ -90,7 +90,7 @@ def split_matchers(text: str) -> list[tuple[str, str]]:
     ]
     found = [_MATCHER.fullmatch(part) if part.isprintable() else None for part in parts]
     if not all(found):
-        raise InputError(Problem(f"{text!r} is not a matcher.", "Write LABEL=GLOB, such as queue=flow_*."))
+        raise InputError.of(f"{text!r} is not a matcher.", "Write LABEL=GLOB, such as queue=flow_*.")
     return [(each[1], each[2]) for each in found if each]
 
 

@@ -7,14 +7,7 @@ from datetime import time
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeAlias
 
-from pydantic import (
-    AfterValidator,
-    Field,
-    PrivateAttr,
-    SecretStr,
-    ValidationInfo,
-    field_validator,
-)
+from pydantic import AfterValidator, Field, PrivateAttr, SecretStr, ValidationInfo, field_validator
 
 from monitor.config import urls
 from monitor.config.channels import AnyChannel, ChannelSettings, ServiceNowSettings
@@ -32,9 +25,9 @@ from monitor.config.fields import (
 from monitor.config.instance import Instance
 from monitor.config.maintenance import MaintenanceWindow
 from monitor.config.yaml.document import Document, KeyPath, Source
-from monitor.util.locale import ENGLISH, UTC_ZONE, Locale
+from monitor.util.locale import ENGLISH, UTC_ZONE, Locale, format_duration
 from monitor.util.problems import FieldError, Problem, choose
-from monitor.util.units import format_duration, may_be_months
+from monitor.util.times import may_be_months
 
 MAX_NAME = 64
 
@@ -61,7 +54,7 @@ def _a_second_or_more(seconds: float) -> float:
 
 
 Name: TypeAlias = Annotated[str, AfterValidator(_name)]
-Period: TypeAlias = Annotated[Duration, AfterValidator(_a_second_or_more)]
+Interval: TypeAlias = Annotated[Duration, AfterValidator(_a_second_or_more)]
 
 
 @dataclass(frozen=True)
@@ -77,22 +70,22 @@ class Origin:
 class Retention(Section):
     """How long the history is kept."""
 
-    snapshots: Period = Field(default=30 * 86400, description="What each check measured.")
-    alerts: Period = Field(default=400 * 86400, description="Resolved alerts.")
-    history: Period = Field(default=400 * 86400, description="Hourly roll-ups, for reports.")
+    snapshots: Interval = Field(default=30 * 86400, description="What each check measured.")
+    alerts: Interval = Field(default=400 * 86400, description="Resolved alerts.")
+    history: Interval = Field(default=400 * 86400, description="Hourly roll-ups, for reports.")
 
 
 class Settings(Section):
     """The configuration of sysevent-monitor."""
 
     instances: dict[Name, Instance] = Field(default_factory=dict, description="What to watch, by name.")
-    interval: Period = Field(default=900, description="The time between checks.")
-    window: Period = Field(
+    interval: Interval = Field(default=900, description="The time between checks.")
+    window: Interval = Field(
         default_factory=lambda given: max(given.get("interval", 0), 900),
         description="The time that counts and means cover. Default: the interval, or 15m if that is longer.",
     )
-    late_after: Period = Field(default=300, description="An event that starts later than this is late.")
-    lookback: Period = Field(
+    late_after: Interval = Field(default=300, description="An event that starts later than this is late.")
+    lookback: Interval = Field(
         default_factory=lambda given: max(given.get("window", 0), 25 * 3600),
         description="How long ago a finished event may have been created and still count. Default: 25h.",
     )

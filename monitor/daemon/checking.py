@@ -5,9 +5,8 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable
 
-from monitor.alerts.alert import Alert
-from monitor.alerts.judging import is_about_a_queue
-from monitor.daemon.recording import Reading, lease_of, record
+from monitor.alerts.alert import Alert, is_about_a_queue
+from monitor.daemon.recording import FinishedRead, lease_of, record
 from monitor.model.message import message
 from monitor.model.snapshot import Failure, failed_snapshot
 from monitor.service.runtime import Runtime, Setup
@@ -34,7 +33,7 @@ def is_due(progress: Progress | None, now: Timestamp, interval: Seconds) -> bool
 
 
 def _slot_after(progress: Progress | None, now: Timestamp, interval: Seconds) -> Timestamp:
-    """Never before the last, as a longer interval or a slow replica would have it, unless time went back."""
+    """Returns the slot to check. It is not before the last one checked, unless the clock was set back."""
     slot = slot_of(now, interval)
     return max(slot, progress.slot) if progress and progress.slot <= now + CLOCK_SKEW else slot
 
@@ -45,7 +44,7 @@ class Checker:
         self._leases = leases
         self._evidence = EvidenceKeeper(runtime)
         # The instance is not asked twice because our own database failed.
-        self._unrecorded: dict[str, Reading] = {}
+        self._unrecorded: dict[str, FinishedRead] = {}
         # Nor because replicas whose clocks disagree each take the other's slot for a wrong one.
         self._own: dict[str, Progress] = {}
 
@@ -82,7 +81,7 @@ class Checker:
         if reading.snapshot.complete:
             self._evidence.keep(client, reading, judged, first=last is None)
 
-    def _read(self, setup: Setup, client: Client, instance: str, slot: Timestamp) -> Reading:
+    def _read(self, setup: Setup, client: Client, instance: str, slot: Timestamp) -> FinishedRead:
         runtime, settings = self._runtime, setup.settings
         with runtime.database.reading() as connection:
             # Its changes are saved with the check, so that a full disk spoils no read.
@@ -93,27 +92,23 @@ class Checker:
                 client, learned, settings, runtime.clock, setup.rules.questions(instance)
             )
         except StoreError as error:
-            failure = Failure(
-                "bad_reply",
-                message("The monitor's database failed during the check: %(error)s.", error=str(error)),
-            )
-            snapshot = failed_snapshot(runtime.clock(), settings.window, failure)
+            text = message("The monitor's database failed during the check: %(error)s.", error=str(error))
+            snapshot = failed_snapshot(runtime.clock(), settings.window, Failure("bad_reply", text))
         except Exception as error:
-            # Blind is blind, whoever is to blame: it must raise the same alert.
+            # A fault of our own must raise the same alert as an instance that cannot be read.
             log.exception("The check failed unexpectedly", extra={"instance": instance})
-            failure = Failure(
-                "bad_reply",
-                message("The monitor failed to read the reply (%(error)s).", error=type(error).__name__),
-                message("See its log."),
-            )
+            text = message("The monitor failed to read the reply (%(error)s).", error=type(error).__name__)
+            failure = Failure("bad_reply", text, message("See its log."))
             snapshot = failed_snapshot(runtime.clock(), settings.window, failure)
         runtime.health.count("checks", instance)
         runtime.health.count("requests", instance, snapshot.requests)
-        return Reading(instance, slot, setup, snapshot, learned, runtime.clock(), time.monotonic() - began)
+        return FinishedRead(
+            instance, slot, setup, snapshot, learned, runtime.clock(), time.monotonic() - began
+        )
 
 
 def _is_mendable(last: Check | None) -> bool:
-    """An instance that is short of breath is not mended by anything that we load."""
+    """Whether a reload may mend what failed the check. It cannot mend an overloaded instance."""
     return (
         last is not None and last.failure is not None and last.failure.kind not in ("throttled", "cancelled")
     )
@@ -127,7 +122,7 @@ class EvidenceKeeper:
         # By instance. A query that was cancelled or refused would only burden it again at every check.
         self._given_up: dict[str, set[int]] = defaultdict(set)
 
-    def keep(self, client: Client, reading: Reading, judged: Iterable[Alert], *, first: bool) -> None:
+    def keep(self, client: Client, reading: FinishedRead, judged: Iterable[Alert], *, first: bool) -> None:
         """Stores events for the firing alerts that have none, as far as the request budget allows."""
         runtime, instance, snapshot = self._runtime, reading.instance, reading.snapshot
         firing = {alert.id: alert for alert in judged if alert.state == "firing" and is_about_a_queue(alert)}

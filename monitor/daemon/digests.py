@@ -11,7 +11,7 @@ from monitor.alerts.digest import digests_due, times_due
 from monitor.alerts.notice import Notice
 from monitor.config.settings import Settings
 from monitor.service.runtime import Runtime, Setup
-from monitor.store import alerts, checks, gathering, outbox, state
+from monitor.store import alerts, checks, outbox, state
 from monitor.store.leases import Leases
 from monitor.util.clock import Timestamp, slot_of
 
@@ -32,7 +32,7 @@ class Digests:
         latest = times_due(setup.settings, now)
         due = {name: time for name, time in latest.items() if self._written.get(name) != time.date()}
         with database.reading() as connection:
-            aside = gathering.waiting(connection)
+            aside = outbox.set_aside_notices(connection)
             is_gathered = bool(aside) and not (wait and _may_grow(connection, aside, setup.settings, now))
         if not due and not is_gathered:
             return
@@ -41,9 +41,9 @@ class Digests:
                 return
             with database.writing() as connection:
                 self._leases.verify(connection, _LEASE)
-                aside = gathering.waiting(connection) if is_gathered else []
+                aside = outbox.set_aside_notices(connection) if is_gathered else []
                 outbox.enqueue(connection, gathered(aside))
-                gathering.remove(connection, aside)
+                outbox.remove_set_aside(connection, aside)
             with database.writing() as connection:
                 self._leases.verify(connection, _LEASE)
                 _write_digests(connection, setup, now)

@@ -34,7 +34,7 @@ class Dispatcher:
         """Starts the workers. With `until_done`, they wait for leases and not back-offs."""
         setup = self._runtime.setup
         with self._runtime.database.reading() as connection:
-            names = outbox.channels_with_work(connection) | outages.reported(connection).keys()
+            names = outbox.channels_with_work(connection) | outages.told_of(connection).keys()
             if not names <= setup.settings.channels.keys() and not is_newest(connection, setup):
                 names &= setup.settings.channels.keys()
         for name in names | {name for name in setup.settings.channels if self._is_resend_due(setup, name)}:
@@ -87,9 +87,8 @@ class Dispatcher:
     def _is_resend_due(self, setup: Setup, name: str) -> bool:
         channel = setup.settings.channels.get(name)
         since = abs(self._runtime.clock() - self._resent_at.get(name, 0))
-        return bool(
-            channel and channel.needs_resending and since >= min(_RESEND_EVERY, setup.settings.interval)
-        )
+        is_time = since >= min(_RESEND_EVERY, setup.settings.interval)
+        return bool(channel and channel.needs_resending and is_time)
 
     def _channel(self, setup: Setup, name: str) -> Channel | None:
         if name not in setup.settings.channels:

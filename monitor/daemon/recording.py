@@ -3,12 +3,13 @@
 import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import Annotated
 
+from pydantic import Field
 from sqlalchemy import Connection
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.composing import is_worth_gathering
-from monitor.alerts.judging import definition_of
 from monitor.alerts.notice import Notice
 from monitor.alerts.occurrences import KEPT_FOR
 from monitor.alerts.step import State, retire_all, step
@@ -19,7 +20,7 @@ from monitor.daemon.explaining import Explainer
 from monitor.model.snapshot import FailureKind, Snapshot
 from monitor.rules.evaluation import Verdict
 from monitor.service.runtime import Runtime, Setup
-from monitor.store import checks, gathering, memory, outbox, rollups, state
+from monitor.store import checks, memory, outbox, rollups, state
 from monitor.store.checks import Check, RuleState
 from monitor.store.leases import Leases
 from monitor.util.clock import Backoff, Seconds, Timestamp, slot_of
@@ -36,7 +37,7 @@ _BACKOFFS: Mapping[FailureKind, Backoff] = {
 
 
 @dataclass(frozen=True)
-class Reading:
+class FinishedRead:
     """What one check read from an instance, before it is judged and recorded."""
 
     instance: str
@@ -50,7 +51,7 @@ class Reading:
 
 @dataclass(frozen=True)
 class _NewestSetup:
-    digest: str = ""
+    checksum: Annotated[str, Field(alias="digest")] = ""
 
 
 _NEWEST = MemoryKey("setup", _NewestSetup)
@@ -61,16 +62,16 @@ def lease_of(instance: str) -> str:
 
 
 def declare_newest(connection: Connection, setup: Setup) -> None:
-    memory.within(connection, "monitor").remember(_NEWEST, _NewestSetup(setup.digest))
+    memory.within(connection, "monitor").remember(_NEWEST, _NewestSetup(setup.checksum))
 
 
 def is_newest(connection: Connection, setup: Setup) -> bool:
     """Whether this setup was loaded last, and so may retire a rule, an instance or a channel."""
-    return memory.within(connection, "monitor").recall(_NEWEST).digest == setup.digest
+    return memory.within(connection, "monitor").recall(_NEWEST).checksum == setup.checksum
 
 
 def record(
-    runtime: Runtime, leases: Leases, reading: Reading, last: Check | None
+    runtime: Runtime, leases: Leases, reading: FinishedRead, last: Check | None
 ) -> tuple[Check, list[Alert]]:
     """Judges and stores a reading. The caller's lease lets the rules run outside the transaction."""
     instance, slot, snapshot, setup = reading.instance, reading.slot, reading.snapshot, reading.setup
@@ -118,9 +119,8 @@ def retire_instance(runtime: Runtime, leases: Leases, setup: Setup, instance: st
             with runtime.database.writing() as connection:
                 leases.verify(connection, lease_of(instance))
                 before = state.load(connection, instance, slot, now)
-                alerts, notices = state.save(
-                    connection, before, *retire_all(before, settings, slot, now), now
-                )
+                after, notices = retire_all(before, settings, slot, now)
+                alerts, notices = state.save(connection, before, after, notices, now)
                 _enqueue(connection, notices, settings)
             _log_changes(before.alerts, alerts)
 
@@ -128,12 +128,12 @@ def retire_instance(runtime: Runtime, leases: Leases, setup: Setup, instance: st
 def _enqueue(connection: Connection, notices: Iterable[Notice], settings: Settings) -> None:
     for notice in notices:
         if is_worth_gathering(notice, settings):
-            gathering.set_aside(connection, notice)
+            outbox.set_aside(connection, notice)
         else:
             outbox.enqueue(connection, [notice])
 
 
-def _summarise(reading: Reading, last: Check | None, after: State) -> Check:
+def _summarise(reading: FinishedRead, last: Check | None, after: State) -> Check:
     snapshot, now = reading.snapshot, reading.ended_at
     tries = last.tries + 1 if last and last.slot == reading.slot else 1
     backoff = _BACKOFFS.get(snapshot.failure.kind) if snapshot.failure else None
@@ -163,7 +163,7 @@ def _state_of(verdict: Verdict) -> RuleState:
         error=verdict.error,
         matches=matches,
         worst=verdict.worst,
-        definition=definition_of(verdict.rule),
+        definition=verdict.rule.checksum,
     )
 
 

@@ -18,7 +18,7 @@ from monitor.store.database import Database
 from monitor.store.errors import StoreError
 from monitor.store.opening import open_database
 from monitor.util.clock import Clock, Seconds
-from monitor.util.units import format_duration
+from monitor.util.locale import format_duration
 from monitor.web.server import listen, serving
 
 log = logging.getLogger(__name__)

@@ -13,12 +13,11 @@ def notify(*assignments: str) -> None:
     address = os.environ.get("NOTIFY_SOCKET")
     if sys.platform == "win32" or not address:
         return
+    path = "\0" + address[1:] if address[0] == "@" else address
     try:
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as connection:
             connection.settimeout(1)
-            connection.sendto(
-                "\n".join(assignments).encode(), "\0" + address[1:] if address[0] == "@" else address
-            )
+            connection.sendto("\n".join(assignments).encode(), path)
     except OSError as error:
         log.warning("Could not notify systemd: %s", error)
 

@@ -7,8 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from monitor.demo.inbox import body_of
-from monitor.demo.running import INSTANCE, SLOT, Demo
+from monitor.demo.running import INSTANCE, SLOT, Demo, body_of
 from monitor.model.measures import format_value
 from monitor.simulator import incidents
 from monitor.simulator.model.incidents import Incident
@@ -39,7 +38,7 @@ _LATER = (
 
 
 class Narrator:
-    """`say` takes a line and its style."""
+    """Runs the incidents and reports them through `say`, which takes a line and its style."""
 
     def __init__(self, demo: Demo, say: Callable[[str, str], None], stopping: threading.Event) -> None:
         self._demo = demo
@@ -73,7 +72,7 @@ class Narrator:
             self._next_check(episode.queue, speed)
 
     def _next_check(self, queue: str, speed: float) -> None:
-        """The clock runs to the next slot and waits for the daemon, so a slow machine misses nothing."""
+        """Moves the clock to the next slot and waits for the daemon, however slow the machine is."""
         clock, database = self._demo.clock, self._demo.daemon.runtime.database
         self._slot += SLOT
         clock.set(clock(), speed=speed)

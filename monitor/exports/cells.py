@@ -52,7 +52,7 @@ class Converter(dict[Any, T]):
 
 
 def text(cell: str) -> str:
-    """Without the apostrophe that keeps a spreadsheet from taking it for a formula."""
+    """Returns a cell without the apostrophe that keeps a spreadsheet from taking it for a formula."""
     return cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell
 
 
@@ -71,7 +71,7 @@ def state(cell: str) -> str:
 
 
 def duration(cell: str) -> Seconds | None:
-    """From milliseconds. They are whole, so three digits after a point or a comma are a group."""
+    """Converts milliseconds. They are whole, so three digits after a point or a comma are a group."""
     plain = unicodedata.normalize("NFKC", cell).casefold().removesuffix("ms").strip()
     if plain in _EMPTY:
         return None

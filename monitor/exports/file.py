@@ -11,7 +11,7 @@ from typing import Any, get_args
 
 from monitor.exports import cells, formats
 from monitor.exports.cells import Converter, DateOrder, Times, WrongDateOrderError
-from monitor.exports.formats import Row, Sheet, no_header, refusal, sheets
+from monitor.exports.formats import Cells, Sheet, no_header, refusal, sheets
 from monitor.model.events import EventRow
 from monitor.model.snapshot import DEFAULT_QUEUE
 from monitor.util.clock import Timestamp
@@ -55,7 +55,7 @@ class ExportedFile:
 
 
 def read_file(path: Path, zone: tzinfo, order: DateOrder | None, room: int = MOST_ROWS) -> ExportedFile:
-    """Raises InputError for a file that cannot be used, or that has more rows than there is `room` for."""
+    """Reads a file. Raises InputError if it is unusable, or has more rows than there is `room` for."""
     orders: list[DateOrder] = [order] if order else list(get_args(DateOrder))
     while True:
         reader = _Reader(ExportedFile(path), Times(zone, orders), room)
@@ -118,7 +118,7 @@ class _Reader:
                 raise refusal(file.path, cause, "Give fewer files, or export a shorter period.")
         file.local = self.times.uses_zone and not sheet.in_utc
 
-    def _add(self, rows: list[Row], places: dict[str, int], width: int) -> None:
+    def _add(self, rows: list[Cells], places: dict[str, int], width: int) -> None:
         """Adds all of the rows, or raises ValueError and adds none."""
         table = list(zip(*rows, strict=True))
         if len(table) != width:
@@ -144,7 +144,9 @@ class _Reader:
         if "sys_id" in places:
             self._file.ids.fromlist(list(map(hash, filter(None, table[places["sys_id"]]))))
 
-    def _tidied(self, sheet: Sheet, places: dict[str, int], number: int, rows: list[Row]) -> Iterator[Row]:
+    def _tidied(
+        self, sheet: Sheet, places: dict[str, int], number: int, rows: list[Cells]
+    ) -> Iterator[Cells]:
         """The rows that are events, each as wide as the headings. Raises InputError at a damaged one."""
         width = len(sheet.header)
         needed = max(place for column, place in places.items() if column not in _OFTEN_EMPTY)

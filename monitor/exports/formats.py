@@ -15,7 +15,7 @@ from xml.etree import ElementTree
 import charset_normalizer
 from python_calamine import CalamineError, CalamineWorkbook
 
-from monitor.util.problems import InputError, Place, Problem
+from monitor.util.problems import InputError, Place
 
 # In the order of `EventRow`'s fields. No other column is ever looked at.
 _LABELS = {
@@ -37,7 +37,7 @@ _BY_HEADING = {
     for heading in (column.replace("_", ""), *labels.split())
 }
 _ECC_QUEUE = {"agent", "topic", "エージェント", "トピック"}  # that table also has name, queue and processed
-Row: TypeAlias = Sequence[Any]
+Cells: TypeAlias = Sequence[Any]
 
 MEGABYTE = 1_000_000
 LARGEST = 2000 * MEGABYTE  # CSV and XML, which are read a piece at a time
@@ -89,15 +89,15 @@ def _plain(heading: object) -> str:
 
 @dataclass(frozen=True)
 class Sheet:
-    header: Row  # empty if none was found
-    chunks: Iterable[tuple[int, list[Row]]]  # some rows, and the number of the first
+    header: Cells  # empty if none was found
+    chunks: Iterable[tuple[int, list[Cells]]]  # some rows, and the number of the first
     name: str = ""  # of a workbook's sheet
     records: bool = False  # rows are numbered as records, not as lines
     in_utc: bool = False
 
 
 def sheets(path: Path) -> Iterator[Sheet]:
-    """Raises InputError, then or while the chunks are read, for a file that is damaged or too large."""
+    """Opens a file as sheets. Raises InputError, then or during the read, if it is damaged or too large."""
     try:
         if path.exists() and not path.is_file():
             raise refusal(path, "This is not a file.", "Name the exported files themselves.")
@@ -119,7 +119,7 @@ def sheets(path: Path) -> Iterator[Sheet]:
 
 
 def refusal(path: Path, cause: str, mend: str = EXPORT_AGAIN, line: int | None = None) -> InputError:
-    return InputError(Problem(cause, mend, Place(str(path), line)))
+    return InputError.of(cause, mend, Place(str(path), line))
 
 
 def no_header(path: Path) -> InputError:
@@ -155,12 +155,12 @@ def _csv(path: Path, text: TextIO) -> Sheet:
     raise no_header(path)
 
 
-def _csv_chunks(path: Path, text: TextIO, separator: str, above: int) -> Iterator[tuple[int, list[Row]]]:
+def _csv_chunks(path: Path, text: TextIO, separator: str, above: int) -> Iterator[tuple[int, list[Cells]]]:
     reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
     while True:
         first = above + reader.line_num + 1
         try:
-            rows: list[Row] = list(islice(reader, _CHUNK))
+            rows: list[Cells] = list(islice(reader, _CHUNK))
         except csv.Error as error:
             raise refusal(path, f"The file is damaged: {error}.", line=above + reader.line_num) from None
         if not rows:
@@ -240,12 +240,12 @@ def _records(path: Path, records: Iterator[dict[str, Any]], *, in_utc: bool) -> 
 
 
 def _value(field: object) -> str:
-    """Asked for both, the Table API gives a field as its `value` and its `display_value`."""
+    """Returns the raw value of a field, which the Table API may give beside its `display_value`."""
     value = field.get("value") if isinstance(field, dict) else field
     return "" if value is None else str(value)
 
 
-def _chunks(rows: Iterable[Row], first: int) -> Iterator[tuple[int, list[Row]]]:
+def _chunks(rows: Iterable[Cells], first: int) -> Iterator[tuple[int, list[Cells]]]:
     rest = iter(rows)
     while chunk := list(islice(rest, _CHUNK)):
         yield first, chunk

@@ -16,7 +16,7 @@ from monitor.model.events import EventRow
 from monitor.model.message import message, timestamp
 from monitor.util.clock import Seconds, Timestamp
 from monitor.util.locale import N_, UTC_ZONE
-from monitor.util.problems import InputError, Problem
+from monitor.util.problems import InputError
 
 _CREATED = attrgetter("created")
 _ADJOINING: Seconds = 300  # whole files that follow each other this closely leave no gap
@@ -47,14 +47,14 @@ class Export:
 
 
 def read_exports(paths: Sequence[Path], zone: ZoneInfo = UTC_ZONE, order: DateOrder | None = None) -> Export:
-    """Raises InputError for a file that cannot be used. `zone` is that of times which name none."""
+    """Reads files as one list, or raises InputError. `zone` is that of times which name none."""
     files: list[ExportedFile] = []
     with _without_garbage_collection():
         for path in dict.fromkeys(paths):
             files.append(read_file(path, zone, order, MOST_ROWS - sum(len(file.rows) for file in files)))
     if not any(file.rows for file in files):
         cause = f"There are no events in {', '.join(map(str, paths))}."
-        raise InputError(Problem(cause, "Export a period of the last six days, which the instance keeps."))
+        raise InputError.of(cause, "Export a period of the last six days, which the instance keeps.")
     # Where files overlap, the one with the most columns is used.
     files.sort(key=lambda file: (-len(file.missing), str(file.path)))
     with_holes = [file.path for file in files if file.has_holes]  # before the rows are sorted
@@ -82,7 +82,7 @@ def read_exports(paths: Sequence[Path], zone: ZoneInfo = UTC_ZONE, order: DateOr
 
 @contextmanager
 def _without_garbage_collection() -> Iterator[None]:
-    """Rows hold no cycles, and searching a million of them again and again would take a third of the time."""
+    """Pauses the garbage collector, which would spend a third of the time on rows that hold no cycles."""
     enabled = gc.isenabled()
     gc.disable()
     try:
@@ -94,7 +94,7 @@ def _without_garbage_collection() -> Iterator[None]:
 
 
 def _distinct_by_id(files: list[ExportedFile]) -> list[EventRow]:
-    """Of a row that was exported twice, the later version."""
+    """Keeps the later version of each row that was exported twice."""
     if len(files) == 1 and len(set(files[0].ids)) == len(files[0].rows):
         return files[0].rows
     latest: dict[int, EventRow] = {}
@@ -111,7 +111,7 @@ def _progress(row: EventRow) -> tuple[bool, Timestamp]:
 
 
 def _distinct_by_values(files: list[ExportedFile]) -> list[EventRow]:
-    """Without sys_id, equal rows in one file are different events, and in two files the same."""
+    """Drops duplicates without sys_id: equal rows are different events in one file, and the same in two."""
     if len(files) == 1:
         return files[0].rows
     origin = attrgetter("queue", "name", "created")

@@ -182,41 +182,32 @@ class Session:
         if isinstance(
             error, httpx.InvalidURL | httpx.UnsupportedProtocol | httpx.LocalProtocolError | ValueError
         ):
-            return HttpError(
-                "setup", message("The address or a header holds characters that HTTP does not allow.")
-            )
+            text = message("The address or a header holds characters that HTTP does not allow.")
+            return HttpError("setup", text)
         host = httpx.URL(self._url).netloc.decode()
         cause = _root_cause(error)
         if isinstance(error, httpx.ConnectTimeout):
             return HttpError("connect", message("Connecting to %(host)s timed out.", host=host), _CHECK_ROUTE)
         if self._cutter.fired or isinstance(error, httpx.TimeoutException):
-            return HttpError(
-                "timeout",
-                message(
-                    "%(host)s gave no whole reply within %(duration)s.",
-                    host=host,
-                    duration=duration(deadline),
-                ),
+            text = message(
+                "%(host)s gave no whole reply within %(duration)s.",
+                host=host,
+                duration=duration(deadline),
             )
+            return HttpError("timeout", text)
         if isinstance(error, httpx.ProxyError):
             status = "".join(filter(str.isdigit, str(error)[:3]))
             mend = message("Check the proxy's address, its login and the hosts that it allows.")
-            return HttpError(
-                "connect",
-                message(
-                    "The proxy refused to connect to %(host)s (HTTP %(status)s).", host=host, status=status
-                ),
-                mend,
+            text = message(
+                "The proxy refused to connect to %(host)s (HTTP %(status)s).", host=host, status=status
             )
+            return HttpError("connect", text, mend)
         if isinstance(cause, ssl.SSLError) and not isinstance(cause, _CLOSED):
             return self._tls_error(host, cause)
         if isinstance(error, httpx.ConnectError):
             reason = f": {cause.strerror}" if isinstance(cause, OSError) and cause.strerror else ""
-            return HttpError(
-                "connect",
-                message("Cannot connect to %(host)s%(reason)s.", host=host, reason=reason),
-                _CHECK_ROUTE,
-            )
+            text = message("Cannot connect to %(host)s%(reason)s.", host=host, reason=reason)
+            return HttpError("connect", text, _CHECK_ROUTE)
         stale = self._cutter.reused and not self._cutter.answered and elapsed < _PROMPTLY
         text = message("The connection to %(host)s broke before the reply was whole.", host=host)
         return HttpError("stale" if stale else "broken", text)
@@ -232,9 +223,8 @@ class Session:
                 if self._files[1]
                 else message("The server wants a client certificate. For an instance, set cert_file.")
             )
-        return HttpError(
-            "tls", message("TLS with %(host)s failed: %(reason)s.", host=host, reason=reason), mend
-        )
+        text = message("TLS with %(host)s failed: %(reason)s.", host=host, reason=reason)
+        return HttpError("tls", text, mend)
 
 
 class _Cutter:
@@ -274,7 +264,7 @@ class _Cutter:
 
 
 def _read(response: httpx.Response, limit: int) -> bytes:
-    """Unpacks by hand, since httpx would expand each chunk in full before the size could be checked."""
+    """Reads and decompresses a body. httpx would expand each chunk before its size could be checked."""
     packed = response.headers.get("content-encoding", "").strip().lower() in ("gzip", "x-gzip", "deflate")
     unpacker = zlib.decompressobj(wbits=zlib.MAX_WBITS | 32)
     body, received = bytearray(), 0
@@ -283,13 +273,11 @@ def _read(response: httpx.Response, limit: int) -> bytes:
             received += len(chunk)
             body += unpacker.decompress(chunk, limit + 1 - len(body)) if packed else chunk
             if max(received, len(body)) > limit:
-                raise HttpError(
-                    "body", message("The reply is larger than the limit of %(limit)s MiB.", limit=limit / MIB)
-                )
+                text = message("The reply is larger than the limit of %(limit)s MiB.", limit=limit / MIB)
+                raise HttpError("body", text)
     except zlib.error:
-        raise HttpError(
-            "body", message("The reply is not the compressed data that it claims to be.")
-        ) from None
+        text = message("The reply is not the compressed data that it claims to be.")
+        raise HttpError("body", text) from None
     if packed and received and not unpacker.eof:
         raise HttpError("body", message("The compressed reply is cut short."))
     return bytes(body)
@@ -322,7 +310,7 @@ def parse_proxy(address: str, ca_file: Path | None) -> httpx.Proxy:
 
 
 def proxy_from_environment(url: httpx.URL) -> str | None:
-    """Read here because httpx ignores an IPv4 range in NO_PROXY, and fails on an IPv6 one."""
+    """Returns the proxy for a URL. httpx ignores an IPv4 range in NO_PROXY, and fails on an IPv6 one."""
     variables = getproxies_environment()
     exempt = variables.get("no", "").lower().replace(",", " ").split()
     if url.scheme == "http":

@@ -46,10 +46,8 @@ def tls_context(
         try:
             changed.append(file.stat().st_mtime_ns)
         except OSError as error:
-            raise HttpError(
-                "setup",
-                message("Cannot read %(file)s: %(reason)s.", file=str(file), reason=str(error.strerror)),
-            ) from None
+            text = message("Cannot read %(file)s: %(reason)s.", file=str(file), reason=str(error.strerror))
+            raise HttpError("setup", text) from None
     with _loading:
         return _load_context(ca_file, cert_file, key_file, (ssl.get_default_verify_paths(), *changed))
 
@@ -70,9 +68,8 @@ def _load_context(
         if ca_file:
             context.load_verify_locations(ca_file)
     except OSError:
-        raise HttpError(
-            "setup", message("Cannot read a PEM certificate from ca_file %(ca_file)s.", ca_file=str(ca_file))
-        ) from None
+        text = message("Cannot read a PEM certificate from ca_file %(ca_file)s.", ca_file=str(ca_file))
+        raise HttpError("setup", text) from None
     try:
         if cert_file:
             context.load_cert_chain(cert_file, key_file, password="")  # or OpenSSL asks at the terminal
@@ -80,9 +77,6 @@ def _load_context(
         mend = message(
             "cert_file and key_file must be readable PEM files that match, and the key not encrypted."
         )
-        raise HttpError(
-            "setup",
-            message("Cannot use the client certificate %(cert_file)s.", cert_file=str(cert_file)),
-            mend,
-        ) from None
+        text = message("Cannot use the client certificate %(cert_file)s.", cert_file=str(cert_file))
+        raise HttpError("setup", text, mend) from None
     return context

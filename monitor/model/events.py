@@ -10,20 +10,11 @@ CLAIMED_PREFIXES = ("queued", "resumed", "ready.")
 COPYING: Seconds = 60  # how far apart rotation may write a copy and its original
 
 
-@dataclass(slots=True, unsafe_hash=True)  # a frozen one takes five times as long to make
-class EventRow:
-    """One row of `sysevent`. A column that is empty is None."""
+class HasState:
+    """Tells what the `state` of an event, or of a group of events, means."""
 
-    sys_id: str
-    name: str
+    __slots__ = ()
     state: str
-    queue: str  # "default" for the queue that has no name
-    claimed_by: str | None = None
-    process_on: Timestamp | None = None
-    created: Timestamp | None = None
-    processed: Timestamp | None = None  # when processing started
-    duration: Seconds | None = None
-    updated: Timestamp | None = None
 
     @property
     def finished(self) -> bool:
@@ -36,6 +27,22 @@ class EventRow:
     @property
     def transferred(self) -> bool:
         return self.state == "transferred"
+
+
+@dataclass(slots=True, unsafe_hash=True)  # a frozen one takes five times as long to make
+class EventRow(HasState):
+    """One row of `sysevent`. A column that is empty is None."""
+
+    sys_id: str
+    name: str
+    state: str
+    queue: str  # "default" for the queue that has no name
+    claimed_by: str | None = None
+    process_on: Timestamp | None = None
+    created: Timestamp | None = None
+    processed: Timestamp | None = None  # when processing started
+    duration: Seconds | None = None
+    updated: Timestamp | None = None
 
     @property
     def due(self) -> Timestamp | None:
@@ -61,7 +68,7 @@ class EventRow:
 
     @property
     def started(self) -> Timestamp | None:
-        """Without a recorded start, its last change: for an unfinished event, that is the claim."""
+        """When it started or, if that is not recorded, last changed: for an unfinished event, its claim."""
         return self.updated if self.processed is None else self.processed
 
 

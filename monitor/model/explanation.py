@@ -7,9 +7,9 @@ from typing import Literal, TypeAlias
 from monitor.model.snapshot import Failure
 from monitor.util.clock import Seconds, Timestamp
 
-Kind: TypeAlias = Literal["registry", "script_actions", "notifications"]
+DefinitionKind: TypeAlias = Literal["registry", "script_actions", "notifications"]
 
-TABLES: Mapping[Kind, str] = {
+TABLES: Mapping[DefinitionKind, str] = {
     "registry": "sysevent_register",
     "script_actions": "sysevent_script_action",
     "notifications": "sysevent_email_action",
@@ -21,7 +21,7 @@ _SHORTLY: Seconds = 3 * 86400  # a change made on Friday may first meet traffic 
 class Definition:
     """One record that registers or handles an event. What the account may not read is None."""
 
-    kind: Kind
+    kind: DefinitionKind
     name: str | None
     active: bool | None = None
     table: str | None = None
@@ -38,10 +38,10 @@ class Explanation:
     event: str
     read_at: Timestamp
     definitions: tuple[Definition, ...] = ()  # of each kind, the latest change first
-    unread: Mapping[Kind, Failure] = field(default_factory=dict)  # what was not read whole, and why
+    unread: Mapping[DefinitionKind, Failure] = field(default_factory=dict)  # what was not read whole, and why
     lists: Mapping[str, str] = field(default_factory=dict)  # filtered lists, by kind and "business_rules"
 
-    def of_kind(self, kind: Kind) -> list[Definition]:
+    def of_kind(self, kind: DefinitionKind) -> list[Definition]:
         return [each for each in self.definitions if each.kind == kind]
 
     def changed_before(self, time: Timestamp) -> Definition | None:

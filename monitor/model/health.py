@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 from monitor.model.message import message
 
-Count: TypeAlias = Literal[
+CounterName: TypeAlias = Literal[
     "checks", "requests", "rule_errors", "notices_sent", "notices_failed", "notices_lost", "template_errors"
 ]
 
@@ -21,15 +21,15 @@ class ProcessHealth:
     def __init__(self) -> None:
         self.reload_error = ""
         self._lock = threading.Lock()
-        self._counts: Counter[tuple[Count, str]] = Counter()
+        self._counts: Counter[tuple[CounterName, str]] = Counter()
         self._faults: dict[str, tuple[float, str]] = {}
         self._progress_at = time.monotonic()
 
-    def count(self, what: Count, whose: str, amount: int = 1) -> None:
+    def count(self, what: CounterName, whose: str, amount: int = 1) -> None:
         with self._lock:
             self._counts[what, whose] += amount
 
-    def total(self, what: Count, whose: str) -> int:
+    def total(self, what: CounterName, whose: str) -> int:
         return self._counts[what, whose]
 
     def note_progress(self) -> None:

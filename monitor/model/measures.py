@@ -7,8 +7,7 @@ from operator import attrgetter
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 from monitor.util.clock import Seconds
-from monitor.util.locale import N_, _
-from monitor.util.units import format_duration
+from monitor.util.locale import N_, _, format_duration
 
 Unit: TypeAlias = Literal["count", "seconds", "ratio"]
 Values: TypeAlias = Mapping[str, float | None]  # None: unknown or absent

@@ -11,8 +11,7 @@ from pydantic import PlainSerializer, PlainValidator
 
 from monitor.model.measures import format_value
 from monitor.util.clock import Seconds, Timestamp
-from monitor.util.locale import N_, Locale, _, format_time, using
-from monitor.util.units import format_duration
+from monitor.util.locale import N_, Locale, _, format_duration, format_time, using
 
 
 class Amount(NamedTuple):
@@ -69,7 +68,7 @@ def _worded(part: Part) -> str:
 
 
 def pack(part: Part) -> Any:
-    """As JSON holds it."""
+    """Returns a message or one of its parts in the form that is stored as JSON."""
     if isinstance(part, Message):
         return {"source": part.source, "parts": {name: pack(each) for name, each in part.parts.items()}}
     return part

@@ -70,7 +70,7 @@ class TableAnswer:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Snapshot:
-    """A figure that is not mentioned is 0, unless its measure is `unknown` or `absent`."""
+    """One check's figures. One that is not mentioned is 0, unless its measure is `unknown` or `absent`."""
 
     time: Timestamp  # the instance's clock, or ours if it never answered
     window: Seconds
@@ -95,9 +95,8 @@ class Snapshot:
     def absent_somewhere(self) -> frozenset[str]:
         """The measures that, where they have no value, are absent and not unknown."""
         in_a_queue = {"jobs_missing" for each in self.facts.values() if each.jobs_missing is None}
-        return with_derived(self.absent | self.by_queue_only | in_a_queue | {"utilization"}) - with_derived(
-            self.unknown
-        )
+        absent = with_derived(self.absent | self.by_queue_only | in_a_queue | {"utilization"})
+        return absent - with_derived(self.unknown)
 
     @property
     def queues(self) -> set[str]:
@@ -113,9 +112,8 @@ class Snapshot:
         facts = [self.facts[queue] for queue in queues or () if queue in self.facts]
         inputs = Inputs(combined(Tally, list(tallies)), combined(QueueFacts, facts), self.nodes, self.window)
         of_events = queues is None
-        lacking = with_derived(
-            self.unknown | self.absent | (self.by_queue_only if of_events else frozenset())
-        )
+        absent = self.absent | self.by_queue_only if of_events else self.absent
+        lacking = with_derived(self.unknown | absent)
         return {
             name: None if name in lacking else measure.value_in(inputs)
             for name, measure in MEASURES.items()
@@ -123,6 +121,6 @@ class Snapshot:
         }
 
 
-def failed_snapshot(time: Timestamp, window: Seconds, failure: Failure, requests: int = 0) -> Snapshot:
+def failed_snapshot(time: Timestamp, window: Seconds, failure: Failure) -> Snapshot:
     """The snapshot of a check that learned nothing."""
-    return Snapshot(time=time, window=window, unknown=frozenset(MEASURES), failure=failure, requests=requests)
+    return Snapshot(time=time, window=window, unknown=frozenset(MEASURES), failure=failure)

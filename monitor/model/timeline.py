@@ -26,7 +26,7 @@ class Slice:
 
 @dataclass(frozen=True, slots=True)
 class Timeline:
-    """`usage` and `slices` cover all that ran. They are given only if `events` does not."""
+    """The plotted events. If they are not all that ran, `usage` and `slices` describe them all."""
 
     events: tuple[EventRow, ...] = ()  # in order of start
     total: int = 0  # all that ran in the period, with any that an ACL hides from the account
@@ -60,7 +60,7 @@ def timeline_of(ran: Iterable[EventRow], since: Timestamp, until: Timestamp, lim
 
 
 def places_for_claims(limit: int, finished: int) -> int:
-    """The culprit may not have finished, so claims keep a tenth of the places, and any that are left."""
+    """Returns how many claimed events to plot: at least a tenth, since the culprit may be unfinished."""
     return max((limit + 8) // 10, limit - finished)
 
 

@@ -15,12 +15,12 @@ from monitor.model.message import joined, message, timestamp
 from monitor.model.severity import RANK
 from monitor.store import outages, outbox
 from monitor.store.outages import Outage
-from monitor.store.outbox import Loss
+from monitor.store.outbox import LostNotice
 from monitor.util import grouped
 from monitor.util.clock import Timestamp
 from monitor.util.locale import N_
 
-_REPORT_AFTER = 300  # longer than a receiver's restart or deployment
+_TELL_AFTER = 300  # longer than a receiver's restart or deployment
 _NAMED = 3
 _RULE = "notice_undelivered"
 _STATES = {
@@ -39,7 +39,7 @@ def notices_about(
     return [notice_of(reason, [alert], now, channel, addresses) for channel, addresses in recipients.items()]
 
 
-def report_losses(
+def tell_of_losses(
     connection: Connection, channel: str, channels: Mapping[str, ChannelSettings], now: Timestamp
 ) -> None:
     """Writes one report for each instance. A lost report is not reported in turn: that would never end."""
@@ -49,13 +49,13 @@ def report_losses(
         outbox.enqueue(connection, notices_about(_loss_alert(losses, now), "report", others, now))
 
 
-def report_outage(
+def tell_of_outage(
     connection: Connection, channel: str, channels: Mapping[str, ChannelSettings], now: Timestamp
 ) -> None:
     """Tells each other channel once that this one keeps failing, and once that this has ended."""
-    told = outages.reported(connection).get(channel, {})
+    told = outages.told_of(connection).get(channel, {})
     failing = outages.failing(connection, channel)
-    lasting = [each for each in failing if each.due_at - each.since >= _REPORT_AFTER]
+    lasting = [each for each in failing if each.due_at - each.since >= _TELL_AFTER]
     recipients = sorted({each.recipient for each in lasting})
     concerned = outages.alerts_held_up(connection, channel, recipients) if lasting else []
     concerned.sort(key=lambda each: -RANK[each[1]])
@@ -88,7 +88,7 @@ def open_outages(connection: Connection, told: str) -> list[Alert]:
     """The outages of other channels that the channel `told` has heard of."""
     return [
         replace(_outage_alert(each[told]), told=(Destination(told),))
-        for each in outages.reported(connection).values()
+        for each in outages.told_of(connection).values()
         if told in each
     ]
 
@@ -123,7 +123,7 @@ def _ended(connection: Connection, outage: Outage, now: Timestamp) -> Alert:
     return replace(_outage_alert(outage), state="resolved", resolved_at=now, summary=summary)
 
 
-def _loss_alert(losses: Sequence[Loss], now: Timestamp) -> Alert:
+def _loss_alert(losses: Sequence[LostNotice], now: Timestamp) -> Alert:
     first = losses[0].notice
     alerts = {alert.id: alert for loss in losses for alert in loss.notice.alerts}.values()
     recipients = sorted({loss.recipient for loss in losses})

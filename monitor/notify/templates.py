@@ -28,7 +28,7 @@ from monitor.util.problems import InputError, Place, Problem, choose
 _SUBJECT_LENGTH = 200
 _LEFTOVERS = ("~", ".bak", ".orig", ".swp", ".md", "thumbs.db", "desktop.ini")
 
-Key: TypeAlias = tuple[str, ...]  # where a template stands in the configuration, below `channels`
+InlineKey: TypeAlias = tuple[str, ...]  # where a template stands in the configuration, below `channels`
 _JSON_MEND = 'Put text in quotes, as in "{{ subject }}", and write anything else as {{ value | tojson }}.'
 
 
@@ -36,7 +36,7 @@ _JSON_MEND = 'Put text in quotes, as in "{{ subject }}", and write anything else
 class Inline:
     """A template that stands in the configuration."""
 
-    key: Key
+    key: InlineKey
     source: str
     configuration: Document
 
@@ -57,7 +57,7 @@ class Templates:
     built_in: jinja2.Environment
     custom: jinja2.Environment  # the built-ins, with the user's files in place of their namesakes
     paths: Mapping[str, Path]  # of those files, by name
-    inline: Mapping[Key, Inline]
+    inline: Mapping[InlineKey, Inline]
     external_url: str | None
 
     def draft(self, notice: Notice) -> "NoticeTexts":
@@ -133,7 +133,9 @@ class NoticeTexts:
             text = templating.render(templating.load(templates.built_in, name), context).strip()
         return _tidy(text)
 
-    def _inline(self, key: Key, render: Callable[[jinja2.Template, Mapping[str, Any]], str]) -> str | None:
+    def _inline(
+        self, key: InlineKey, render: Callable[[jinja2.Template, Mapping[str, Any]], str]
+    ) -> str | None:
         inline = self._templates.inline.get(key)
         if inline is None:
             return None
@@ -172,9 +174,7 @@ def _find_overrides(folder: Path, names: list[str]) -> dict[str, Path]:
         entries = sorted(folder.iterdir())
     except OSError as error:
         cause = f"The templates folder cannot be read: {error.strerror}."
-        raise InputError(
-            Problem(cause, "Set templates to a folder, or remove it.", Place(str(folder)))
-        ) from None
+        raise InputError.of(cause, "Set templates to a folder, or remove it.", Place(str(folder))) from None
     found: dict[str, Path] = {}
     problems = []
     for path in entries:
@@ -194,7 +194,7 @@ def _find_overrides(folder: Path, names: list[str]) -> dict[str, Path]:
     return found
 
 
-def _inline(settings: Settings) -> Iterator[tuple[Key, str]]:
+def _inline(settings: Settings) -> Iterator[tuple[InlineKey, str]]:
     for name, channel in settings.channels.items():
         if isinstance(channel, WebhookSettings) and channel.body is not None:
             yield (name, "body"), channel.body

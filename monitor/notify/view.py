@@ -11,9 +11,8 @@ from monitor.model.measures import MEASURES, Values, title_of
 from monitor.model.message import joined, translated
 from monitor.rules.templating import Figure
 from monitor.util.clock import Timestamp
-from monitor.util.locale import _, format_time
+from monitor.util.locale import _, format_duration, format_time
 from monitor.util.text import printable
-from monitor.util.units import format_duration
 
 _BACKGROUND = ("backlog", "oldest_wait", "count", "oldest")
 _FLOW = ("created", "finished")  # these have no peak worth telling at the end

@@ -14,8 +14,7 @@ from monitor.model.message import joined, translated
 from monitor.notify.view import AlertView, alert_view, clip, in_queue, named, one_line, title_for, web_link
 from monitor.rules.templating import Figure
 from monitor.util import grouped
-from monitor.util.locale import N_, _, current, format_time, ngettext
-from monitor.util.units import format_duration
+from monitor.util.locale import N_, _, current, format_duration, format_time, ngettext
 
 _ALL_IN_FULL = 5  # with more alerts than this, a notice is a storm
 _IN_FULL_IN_A_STORM = 3

@@ -131,7 +131,7 @@ class OutboxWorker:
 
     def deliver(self, *, skip_backoff: bool = False) -> bool:
         """Try once each notice that is due. Returns False if another replica is doing so."""
-        if not self._has_report_due() and next(self._due(skip_backoff), None) is None:
+        if not self._has_failure_untold() and next(self._due(skip_backoff), None) is None:
             return True
         with self.leases.claim(self._key) as ours:
             if not ours:
@@ -139,8 +139,8 @@ class OutboxWorker:
             self._round(skip_backoff)
             with self.database.writing() as connection:
                 self.leases.verify(connection, self._key)
-                failures.report_losses(connection, self.name, self.channels, self.clock())
-                failures.report_outage(connection, self.name, self.channels, self.clock())
+                failures.tell_of_losses(connection, self.name, self.channels, self.clock())
+                failures.tell_of_outage(connection, self.name, self.channels, self.clock())
         return True
 
     def resend(self) -> DeliveryError | None:
@@ -155,11 +155,11 @@ class OutboxWorker:
                         break
         return failure
 
-    def _has_report_due(self) -> bool:
+    def _has_failure_untold(self) -> bool:
         """Whether the process stopped between a round and its reports."""
         with self.database.reading() as connection:
             return outbox.has_losses(connection, self.name) or (
-                self.name in outages.reported(connection) and not outages.failing(connection, self.name)
+                self.name in outages.told_of(connection) and not outages.failing(connection, self.name)
             )
 
     def _round(self, skip_backoff: bool) -> None:

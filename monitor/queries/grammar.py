@@ -64,7 +64,7 @@ class Term:
         return tuple(filter(None, (self.field, other)))
 
 
-Part: TypeAlias = list[list[Term]]  # a row matches if, in every group, it matches some term
+QueryPart: TypeAlias = list[list[Term]]  # a row matches if, in every group, it matches some term
 
 
 def is_url(text: str) -> bool:
@@ -105,9 +105,9 @@ def decode(pasted: str) -> str:
     return text
 
 
-def split(query: str) -> list[Part]:
+def split(query: str) -> list[QueryPart]:
     """The `^NQ` parts of a decoded filter, without its sorts, `EQ` marks and empty parts."""
-    parts: list[Part] = [[]]
+    parts: list[QueryPart] = [[]]
     for offset, text in _tokens(query):
         if text.startswith("NQ"):
             parts.append([])

@@ -25,7 +25,7 @@ _TABLE_KEYS = ("query", "within", "time_field")
 _EVALUATION_KEYS = ("by", "when", "clear_when", "summary", "table", *_TABLE_KEYS)
 
 
-class Definition:
+class RuleBuilder:
     """A rule's entries, each laid over those before it. Building stops at the first mistake."""
 
     def __init__(self, name: str, entries: Sequence[Entry]) -> None:
@@ -45,7 +45,7 @@ class Definition:
         raise InputError(self.problem(at, cause, mend, **where))
 
     def build(self) -> Rule:
-        """Raises InputError."""
+        """Makes the rule, or raises InputError."""
         keys = self.keys
         exclude = tuple(each for each in map(_selector, keys.exclude) if each != Selector())
         selection = Selection(_selector(keys.match), exclude)
@@ -189,7 +189,7 @@ class Definition:
 
 
 def _ordered(figures: set[str]) -> tuple[str, ...]:
-    """One order, so that equal questions are equal. A count comes with every answer."""
+    """Sorts figures, so that equal questions compare equal. `count` is always among them."""
     return ("count", *sorted(figures - {"count"}))
 
 

@@ -134,7 +134,7 @@ def _items(document: Document) -> tuple[Any, ...]:
     if isinstance(data, dict) and {"instances", "channels"} & set(map(fold, data)):
         cause = "This is a configuration, not a rule file."  # and so no line of it may be quoted
         mend = "Name it with --config, and keep rule files in a folder of their own."
-        raise InputError(Problem(cause, mend, Place(document.source.name)))
+        raise InputError.of(cause, mend, Place(document.source.name))
     if isinstance(data, list) or (isinstance(data, dict) and "name" in data):
         mend = "Put `rules:` on the first line, and below it each rule after a dash."
         raise InputError(document.problem((), "The file does not begin with `rules:`.", mend))

@@ -7,15 +7,8 @@ from typing import Literal, TypeAlias
 from monitor.model.measures import Values
 from monitor.model.message import message
 from monitor.model.snapshot import Snapshot, TableAnswer
-from monitor.rules.groups import EventGroups, Groups, Key, as_named, table_groups
-from monitor.rules.rule import (
-    INSTANCE_UNREADABLE,
-    Labels,
-    Rule,
-    RuleSet,
-    Selection,
-    answer_to,
-)
+from monitor.rules.groups import EventGroups, GroupKey, Groups, as_named, table_groups
+from monitor.rules.rule import INSTANCE_UNREADABLE, Labels, Rule, RuleSet, Selection, answer_to
 from monitor.rules.summaries import phrases
 from monitor.rules.templating import TemplateError
 from monitor.util.locale import N_
@@ -134,7 +127,7 @@ class _RuleEvaluator:
             self.health, self.error = why_unanswered(answer, self.snapshot)
         return table_groups(question, answer, self.selection, self.rule.by)
 
-    def _key(self, labels: Labels) -> Key | None:
+    def _key(self, labels: Labels) -> GroupKey | None:
         """The group of an open alert, or None if the rule no longer covers its labels."""
         given = dict(labels)
         group = {name: given.pop(name) for name in self.rule.by if name in given}
@@ -144,11 +137,11 @@ class _RuleEvaluator:
             tuple(group.values()) if self.selection.covers(group.get("queue"), group.get("event")) else None
         )
 
-    def _labels(self, groups: Groups, key: Key) -> Labels:
+    def _labels(self, groups: Groups, key: GroupKey) -> Labels:
         labels, _ = groups.labels_of(key)
         return tuple(sorted([*labels, *self.rule.labels.items()])) if self.rule.labels else labels
 
-    def _judge_open(self, groups: Groups, key: Key, grounds: frozenset[str]) -> Finding:
+    def _judge_open(self, groups: Groups, key: GroupKey, grounds: frozenset[str]) -> Finding:
         """Evaluates an open alert. It does not resolve while a measure that it fired on has no value."""
         rule = self.rule
         values = self._values(groups, key)
@@ -163,7 +156,7 @@ class _RuleEvaluator:
         )
         return Finding(labels=self._labels(groups, key), holds=holds, cleared=cleared, values=values)
 
-    def _values(self, groups: Groups, key: Key) -> Values:
+    def _values(self, groups: Groups, key: GroupKey) -> Values:
         """A group's values. An alert on a missing name has the rule's letter case, not the instance's."""
         if key in groups.values:
             return groups.values[key]
@@ -175,7 +168,7 @@ class _RuleEvaluator:
                     return values
         return groups.blank
 
-    def _match(self, groups: Groups, key: Key, values: Values, grounds: frozenset[str]) -> Finding:
+    def _match(self, groups: Groups, key: GroupKey, values: Values, grounds: frozenset[str]) -> Finding:
         labels = self._labels(groups, key)
         summary = self._summary(values, labels, grounds) or self._plain_summary(groups, key, values)
         return Finding(
@@ -195,7 +188,7 @@ class _RuleEvaluator:
             self.health, self.error = "broken", message("Its summary failed: %(why)s", why=why)
             return ""
 
-    def _plain_summary(self, groups: Groups, key: Key, values: Values) -> str:
+    def _plain_summary(self, groups: Groups, key: GroupKey, values: Values) -> str:
         rule = self.rule
         _, where = groups.labels_of(key)
         if rule.question:

@@ -10,18 +10,18 @@ from monitor.model.snapshot import DEFAULT_QUEUE, Snapshot, TableAnswer, TableQu
 from monitor.rules.rule import Labels, Selection
 from monitor.util.globs import Names, is_exact
 
-Key: TypeAlias = tuple[str, ...]  # a group's values for the rule's `by` labels
+GroupKey: TypeAlias = tuple[str, ...]  # a group's values for the rule's `by` labels
 _Picked: TypeAlias = dict[str, frozenset[str]]  # event names by queue
 
 
 @dataclass
 class Groups:
     by: tuple[str, ...]
-    values: dict[Key, Values]
+    values: dict[GroupKey, Values]
     blank: Values  # of a group that the snapshot does not mention
     absent: frozenset[str]
     _worst: dict[tuple[str, bool], float | None] = field(default_factory=dict)
-    _labels: dict[Key, tuple[Labels, str]] = field(default_factory=dict)
+    _labels: dict[GroupKey, tuple[Labels, str]] = field(default_factory=dict)
 
     def worst(self, name: str, *, falling: bool) -> float | None:
         if (name, falling) not in self._worst:
@@ -30,7 +30,7 @@ class Groups:
             self._worst[name, falling] = (min if falling else max)(known, default=None)
         return self._worst[name, falling]
 
-    def labels_of(self, key: Key) -> tuple[Labels, str]:
+    def labels_of(self, key: GroupKey) -> tuple[Labels, str]:
         """A group's labels, and the same in words."""
         if key not in self._labels:
             labels = list(zip(self.by, key, strict=True))
@@ -93,7 +93,7 @@ class EventGroups:
                 found[queue].append(name)
         return found
 
-    def _group(self, picked: _Picked, by: tuple[str, ...], whole_queues: bool) -> dict[Key, Values]:
+    def _group(self, picked: _Picked, by: tuple[str, ...], whole_queues: bool) -> dict[GroupKey, Values]:
         if by == ("queue",):
             return {(queue,): self._values_of(queue, names, whole_queues) for queue, names in picked.items()}
         pairs = [(queue, name) for queue, names in picked.items() for name in sorted(names)]
@@ -119,12 +119,12 @@ class EventGroups:
 
 
 def _expected(
-    selection: Selection, by: tuple[str, ...], seen: Mapping[Key, Values], blank: Values
-) -> dict[Key, Values]:
+    selection: Selection, by: tuple[str, ...], seen: Mapping[GroupKey, Values], blank: Values
+) -> dict[GroupKey, Values]:
     """The groups that a rule names outright and the snapshot lacks: a rule may alert on that."""
     queues = list(filter(is_exact, selection.match.queue))
     events = list(filter(is_exact, selection.match.event))
-    named: list[Key] = []
+    named: list[GroupKey] = []
     if by == ("queue",):
         named = [(queue,) for queue in queues if selection.covers(queue, None)]
     elif by == ("event",):
@@ -138,7 +138,7 @@ def _expected(
     return {key: blank for key in named if as_named(key, selection) not in present}
 
 
-def as_named(key: Key, selection: Selection) -> Key:
+def as_named(key: GroupKey, selection: Selection) -> GroupKey:
     """The key in lower case, and without its queue unless the rule names queues."""
     names_queues = any(map(is_exact, selection.match.queue))
     return tuple(name.casefold() for name in (key if names_queues else key[-1:]))
@@ -147,11 +147,11 @@ def as_named(key: Key, selection: Selection) -> Key:
 def table_groups(
     question: TableQuestion, answer: TableAnswer | None, selection: Selection, by: tuple[str, ...]
 ) -> Groups:
-    """Without an answer every figure is unknown. With one, no rows have a count of 0 and no extremes."""
+    """Returns a table rule's groups. If no row matches, the count is 0; if unanswered, all is unknown."""
     if answer is None or answer.failure:
         return Groups(by, {}, dict.fromkeys(question.figures), frozenset())
     blank = {name: None if name.startswith(("min(", "max(", "avg(")) else 0 for name in question.figures}
-    values: dict[Key, Values] = {} if by else {(): blank}
+    values: dict[GroupKey, Values] = {} if by else {(): blank}
     for group in answer.groups:
         labels = dict(zip(by, group.by, strict=True))
         if selection.covers(labels.get("queue"), labels.get("event")):

@@ -71,7 +71,7 @@ class Import:
         return losses
 
     def _name(self, instance: str, alert: NativeAlert) -> str:
-        """Starts with the instance, so that the files of several instances can be loaded together."""
+        """Names a rule after its instance, so that several instances' files can be loaded together."""
         words = re.findall(r"\w+", f"{instance} native {alert.category} {alert.subcategory}".lower())
         name = stem = "_".join(words)[:100]
         number = 1

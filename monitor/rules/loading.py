@@ -11,14 +11,14 @@ from monitor.config.yaml.document import KeyPath
 from monitor.config.yaml.syntax import QUOTE
 from monitor.model.snapshot import Snapshot
 from monitor.queries.lint import filter_warnings
-from monitor.rules.building import Definition
+from monitor.rules.building import RuleBuilder
 from monitor.rules.entries import Entry, files_in, is_test, read_entries, skipped_files
 from monitor.rules.rule import BUILT_IN, OWN_RULES, Rule, RuleSet, Selector
 from monitor.rules.schema import RuleEntry
 from monitor.util import resources
 from monitor.util.globs import matches
+from monitor.util.locale import format_duration
 from monitor.util.problems import InputError, Place, Problem, choose, nearest
-from monitor.util.units import format_duration
 
 MAX_RULES = 5000
 _BUILT_IN_FILE = resources.RULES / "built_in.yaml"
@@ -58,12 +58,12 @@ class _Loader:
         rules: list[Rule] = []
         warnings: list[Problem] = []
         for key, entries in self.entries.items():
-            definition = Definition(key if key in self.built_in else entries[0].keys.name, entries)
+            builder = RuleBuilder(key if key in self.built_in else entries[0].keys.name, entries)
             try:
-                rule = replace(definition.build(), origins=self._origins(key, entries))
+                rule = replace(builder.build(), origins=self._origins(key, entries))
                 if self.settings and rule.enabled and rule.origins != (BUILT_IN,):
-                    rule = with_known_channels(rule, definition, self.settings)
-                    warnings += rule_warnings(rule, definition, self.settings)
+                    rule = with_known_channels(rule, builder, self.settings)
+                    warnings += rule_warnings(rule, builder, self.settings)
                 rules.append(rule)
             except InputError as error:
                 self.problems += error.problems
@@ -123,13 +123,13 @@ def _position(problem: Problem) -> tuple[str, int, int]:
     return (place.source, place.line or 0, place.column or 0) if place else ("\U0010ffff", 0, 0)
 
 
-def with_known_channels(rule: Rule, definition: Definition, settings: Settings) -> Rule:
+def with_known_channels(rule: Rule, builder: RuleBuilder, settings: Settings) -> Rule:
     """The rule with its channels spelt as the configuration spells them."""
     if not (settings.instances or settings.channels):  # rules on their own, as in their author's repository
         return rule
     if rule.watch_list and not any(channel.type == "email" for channel in settings.channels.values()):
         cause = "`watch_list` needs an email channel, and the configuration has none."
-        definition.refuse(("watch_list",), cause, "Add a channel with `type: email`.", on_key=True)
+        builder.refuse(("watch_list",), cause, "Add a channel with `type: email`.", on_key=True)
     if rule.notify is None:
         return rule
     spellings = {name.casefold(): name for name in settings.channels}
@@ -139,11 +139,11 @@ def with_known_channels(rule: Rule, definition: Definition, settings: Settings) 
     for index, name in enumerate(notify):
         if name not in settings.channels:
             mend = choose(name, settings.channels) or "The configuration has no channels. Add this one."
-            definition.refuse(("notify", index), f"Unknown channel `{name}`.", mend)
+            builder.refuse(("notify", index), f"Unknown channel `{name}`.", mend)
     return replace(rule, notify=tuple(dict.fromkeys(notify)))
 
 
-def rule_warnings(rule: Rule, definition: Definition, settings: Settings) -> Iterator[Problem]:
+def rule_warnings(rule: Rule, builder: RuleBuilder, settings: Settings) -> Iterator[Problem]:
     match = rule.selection.match
     selectors: dict[KeyPath, Selector] = {("match",): match}
     selectors |= {("exclude", index): each for index, each in enumerate(rule.selection.exclude)}
@@ -151,40 +151,40 @@ def rule_warnings(rule: Rule, definition: Definition, settings: Settings) -> Ite
         for index, glob in enumerate(selector.sn_instance):
             if not any(matches(glob, name) for name in settings.instances):
                 cause = f"`{glob}` matches no instance of the configuration."
-                yield definition.problem((*at, "sn_instance", index), cause, choose(glob, settings.instances))
-    yield from _glob_warnings(selectors, definition)
-    yield from _excluded_matches(rule, definition)
-    yield from _text_warnings(definition)
+                yield builder.problem((*at, "sn_instance", index), cause, choose(glob, settings.instances))
+    yield from _glob_warnings(selectors, builder)
+    yield from _excluded_matches(rule, builder)
+    yield from _text_warnings(builder)
     if rule.kind != "measure":
         return
     nothing = Snapshot(time=0, window=settings.window).values_of([], [])
     if rule.by == ("queue",) and match.event and not match.queue and rule.when.judge(nothing, ()):
         cause = "This holds for a queue that has none of these events, even while they arrive in another."
-        yield definition.problem(("when",), cause, "Name their queue in `match`, or use `by: []`.")
+        yield builder.problem(("when",), cause, "Name their queue in `match`, or use `by: []`.")
     for each, _ in rule.when.root.comparisons(negated=False):
         limit = 0 if isinstance(each.other, str) else each.other
         beyond = {">": limit >= settings.window, ">=": limit > settings.window}.get(each.sign)
         if each.name == "idle_for" and beyond:
             window = format_duration(settings.window)
             cause = f"`idle_for` is at most the window, {window}, so its comparison is never true."
-            yield definition.problem(("when",), cause, "Use `finished == 0` with `for`, or widen the window.")
+            yield builder.problem(("when",), cause, "Use `finished == 0` with `for`, or widen the window.")
 
 
-def _glob_warnings(selectors: dict[KeyPath, Selector], definition: Definition) -> Iterator[Problem]:
+def _glob_warnings(selectors: dict[KeyPath, Selector], builder: RuleBuilder) -> Iterator[Problem]:
     for at, selector in selectors.items():
         for label, globs in (("queue", selector.queue), ("event", selector.event)):
             for index, glob in enumerate(globs):
                 if odd := glob_warning(glob):
-                    yield definition.problem((*at, label, index), *odd)
+                    yield builder.problem((*at, label, index), *odd)
 
 
-def _excluded_matches(rule: Rule, definition: Definition) -> Iterator[Problem]:
+def _excluded_matches(rule: Rule, builder: RuleBuilder) -> Iterator[Problem]:
     match = rule.selection.match
     if any(_leaves_out(each, match) for each in rule.selection.exclude):
-        whose = "the `exclude` that the rule inherits" if definition.inherited("exclude") else "`exclude`"
+        whose = "the `exclude` that the rule inherits" if builder.inherited("exclude") else "`exclude`"
         cause = f"The rule can never fire: {whose} leaves out all that it matches."
         mend = "Change `match`, or give another `exclude`, such as `exclude: []`."
-        yield definition.problem(("match" if match != Selector() else "exclude",), cause, mend)
+        yield builder.problem(("match" if match != Selector() else "exclude",), cause, mend)
 
 
 def _leaves_out(exclude: Selector, match: Selector) -> bool:
@@ -198,11 +198,11 @@ def _leaves_out(exclude: Selector, match: Selector) -> bool:
     )
 
 
-def _text_warnings(definition: Definition) -> Iterator[Problem]:
-    for flaw in filter_warnings(definition.keys.query):
-        yield definition.problem(("query",), f"`query`: {flaw.cause}.", flaw.mend, offset=flaw.offset)
+def _text_warnings(builder: RuleBuilder) -> Iterator[Problem]:
+    for flaw in filter_warnings(builder.keys.query):
+        yield builder.problem(("query",), f"`query`: {flaw.cause}.", flaw.mend, offset=flaw.offset)
     # A comment that is meant has a space after its #, and does not go on as the value would.
     for key, goes_on in (("query", r"\S\^\w"), ("summary", r"\{\{")):
-        if re.search(rf"^#[^\s#]|{goes_on}", definition.comment_after(key)):
+        if re.search(rf"^#[^\s#]|{goes_on}", builder.comment_after(key)):
             cause = f"`{key}` ends before ` #`, where a comment starts."
-            yield definition.problem((key,), cause, QUOTE, offset=len(getattr(definition.keys, key)))
+            yield builder.problem((key,), cause, QUOTE, offset=len(getattr(builder.keys, key)))

@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 from monitor.model.measures import MEASURES, Unit, unit_of
 from monitor.rules.conditions import Comparison, Condition, Junction, Negation, Node
 from monitor.util.problems import nearest
-from monitor.util.units import DURATION_UNITS
+from monitor.util.times import DURATION_UNITS
 
 # fmt: off
 _SIGNS = {
@@ -80,7 +80,7 @@ def not_a_unit(word: str, offset: int) -> ConditionError:
 
 
 def _plain(character: str) -> str:
-    """One character for one, so that an offset stays true."""
+    """Normalises each character to exactly one, so that offsets stay valid."""
     plain = " " if character in INVISIBLE else unicodedata.normalize("NFKC", character).lower()
     return plain if len(plain) == 1 else character
 
@@ -107,7 +107,7 @@ def _amount(plain: str, start: int) -> tuple[Token, int]:
 
 
 def parse_condition(text: str, subject: Subject = "queues") -> Condition:
-    """Raises ConditionError."""
+    """Parses and checks a condition, or raises ConditionError."""
     if len(text) > MAX_LENGTH:
         cause = f"the condition is longer than {MAX_LENGTH:,} characters"
         raise ConditionError(cause, "Split it into several rules.", 0)

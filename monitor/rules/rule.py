@@ -16,7 +16,7 @@ from monitor.util.globs import matches
 from monitor.util.locale import N_
 from monitor.util.problems import Place, Problem
 
-Kind: TypeAlias = Literal["measure", "table", "monitor"]  # monitor: an alert about the monitor itself
+RuleKind: TypeAlias = Literal["measure", "table", "monitor"]  # monitor: an alert about the monitor itself
 Labels: TypeAlias = tuple[tuple[str, str], ...]  # the rule's `by` labels and its own, sorted by name
 
 INSTANCE_UNREADABLE = "instance_unreadable"
@@ -66,7 +66,7 @@ def _fits(globs: tuple[str, ...], name: str | None) -> bool:
 @dataclass(frozen=True, kw_only=True)
 class Rule:
     name: str
-    kind: Kind = "measure"
+    kind: RuleKind = "measure"
     severity: Severity = "warning"
     condition: str = ""  # `when`, as written
     watches: tuple[str, ...] = ()  # the measures that `when` names, in order
@@ -89,6 +89,12 @@ class Rule:
     summary: Summary | None = None  # None: a plain one
     enabled: bool = True
     origins: tuple[Place, ...] = ()  # where it is defined, then where it is changed
+
+    @property
+    def checksum(self) -> str:
+        """A hash of what it measures and compares, to tell whether it was edited after a check."""
+        parts = (self.condition, self.by, self.selection, self.question)
+        return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
     def worst_of(self, many: Iterable[Values]) -> dict[str, float]:
         """The worst known value of each measure."""
@@ -127,8 +133,8 @@ class RuleSet:
     warnings: tuple[Problem, ...] = ()  # what is allowed, but is probably not what was meant
 
     @cached_property
-    def digest(self) -> str:
-        """The same for the same rules, in whichever files they stand and whichever process reads them."""
+    def checksum(self) -> str:
+        """A hash that is the same for the same rules, in whichever files they stand."""
         contents = sorted(
             repr(replace(rule, origins=(), falling=frozenset(), labels=dict(sorted(rule.labels.items()))))
             for rule in self.rules + self.disabled

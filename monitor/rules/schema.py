@@ -57,13 +57,13 @@ def _url(text: str) -> str:
     return text
 
 
-Line: TypeAlias = Annotated[str, Field(max_length=200), AfterValidator(_line)]
+ShortLine: TypeAlias = Annotated[str, Field(max_length=200), AfterValidator(_line)]
 Glob: TypeAlias = Annotated[str, Field(max_length=200), AfterValidator(_glob)]
 Globs: TypeAlias = Annotated[Listed[Glob], BeforeValidator(_glob_list)]
 Column: TypeAlias = Annotated[Keyword[str], AfterValidator(_column)]
 LabelName: TypeAlias = Annotated[str, AfterValidator(narrow), AfterValidator(_label)]
-Period: TypeAlias = Annotated[Duration, Field(gt=0)]
-WebAddress: TypeAlias = Annotated[str, Field(max_length=2000), AfterValidator(_line), AfterValidator(_url)]
+PositiveDuration: TypeAlias = Annotated[Duration, Field(gt=0)]
+RunbookUrl: TypeAlias = Annotated[str, Field(max_length=2000), AfterValidator(_line), AfterValidator(_url)]
 
 
 class SelectorEntry(Section):
@@ -77,7 +77,7 @@ class SelectorEntry(Section):
 class RuleEntry(Section):
     """A new rule, or changes to a built-in one."""
 
-    name: Line = Field(description="With a built-in rule's name, only the keys that are given change.")
+    name: ShortLine = Field(description="With a built-in rule's name, only the keys that are given change.")
     enabled: Flag = Field(True, description="False turns the rule off.")
     severity: SeverityName = Field("warning", description="Channels can be limited by it.")
 
@@ -91,20 +91,24 @@ class RuleEntry(Section):
 
     table: Column | None = Field(None, description="Makes it a table rule, which counts rows of this table.")
     query: str = Field("", description="An encoded query, as copied from a list's filter.")
-    within: Period | None = Field(None, description="Counts only rows whose time_field is this recent.")
+    within: PositiveDuration | None = Field(
+        None, description="Counts only rows whose time_field is this recent."
+    )
     time_field: Column = Field("sys_created_on", description="The time that `within` and `oldest` go by.")
 
-    notify: Listed[Line] | None = Field(None, description="Channels. Default: all of them.")
+    notify: Listed[ShortLine] | None = Field(None, description="Channels. Default: all of them.")
     watch_list: Listed[Address] = Field((), description="Who else is mailed.")
-    repeat: Period | None = Field(
+    repeat: PositiveDuration | None = Field(
         None, description="Time between reminders. Default: 4h if critical, else 24h."
     )
     digest: Flag = Field(
         False, description="Whether its usual warnings wait for the digest. True in the built-in rules."
     )
-    labels: dict[LabelName, Line] = Field({}, description="Added to each alert, for receivers and silences.")
+    labels: dict[LabelName, ShortLine] = Field(
+        {}, description="Added to each alert, for receivers and silences."
+    )
     summary: str | None = Field(None, description="One line of Jinja2.")
-    runbook_url: WebAddress | None = Field(None, description="A link in each notice.")
+    runbook_url: RunbookUrl | None = Field(None, description="A link in each notice.")
 
 
 class RuleFile(Section):

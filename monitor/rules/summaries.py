@@ -34,7 +34,7 @@ class Summary:
         instance: str,
         window: Seconds,
     ) -> str:
-        """Raises TemplateError."""
+        """Renders the summary, or raises TemplateError."""
         context: dict[str, Any] = {**labels, "sn_instance": instance, "labels": labels, "grounds": grounds}
         for name in self.needs:
             if name in values:
@@ -57,7 +57,7 @@ class Summary:
 
 @lru_cache(maxsize=256)
 def parse_summary(source: str) -> Summary:
-    """Raises TemplateError."""
+    """Compiles a summary, or raises TemplateError."""
     if len(source) > 2 * MAX_SUMMARY:
         raise TemplateError(f"it is longer than {2 * MAX_SUMMARY:,} characters", "Make it shorter.")
     template = compile_text(source)

@@ -58,7 +58,7 @@ class Figure(float):
 def environment(
     loader: jinja2.BaseLoader | None = None, *, html: bool | Callable[[str | None], bool] = False
 ) -> jinja2.Environment:
-    """`html` turns on escaping: for every template, or for those whose names it picks."""
+    """Makes the sandbox. `html` turns on escaping: for all templates, or for those whose names it picks."""
     made = ImmutableSandboxedEnvironment(
         loader=loader,
         autoescape=html,

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection
 
-from monitor.alerts.alert import Alert
-from monitor.alerts.judging import is_about_a_queue
+from monitor.alerts.alert import Alert, is_about_a_queue
 from monitor.alerts.silences import held_now
 from monitor.alerts.story import Harm, harm_of, last_slot
 from monitor.config.settings import Settings

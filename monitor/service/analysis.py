@@ -8,13 +8,12 @@ from monitor.config.settings import Settings
 from monitor.exports.formats import COLUMNS
 from monitor.model.message import message, timestamp
 from monitor.queries.query import bounded, in_queue, literal
-from monitor.servicenow.period import Download, OnProgress
+from monitor.servicenow.period import SURELY_KEPT, Download, OnProgress
 from monitor.util.clock import Seconds, Timestamp
 from monitor.util.locale import N_
 from monitor.util.times import Period
 
 _BUILD_UP: Seconds = 1800  # before the first event was late
-_KEPT: Seconds = 6 * 86400  # the shard before that may have been emptied
 _WAITS = ("oldest_wait", "longest_wait", "oldest_claim", "max_delay")
 
 
@@ -22,8 +21,8 @@ def record_of_instance(download: Download, instance: str, now: Timestamp, progre
     """Fetches the rows. `now` is the instance's time before they were counted. Raises ReadError."""
     period = download.reader.period
     known_from, problems = period.since, []
-    if period.since < now - _KEPT and (download.oldest is None or download.oldest > period.since):
-        known_from = min(download.oldest or period.until, now - _KEPT)
+    if period.since < now - SURELY_KEPT and (download.oldest is None or download.oldest > period.since):
+        known_from = min(download.oldest or period.until, now - SURELY_KEPT)
         text = message(
             "The instance keeps about six days. The time before %(time)s may not have been calm.",
             time=timestamp(known_from),
@@ -59,7 +58,7 @@ def export_link(url: str, period: Period, queue: str | None) -> str:
 
 
 def period_of_alert(alert: Alert, settings: Settings, now: Timestamp) -> Period:
-    """From well before its first event was late until it was over."""
+    """Returns the period from well before the first late event until the alert was over."""
     waited = max(alert.at_firing.get(name) or 0 for name in _WAITS)
     since = alert.active_at - settings.window - waited - _BUILD_UP
     return Period(since, min(now, (alert.resolved_at or now) + settings.interval))

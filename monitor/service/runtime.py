@@ -28,9 +28,9 @@ class Setup:
     templates: Templates
 
     @property
-    def digest(self) -> str:
-        """Equal among replicas that agree on which rules, instances and channels exist."""
-        parts = (self.rules.digest, sorted(self.settings.instances), sorted(self.settings.channels))
+    def checksum(self) -> str:
+        """A hash that is equal among replicas that agree on which rules, instances and channels exist."""
+        parts = (self.rules.checksum, sorted(self.settings.instances), sorted(self.settings.channels))
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
@@ -61,7 +61,7 @@ class Runtime:
         self._replaced: list[Client] = []
 
     def client(self, instance: str, *, writing: bool = False) -> Client:
-        """Checks and pages take turns on one session. Writes have another, so that none holds up a check."""
+        """Returns an instance's client. Writes have their own, so that none holds up a check."""
         key = instance, writing
         with self._lock:
             if key not in self._clients:
@@ -73,7 +73,7 @@ class Runtime:
         return memory.stored(self.database, memory.instance_scope(instance))
 
     def setup_and_client(self, instance: str) -> tuple[Setup, Client | None]:
-        """Both from the same side of a reload. There is no client if that removed the instance."""
+        """Returns the setup and a client made from it, or no client if a reload removed the instance."""
         with self._lock:
             return self.setup, self.client(instance) if instance in self.setup.settings.instances else None
 

@@ -20,7 +20,7 @@ PeriodAt = Callable[[Timestamp], Period]  # "the last hour" counts back from the
 
 
 @dataclass(frozen=True)
-class Totals:
+class StateTotals:
     period: Period
     read_at: Timestamp
     by_state: dict[str, int]
@@ -55,13 +55,13 @@ def or_kept(connection: Connection, report: TimelineReport, limit: int) -> Timel
 
 def fetch_totals(
     client: Client, clock: Clock, queue: str, event: str, period_at: PeriodAt, known_queues: Collection[str]
-) -> Totals:
-    """An empty queue or event stands for all. Raises `ReadError`."""
+) -> StateTotals:
+    """Counts events by state, or raises `ReadError`. An empty queue or event means all."""
     now = proven_time(client, clock)
     period = period_at(now)
     by_state = totals_by_state(PeriodReader(client, period, "created", queue or None, event or None))
     unknown = None if any(by_state.values()) else _unknown_name(client, period, queue, event, known_queues)
-    return Totals(period, now, by_state, unknown)
+    return StateTotals(period, now, by_state, unknown)
 
 
 def _unknown_name(

@@ -1,6 +1,6 @@
 """Reads what registers and handles an event. No script is ever fetched, since one can hold credentials."""
 
-from monitor.model.explanation import TABLES, Definition, Explanation, Kind
+from monitor.model.explanation import TABLES, Definition, DefinitionKind, Explanation
 from monitor.model.message import message
 from monitor.model.snapshot import Failure
 from monitor.queries import links
@@ -15,7 +15,7 @@ REFUSALS = ("forbidden", "missing", "unproven")  # these concern one table, and 
 _MOST_ROWS = 100
 _REGISTERED_LENGTH = 40  # the registry cuts a longer name without saying so
 _COMMON = ("sys_id", "event_name", "sys_scope", "sys_scope.name", "sys_updated_by", "sys_updated_on")
-_COLUMNS: dict[Kind, tuple[str, ...]] = {
+_COLUMNS: dict[DefinitionKind, tuple[str, ...]] = {
     "registry": ("table", "queue", "fired_by"),
     "script_actions": ("name", "active"),
     "notifications": ("name", "active", "collection", "generation_type"),
@@ -25,7 +25,7 @@ _COLUMNS: dict[Kind, tuple[str, ...]] = {
 def read_explanation(client: Client, event: str, now: Timestamp) -> Explanation:
     """Reads each table in one request, or two if it has no row for the event. Never raises `ReadError`."""
     definitions: list[Definition] = []
-    unread: dict[Kind, Failure] = {}
+    unread: dict[DefinitionKind, Failure] = {}
     halt = None
     for kind in TABLES:
         try:
@@ -61,7 +61,7 @@ def _query(event: str) -> str:
     return "^NQ".join(equals("event_name", name) for name in _names(event))
 
 
-def _read(client: Client, kind: Kind, event: str) -> tuple[list[Definition], Failure | None]:
+def _read(client: Client, kind: DefinitionKind, event: str) -> tuple[list[Definition], Failure | None]:
     """The records, and why there may be more."""
     table = TABLES[kind]
     page = client.rows(table, _query(event), fields=[*_COMMON, *_COLUMNS[kind]], limit=_MOST_ROWS)
@@ -85,7 +85,7 @@ def _read(client: Client, kind: Kind, event: str) -> tuple[list[Definition], Fai
     return definitions, hidden_rows(table).failure if (page.total or 0) > len(page.rows) else None
 
 
-def _definition(url: str, kind: Kind, row: Row) -> Definition:
+def _definition(url: str, kind: DefinitionKind, row: Row) -> Definition:
     return Definition(
         kind=kind,
         name=row["event_name"] if kind == "registry" else row.get("name"),

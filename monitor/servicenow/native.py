@@ -29,7 +29,7 @@ def read_native_alerts(client: Client) -> tuple[list[NativeAlert], int]:
 
 
 def _watchers(row: Row) -> list[str]:
-    """A list field holds users' sys_ids and plain addresses."""
+    """Returns a watch list's addresses. The field holds users' sys_ids and plain addresses."""
     return [entry.strip() for entry in row.get(_WATCH_LIST, "").split(",") if entry.strip()]
 
 

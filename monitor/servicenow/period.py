@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from monitor.model.events import CLAIMED_PREFIXES, EventRow
 from monitor.model.message import duration, message
-from monitor.queries.query import CLAIMED, FINISHED, UNFINISHED, bounded, equals, in_queue
+from monitor.queries.query import CLAIMED, FINISHED, UNFINISHED, bounded, equals, escape, in_queue
 from monitor.servicenow.api.client import Client, ReadError, Row
 from monitor.servicenow.api.events import (
     COLUMNS,
@@ -21,20 +21,57 @@ from monitor.servicenow.api.events import (
     read_event,
 )
 from monitor.servicenow.api.groups import FINAL_STATES, EventGroup, ask, queue_key, term
-from monitor.servicenow.api.paging import PAGE_SIZE, Order, pages
-from monitor.servicenow.api.results import hidden_rows, require_fields, uncounted
+from monitor.servicenow.api.results import hidden_rows, number_in, require_fields, time_in, uncounted
 from monitor.servicenow.verify.probes import prove, prove_none_hidden
 from monitor.util.clock import DAY, Seconds, Timestamp
 from monitor.util.times import Period
 
+PAGE_SIZE = 1000
+_MOST_EMPTY_PAGES = 20
 OnProgress: TypeAlias = Callable[[int, int], object]  # takes how much is done, and how much there is
 
-OLDEST_FIRST = Order(CREATED)
 _COLUMNS = (*COLUMNS, "claimed_by")
 _RETENTION: Seconds = 7 * DAY  # the daily shards
+SURELY_KEPT: Seconds = 6 * DAY  # the oldest shard may just have been emptied
 _NAME_SAMPLE = 1000
 _LEAST_REST: Seconds = 0.1
 _STRAINED: Seconds = 20  # for one page; the platform cancels a query at 60 s
+
+
+@dataclass(frozen=True)
+class Order:
+    """A sort order, made unique by sys_id."""
+
+    field: str  # a date-time or a number that is never empty among the rows read
+    descending: bool = False
+
+    def __str__(self) -> str:
+        return f"ORDERBY{'DESC' if self.descending else ''}{self.field}^ORDERBYsys_id"
+
+    def after(self, row: Row) -> str:
+        sign, value = "<" if self.descending else ">", row[self.field].replace(",", "")
+        return f"{self.field}{sign}={value}^{self.field}{sign}{value}^ORsys_id>{escape(row['sys_id'])}"
+
+    def check(self, rows: Sequence[Row]) -> None:
+        """Raises unless the rows are in order. An ACL can disable a sort, and pages then leave gaps."""
+        keys = [(self._rank(row[self.field]), row["sys_id"].lower()) for row in rows]
+        plain = [key for key in keys if key[1].isalnum()]  # databases differ on how punctuation sorts
+        ranks = [rank for rank, _ in keys]
+        if ranks != sorted(ranks) or plain != sorted(plain) or len(set(keys)) < len(keys):
+            mend = message(
+                "Grant the account's role query_range on %(table)s.%(field)s and %(table)s.sys_id.",
+                table=TABLE,
+                field=self.field,
+            )
+            text = message("The instance did not sort %(table)s by %(field)s.", table=TABLE, field=self.field)
+            raise ReadError.of("unproven", text, mend)
+
+    def _rank(self, text: str) -> float:
+        value = (time_in if ":" in text else number_in)(text, self.field) or 0
+        return -value if self.descending else value
+
+
+OLDEST_FIRST = Order(CREATED)
 
 
 class States(NamedTuple):
@@ -121,14 +158,37 @@ class PeriodReader:
         page = self.client.rows(TABLE, query, fields=_COLUMNS, limit=limit, count=count)
         events = self._checked(page.rows)
         if isinstance(order, Order):
-            order.check(TABLE, page.rows)
+            order.check(page.rows)
         return events, page.total
 
     def pages(self, terms: str, order: Order, expected: int, limit: int) -> Iterator[list[EventRow]]:
-        """Yields up to `limit` events, a request's worth at a time."""
-        query = self.query(terms)
-        found = pages(self.client, TABLE, query, fields=_COLUMNS, order=order, expected=expected, limit=limit)
-        return map(self._checked, found)
+        """Yields up to `limit` events, a page at a time. Knowing how many are `expected` spares counts.
+
+        Each page starts after the last row of the one before. Offsets would skip rows, since the set changes.
+        """
+        last: list[Row] = []
+        read = offset = empty_pages = 0
+        counting = False
+        while read < limit and empty_pages < _MOST_EMPTY_PAGES:
+            size = PAGE_SIZE if counting else min(PAGE_SIZE, limit - read)
+            rest = f"{bounded(self.query(terms), *map(order.after, last))}^{order}"
+            page = self.client.rows(TABLE, rest, fields=_COLUMNS, limit=size, offset=offset, count=counting)
+            require_fields(TABLE, page.rows, ["sys_id", order.field])
+            order.check([*last, *page.rows])
+            yield self._checked(page.rows[: limit - read])
+            read += len(page.rows)
+            if len(page.rows) < size:  # the end, or rows that an ACL removed: only a count can tell
+                if read >= expected or (counting and page.total is None and not page.rows):
+                    return
+                if page.total is not None and page.total <= offset + size:
+                    return
+                counting = True
+            if page.rows:
+                last, offset, empty_pages = [page.rows[-1]], 0, 0
+            else:
+                offset, empty_pages = offset + size, empty_pages + 1
+        if read < limit:
+            raise hidden_rows(TABLE)
 
     def names(self) -> set[tuple[str, str]]:
         """Returns the queue and name of the events, or of a sample if they cannot be grouped."""
@@ -194,9 +254,8 @@ class PeriodReader:
 def totals_by_state(reader: PeriodReader) -> dict[str, int]:
     """Returns how many of the events are now in each state."""
     # Final states first, so that an event that finishes between two requests is not counted twice.
-    states = {state: States(f"state={state}", (state,)) for state in FINAL_STATES} | {
-        "claimed": CLAIMED_STATES
-    }
+    states = {state: States(f"state={state}", (state,)) for state in FINAL_STATES}
+    states["claimed"] = CLAIMED_STATES
     *counts, whole = (each.rows for each in reader.count(*states.values(), ANY_STATE))
     prove_none_hidden(reader.client, TABLE, reader.query(), whole)
     found = dict(zip(states, counts, strict=True))

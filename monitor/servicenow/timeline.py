@@ -9,13 +9,13 @@ from monitor.queries.query import CLAIMED, FINISHED
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.api.events import DURATION, TABLE
 from monitor.servicenow.api.groups import EventGroup, term
-from monitor.servicenow.api.paging import Order
 from monitor.servicenow.api.results import hidden_rows
 from monitor.servicenow.period import (
     CLAIMED_STATES,
     FINISHED_STATES,
     OLDEST_FIRST,
     OnProgress,
+    Order,
     PeriodReader,
     RowCount,
 )

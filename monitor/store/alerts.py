@@ -44,11 +44,9 @@ EVENTS = Codec(
 )
 
 
-def find(
-    connection: Connection, *conditions: ColumnElement[bool], limit: int | None = None, offset: int = 0
-) -> list[Alert]:
-    """The newest first."""
-    chosen = select(alerts).where(*conditions).order_by(alerts.c.id.desc()).limit(limit).offset(offset)
+def find(connection: Connection, *conditions: ColumnElement[bool]) -> list[Alert]:
+    """Returns the matching alerts, the newest first."""
+    chosen = select(alerts).where(*conditions).order_by(alerts.c.id.desc())
     return [_read(connection, row) for row in connection.execute(chosen).all()]
 
 
@@ -87,7 +85,7 @@ def instances_with_open_alerts(connection: Connection) -> set[str]:
 
 
 def count_firing(connection: Connection) -> dict[tuple[str, str, str], int]:
-    """By instance, rule and severity."""
+    """Counts the firing alerts by instance, rule and severity."""
     kind = (alerts.c.instance, alerts.c.rule, alerts.c.severity)
     firing = select(*kind, func.count()).where(IS_OPEN, alerts.c.state == "firing")
     rows = connection.execute(firing.group_by(*kind))
@@ -95,7 +93,7 @@ def count_firing(connection: Connection) -> dict[tuple[str, str, str], int]:
 
 
 def save(connection: Connection, alert: Alert) -> Alert:
-    """Returns it with its id. `reset_at` is left alone, since a person may have set it during the check."""
+    """Stores an alert and returns it with its id. `reset_at` is left, as a person may just have set it."""
     columns = {
         "instance": alert.instance,
         "rule": alert.rule,
@@ -117,7 +115,7 @@ def save(connection: Connection, alert: Alert) -> Alert:
 
 
 def discard(connection: Connection, ids: Collection[int]) -> None:
-    """For pending alerts that never fired."""
+    """Deletes pending alerts that never fired."""
     for alert_id in ids:
         connection.execute(delete(alerts).where(alerts.c.id == alert_id))
 

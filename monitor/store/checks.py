@@ -58,7 +58,7 @@ class RuleState:
     error: Text = ""
     matches: int = 0
     worst: Values | None = None
-    definition: str = ""  # a digest of the rule's `when` and selection as they were judged
+    definition: str = ""  # the rule's `checksum` when it was judged
 
 
 CHECK = Codec(
@@ -86,7 +86,7 @@ SNAPSHOT = Codec(
 
 
 def save(connection: Connection, check: Check, rules: dict[str, RuleState], snapshot: Snapshot) -> None:
-    """A retry replaces what its slot held."""
+    """Stores a check and its snapshot. A retry replaces what its slot held."""
     key = {"instance": check.instance, "slot": check.slot}
     latest = {"retry_at": check.retry_at, "record": CHECK.pack(check), "rules": RULE_STATES.pack(rules)}
     upsert(connection, checks, {**key, **latest})

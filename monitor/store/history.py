@@ -31,7 +31,7 @@ def queue_samples(
     until: Timestamp,
     measures: Sequence[str],
 ) -> list[SlotValues]:
-    """Oldest first. Without a queue, counts and processing time add up over all, and ages take the worst."""
+    """Returns a queue's measures, oldest first. For all queues, counts add up and ages take the worst."""
     table = tables.queue_samples
 
     def over_queues(name: str) -> ColumnElement[Any]:
@@ -61,7 +61,7 @@ def snapshot_costs(
 
 
 def affordable(slots: Iterable[Timestamp], costs: dict[Timestamp, int], budget: int) -> list[Timestamp]:
-    """The first of the slots, up to the one that uses up the budget."""
+    """Returns the first slots, up to the one whose cost uses up the budget."""
     chosen = []
     for slot in slots:
         if budget <= 0:
@@ -84,7 +84,7 @@ def snapshots_at(
 
 @dataclass(frozen=True, kw_only=True)
 class AlertFilter:
-    """An empty field chooses everything."""
+    """Which alerts to list. An empty field matches all."""
 
     instance: str = ""
     rule: str = ""
@@ -145,7 +145,7 @@ class AlertCount(NamedTuple):
 
 
 def alert_counts(connection: Connection, since: Timestamp) -> list[AlertCount]:
-    """Of those that were open at some time from `since`."""
+    """Counts the alerts that were open at some time from `since`."""
     columns = tables.alerts.c
     key = (columns.instance, columns.queue, columns.state, columns.severity)
     counted = select(*key, func.count()).where(*AlertFilter(since=since).conditions()).group_by(*key)

@@ -14,7 +14,7 @@ from monitor.store import migrations, rollups
 from monitor.store.database import Database, upsert
 from monitor.store.errors import StoreError
 from monitor.store.tables import memory
-from monitor.util.problems import InputError, Problem
+from monitor.util.problems import InputError
 
 _MIGRATION_LOCK = 0x73797365  # any number that replicas agree on
 _BEFORE_ROLLUPS = "0001"
@@ -73,12 +73,10 @@ def _connect(address: str, verify: bool) -> Database:
     if url.get_backend_name() == "sqlite":
         if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
             cause = f"This Python has SQLite {sqlite3.sqlite_version}, and 3.24 or later is needed."
-            raise InputError(Problem(cause, "Use a newer Python build, or PostgreSQL."))
+            raise InputError.of(cause, "Use a newer Python build, or PostgreSQL.")
         _vet_file(Path(url.database or ""), verify)
     elif importlib.util.find_spec("psycopg") is None:
-        raise InputError(
-            Problem("PostgreSQL needs its driver.", 'Install it with: pip install ".[postgresql]"')
-        )
+        raise InputError.of("PostgreSQL needs its driver.", 'Install it with: pip install ".[postgresql]"')
     return Database(url)
 
 
@@ -89,7 +87,7 @@ def _exists(path: Path) -> bool:
         raise StoreError(str(error)) from None
     if kind == "folder":
         mend = f"Set `database` to a file, such as {path / 'monitor.db'}."
-        raise InputError(Problem(f"The database {path} is a folder.", mend))
+        raise InputError.of(f"The database {path} is a folder.", mend)
     return kind == "file"
 
 
@@ -100,14 +98,14 @@ def _parse(address: str) -> URL:
         return make_url(address)
     except (ArgumentError, ValueError):
         mend = "Write postgresql://USER:PASSWORD@HOST/NAME, with special characters percent-encoded."
-        raise InputError(Problem("The database's address cannot be read.", mend)) from None
+        raise InputError.of("The database's address cannot be read.", mend) from None
 
 
 def _vet_file(path: Path, verify: bool) -> None:
     """Checks a SQLite file through a read-only connection: an ordinary one changes it as it opens."""
     if not _exists(path):
         if not path.parent.is_dir():
-            raise InputError(Problem(f"The database's folder {path.parent} does not exist.", "Create it."))
+            raise InputError.of(f"The database's folder {path.parent} does not exist.", "Create it.")
         return
     try:
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as connection:
@@ -120,14 +118,12 @@ def _vet_file(path: Path, verify: bool) -> None:
                     connection.execute("SELECT max(version_num) FROM alembic_version").fetchone()[0]
                 )
             elif tables:
-                raise InputError(
-                    Problem(f"{path} is another program's database.", "Set `database` to a new file.")
-                )
+                raise InputError.of(f"{path} is another program's database.", "Set `database` to a new file.")
     except sqlite3.OperationalError as error:
         if error.sqlite_errorname != "SQLITE_READONLY_ROLLBACK":  # a crash in the very first moment
             raise StoreError(f"{path}: {error}") from None
     except sqlite3.DatabaseError as error:
-        raise InputError(Problem(f"The database {path} is damaged: {error}.", _RESTORE)) from None
+        raise InputError.of(f"The database {path} is damaged: {error}.", _RESTORE) from None
 
 
 def _require_utf8(connection: Connection) -> None:
@@ -138,7 +134,7 @@ def _require_utf8(connection: Connection) -> None:
             "Make one with: createdb --encoding=UTF8 --locale=C --template=template0 NAME. "
             "pg_dump and pg_restore carry any records over."
         )
-        raise InputError(Problem(f"The PostgreSQL database's encoding is {encoding}, not UTF-8.", mend))
+        raise InputError.of(f"The PostgreSQL database's encoding is {encoding}, not UTF-8.", mend)
 
 
 def _vetted_revision(connection: Connection) -> str | None:
@@ -154,9 +150,7 @@ def _vetted_revision(connection: Connection) -> str | None:
 def _refuse_newer(revision: str | None) -> None:
     if revision is not None and revision not in migrations.REVISIONS:
         cause = f"The database was written by a newer version (its schema is {revision})."
-        raise InputError(
-            Problem(cause, "It was left untouched. Upgrade sysevent-monitor, or restore a backup.")
-        )
+        raise InputError.of(cause, "It was left untouched. Upgrade sysevent-monitor, or restore a backup.")
 
 
 def _migrate(connection: Connection) -> None:

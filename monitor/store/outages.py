@@ -61,8 +61,8 @@ def has_recovered(connection: Connection, outage: Outage) -> bool:
     return bool(connection.scalar(chosen.order_by(attempts.c.id.desc()).limit(1)) == "sent")
 
 
-def reported(connection: Connection) -> dict[str, dict[str, Outage]]:
-    """By the failing channel, and then by the channel that was told."""
+def told_of(connection: Connection) -> dict[str, dict[str, Outage]]:
+    """Returns the announced outages, by the failing channel and then by the channel that was told."""
     stored = memory.texts(connection, _SCOPE)
     told = {channel: Memory(stored.get).recall(MemoryKey(channel, dict[str, Outage])) for channel in stored}
     return {channel: each for channel, each in told.items() if each}

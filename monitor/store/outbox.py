@@ -1,11 +1,12 @@
 """Notices, their delivery to each recipient, and every attempt."""
 
+from base64 import b64decode, b64encode
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
-from sqlalchemy import Connection, Integer, cast, func, insert, select, update
+from sqlalchemy import Connection, Integer, cast, delete, func, insert, select, update
 
 from monitor.alerts.alert import Destination
 from monitor.alerts.notice import Notice, Offer
@@ -13,8 +14,10 @@ from monitor.model.severity import Severity
 from monitor.store.alerts import IS_OPEN, find
 from monitor.store.codec import Codec
 from monitor.store.database import insert_row
-from monitor.store.tables import alerts, attempts, deliveries, notice_alerts, notices
+from monitor.store.memory import texts
+from monitor.store.tables import alerts, attempts, deliveries, memory, notice_alerts, notices
 from monitor.util.clock import Timestamp
+from monitor.util.memory import skip_if_damaged
 
 # Only after "failed" is there another attempt.
 Outcome: TypeAlias = Literal["sent", "failed", "refused", "expired", "dropped"]
@@ -26,6 +29,7 @@ _WAITING = deliveries.c.state == "waiting"
 _UNREPORTED = deliveries.c.state == "unreported"  # given up, and the other channels have yet to hear of it
 _OF_ALERTS = deliveries.join(notices).join(notice_alerts)
 _STATE_AFTER = {"sent": "sent", "failed": "waiting", "refused": "unreported", "expired": "unreported"}
+_ASIDE = "gathering"
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,7 @@ class Attempt:
     detail: str
 
 
-class Loss(NamedTuple):
+class LostNotice(NamedTuple):
     notice: Notice
     recipient: str
     detail: str
@@ -189,7 +193,7 @@ def has_losses(connection: Connection, channel: str) -> bool:
     return connection.scalar(chosen.limit(1)) is not None
 
 
-def take_losses(connection: Connection, channel: str) -> list[Loss]:
+def take_losses(connection: Connection, channel: str) -> list[LostNotice]:
     """What the channel gave up on since the last call. Report them in the same transaction.
 
     A recipient's loss of an alert's news is taken once, and not again for each reminder and the end.
@@ -206,7 +210,7 @@ def take_losses(connection: Connection, channel: str) -> list[Loss]:
         key = {"notice": number, "recipient": recipient}
         notice = load(connection, number)
         if any((recipient, alert.id) not in reported for alert in notice.alerts):
-            losses.append(Loss(notice, recipient, last_detail(connection, number, recipient)))
+            losses.append(LostNotice(notice, recipient, last_detail(connection, number, recipient)))
         connection.execute(update(deliveries).filter_by(**key).values(state="lost"))
     return losses
 
@@ -236,3 +240,23 @@ def attempts_of(connection: Connection, alert_id: int) -> list[Attempt]:
             Attempt(row.id, row.reason, row.channel, row.recipient, row.due_at, "waiting", "")
         )
     return [attempt for number in sorted(by_notice) for attempt in by_notice[number]]
+
+
+def set_aside(connection: Connection, notice: Notice) -> None:
+    """Holds a notice back for a moment, so that like ones about other instances can join it."""
+    value = b64encode(NOTICE.pack(notice)).decode()
+    connection.execute(memory.insert(), {"scope": _ASIDE, "key": notice.id, "value": value})
+
+
+def set_aside_notices(connection: Connection) -> list[Notice]:
+    """Returns the notices that are set aside, the oldest first."""
+    notices: list[Notice] = []
+    for notice_id, text in texts(connection, _ASIDE).items():
+        with skip_if_damaged(what := f"notice {notice_id}", text):
+            notices += filter(None, [NOTICE.unpack(b64decode(text), what)])
+    return sorted(notices, key=lambda notice: (notice.created_at, notice.reason == "resolved"))
+
+
+def remove_set_aside(connection: Connection, notices: Iterable[Notice]) -> None:
+    for notice in notices:
+        connection.execute(delete(memory).filter_by(scope=_ASIDE, key=notice.id))

@@ -30,9 +30,9 @@ from monitor.analysis.report import (
     Report,
     ReportPeriod,
     Totals,
+    incidents_of,
     report_on,
 )
-from monitor.analysis.report_incidents import incidents_of
 from monitor.analysis.rollup import Span
 from monitor.config.settings import Settings
 from monitor.rules.rule import OWN_RULES
@@ -63,7 +63,7 @@ def make_report(
 
 
 def figures(connection: Connection, instance: str, period: Span, zone: tzinfo) -> Figures:
-    """An hour that the period cuts counts in proportion to its observed time on either side."""
+    """Sums a period's roll-ups. An hour that the period cuts counts by its observed time inside."""
     observed = rollups.observed(connection, instance, Span(period.since - HOUR, period.until + HOUR))
     shares = _cut_hours(connection, instance, period, observed)
     table = tables.queue_rollups.c
@@ -86,7 +86,7 @@ def figures(connection: Connection, instance: str, period: Span, zone: tzinfo) -
 
 
 def fired_alerts(connection: Connection, instance: str, period: Span) -> list[Alert]:
-    """Those that were firing at some time in the period, but for the monitor's alerts about itself."""
+    """Returns the alerts that fired during the period, except those about the monitor itself."""
     table = tables.alerts.c
     return alerts.find(
         connection,
@@ -123,7 +123,7 @@ def _weighted(
 
 
 def _hour_of_week(start: ColumnElement[Any], period: Span, zone: tzinfo) -> ColumnElement[int]:
-    """0 is Monday 00:00 in the zone. SQLite knows no zones, so each change of offset is spelt out."""
+    """Computes the hour of the week in SQL, from Monday 00:00 in the zone. SQLite knows no zones."""
 
     def offset_at(time: Timestamp) -> int:
         offset = datetime.fromtimestamp(time, zone).utcoffset()
@@ -142,7 +142,7 @@ def _hour_of_week(start: ColumnElement[Any], period: Span, zone: tzinfo) -> Colu
 def _events(
     connection: Connection, instance: str, period: Span, shares: dict[Timestamp, float]
 ) -> dict[str, list[EventTotals]]:
-    """From whole days where the period holds them, and from hours at its ends."""
+    """Sums each event's figures, from daily roll-ups and from hourly ones at the period's ends."""
     table = tables.event_rollups.c
     first = min(ceil(period.since / DAY) * DAY, period.until)
     last = max(slot_of(period.until - HOUR, DAY), first)  # a day's last hour may end in the next

@@ -74,7 +74,7 @@ def prune(connection: Connection, retention: Retention, now: Timestamp) -> None:
 
 
 def _prune_rollups(connection: Connection, instance: str, limit: Timestamp) -> None:
-    """An hour or a day goes once it has ended, so that what is still observed keeps its figures."""
+    """Deletes the hours and days that ended before the limit, and trims the observed spans to match."""
     connection.execute(
         delete(queue_rollups).filter_by(instance=instance).where(queue_rollups.c.start <= limit - HOUR)
     )

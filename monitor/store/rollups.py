@@ -73,7 +73,7 @@ def _countable_before(
 
 
 def save(connection: Connection, instance: str, rollup: Rollup, before: list[Span]) -> None:
-    """`before` are the observed spans that the roll-up started from."""
+    """Stores a roll-up. `before` are the observed spans that it started from."""
     for span in {*before} - {*rollup.observed}:
         connection.execute(delete(observed_spans).filter_by(instance=instance, until=span.until))
     for span in {*rollup.observed} - {*before}:

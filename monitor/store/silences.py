@@ -1,4 +1,4 @@
-"""Silences."""
+"""Stores and finds silences."""
 
 import json
 from dataclasses import replace
@@ -46,7 +46,7 @@ def ending_after(connection: Connection, time: Timestamp) -> list[Silence]:
 
 
 def end(connection: Connection, silence_id: int, now: Timestamp) -> bool:
-    """The row stays, since suppressions name it. Says whether there was such a silence to end."""
+    """Ends a silence, and returns whether there was one. Its row stays, since suppressions name it."""
     if all(silence.id != silence_id for silence in ending_after(connection, now)):
         return False
     connection.execute(update(silences).where(silences.c.id == silence_id).values(ends_at=now))

@@ -41,8 +41,8 @@ class OutsideKey(TypeDecorator[str]):
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
         if value is None or value == _storable(value)[:_LONGEST_KEY]:
             return value
-        digest = hashlib.sha256(value.encode(errors="surrogatepass")).hexdigest()[:12]
-        return f"{_storable(value)[: _LONGEST_KEY - len(digest) - 1]}~{digest}"
+        checksum = hashlib.sha256(value.encode(errors="surrogatepass")).hexdigest()[:12]
+        return f"{_storable(value)[: _LONGEST_KEY - len(checksum) - 1]}~{checksum}"
 
 
 def _storable(text: str) -> str:

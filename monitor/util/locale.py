@@ -1,4 +1,4 @@
-"""The reader's language and time zone, and text and times put into them.
+"""The reader's language and time zone, and text, times and durations worded for them.
 
 Code that words something for a person calls `_`, `ngettext` and `format_time`. They follow the locale that
 the edge has set with `using`: for a page, a notice, a report or a command's tables. Elsewhere it is English
@@ -20,7 +20,7 @@ from babel.dates import format_datetime
 from babel.messages.mofile import write_mo
 from babel.messages.pofile import read_po
 
-from monitor.util.clock import Timestamp
+from monitor.util.clock import Seconds, Timestamp
 from monitor.util.resources import CATALOGUES
 
 ENGLISH = "en"
@@ -99,6 +99,28 @@ def format_time(time: Timestamp, *, seconds: bool = False) -> str:
     # Translators: these are Unicode date patterns.
     pattern = _("yyyy-MM-dd HH:mm:ss") if seconds else _("yyyy-MM-dd HH:mm")
     return f"{format_datetime(local_time(time), pattern, locale=current().language)} {zone_name(time)}"
+
+
+_AMOUNTS = (N_("%(amount)sd"), N_("%(amount)sh"), N_("%(amount)sm"), N_("%(amount)ss"))
+
+
+def format_duration(seconds: Seconds) -> str:
+    """The two largest units, in a form that `parse_duration` reads: `250ms`, `4.2s`, `13m 20s`, `2d 3h`."""
+    if 0 < seconds < 1:
+        return _("%(amount)sms", amount=f"{seconds * 1000:.0f}")
+    if seconds < 10:
+        return _("%(amount)ss", amount=f"{round(seconds, 1):g}")
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    parts = list(zip((days, hours, minutes, rest), _AMOUNTS, strict=True))
+    first = next(index for index, (amount, _unit) in enumerate(parts) if amount)
+    larger, *smaller = (_(unit, amount=amount) for amount, unit in parts[first : first + 2] if amount)
+    return _("%(larger)s %(smaller)s", larger=larger, smaller=smaller[0]) if smaller else larger
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 @cache

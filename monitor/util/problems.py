@@ -52,6 +52,10 @@ class InputError(Exception):
         super().__init__("\n".join(map(str, problems)))
         self.problems = problems
 
+    @classmethod
+    def of(cls, cause: str, mend: str = "", place: Place | None = None) -> "InputError":
+        return cls(Problem(cause, mend, place))
+
 
 class FieldError(ValueError):
     """For a model's validator. The cause follows the key's name; `at` leads to a key below the model."""

@@ -78,7 +78,7 @@ def _is_our_name(host: str, settings: Settings) -> bool:
 
 
 def _within(path: str, prefix: str) -> str:
-    """An ingress may pass the prefix on or strip it."""
+    """Returns the path below the prefix, which an ingress may have passed on or stripped."""
     if prefix and f"{path}/".startswith(f"{prefix}/"):
         path = path.removeprefix(prefix)
     return path.rstrip("/") or "/"
@@ -94,7 +94,7 @@ def _address(url: str) -> tuple[str, int | None]:
 
 
 def _is_cross_site(method: str, headers: Headers, settings: Settings) -> bool:
-    """A script such as curl sends none of these headers, and no other site can make it act."""
+    """Whether another site made a browser send this. A script such as curl sends none of these headers."""
     foreign = headers.get("sec-fetch-site", "none") not in ("same-origin", "none")
     if method in ("GET", "HEAD"):
         # A link in a notice is welcome. A hidden image that makes us read the instance is not.
@@ -112,9 +112,9 @@ def _knows(headers: Headers, password: str) -> bool:
         _, _, given = base64.b64decode(encoded).partition(b":")
     except ValueError:
         return False
-    # Digests, so that the time taken does not give away the length either.
-    digests = [hashlib.sha256(each).digest() for each in (given, password.encode(errors="surrogateescape"))]
-    return hmac.compare_digest(*digests) and scheme.lower() == "basic"
+    # Hashes, so that the time taken does not give away the length either.
+    hashes = [hashlib.sha256(each).digest() for each in (given, password.encode(errors="surrogateescape"))]
+    return hmac.compare_digest(*hashes) and scheme.lower() == "basic"
 
 
 def _refuse(status: int, text: str) -> Response:

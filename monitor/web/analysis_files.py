@@ -6,9 +6,9 @@ from typing import Any
 
 from monitor.alerts.wording import cause_title, worded
 from monitor.analysis.investigation.analysis import Analysis, WhatIf
-from monitor.analysis.investigation.incidents import Incident
+from monitor.analysis.investigation.incidents import RowIncident
 from monitor.analysis.investigation.queues import Queue
-from monitor.analysis.investigation.what_if import Outcome, queue_name_for
+from monitor.analysis.investigation.what_if import Delays, queue_name_for
 from monitor.exports.formats import COLUMNS
 from monitor.model.events import EventRow
 from monitor.util.clock import rfc3339, rfc3339_or_none
@@ -90,7 +90,7 @@ def _queue(queue: Queue, analysis: Analysis) -> dict[str, Any]:
     }
 
 
-def _incident(incident: Incident) -> dict[str, Any]:
+def _incident(incident: RowIncident) -> dict[str, Any]:
     cause = incident.cause
     return {
         "queue": incident.queue,
@@ -126,7 +126,7 @@ def _what_if(what_if: WhatIf) -> dict[str, Any]:
     }
 
 
-def _outcome(outcome: Outcome) -> dict[str, Any]:
+def _outcome(outcome: Delays) -> dict[str, Any]:
     return {"late": outcome.late, "max_delay": _seconds(outcome.max_delay), "waiting": outcome.waiting}
 
 

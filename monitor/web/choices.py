@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from monitor.util import times
 from monitor.util.clock import Seconds, Timestamp
 from monitor.util.locale import _, current
-from monitor.util.problems import InputError, Problem, nearest
+from monitor.util.problems import InputError, nearest
 from monitor.util.times import Period
 
 LONGEST_TEXT = 500
@@ -20,13 +20,12 @@ class Choices:
     def text(self, name: str) -> str:
         text = self._given.get(name, "").strip()
         if len(text) > LONGEST_TEXT or "\0" in text:
-            raise _bad(
-                _(
-                    "The %(field)s is longer than %(limit)s characters, or is not text.",
-                    field=name,
-                    limit=LONGEST_TEXT,
-                )
+            cause = _(
+                "The %(field)s is longer than %(limit)s characters, or is not text.",
+                field=name,
+                limit=LONGEST_TEXT,
             )
+            raise InputError.of(cause)
         return text
 
     def one_of(self, name: str, allowed: Collection[str]) -> str:
@@ -34,7 +33,7 @@ class Choices:
         text = self.text(name)
         found = spelt_as(text, allowed)
         if text and found not in allowed:
-            raise _bad(
+            raise InputError.of(
                 _("There is no %(field)s “%(text)s”.", field=name, text=text),
                 _("Choose from: %(names)s.", names=", ".join(allowed)),
             )
@@ -43,13 +42,13 @@ class Choices:
     def number(self, name: str, default: int) -> int:
         text = self.text(name) or str(default)
         if not (text.isdecimal() and 0 < int(text) < 10**9):
-            raise _bad(_("The %(field)s must be a whole number from 1.", field=name))
+            raise InputError.of(_("The %(field)s must be a whole number from 1.", field=name))
         return int(text)
 
     def duration(self, name: str, default: Seconds) -> Seconds:
         seconds = times.duration(self.text(name), name) if self.text(name) else default
         if seconds < 1:
-            raise _bad(_("The %(field)s must be at least a second.", field=name))
+            raise InputError.of(_("The %(field)s must be at least a second.", field=name))
         return seconds
 
     def period(self, now: Timestamp, default: Seconds) -> Period:
@@ -61,7 +60,7 @@ class Choices:
         else:
             since = until - (default if self.text("period") == _BETWEEN else self.duration("period", default))
         if since >= until:
-            raise _bad(
+            raise InputError.of(
                 _("The period ends before it begins."),
                 _("Times are in %(zone)s unless they name an offset.", zone=current().zone),
             )
@@ -82,7 +81,3 @@ def did_you_mean(text: str, names: Collection[str]) -> str:
 def spelt_as(text: str, names: Collection[str]) -> str:
     """The name that differs from the text at most in letter case, or else the text."""
     return text if text in names else next((n for n in names if n.casefold() == text.casefold()), text)
-
-
-def _bad(cause: str, mend: str = "") -> InputError:
-    return InputError(Problem(cause, mend))

@@ -14,10 +14,9 @@ from markupsafe import Markup
 from starlette.responses import Response
 
 from monitor.util.text import printable
-from monitor.web import assets
-from monitor.web.rendering import render
+from monitor.web.rendering import PLOTLY, render, static_files
 
-CHARTS = (assets.PLOTLY, "pages.js", "charts.js")  # what a script that draws a chart builds on
+CHARTS = (PLOTLY, "pages.js", "charts.js")  # what a script that draws a chart builds on
 
 _MEDIA_TYPES = {"html": "text/html", "csv": "text/csv", "json": "application/json"}
 
@@ -30,7 +29,7 @@ def html_file(
     inside = {
         "styles": [_inline(name) for name in ("pages.css", *styles)],
         "scripts": code,
-        "digests": [base64.b64encode(hashlib.sha256(each.encode()).digest()).decode() for each in code],
+        "hashes": [base64.b64encode(hashlib.sha256(each.encode()).digest()).decode() for each in code],
     }
     return render(template, file=inside, **context)
 
@@ -58,7 +57,7 @@ def attachment(name: str, contents: bytes) -> Response:
 
 
 def _inline(name: str) -> Markup:
-    return Markup(assets.files()[name].read_text(encoding="utf-8").replace("</script", r"<\/script"))
+    return Markup(static_files()[name].read_text(encoding="utf-8").replace("</script", r"<\/script"))
 
 
 def _cell(value: object) -> object:

@@ -10,11 +10,10 @@ from typing import NamedTuple, TypeVar, cast
 from monitor.model.message import translated
 from monitor.service.runtime import Runtime
 from monitor.servicenow.api.client import Client, ReadError
-from monitor.servicenow.collect.attempt import PACE
+from monitor.servicenow.collect.reading import PACE
 from monitor.store import checks
 from monitor.util.clock import Clock, Seconds
-from monitor.util.locale import _
-from monitor.util.units import format_duration
+from monitor.util.locale import _, format_duration
 
 T = TypeVar("T")
 

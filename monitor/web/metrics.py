@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from monitor import __version__
-from monitor.model.health import Count
+from monitor.model.health import CounterName
 from monitor.model.measures import MEASURES
 from monitor.model.snapshot import DEFAULT_QUEUE
 from monitor.service.runtime import Runtime, Setup
@@ -26,12 +26,12 @@ _OF_A_CHECK: Mapping[str, tuple[str, Callable[[Check], float | None]]] = {
     "check_requests": ("Requests that the latest check sent.", lambda c: c.requests),
     "broken_rules": ("Rules that were broken at the latest check.", lambda c: len(c.broken_rules)),
 }
-_BY_INSTANCE: Mapping[Count, str] = {
+_BY_INSTANCE: Mapping[CounterName, str] = {
     "checks": "Checks that this process has made.",
     "requests": "Requests that this process's checks have sent to the instance.",
     "rule_errors": "Times that this process could not judge a rule because it was broken.",
 }
-_BY_CHANNEL: Mapping[Count, str] = {
+_BY_CHANNEL: Mapping[CounterName, str] = {
     "notices_sent": "Notices that this process has delivered.",
     "notices_failed": "Attempts by this process to deliver a notice that failed.",
     "notices_lost": "Notices that this process gave up on: refused for good, or expired.",

@@ -1,11 +1,16 @@
-"""The pages' templates, and how figures and times read in them."""
+"""The pages' templates and static files. Plotly's script comes from its wheel; it is never imported."""
 
+import importlib.util
+import zlib
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import jinja2
 from babel.dates import get_day_names
 from markupsafe import Markup
+from starlette.requests import Request
+from starlette.responses import FileResponse, PlainTextResponse, Response
 
 from monitor import __version__
 from monitor.alerts.story import at_worst
@@ -13,10 +18,12 @@ from monitor.alerts.wording import cause_title, method_title, worded
 from monitor.model.measures import MEASURES, format_value, title_of
 from monitor.model.message import translated
 from monitor.util.clock import Timestamp, rfc3339
-from monitor.util.locale import current, format_time, local_time, translate_templates
+from monitor.util.locale import current, format_duration, format_time, local_time, plural, translate_templates
 from monitor.util.resources import TEMPLATES
-from monitor.util.units import format_duration, plural
-from monitor.web import assets
+
+PLOTLY = "plotly.min.js"
+
+_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 
 
 def render(template: str, **context: Any) -> bytes:
@@ -47,7 +54,7 @@ def _environment() -> jinja2.Environment:
     translate_templates(environment)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals.update(
-        version=__version__, asset=assets.address, figure=format_value, MEASURES=MEASURES, locale=current
+        version=__version__, asset=static_address, figure=format_value, MEASURES=MEASURES, locale=current
     )
     environment.filters.update(
         time=_time,
@@ -66,3 +73,27 @@ def _environment() -> jinja2.Environment:
         web_link=_web_link,
     )
     return environment
+
+
+@cache
+def static_files() -> dict[str, Path]:
+    found = {path.name: path for path in (TEMPLATES / "pages/static").iterdir() if path.suffix in _TYPES}
+    plotly = importlib.util.find_spec("plotly")
+    if plotly and plotly.origin:
+        found[PLOTLY] = Path(plotly.origin).parent / "package_data" / PLOTLY
+    return found
+
+
+@cache
+def static_address(name: str) -> str:
+    """Returns a file's address. It changes with the file, so browsers may keep what they fetch."""
+    checksum = zlib.crc32(static_files()[name].read_bytes()) if name in static_files() else 0
+    return f"/static/{name}?v={checksum:08x}"
+
+
+def serve_static(request: Request) -> Response:
+    path = static_files().get(request.path_params["name"])
+    if path is None:
+        return PlainTextResponse("There is no such file.\n", status_code=404)
+    headers = {"Cache-Control": "private, max-age=31536000, immutable"}
+    return FileResponse(path, media_type=_TYPES[path.suffix], headers=headers)

@@ -6,6 +6,7 @@ from typing import Any
 
 from monitor.analysis.report import (
     EventTotals,
+    Incident,
     InstanceReport,
     QueueReport,
     Report,
@@ -13,7 +14,6 @@ from monitor.analysis.report import (
     Totals,
     step_of,
 )
-from monitor.analysis.report_incidents import Incident
 from monitor.analysis.rollup import Span
 from monitor.util.clock import rfc3339
 from monitor.util.locale import current, format_time, local_time

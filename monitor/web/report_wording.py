@@ -9,8 +9,7 @@ from monitor.alerts.alert import Cause
 from monitor.alerts.wording import cause_title
 from monitor.analysis.report import BarStep, InstanceReport, Report, ReportPeriod, Totals
 from monitor.util.clock import Timestamp
-from monitor.util.locale import _, current, format_time, local_time, ngettext
-from monitor.util.units import format_duration
+from monitor.util.locale import _, current, format_duration, format_time, local_time, ngettext
 
 _A_MONDAY = date(2024, 1, 1)
 _NOISE = 1e-9  # of floating point
@@ -108,7 +107,7 @@ def percent(share: float | None, digits: int = 2) -> str:
 
 
 def _percentage(share: float, digits: int) -> float:
-    """Never 0 or 100 by rounding."""
+    """Rounds a share as a percentage, but never to 0 or 100."""
     if not _NOISE < share < 1 - _NOISE:
         return abs(round(share * 100))
     least = 1 / 10.0**digits
@@ -128,7 +127,7 @@ def count(number: float | None) -> str:
 
 
 def shade(utilization: float) -> int:
-    """From 0 to 100. The root keeps a lightly used queue's pattern visible."""
+    """Returns a cell's shade from 0 to 100. The square root keeps a quiet queue's pattern visible."""
     return round(100 * math.sqrt(utilization))
 
 

@@ -18,11 +18,11 @@ from starlette.routing import Mount, Route
 from monitor.service.runtime import Runtime
 from monitor.store import checks
 from monitor.store.errors import StoreError
-from monitor.util.problems import InputError, Problem
-from monitor.web import assets
+from monitor.util.problems import InputError
+from monitor.web import rendering
 from monitor.web.access import Guard
 from monitor.web.metrics import Exporter
-from monitor.web.pages import alert, alerts, analysis, overview, report, rules, silences, timeline, totals
+from monitor.web.pages import alerts, analysis, overview, report, rules, silences, timeline
 from monitor.web.site import Site, not_found
 
 
@@ -33,7 +33,7 @@ def listen(host: str, port: int) -> socket.socket:
         )
     except OSError as error:
         cause = f"Cannot listen on {host}:{port}: {(error.strerror or str(error)).partition(' (while')[0]}."
-        raise InputError(Problem(cause, "Stop what is using the port, or set `listen` to another.")) from None
+        raise InputError.of(cause, "Stop what is using the port, or set `listen` to another.") from None
     # Or each reply waits 40 ms: asyncio sets this only on sockets of its own making.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
@@ -61,15 +61,15 @@ def serving(runtime: Runtime, listener: socket.socket) -> Iterator[None]:
 
 
 def create_app(runtime: Runtime, host: str) -> Starlette:
-    """`host` is the address that the server listens on."""
+    """Makes the application for a server that listens on `host`."""
     site, probes = Site(runtime), probe_routes(runtime)
     pages = [
         site.route("/", overview.show, form=overview.show, heavy=True),
-        site.route("/totals", totals.show, form=totals.show),
-        site.route("/alerts", alerts.show, form=alerts.show),
-        site.route("/alerts/{id}", alert.show),
-        site.route("/alerts/{id}/reset", alert.reset, "POST"),
-        site.route("/alerts/{id}/silence", alert.silence, "POST", form=alert.show),
+        site.route("/totals", timeline.show_totals, form=timeline.show_totals),
+        site.route("/alerts", alerts.show_list, form=alerts.show_list),
+        site.route("/alerts/{id}", alerts.show),
+        site.route("/alerts/{id}/reset", alerts.reset, "POST"),
+        site.route("/alerts/{id}/silence", alerts.silence, "POST", form=alerts.show),
         site.route("/silences", silences.show),
         site.route("/silences", silences.add, "POST", form=silences.show),
         site.route("/silences/{id}/end", silences.end, "POST"),
@@ -78,7 +78,7 @@ def create_app(runtime: Runtime, host: str) -> Starlette:
         site.route("/timeline", timeline.show, form=timeline.show),
         site.route("/analysis.html", analysis.report),
         site.route("/analysis.csv", analysis.events),
-        Route("/static/{name}", assets.serve),
+        Route("/static/{name}", rendering.serve_static),
         site.route("/{path:path}", not_found),
     ]
     guard = Middleware(Guard, runtime=runtime, host=host, open_paths=[route.path for route in probes])

@@ -33,7 +33,7 @@ _PAGES_AT_ONCE = 8  # which leaves threads and database connections for the prob
 
 
 class NotFoundError(Exception):
-    """Its text is shown."""
+    """A 404, whose text is shown."""
 
 
 class Refusal(NamedTuple):
@@ -44,7 +44,7 @@ class Refusal(NamedTuple):
     lines: list[str]  # why
 
 
-Page: TypeAlias = Callable[["Visit"], Response]
+PageView: TypeAlias = Callable[["Visit"], Response]
 
 
 class Visit:
@@ -64,7 +64,7 @@ class Visit:
 
     @property
     def record_id(self) -> int:
-        """0, which no record has, if the path holds anything but a number."""
+        """The number in the path, or 0, which no record has, if it holds anything else."""
         text = self._request.path_params["id"]
         return int(text) if text.isdecimal() and len(text) < 11 else 0
 
@@ -114,7 +114,13 @@ class Site:
         self._one_at_a_time = asyncio.Lock()
 
     def route(
-        self, path: str, page: Page, method: str = "GET", *, form: Page | None = None, heavy: bool = False
+        self,
+        path: str,
+        page: PageView,
+        method: str = "GET",
+        *,
+        form: PageView | None = None,
+        heavy: bool = False,
     ) -> Route:
         """`form` is the page that holds the form, which is shown again if its values are refused.
 
@@ -151,7 +157,7 @@ async def _form(request: Request) -> dict[str, str] | None:
     return dict(parse_qsl(body.decode(errors="replace")))
 
 
-def _answer(page: Page, form: Page | None, visit: Visit) -> Response:
+def _answer(page: PageView, form: PageView | None, visit: Visit) -> Response:
     try:
         return page(visit)
     except NotFoundError as error:

@@ -13,8 +13,7 @@ from monitor.store import checks, history, outbox
 from monitor.store.checks import Check
 from monitor.store.history import AlertCount
 from monitor.util.clock import Seconds, Timestamp
-from monitor.util.locale import _, ngettext
-from monitor.util.units import format_duration
+from monitor.util.locale import _, format_duration, ngettext
 
 Level: TypeAlias = Literal["critical", "unknown", "warning", "info", "pending", "ok"]
 LEVELS: tuple[Level, ...] = ("critical", "unknown", "warning", "info", "pending", "ok")  # the worst first

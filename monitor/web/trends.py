@@ -14,7 +14,7 @@ MOST_POINTS = 360
 
 
 @dataclass(frozen=True)
-class Trend:
+class ChartData:
     period: Period
     step: Seconds
     times: list[Timestamp]
@@ -43,8 +43,8 @@ def thin(
     period: Period,
     interval: Seconds,
     falling: Collection[str] = (),
-) -> Trend:
-    """Each step keeps its worst value: the highest, or the lowest of a measure that is `falling`."""
+) -> ChartData:
+    """Reduces samples to the worst of each step: the highest, or the lowest if the measure is `falling`."""
     step = interval * math.ceil(period.length / interval / MOST_POINTS)
     first = math.floor(period.since / step)
     places = math.floor(period.until / step) - first + 1
@@ -60,4 +60,4 @@ def thin(
                     series[name][place] = round(value, 4)
         if not learned:
             unread.add(times[place])
-    return Trend(period, step, times, series, sorted(unread))
+    return ChartData(period, step, times, series, sorted(unread))

@@ -1,11 +1,13 @@
 """An alert's worst check, and who was hurt."""
 
 from dataclasses import replace
+from itertools import count
 
 import pytest
 
-from monitor.alerts.judging import judge
+from monitor.alerts.step import State, step
 from monitor.alerts.story import harm_of
+from monitor.config.settings import Settings
 from monitor.model.events import EventFigures
 from monitor.model.measures import Tally
 from monitor.model.snapshot import Failure, Snapshot, failed_snapshot
@@ -21,11 +23,10 @@ def snapshot(window=SLOT, **events):
 
 def lived(rules, name, *tallies):
     """The rule's alert after a check for each tally."""
-    found = []
-    for number, tally in enumerate(tallies):
-        where = {"instance": "prod", "url": "https://example.com", "slot": number * SLOT}
-        found = judge(rules, snapshot(x=replace(tally, idle_for=1)), **where, open_alerts=found).alerts
-    return next(each for each in found if each.rule == name)
+    state = State(instance="prod")
+    for slot, tally in zip(count(0, SLOT), tallies):
+        state, _ = step(state, snapshot(x=replace(tally, idle_for=1)), rules, Settings(), slot, slot)
+    return next(each for each in state.alerts if each.rule == name)
 
 
 def test_a_resolved_flood_is_told_at_its_height_and_not_as_it_drained(tmp_path):

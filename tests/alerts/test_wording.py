@@ -6,9 +6,10 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from monitor.alerts.export import alert_as_json
-from monitor.alerts.judging import judge
 from monitor.alerts.lifecycle import RULE_REMOVED, retire
+from monitor.alerts.step import first_step
 from monitor.alerts.wording import worded
+from monitor.config.settings import Settings
 from monitor.model.measures import Tally
 from monitor.model.message import message, timestamp
 from monitor.model.snapshot import Failure, Snapshot, failed_snapshot
@@ -27,7 +28,7 @@ FLOODED = Snapshot(
 
 
 def stored(rules, snapshot, name):
-    found = judge(rules, snapshot, instance="prod", url="https://example.com", slot=900).alerts
+    found = first_step("prod", snapshot, rules, Settings()).alerts
     return ALERT.unpack(ALERT.pack(next(each for each in found if each.rule == name)), "alert")
 
 

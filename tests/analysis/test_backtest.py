@@ -2,7 +2,7 @@
 
 import pytest
 
-from monitor.analysis.suggestions import suggest
+from monitor.analysis.backtest import suggest
 from monitor.demo.running import running_demo
 from monitor.model.measures import Tally
 from monitor.model.snapshot import Snapshot

@@ -8,9 +8,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from monitor.cli.backfill import Backfill
 from monitor.config.load import load_settings
 from monitor.model.snapshot import Snapshot
-from monitor.service.backfill import Backfill
 from monitor.simulator import Instance, serve
 from monitor.store import checks, outbox, state
 from monitor.store.leases import Leases
@@ -137,7 +137,7 @@ def test_it_waits_for_the_daemons_check_and_then_leaves_its_slot_alone(past, dat
     job = Backfill(database, load_settings(past.config), "prod", "instance prod")
     waiting, real = threading.Event(), Snapshot(time=past.start, window=SLOT, nodes=2)
     clock = SimpleNamespace(sleep=lambda _: (waiting.set(), time.sleep(0.01)))
-    monkeypatch.setattr("monitor.service.backfill.time", clock)
+    monkeypatch.setattr("monitor.cli.backfill.time", clock)
     storing = threading.Thread(target=job.store, args=[Snapshot(time=past.start, window=SLOT)])
     with Leases(database, time.time, "daemon").claim("instance prod"):
         storing.start()

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from monitor.alerts.judging import judge
+from monitor.alerts.step import State, step
 from monitor.config.settings import Settings
 from monitor.rules.loading import load_rules
 from monitor.servicenow.api.client import Client
@@ -25,17 +25,15 @@ class Watch:
         self.settings = Settings.model_validate({"instances": {"prod": instance_at(url)}})
         self.rules, self.memory = load_rules(self.settings), Memory()
         self.client = Client(self.settings.instances["prod"], self.clock, self.memory)
-        self.open, self.snapshot, self.queues = [], None, set()
+        self.state = State(instance="prod")
 
     def check(self, after=SLOT):
         """What is open, as {"rule queue": "cause event"}."""
         self.clock.advance(after)
-        previous = self.snapshot
         self.snapshot = read_snapshot(self.client, self.memory, self.settings, self.clock)
         assert self.snapshot.complete, self.snapshot.failure
-        self.queues |= self.snapshot.queues
-        state = {"open_alerts": self.open, "known_queues": self.queues, "previous": previous}
-        alerts = judge(self.rules, self.snapshot, instance="prod", url="", slot=self.clock(), **state).alerts
+        self.state, _ = step(self.state, self.snapshot, self.rules, self.settings, self.clock(), self.clock())
+        alerts = self.state.alerts
         self.ended = [alert for alert in alerts if alert.state == "resolved"]
         self.open = [alert for alert in alerts if alert.state != "resolved"]
         causes = {f"{alert.rule} {alert.labels['queue']}": alert.diagnosis.cause for alert in self.open}

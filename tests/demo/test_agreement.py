@@ -6,8 +6,7 @@ import re
 import httpx
 import pytest
 
-from monitor.demo.inbox import body_of
-from monitor.demo.running import running_demo
+from monitor.demo.running import body_of, running_demo
 from monitor.model.measures import format_value, title_of
 from tests.support.cli import cli
 from tests.web.watched import text_of

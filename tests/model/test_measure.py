@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 
 from monitor.model.events import EventRow, join_transferred
-from monitor.model.measure import measure, tally_rows
+from monitor.model.tallying import measure, tally_rows
 
 T = 1_800_000_000
 _IDS = count()

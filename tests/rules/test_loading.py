@@ -178,13 +178,13 @@ def test_the_digest_follows_content_and_not_path_or_process(tmp_path):
     path = write(tmp_path, "elsewhere/x.yaml", entry)
     script = (
         "import sys; from monitor.rules.loading import *; from pathlib import Path;"
-        "print(load_files([Path(sys.argv[1])]).digest)"
+        "print(load_files([Path(sys.argv[1])]).checksum)"
     )
     environment = {**os.environ, "PYTHONHASHSEED": "1"}
     other = subprocess.run(
         [sys.executable, "-c", script, path], env=environment, capture_output=True, text=True
     )
-    assert rules_from(tmp_path, entry).digest == other.stdout.strip()
+    assert rules_from(tmp_path, entry).checksum == other.stdout.strip()
     changes = [
         "for: 1m",
         "enabled: no",
@@ -194,7 +194,7 @@ def test_the_digest_follows_content_and_not_path_or_process(tmp_path):
         "notify: []",
     ]
     entries = [entry, entry.replace("queue", "errors"), *(f"{entry}, {change}" for change in changes)]
-    assert len({rules_from(tmp_path, each).digest for each in entries}) == len(entries)
+    assert len({rules_from(tmp_path, each).checksum for each in entries}) == len(entries)
 
 
 @pytest.mark.parametrize(
@@ -232,7 +232,7 @@ def test_a_file_as_people_type_it_reads_like_a_clean_one(tmp_path):
         encoding="utf-16",
         newline="\r\n",
     )
-    assert load_rules(Settings(rules=[typed])).digest == clean.digest
+    assert load_rules(Settings(rules=[typed])).checksum == clean.checksum
 
 
 def test_pasted_text_loses_its_invisible_spaces_but_keeps_its_emoji(tmp_path):

@@ -4,7 +4,7 @@ import pytest
 
 from monitor.model.events import EventRow
 from monitor.model.timeline import SLICES, Timeline, timeline_of
-from monitor.servicenow.api import paging
+from monitor.servicenow import period
 from monitor.servicenow.period import PeriodReader, totals_by_state
 from monitor.servicenow.timeline import longest_running, read_timeline
 from monitor.util.times import Period
@@ -18,7 +18,7 @@ DAY = 86400
 
 @pytest.fixture
 def sn(monkeypatch):
-    monkeypatch.setattr(paging, "PAGE_SIZE", 7)
+    monkeypatch.setattr(period, "PAGE_SIZE", 7)
     with connect() as connection:
         yield connection
 

@@ -13,9 +13,9 @@ from monitor.analysis.report import any_period, month_period
 from monitor.analysis.rollup import Span
 from monitor.config.settings import Retention, Settings
 from monitor.model.events import EventRow
-from monitor.model.measure import measure
 from monitor.model.measures import QueueFacts, Tally
 from monitor.model.snapshot import Failure, Snapshot, failed_snapshot
+from monitor.model.tallying import measure
 from monitor.store import checks, retention, rollups
 from monitor.store.opening import open_database
 from monitor.store.report import make_report

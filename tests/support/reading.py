@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from monitor.config.instance import BasicAuth
 from monitor.config.instance import Instance as Target
 from monitor.config.settings import Settings
-from monitor.model.measure import measure
+from monitor.model.tallying import measure
 from monitor.queries.query import literal
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.api.events import COLUMNS, TIMES, read_event

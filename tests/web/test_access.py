@@ -9,7 +9,7 @@ import sys
 import httpx
 import pytest
 
-from monitor.web import assets
+from monitor.web import rendering
 from monitor.web.server import create_app
 
 PROBES = ("/metrics", "/healthz", "/readyz")
@@ -104,14 +104,12 @@ def test_every_reply_carries_the_policy(watched):
 
 
 def test_plotly_comes_from_its_wheel_compressed_and_cacheable(watched):
-    with watched.http.stream("GET", assets.address(assets.PLOTLY)) as reply:
+    with watched.http.stream("GET", rendering.static_address(rendering.PLOTLY)) as reply:
         packed = b"".join(reply.iter_raw())
-    assert gzip.decompress(packed) == assets.files()[assets.PLOTLY].read_bytes()
+    assert gzip.decompress(packed) == rendering.static_files()[rendering.PLOTLY].read_bytes()
     assert "immutable" in reply.headers["Cache-Control"]
     assert watched.http.get("/static/base.html").status_code == 404
 
-    program = (
-        "import sys, monitor.web.server as w; assert w.assets.files()['plotly.min.js']; print(*sys.modules)"
-    )
+    program = "import sys, monitor.web.server as w; w.rendering.static_files(); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
     assert "plotly" not in loaded.stdout.split()

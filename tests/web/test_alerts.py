@@ -9,7 +9,7 @@ import pytest
 from monitor.alerts.silences import covers
 from monitor.store import alerts, silences
 from monitor.util.resources import RUNBOOKS
-from monitor.web.pages.alert import runbook_of
+from monitor.web.pages.alerts import runbook_of
 from tests.support import records
 from tests.support.simulator import NOW, event
 from tests.web.test_overview import charts

@@ -5,7 +5,7 @@ from datetime import datetime
 import pytest
 
 from monitor.alerts.alert import Cause
-from monitor.analysis.report_incidents import incidents_of
+from monitor.analysis.report import incidents_of
 from monitor.web.report_wording import percent
 from tests.support.browser import chromium, tab
 from tests.support.records import alert

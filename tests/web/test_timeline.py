@@ -158,7 +158,7 @@ def test_a_failed_read_is_not_an_empty_timeline(watched):
 
 def test_a_read_that_drags_on_is_given_up(held_up, monkeypatch):
     monkeypatch.setattr("monitor.web.live._PATIENCE", -1)
-    monkeypatch.setattr("monitor.servicenow.api.paging.PAGE_SIZE", 10)
+    monkeypatch.setattr("monitor.servicenow.period.PAGE_SIZE", 10)
     assert "did not give the whole period" in held_up.text(PATH)
 
 

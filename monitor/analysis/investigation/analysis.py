@@ -7,20 +7,20 @@ from itertools import pairwise
 
 from monitor.alerts.alert import Alert
 from monitor.analysis.backtest import Replay
-from monitor.analysis.investigation.incidents import Incident, incidents_of
+from monitor.analysis.investigation.incidents import RowIncident, incidents_of
 from monitor.analysis.investigation.queues import Queue, queues_of
 from monitor.analysis.investigation.record import Record, prepared
-from monitor.analysis.investigation.sweep import sweep
 from monitor.analysis.investigation.what_if import Change, Trial, remedies, trial_of_incident, trial_of_period
 from monitor.analysis.timeline import TimelineReport
 from monitor.config.settings import Settings
 from monitor.model.events import EventFigures, EventRow, by_busy_time
 from monitor.model.message import message, timestamp
 from monitor.model.snapshot import DEFAULT_QUEUE
+from monitor.model.tallying import sweep
 from monitor.model.timeline import Timeline, timeline_of
 from monitor.rules.rule import RuleSet
 from monitor.util.clock import Seconds, Timestamp, slot_of
-from monitor.util.problems import InputError, Problem, nearest
+from monitor.util.problems import InputError, nearest
 from monitor.util.times import Period
 
 _MOST_DETAILED = 10  # incidents that get a timeline and remedies: the largest
@@ -49,7 +49,7 @@ class Analysis:
     record: Record
     settings: Settings
     queues: dict[str, Queue]
-    incidents: list[Incident]  # in order of start
+    incidents: list[RowIncident]  # in order of start
     problems: list[str]
     busy_times: dict[str, dict[Timestamp, Seconds]] = field(default_factory=dict)  # by queue, then check
     alerts: list[Alert] = field(default_factory=list)  # that the rules would have fired
@@ -82,10 +82,10 @@ class Analysis:
         return mean, max([mean, *(used for _at, used in self.loads(queue))])
 
     def details(self) -> dict[int, Detail]:
-        """By the incidents' places. Each call works them out afresh."""
+        """Works out the details of the largest incidents, by their index in `incidents`."""
         return {place: self._detail(self.incidents[place]) for place in self.largest}
 
-    def _detail(self, incident: Incident) -> Detail:
+    def _detail(self, incident: RowIncident) -> Detail:
         queue, record = self.queues[incident.queue], self.record
         margin = max(self.settings.late_after, (incident.last_seen - incident.start) / 10)
         period = Period(incident.start - margin, min(incident.last_seen + margin, record.as_of))
@@ -114,7 +114,7 @@ def analyze(record: Record, settings: Settings, rules: RuleSet) -> Analysis:
         for incident in incidents_of(queue, record.as_of, settings.window, settings.late_after)
     ]
     # An event scheduled for a time that the rows do not cover shows that it was late, but not why.
-    incidents: list[Incident] = []
+    incidents: list[RowIncident] = []
     uncovered: dict[str, Timestamp] = {}
     for each in sorted(found, key=lambda incident: incident.start):
         if any(start <= each.last_seen and each.start <= end for start, end in record.spans):
@@ -142,13 +142,13 @@ def analyze(record: Record, settings: Settings, rules: RuleSet) -> Analysis:
 
 
 def try_change(analysis: Analysis, moved: Sequence[str], processors: int | None) -> WhatIf:
-    """`processors` is for the queues that the events leave; without any, for those that had an incident."""
+    """Forecasts a change. `processors` is for the queues that events leave, or else those with incidents."""
     names = {each.name.casefold(): each.name for each in analysis.events}
     for event in moved:
         if event.strip().casefold() not in names:
             meant = nearest(event, names.values())
             mend = f"Did you mean `{meant}`?" if meant else "Give a whole name, as the report lists it."
-            raise InputError(Problem(f"--move: no event in the period is named {event}.", mend))
+            raise InputError.of(f"--move: no event in the period is named {event}.", mend)
     wanted = {names[event.strip().casefold()] for event in moved}
     leaving: dict[str, list[str]] = {}
     for each in analysis.events:  # the heaviest first: a name that is in two queues leaves the busier

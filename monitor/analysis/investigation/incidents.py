@@ -8,10 +8,10 @@ from monitor.alerts.alert import Cause
 from monitor.alerts.causes import cause_of
 from monitor.analysis.investigation.queues import Queue, delays_of, due_of, wait_of
 from monitor.analysis.investigation.record import CREATED
-from monitor.analysis.investigation.sweep import sweep
 from monitor.model.events import EventFigures, EventRow
 from monitor.model.message import duration, message
 from monitor.model.snapshot import Snapshot
+from monitor.model.tallying import sweep
 from monitor.util.clock import Seconds, Timestamp
 from monitor.util.locale import N_
 
@@ -20,7 +20,7 @@ _SAMPLES = 5
 
 
 @dataclass(frozen=True, kw_only=True)
-class Incident:
+class RowIncident:
     queue: str
     start: Timestamp  # when the first late event was due
     end: Timestamp | None  # when the last one started; None while some still wait
@@ -47,7 +47,9 @@ class Incident:
         return max((each.max_delay for each in self.waiting), default=None)
 
 
-def incidents_of(queue: Queue, as_of: Timestamp, window: Seconds, late_after: Seconds) -> Iterator[Incident]:
+def incidents_of(
+    queue: Queue, as_of: Timestamp, window: Seconds, late_after: Seconds
+) -> Iterator[RowIncident]:
     # An event that was due earlier than this had ended before the first window that is looked at.
     lead = window + late_after + max(each.longest for each in queue.names)
     for group in _groups(queue, late_after):
@@ -65,7 +67,7 @@ def incidents_of(queue: Queue, as_of: Timestamp, window: Seconds, late_after: Se
         rows = sorted(queue.due_between(start - lead, peak), key=CREATED)
         snapshots = list(sweep(rows, times, window, late_after=late_after))
         cause, cause_at = _cause(queue.name, snapshots, late_after, over=not overdue)
-        yield Incident(
+        yield RowIncident(
             queue=queue.name,
             start=start,
             end=None if overdue else max(ends),
@@ -78,7 +80,7 @@ def incidents_of(queue: Queue, as_of: Timestamp, window: Seconds, late_after: Se
 
 
 def _groups(queue: Queue, late_after: Seconds) -> list[list[EventRow]]:
-    """An event that never starts counts only until it is late, or it would swallow every later incident."""
+    """Groups late events by time. One that never starts counts only until it is late, not for ever."""
     groups: list[list[EventRow]] = []
     until = 0.0
     for row in sorted([*queue.late, *queue.overdue], key=due_of):
@@ -91,7 +93,7 @@ def _groups(queue: Queue, late_after: Seconds) -> list[list[EventRow]]:
 
 
 def _both_stuck(one: EventRow, other: EventRow) -> bool:
-    """In a queue that nothing serves, events that come hours apart belong to one incident."""
+    """Whether neither has started, for the same reason. Such events are one incident even hours apart."""
     return one.processed is None and other.processed is None and one.claimed == other.claimed
 
 
@@ -126,7 +128,7 @@ def _cause(
 
 
 def _passed_over(queue: str, snapshot: Snapshot) -> tuple[Cause | None, Timestamp | None]:
-    """A row loses its claim when it is released, but still shows that idle processors left it alone."""
+    """Blames a lost claim, since released, if processors with time to spare left waiting events alone."""
     values = {name: value or 0 for name, value in snapshot.queue_values(queue).items()}
     at_ease = values["finished"] and not values["late"] and values["busy_time"] < snapshot.window / 2
     if not at_ease or values["oldest_wait"] <= QUIET or "busy_time" in snapshot.absent:

@@ -106,7 +106,7 @@ class _Run(NamedTuple):
 
 
 def fit(rows: Sequence[EventRow]) -> QueueModel:
-    """`rows` have started, are in order of due time, and begin when the queue was calm."""
+    """Fits a model to started rows, which are in order of due time and begin when the queue was calm."""
     dues, starts = [due_of(row) for row in rows], [(row.processed or 0) + 0.5 for row in rows]
     durations = [row.duration or 0 for row in rows]
     # Each start counts relative to its delay, so that calm times, which show how the queue polls, count too.
@@ -195,7 +195,7 @@ def _batches(runs: list[_Run]) -> Sequence[int]:
 
 
 def _batches_in_turn(rows: Sequence[EventRow]) -> Sequence[int]:
-    """Without pauses, a batch shows as waiting events that follow each other and went to one processor."""
+    """Estimates batch sizes from runs of waiting events that went to the same processor."""
     waited = (row for row in rows if (row.delay or 0) > _BUCKET)
     streaks = [len(list(same)) for _processor, same in groupby(waited, attrgetter("claimed_by"))]
     if not (long := [size for size in streaks if size >= _SHORTEST_STREAK]):
@@ -210,7 +210,7 @@ def _batches_in_turn(rows: Sequence[EventRow]) -> Sequence[int]:
 
 
 def _processor_counts(rows: Sequence[EventRow]) -> list[int]:
-    """As many as are named, unless more were at work at once: one name may stand for a whole node."""
+    """Lists plausible numbers of processors: those named, or more if one name covers a whole node."""
     work: dict[float, Seconds] = defaultdict(float)
     for row in rows:
         start = row.processed or 0
@@ -226,7 +226,7 @@ def _processor_counts(rows: Sequence[EventRow]) -> list[int]:
 
 
 def _runs(rows: Sequence[EventRow]) -> Iterator[_Run]:
-    """Within a second the order is unknown, so the events that began in one are taken together."""
+    """Splits the events into runs, taking together those that began in the same second."""
     for processor, own in grouped(rows, attrgetter("claimed_by")).items():
         by_second = grouped(own, lambda row: row.processed or 0)
         began, size, slack = min(by_second), 0, 0.0

@@ -34,13 +34,13 @@ class Queue:
         return total_busy_time(self.names)
 
     def percentile(self, percent: float) -> Seconds | None:
-        """Of the delay, by nearest rank; None if no event started."""
+        """Returns a percentile of the delay, by nearest rank; None if no event started."""
         delays = sorted(self.delays)
         ranks = list(accumulate(self.delays[delay] for delay in delays))
         return delays[bisect_left(ranks, math.ceil(ranks[-1] * percent / 100))] if delays else None
 
     def due_between(self, first: Timestamp, last: Timestamp) -> list[EventRow]:
-        """In order of due time, both ends included."""
+        """Returns the rows that were due in a range, both ends included, in order of due time."""
         created, ahead = (
             rows[bisect_left(rows, first, key=key) : bisect_right(rows, last, key=key)]
             for rows, key in ((self.rows, CREATED), (self.scheduled, due_of))
@@ -55,7 +55,7 @@ def due_of(row: EventRow) -> Timestamp:
 
 
 def delays_of(rows: list[EventRow]) -> list[Seconds]:
-    """Of those that have started."""
+    """Returns the delays of the rows that have started."""
     return [delay for row in rows if (delay := row.delay) is not None]
 
 
@@ -65,14 +65,14 @@ def wait_of(row: EventRow, as_of: Timestamp) -> Seconds:
 
 
 def queues_of(record: Record, late_after: Seconds) -> dict[str, Queue]:
-    """The default queue first, then by name."""
+    """Splits a record by queue: the default queue first, then by name."""
     rows = grouped(record.rows, attrgetter("queue"))
     names = sorted(rows, key=lambda name: (name != DEFAULT_QUEUE, name))
     return {name: _queue(name, rows[name], record.as_of, late_after) for name in names}
 
 
 def _queue(name: str, rows: list[EventRow], as_of: Timestamp, late_after: Seconds) -> Queue:
-    """One loop does it all: fetching a million rows from memory costs more than the work on them."""
+    """Works out a queue's figures in one pass, since each pass over a million rows is slow."""
     queue = Queue(name, rows)
     durations: dict[str, list[Seconds]] = defaultdict(list)
     delays, errors, unstarted, processors = [], [], [], set()

@@ -8,9 +8,9 @@ from itertools import accumulate
 from math import inf
 from operator import attrgetter
 
-from monitor.analysis.investigation.sweep import unfinished_after
 from monitor.model.events import EventRow, join_transferred
 from monitor.model.message import message
+from monitor.model.tallying import unfinished_after
 from monitor.util import grouped
 from monitor.util.clock import Seconds, Timestamp
 from monitor.util.times import Period
@@ -49,7 +49,7 @@ class Record:
 
 
 def prepared(record: Record, late_after: Seconds) -> Record:
-    """With one row for each event and one spelling for each name. It changes the rows in place."""
+    """Gives each event one row and each name one spelling. It changes the rows in place."""
     rows = record.rows
     for field in ("queue", "name"):
         _unify_case(rows, field)
@@ -65,7 +65,7 @@ def prepared(record: Record, late_after: Seconds) -> Record:
 
 
 def _unify_case(rows: list[EventRow], field: str) -> None:
-    """The platform compares names without regard to case."""
+    """Gives each name one spelling, since the platform compares names without regard to case."""
     spellings = set(map(attrgetter(field), rows))
     usual = {name.lower(): name for name in sorted(spellings)}
     if len(usual) < len(spellings):

@@ -10,7 +10,7 @@ from math import inf
 from statistics import fmean
 from typing import NamedTuple
 
-from monitor.analysis.investigation.incidents import QUIET, Incident
+from monitor.analysis.investigation.incidents import QUIET, RowIncident
 from monitor.analysis.investigation.queue_model import QueueModel, fit
 from monitor.analysis.investigation.queues import Queue, delays_of, due_of, wait_of
 from monitor.model.events import EventRow
@@ -28,7 +28,7 @@ _CONTRAST = 10  # an event is slow if the longest of its name took less than thi
 _EVENTS_PER_SPELL = 5
 
 
-class Outcome(NamedTuple):
+class Delays(NamedTuple):
     late: int
     max_delay: Seconds
     waiting: int = 0  # late, and not started when the rows were read
@@ -38,8 +38,8 @@ class Outcome(NamedTuple):
 class Forecast:
     queue: str
     processors: int
-    after: Outcome
-    before: Outcome | None = None  # None: the queue is new
+    after: Delays
+    before: Delays | None = None  # None: the queue is new
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +68,7 @@ class Trial:
         waiting = sum(row.processed is None and wait_of(row, as_of) > late_after for row in rows)
         # Of an incident that is not over, the rows show only what had happened when they were read.
         self._horizon = as_of if waiting else inf
-        self.recorded = Outcome(sum(delay > late_after for delay in delays), max(delays, default=0), waiting)
+        self.recorded = Delays(sum(delay > late_after for delay in delays), max(delays, default=0), waiting)
         self.slow_spells = slow_spells(started)
         sample = started[max(bisect_left(started, fit_from, key=due_of) - _CALM_ROWS, 0) :]
         for size in _FITTED_ON:
@@ -88,7 +88,7 @@ class Trial:
         )
 
     def change(self, moved: Sequence[str] = (), processors: int | None = None, own: int = 1) -> Change:
-        """Each new queue has `own` processors, and polls as this one does."""
+        """Forecasts a change, in which each new queue has `own` processors and polls as this one does."""
         model = replace(self.model, processors=processors or self.model.processors)
         staying = self._replay(model, [name not in moved for name in self._names])
         forecasts = [Forecast(self.queue, model.processors, staying, self.recorded)]
@@ -109,18 +109,18 @@ class Trial:
         outcome = self._replay(replace(self.model, processors=processors), [n == event for n in self._names])
         return Forecast(queue_name_for(event, [self.queue]), processors, outcome)
 
-    def _replay(self, model: QueueModel, chosen: list[bool]) -> Outcome:
-        """Among few events it matters who happens to claim a slow one, so several runs are averaged."""
+    def _replay(self, model: QueueModel, chosen: list[bool]) -> Delays:
+        """Averages several runs, since among few events it matters who happens to claim a slow one."""
         dues, durations = list(compress(self._dues, chosen)), list(compress(self._durations, chosen))
         names = list(compress(self._names, chosen))
         runs = _RUNS if len(dues) <= _FEW and model.phase is None else 1
         outcomes = [self._run(model, dues, durations, names, (run + 0.5) / runs) for run in range(runs)]
         late, max_delay, waiting = (round(fmean(figures)) for figures in zip(*outcomes, strict=True))
-        return Outcome(late, max_delay, waiting)
+        return Delays(late, max_delay, waiting)
 
     def _run(
         self, model: QueueModel, dues: list[float], durations: list[float], names: list[str], stagger: float
-    ) -> Outcome:
+    ) -> Delays:
         spells = self.slow_spells
 
         def duration_at(place: int, start: Timestamp) -> Seconds:
@@ -134,16 +134,18 @@ class Trial:
                 delays.append(start // 1 - due)
             else:
                 waiting += self._horizon - due > self._late_after
-        return Outcome(sum(delay > self._late_after for delay in delays), max(delays, default=0), waiting)
+        return Delays(sum(delay > self._late_after for delay in delays), max(delays, default=0), waiting)
 
 
-def trial_of_incident(queue: Queue, incident: Incident, as_of: Timestamp, late_after: Seconds) -> Trial:
+def trial_of_incident(queue: Queue, incident: RowIncident, as_of: Timestamp, late_after: Seconds) -> Trial:
     calm = _calm_before(queue, incident.start)
     return Trial(queue, queue.due_between(calm - QUIET / 2, incident.last_seen), calm, as_of, late_after)
 
 
-def trial_of_period(queue: Queue, incidents: list[Incident], as_of: Timestamp, late_after: Seconds) -> Trial:
-    """The model is fitted to the largest incident, since only a full queue shows the size of its batches."""
+def trial_of_period(
+    queue: Queue, incidents: list[RowIncident], as_of: Timestamp, late_after: Seconds
+) -> Trial:
+    """Fits the model to the largest incident, since only a full queue shows the size of its batches."""
     largest = max(incidents, key=lambda each: each.late, default=None)
     fit_from = _calm_before(queue, largest.start) if largest else -inf
     return Trial(queue, queue.due_between(-inf, as_of), fit_from, as_of, late_after)
@@ -162,7 +164,7 @@ def remedies(trial: Trial, culprit: str | None) -> list[Change]:
 
 
 def queue_name_for(event: str, taken: Collection[str] = ()) -> str:
-    """The platform wants lower-case letters and underscores."""
+    """Makes a queue name of lower-case letters and underscores, as the platform requires."""
     name = re.sub(r"[\W_]+", "_", event.lower()).strip("_")
     return name if name and name not in taken else f"{name}_queue"
 
@@ -195,7 +197,7 @@ class SlowSpells:
 
 
 def slow_spells(rows: Sequence[EventRow]) -> SlowSpells | None:
-    """Of the name that took most time, if it had any. `rows` have started, and are in order of due time."""
+    """Finds when the name that took most time ran slowly, in started rows in order of due time."""
     busy: Counter[str] = Counter()
     for row in rows:
         busy[row.name] += round(1000 * (row.duration or 0))

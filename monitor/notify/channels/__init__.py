@@ -39,25 +39,19 @@ def open_channel(
     name: str, settings: Settings, templates: Templates, clock: Clock, client_for: Callable[[str], Client]
 ) -> Channel:
     """The channel that `settings.channels` has under `name`. Nothing is read or contacted until it sends."""
-    return _Localised(_of_its_type(name, settings, templates, clock, client_for), settings.locale_of(name))
-
-
-def _of_its_type(
-    name: str, settings: Settings, templates: Templates, clock: Clock, client_for: Callable[[str], Client]
-) -> Channel:
-    own = settings.channels[name]
+    own, locale = settings.channels[name], settings.locale_of(name)
     match own.type:
         case "email":
-            return Email(own, templates, clock)
+            return _Localised(Email(own, templates, clock), locale)
         case "webhook":
-            return Webhook(name, own, templates)
+            return _Localised(Webhook(name, own, templates), locale)
         case "slack":
-            return Slack(own, templates)
+            return _Localised(Slack(own, templates), locale)
         case "teams":
-            return Teams(own, templates)
+            return _Localised(Teams(own, templates), locale)
         case "pagerduty":
-            return PagerDuty(own, templates)
+            return _Localised(PagerDuty(own, templates), locale)
         case "alertmanager":
-            return Alertmanager(own, settings.interval, settings.external_url, clock)
+            return _Localised(Alertmanager(own, settings.interval, settings.external_url, clock), locale)
         case "servicenow":
-            return ServiceNow(name, own, templates, client_for)
+            return _Localised(ServiceNow(name, own, templates, client_for), locale)

@@ -19,8 +19,7 @@ from monitor.notify.channel import Channel, DeliveryError, Receipt, as_preview
 from monitor.notify.channels.endpoint import Endpoint
 from monitor.notify.view import page_url
 from monitor.util.clock import Clock, Seconds, Timestamp, rfc3339
-from monitor.util.locale import _
-from monitor.util.units import format_duration
+from monitor.util.locale import _, format_duration
 
 _PATH = "/api/v2/alerts"
 

@@ -1,20 +1,51 @@
-"""Mail, as text and HTML."""
+"""The email channel: writes a mail as text and HTML, and delivers it over SMTP."""
 
+import base64
+import json
 import re
+import smtplib
+import socket
+import ssl
+import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from email.message import EmailMessage
 from email.policy import SMTP
 from email.utils import format_datetime
+from functools import cache
+from urllib.parse import urlencode
 
 from monitor.alerts.notice import Notice
-from monitor.config.channels import EmailSettings
+from monitor.config.channels import EmailSettings, MailOAuth
+from monitor.http.errors import HttpError
+from monitor.http.tls import tls_context, untrusted
+from monitor.notify import channel
 from monitor.notify.channel import Channel, DeliveryError, Receipt, record_key
-from monitor.notify.channels.smtp import MailServer
+from monitor.notify.channels.endpoint import Endpoint
 from monitor.notify.templates import NoticeTexts, Templates
-from monitor.util.clock import Clock
+from monitor.util.clock import Clock, Seconds, Timestamp
+from monitor.util.locale import format_duration
 
 _MOST_ROOTS = 100  # about 5 kB of header
+# RFC 5321, 4.5.3.2. A server that is slow to accept a message usually delivers it all the same, so a client
+# that gives up early sends a copy with each retry.
+_REPLY_TIMEOUT: Seconds = 300
+_ACCEPT_TIMEOUT: Seconds = 600
+_QUIT_TIMEOUT: Seconds = 2
+
+# These refuse our login or its absence, not the mail: once the settings are mended it will pass.
+_LOGIN_CODES = (530, 534, 535, 538)
+# Conditions that pass, though many servers give them a 5xx: RFC 3463's full mailbox or system, routing
+# failure, congestion and too many recipients, and quotas in the words of the large providers.
+_PASSING = re.compile(
+    r"^5\.(2\.2|3\.[12]|4\.[235]|5\.3)\b|quota|(rate|daily|sending|relay) limit|at a rate|try again",
+    re.IGNORECASE,
+)
+# Relays wait for RCPT before they refuse the client itself: its greeting, address or right to relay.
+_ABOUT_THE_CLIENT = re.compile(
+    r"^5\.(1\.[78]|[57]\.\d+)\b|relay(ing| access| not)|unable to relay", re.IGNORECASE
+)
 
 
 class Email(Channel):
@@ -58,7 +89,7 @@ class Email(Channel):
 
 
 def _thread_roots(notice: Notice) -> list[str]:
-    """A made-up first message for each trouble that the notice tells of, the oldest first."""
+    """Returns a Message-ID for each trouble in the notice, the oldest first, by which mails are threaded."""
     if notice.trends:
         return []
     alerts = sorted(notice.alerts, key=lambda alert: (alert.started_at, alert.id, alert.fingerprint))
@@ -69,3 +100,224 @@ def _thread_roots(notice: Notice) -> list[str]:
 
 def _identifier(local: str, domain: str) -> str:
     return "<{}@{}>".format(*(re.sub(r"[^A-Za-z0-9_.-]", "-", part) for part in (local, domain)))
+
+
+class _Session(smtplib.SMTP):
+    """An SMTP connection with a deadline for each whole reply. smtplib's own starts again with each byte."""
+
+    def __init__(self, hello: str, implicit: ssl.SSLContext | None) -> None:
+        super().__init__(local_hostname=hello)
+        self.deadline = channel.DEADLINE  # of the step that is under way
+        self.expired = False
+        self._implicit = implicit
+        self._wire: socket.socket | None = None
+
+    def getreply(self) -> tuple[int, bytes]:
+        timer = threading.Timer(self.deadline, self._expire)
+        timer.daemon = True
+        timer.start()
+        try:
+            reply = super().getreply()
+        finally:
+            timer.cancel()
+        if self.expired:  # a line that was cut looks whole
+            raise TimeoutError
+        return reply
+
+    def finish(self) -> None:
+        self.deadline = _QUIT_TIMEOUT
+        with suppress(OSError):  # the outcome is known, whatever happens to QUIT
+            self.quit()
+        self.close()
+        if self._wire:
+            self._wire.close()
+
+    def _get_socket(self, host: str, port: int, timeout: float) -> socket.socket:
+        connection = socket.create_connection((host, port), self.deadline)
+        self._wire = connection.dup()  # TLS takes the original over
+        self._host = host  # `starttls` verifies this name
+        if self._implicit:
+            connection = self._implicit.wrap_socket(connection, server_hostname=host)
+        self.deadline = _REPLY_TIMEOUT
+        connection.settimeout(_ACCEPT_TIMEOUT)  # for writes
+        return connection
+
+    def _expire(self) -> None:
+        self.expired = True
+        if self._wire:
+            with suppress(OSError):
+                self._wire.shutdown(socket.SHUT_RDWR)
+
+
+@cache
+def _host_name() -> str:
+    """This machine's full name, if it has one. Finding that can take a DNS query."""
+    full = socket.getfqdn()
+    name = socket.gethostname() if full.startswith("localhost") or full.endswith(".arpa") else full
+    return re.sub(r"[^A-Za-z0-9.-]", "-", name)
+
+
+class MailServer:
+    def __init__(self, settings: EmailSettings, clock: Clock) -> None:
+        self._settings = settings
+        self._token = settings.oauth and MailToken(settings.oauth, settings, clock)
+        self._where = "{}:{}".format(*settings.address)
+        self._secrets: list[str] = []
+
+    def deliver(self, message: bytes, recipients: Sequence[str]) -> tuple[str, dict[str, DeliveryError]]:
+        """Sends the message. Returns what the server said, and the recipients that it refused."""
+        tls = self._settings.tls
+        context = None if tls == "none" else self._context()
+        token = self._token.get() if self._token else None
+        session = _Session(self._settings.hello or _host_name(), context if tls == "implicit" else None)
+        try:
+            self._expect(session.connect(*self._settings.address), "the connection")
+            session.ehlo_or_helo_if_needed()
+            if tls == "starttls":
+                self._secure(session, context)
+            self._log_in(session, token)
+            return self._transact(session, message, recipients)
+        except (OSError, UnicodeError) as error:  # smtplib's and ssl's errors are all OSErrors
+            raise DeliveryError(self._explain(error, session)) from None
+        finally:
+            session.finish()
+
+    def _context(self) -> ssl.SSLContext:
+        """A context that verifies the server. smtplib's own would accept any certificate."""
+        try:
+            return tls_context(self._settings.ca_file)
+        except HttpError as error:
+            raise DeliveryError(str(error)) from None
+
+    def _secure(self, session: _Session, context: ssl.SSLContext | None) -> None:
+        if not session.has_extn("starttls"):
+            raise DeliveryError(f"{self._where} does not offer STARTTLS; check the settings port and tls")
+        session.starttls(context=context)
+        session.ehlo_or_helo_if_needed()
+
+    def _log_in(self, session: _Session, token: str | None) -> None:
+        """Tries one mechanism once. smtplib's `login` tries them all, which hastens a lock-out."""
+        user = self._settings.username or self._settings.sender
+        offered = session.esmtp_features.get("auth", "").upper().split()
+        if token:
+            secret, mechanism, steps = token, "XOAUTH2", [f"user={user}\1auth=Bearer {token}\1\1", ""]
+        elif self._settings.password:
+            secret = self._settings.password.get_secret_value()
+            mechanism, steps = "PLAIN", [f"\0{user}\0{secret}"]
+            if "PLAIN" not in offered:
+                mechanism, steps = "LOGIN", [user, secret]
+        else:
+            return
+        if mechanism not in offered:
+            wanted = "XOAUTH2" if token else "PLAIN or LOGIN"
+            raise DeliveryError(f"{self._where} offers no login by {wanted}; check the settings port and tls")
+        lines = [base64.b64encode(step.encode()).decode() for step in steps]
+        self._secrets = [secret, *lines]
+        # RFC 4954: what would make the command too long, as a token does, must wait for the 334.
+        at_once = mechanism == "PLAIN" and len(f"AUTH PLAIN {lines[0]}\r\n") <= 512
+        reply = session.docmd("AUTH", f"{mechanism} {lines.pop(0)}" if at_once else mechanism)
+        while reply[0] == 334 and lines:
+            reply = session.docmd(lines.pop(0))
+        if reply[0] != 235 and self._token:
+            self._token.forget()
+        self._expect(reply, "the login")
+
+    def _transact(
+        self, session: _Session, message: bytes, recipients: Sequence[str]
+    ) -> tuple[str, dict[str, DeliveryError]]:
+        self._expect(session.mail(self._settings.sender), f"the sender {self._settings.sender}")
+        refused = {}
+        for recipient in recipients:
+            if (reply := session.rcpt(recipient))[0] not in (250, 251):
+                final = _is_final_for_recipient(reply)
+                refused[recipient] = self._refusal(reply, f"the recipient {recipient}", final=final)
+        if refused.keys() == set(recipients):
+            text = "; ".join(map(str, refused.values()))
+            raise DeliveryError(text, permanent=all(error.permanent for error in refused.values()))
+        session.deadline = _ACCEPT_TIMEOUT
+        try:
+            reply = session.data(message)
+        except smtplib.SMTPDataError as error:
+            said = error.smtp_error
+            reply = error.smtp_code, said.encode() if isinstance(said, str) else said
+        if reply[0] != 250:
+            raise self._refusal(reply, "the message", final=_is_final(reply))
+        return self._said(reply), refused
+
+    def _expect(self, reply: tuple[int, bytes], what: str) -> None:
+        if not 200 <= reply[0] < 300:
+            raise self._refusal(reply, what, final=False)
+
+    def _refusal(self, reply: tuple[int, bytes], what: str, *, final: bool) -> DeliveryError:
+        return DeliveryError(f"{self._where} refused {what}: {self._said(reply)}", permanent=final)
+
+    def _said(self, reply: tuple[int, bytes]) -> str:
+        return channel.quote(f"{reply[0]} {reply[1].decode(errors='replace')}", self._secrets)
+
+    def _explain(self, error: Exception, session: _Session) -> str:
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return str(untrusted(self._where, error, self._settings.ca_file))
+        if session.expired or isinstance(error, TimeoutError):
+            cause = f"no complete answer within {format_duration(session.deadline)}"
+            if self._settings.port == 465 and self._settings.tls != "implicit":
+                cause += "; port 465 needs tls: implicit"
+        elif isinstance(error, ssl.SSLError):
+            cause = f"TLS failed ({error.reason}); check the settings port and tls"
+        elif isinstance(error, socket.gaierror | UnicodeError):
+            cause = "the name does not resolve; check the setting host"
+        else:
+            cause = channel.quote(getattr(error, "strerror", None) or str(error), self._secrets)
+        return f"{self._where}: {cause}"
+
+
+def _is_final(reply: tuple[int, bytes]) -> bool:
+    code, text = reply
+    return code >= 500 and code not in _LOGIN_CODES and not _PASSING.search(text.decode(errors="replace"))
+
+
+def _is_final_for_recipient(reply: tuple[int, bytes]) -> bool:
+    """RFC 5321 has a client take 552 to RCPT for 452."""
+    code, text = reply
+    return _is_final(reply) and code != 552 and not _ABOUT_THE_CLIENT.search(text.decode(errors="replace"))
+
+
+class MailToken:
+    def __init__(self, oauth: MailOAuth, settings: EmailSettings, clock: Clock) -> None:
+        self._oauth = oauth
+        self._clock = clock
+        self._endpoint = Endpoint(oauth.token_url, settings, secrets=[oauth.client_secret])
+        self._token = ""
+        self._renew_at: Timestamp = 0
+
+    def get(self) -> str:
+        if not self._token or self._clock() >= self._renew_at:
+            self._renew()
+        return self._token
+
+    def forget(self) -> None:
+        self._token = ""
+
+    def _renew(self) -> None:
+        form = {
+            "grant_type": "client_credentials",
+            "client_id": self._oauth.client_id,
+            "client_secret": self._oauth.client_secret.get_secret_value(),
+            "scope": self._oauth.scope,
+        }
+        asked_at = self._clock()
+        try:
+            reply = self._endpoint.post(
+                urlencode(form).encode(), {"content-type": "application/x-www-form-urlencoded"}
+            )
+        except DeliveryError as error:  # never permanent: it is the login that is wrong, not the notice
+            raise DeliveryError(f"no token for XOAUTH2: {error}", retry_after=error.retry_after) from None
+        try:
+            grant = json.loads(reply.body)
+            token, lifetime = grant["access_token"], float(grant.get("expires_in", 0))
+        except (ValueError, TypeError, KeyError, RecursionError):
+            token, lifetime = None, 0
+        if not token or not isinstance(token, str):
+            raise DeliveryError(
+                "no token for XOAUTH2: the reply holds no access_token; check oauth.token_url"
+            )
+        self._token, self._renew_at = token, asked_at + lifetime * 0.9

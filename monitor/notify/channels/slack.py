@@ -62,7 +62,7 @@ def _markup(text: str) -> dict[str, Any]:
 
 
 def _escape(text: str) -> str:
-    """Slack decodes these three and no others."""
+    """Escapes the three characters that Slack decodes."""
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 

@@ -34,7 +34,7 @@ class Teams(Channel):
 
 
 def _encoded(message: dict[str, Any]) -> bytes:
-    """In UTF-8. Escaped, a Japanese character would take six bytes of the limit instead of three."""
+    """Encodes JSON as UTF-8. Escaped, a Japanese character would take six bytes of the limit, not three."""
     return json.dumps(message, ensure_ascii=False).encode(errors="replace")
 
 
@@ -46,7 +46,7 @@ def _fitting_message(draft: NoticeTexts) -> dict[str, Any]:
 
 
 def _message(draft: NoticeTexts, told: Sequence[Passage], room: int) -> dict[str, Any]:
-    """`room` is the most characters that any one text or link may take."""
+    """Builds the card, with at most `room` characters in any one text or link."""
     colour = "Good" if draft.view.resolved else _COLOURS[draft.view.severity]
     body = [_text(draft.subject, size="Medium", weight="Bolder", color=colour)]
     if draft.intro:
@@ -84,6 +84,6 @@ def _elements(passage: Passage, room: int) -> list[dict[str, Any]]:
 
 
 def _text(text: str, **style: object) -> dict[str, Any]:
-    """Not a TextBlock: that reads Markdown, and phones show the backslashes that would escape it."""
+    """Makes a block of plain text. A TextBlock would read Markdown, and phones would show its escapes."""
     inert = re.sub(r"\{(?=\{(DATE|TIME)\()", "{ ", text)  # the one markup that a run still has
     return {"type": "RichTextBlock", "inlines": [{"type": "TextRun", "text": inert, **style}]}

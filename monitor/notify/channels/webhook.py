@@ -35,9 +35,8 @@ class Webhook(Channel):
         if self._secret:
             key = signing_key(self._secret.get_secret_value())
             signed = f"{notice.id}.{headers['webhook-timestamp']}.".encode() + body
-            headers["webhook-signature"] = (
-                "v1," + base64.b64encode(hmac.digest(key, signed, "sha256")).decode()
-            )
+            signature = base64.b64encode(hmac.digest(key, signed, "sha256")).decode()
+            headers["webhook-signature"] = f"v1,{signature}"
         reply = self._endpoint.post(body, headers)
         return Receipt(f"HTTP {reply.status}", template_error=draft.error if draft else "")
 

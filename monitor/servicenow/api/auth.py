@@ -41,7 +41,7 @@ class Identity:
 
 
 class Login:
-    """`post_form` sends a form to the instance's token endpoint."""
+    """Makes the headers that log in. `post_form` sends a form to the instance's token endpoint."""
 
     def __init__(
         self, instance: Instance, clock: Clock, post_form: Callable[[dict[str, str]], Reply]
@@ -73,7 +73,7 @@ class Login:
         return {}
 
     def drop_token(self) -> bool:
-        """Whether there was one, so that asking again may help."""
+        """Forgets the access token. Returns whether there was one, so that asking again may help."""
         token, self._token = self._token, ""
         return bool(token)
 

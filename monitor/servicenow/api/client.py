@@ -34,7 +34,7 @@ _RAW_VALUES = {"sysparm_display_value": "false", "sysparm_exclude_reference_link
 
 
 class Client:
-    """Safe to share between threads. Times go in and come out in UTC, once `profile` is known."""
+    """A REST client that threads can share. Its times are in UTC, once `profile` is known."""
 
     def __init__(
         self, instance: Instance, clock: Clock, memory: Memory | None = None, *, deadline: Seconds = DEADLINE
@@ -54,7 +54,7 @@ class Client:
 
     @property
     def instance_time(self) -> Timestamp | None:
-        """As of the latest reply."""
+        """The instance's time at its latest reply."""
         return self._clock() // 1 if self.profile.own_clock else self._connection.date
 
     def using(self, profile: Profile) -> "Client":
@@ -74,9 +74,9 @@ class Client:
         avg_fields: Sequence[str] = (),
         sum_fields: Sequence[str] = (),
     ) -> list[Group]:
-        """The groups that have rows: without `group_by`, one or none.
+        """Returns the groups that have rows: without `group_by`, one or none.
 
-        Where the Aggregate API is refused or not trusted, the Table API stands in: for a plain count of any
+        Where the Aggregate API is refused or not trusted, it uses the Table API: for a plain count of any
         size, or for anything else on up to `MOST_ROWS` rows.
         """
         asked: dict[Function, Sequence[str]]
@@ -187,7 +187,7 @@ class Client:
     def _stats_from_rows(
         self, table: str, query: str, by: Sequence[str], wanted: Sequence[Aggregate]
     ) -> list[Group]:
-        """Counts first, so that rows which would be too many are not fetched."""
+        """Aggregates rows from the Table API. It counts them first, so that too many are not fetched."""
         fields = list(dict.fromkeys(["sys_id", *by, *(name for _, name in wanted)]))
         page = self.rows(table, query, fields=fields, limit=_FIRST_ROWS if by or wanted else 1)
         if page.total is None:
@@ -200,11 +200,8 @@ class Client:
                 total=page.total,
                 table=table,
             )
-            raise ReadError.of(
-                "forbidden",
-                text,
-                message("Ask about at most %(most_rows)s, or allow that API.", most_rows=MOST_ROWS),
-            )
+            mend = message("Ask about at most %(most_rows)s, or allow that API.", most_rows=MOST_ROWS)
+            raise ReadError.of("forbidden", text, mend)
         if page.total > _FIRST_ROWS:
             page = self.rows(table, query, fields=fields, limit=MOST_ROWS)
         if len(page.rows) < 0.95 * (page.total or 0):  # a few may have changed between the count and the read
@@ -213,7 +210,7 @@ class Client:
         return results.group_rows(page.rows, by, wanted)
 
     def _confirm_empty(self, table: str, query: str, absent: Sequence[Aggregate]) -> None:
-        """An aggregate is left out both when no row has a value and when there is no such field."""
+        """Raises unless missing aggregates have no values: an unknown field is left out in the same way."""
         if not absent:
             return
         names = list(dict.fromkeys(name for _, name in absent))
@@ -222,29 +219,23 @@ class Client:
                 if name not in row:
                     raise results.no_such_field(table, name)
                 if row[name]:
-                    raise ReadError.of(
-                        "bad_reply",
-                        message(
-                            "The instance left %(function)s(%(name)s) of %(table)s out.",
-                            function=function,
-                            name=name,
-                            table=table,
-                        ),
+                    text = message(
+                        "The instance left %(function)s(%(name)s) of %(table)s out.",
+                        function=function,
+                        name=name,
+                        table=table,
                     )
+                    raise ReadError.of("bad_reply", text)
 
     def _write(self, method: str, table: str, record: str, fields: Mapping[str, object]) -> Row:
         body = json.dumps(dict(fields)).encode()
-        result, _ = self._connection.ask(
-            method, Target("Table", table, writing=True), _RAW_VALUES, record, body
-        )
+        target = Target("Table", table, writing=True)
+        result, _ = self._connection.ask(method, target, _RAW_VALUES, record, body)
         row = results.read_row(result, table)
         if not row.get("sys_id"):
             mend = message("Grant the account's role a read ACL on %(table)s.", table=table)
-            raise ReadError.of(
-                "bad_reply",
-                message("The instance did not show the %(table)s record that it wrote.", table=table),
-                mend,
-            )
+            text = message("The instance did not show the %(table)s record that it wrote.", table=table)
+            raise ReadError.of("bad_reply", text, mend)
         return row
 
 

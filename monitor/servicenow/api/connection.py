@@ -36,7 +36,7 @@ _URL_LIMIT = MemoryKey("url limit", _UrlLimit)
 
 
 class Connection:
-    """Safe to share between threads."""
+    """A logged-in session that threads can share."""
 
     def __init__(self, instance: Instance, clock: Clock, memory: Memory, deadline: Seconds) -> None:
         self.url = instance.url
@@ -78,11 +78,8 @@ class Connection:
         body: bytes | None = None,
     ) -> tuple[Any, Mapping[str, str]]:
         if not re.fullmatch(r"\w+", target.table, re.ASCII):
-            raise ReadError.of(
-                "missing",
-                message("%(table)s is not a table's name.", table=repr(target.table)),
-                message("Use the name, not the label."),
-            )
+            text = message("%(table)s is not a table's name.", table=repr(target.table))
+            raise ReadError.of("missing", text, message("Use the name, not the label."))
         path = f"/api/now/{'stats' if target.api == 'Aggregate' else 'table'}/{target.table}{record}"
         with self._lock:
             self._gate.begin()
@@ -162,7 +159,7 @@ class Connection:
         return self._latest
 
     def _note_url_limit(self, length: int, reply: Reply) -> None:
-        """Not every front end says 414, but none of them answers in the platform's JSON."""
+        """Remembers that a URL was too long. A front end may say so with any 4xx, but not in JSON."""
         may_be_length = reply.status in (400, 403, 404, 413, 431) and length > _URL_LIMITS[2]
         if reply.status == 414 or (may_be_length and not replies.parse(reply)):
             longest = next((limit for limit in _URL_LIMITS if limit < length), _URL_LIMITS[-1])

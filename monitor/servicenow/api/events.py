@@ -19,7 +19,7 @@ COLUMNS = (*ESSENTIAL, "name", "queue", UPDATED, STARTED, DURATION)
 
 
 def read_event(row: Row) -> EventRow:
-    """A column that the account may not read counts as empty."""
+    """Converts a row. A column that the account may not read counts as empty."""
     state, queue = row.get("state", "").strip().lower(), row.get("queue", "").strip()
     # An event that has not run has a duration of 0, not an empty one.
     milliseconds = number_in(row.get(DURATION, ""), DURATION) if state in ("processed", "error") else None

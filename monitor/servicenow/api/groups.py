@@ -6,7 +6,7 @@ from math import inf
 from operator import attrgetter
 from typing import TypeAlias
 
-from monitor.model.events import CLAIMED_PREFIXES
+from monitor.model.events import HasState
 from monitor.model.message import message
 from monitor.model.snapshot import DEFAULT_QUEUE
 from monitor.queries.query import literal
@@ -19,16 +19,16 @@ from monitor.util.clock import Seconds, Timestamp
 
 FINAL_STATES = ("processed", "error", "transferred")
 
-Key: TypeAlias = tuple[str, str]  # a queue and an event name, in lower case as the platform compares them
-Line: TypeAlias = tuple[Key, bool]  # the waiting events of one key, or (True) its claimed ones
+EventKey: TypeAlias = tuple[str, str]  # a queue and an event name, in lower case
+Cohort: TypeAlias = tuple[EventKey, bool]  # the waiting events of one key, or (True) its claimed ones
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class EventGroup:
-    """A time that none of the rows has is missing from `by`, `least` and `greatest`."""
+class EventGroup(HasState):
+    """Events that share a queue, name and state. A time that none has is missing from the mappings."""
 
-    key: Key
-    spelling: Key
+    key: EventKey
+    spelling: EventKey
     state: str
     count: int
     by: Mapping[str, Timestamp]
@@ -42,7 +42,7 @@ class EventGroup:
         return self.key[0]
 
     @property
-    def line(self) -> Line:
+    def cohort(self) -> Cohort:
         return self.key, self.claimed
 
     @property
@@ -53,26 +53,12 @@ class EventGroup:
     @property
     def may_mix_rows(self) -> bool:
         """Whether the two least times lie apart, so that `due` may be put together from two events."""
-        times = self.least.get(PROCESS_ON), self.least.get(CREATED)
-        return (
-            self.count > 1 and times[0] is not None and times[1] is not None and abs(times[0] - times[1]) > 1
-        )
-
-    @property
-    def claimed(self) -> bool:
-        return self.state.startswith(CLAIMED_PREFIXES)
+        due, created = self.least.get(PROCESS_ON), self.least.get(CREATED)
+        return self.count > 1 and due is not None and created is not None and abs(due - created) > 1
 
     @property
     def unfinished(self) -> bool:
         return self.state not in FINAL_STATES
-
-    @property
-    def finished(self) -> bool:
-        return self.state in ("processed", "error")
-
-    @property
-    def transferred(self) -> bool:
-        return self.state == "transferred"
 
 
 def queue_key(name: str) -> str:
@@ -157,12 +143,12 @@ def range_mend(field: str) -> str:
     )
 
 
-def by_key(groups: Iterable[EventGroup]) -> dict[Key, list[EventGroup]]:
+def by_key(groups: Iterable[EventGroup]) -> dict[EventKey, list[EventGroup]]:
     return grouped(groups, attrgetter("key"))
 
 
-def by_line(groups: Iterable[EventGroup]) -> dict[Line, list[EventGroup]]:
-    return grouped(groups, attrgetter("line"))
+def by_cohort(groups: Iterable[EventGroup]) -> dict[Cohort, list[EventGroup]]:
+    return grouped(groups, attrgetter("cohort"))
 
 
 def least_of(groups: Iterable[EventGroup], field: str, default: Timestamp) -> Timestamp:

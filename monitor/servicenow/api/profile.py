@@ -13,7 +13,7 @@ from monitor.servicenow.api.events import CREATED
 from monitor.util.clock import Seconds, Timestamp
 from monitor.util.memory import MemoryKey
 
-Zone: TypeAlias = int | str  # seconds east of UTC, or an IANA name where that changed within the week
+InstanceZone: TypeAlias = int | str  # seconds east of UTC, or an IANA name where that changed within the week
 
 # A whole value. One that is quoted is an argument of a script, which has its own zone.
 _LITERAL = re.compile(r"(?:(?<=[=<>@,])|(?<=BETWEEN)|(?<=IN))\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(?=[\^@,]|$)")
@@ -29,7 +29,7 @@ class Witness:
     empty: tuple[str, ...] = ()  # the columns in which it has no value
 
     def where(self, *terms: str) -> str:
-        """Equality needs no query_range, and the creation time spares every other shard."""
+        """The query that selects it, by equality (which needs no query_range) and in one shard."""
         created = "" if self.created is None else f"{CREATED}={literal(self.created)}"
         return "^".join(filter(None, [self.sys_id and equals("sys_id", self.sys_id), created, *terms]))
 
@@ -41,8 +41,8 @@ class Profile:
     Two profiles are equal if they make the monitor read in the same way.
     """
 
-    literal_zone: Zone = 0  # in which it reads the times in a query
-    aggregate_zone: Zone = 0  # in which it writes `min` and `max`
+    literal_zone: InstanceZone = 0  # in which it reads the times in a query
+    aggregate_zone: InstanceZone = 0  # in which it writes `min` and `max`
     hidden: tuple[str, ...] = ()  # the columns of sysevent that the account cannot use
     unranged: tuple[str, ...] = ()  # those on which it does not honour comparisons and sorting
     unions: bool = True  # whether it honours ^NQ on sysevent
@@ -85,11 +85,11 @@ class Profile:
 PROFILE = MemoryKey("profile", Profile)
 
 
-def offset_at(zone: Zone, time: Timestamp) -> int:
+def offset_at(zone: InstanceZone, time: Timestamp) -> int:
     return int((datetime.fromtimestamp(time, _tz(zone)).utcoffset() or timedelta()).total_seconds())
 
 
-def _to_local(text: str, zone: Zone) -> str:
+def _to_local(text: str, zone: InstanceZone) -> str:
     try:
         time = parse_time(text)
         return literal(time + offset_at(zone, time))
@@ -97,5 +97,5 @@ def _to_local(text: str, zone: Zone) -> str:
         return text
 
 
-def _tz(zone: Zone) -> tzinfo:
+def _tz(zone: InstanceZone) -> tzinfo:
     return ZoneInfo(zone) if isinstance(zone, str) else timezone(timedelta(seconds=zone))

@@ -17,7 +17,7 @@ _CANCELLED = (b"Transaction cancelled", b"maximum execution time exceeded")
 
 
 class ReadError(Exception):
-    """`status` is the reply's, if one came; `retry_after` is how long until it is worth asking again.
+    """A failed request, with the status of any reply and how long to wait before asking again.
 
     `cut_off` means that no whole reply came: the request failed, or the reply was too slow or too large.
     """
@@ -100,40 +100,28 @@ def explain(reply: Reply, body: dict[str, Any], target: Target, secrets: Iterabl
     status = f"HTTP {reply.status}: {said}" if said else f"HTTP {reply.status}"
     if _was_cancelled(reply, body):
         mend = message("Its database is slow, or the query reads too many rows for the transaction quota.")
-        return Failure(
-            "cancelled",
-            message("The instance cancelled %(target)s (%(status)s).", target=target.title, status=status),
-            mend,
-        )
+        text = message("The instance cancelled %(target)s (%(status)s).", target=target.title, status=status)
+        return Failure("cancelled", text, mend)
     if reply.status in (202, 429):
         mend = message("Its REST semaphores or the account's session are busy.")
         if "x-ratelimit-rule" in reply.headers or "retry-after" in reply.headers:
             mend = message("Raise the account's limit under System Web Services > REST > Rate Limit Rules.")
-        return Failure(
-            "throttled",
-            message("The instance is too busy or limits requests (%(status)s).", status=status),
-            mend,
-        )
+        text = message("The instance is too busy or limits requests (%(status)s).", status=status)
+        return Failure("throttled", text, mend)
     if reply.status == 403:
-        return Failure(
-            "forbidden",
-            message("The instance refused %(target)s (%(status)s).", target=target.title, status=status),
-            _to_open(target, said),
-        )
+        text = message("The instance refused %(target)s (%(status)s).", target=target.title, status=status)
+        return Failure("forbidden", text, _to_open(target, said))
     if reply.status in (400, 404) and (missing := _missing(reply.status, said, target)):
         what, mend = missing
-        return Failure(
-            "missing", message("The instance has no %(what)s (%(status)s).", what=what, status=status), mend
-        )
+        text = message("The instance has no %(what)s (%(status)s).", what=what, status=status)
+        return Failure("missing", text, mend)
     if reply.status >= 500 or reply.status in (407, 408):
-        return Failure(
-            "network",
-            message(
-                "The instance or a gateway failed on %(target)s (%(status)s).",
-                target=target.title,
-                status=status,
-            ),
+        text = message(
+            "The instance or a gateway failed on %(target)s (%(status)s).",
+            target=target.title,
+            status=status,
         )
+        return Failure("network", text)
     if reply.status == 200 and not said:
         return _not_an_answer(reply, target)
     mend = ""
@@ -143,11 +131,8 @@ def explain(reply: Reply, body: dict[str, Any], target: Target, secrets: Iterabl
         )
     elif reply.status == 414:
         mend = message("The query is too long for a URL: shorten it.")
-    return Failure(
-        "bad_reply",
-        message("The instance did not answer %(target)s (%(status)s).", target=target.title, status=status),
-        mend,
-    )
+    text = message("The instance did not answer %(target)s (%(status)s).", target=target.title, status=status)
+    return Failure("bad_reply", text, mend)
 
 
 def _was_cancelled(reply: Reply, body: dict[str, Any]) -> bool:
@@ -207,21 +192,16 @@ def _to_open(target: Target, said: str) -> str:
 
 def _not_an_answer(reply: Reply, target: Target) -> Failure:
     if b"hibernating" in reply.body[:100_000].lower():
-        return Failure(
-            "bad_reply", message("The instance is hibernating."), message("Wake it on the developer site.")
-        )
+        text = message("The instance is hibernating.")
+        return Failure("bad_reply", text, message("Wake it on the developer site."))
     if reply.body.lstrip().startswith(b"<"):
         mend = message(
             "Check that url is the instance, and that no sign-on page or proxy stands in front of /api."
         )
-        return Failure(
-            "bad_reply",
-            message("The reply to %(target)s is a web page, not JSON.", target=target.title),
-            mend,
-        )
-    return Failure(
-        "bad_reply", message("The reply to %(target)s is not whole JSON with a result.", target=target.title)
-    )
+        text = message("The reply to %(target)s is a web page, not JSON.", target=target.title)
+        return Failure("bad_reply", text, mend)
+    text = message("The reply to %(target)s is not whole JSON with a result.", target=target.title)
+    return Failure("bad_reply", text)
 
 
 def _said(body: dict[str, Any], secrets: Iterable[str]) -> str:

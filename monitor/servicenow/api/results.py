@@ -25,24 +25,24 @@ _NUMBER = re.compile(r"-?([0-9]{1,30}|[0-9]{1,3}(,[0-9]{3}){1,9})(\.[0-9]*)?([eE
 
 @dataclass(frozen=True, slots=True)
 class Group:
-    """At least one row. Two groups can have the same `by`: NULL and the empty string both read as ""."""
+    """One or more rows. Two groups can have the same `by`, since NULL and "" both read as ""."""
 
     by: Mapping[str, str]
     count: int
     aggregates: Mapping[Aggregate, str] = field(default_factory=dict)  # as the instance wrote them
 
     def time(self, function: Function, name: str) -> Timestamp | None:
-        """None if no row has a value. Raises `ReadError` if it is not a date-time."""
+        """Returns an aggregate as a time, or None if no row has a value. Raises `ReadError`."""
         return time_in(self.aggregates.get((function, name), ""), f"{function}({name})")
 
     def number(self, function: Function, name: str) -> float | None:
-        """None if no row has a value. Raises `ReadError` if it is not a number."""
+        """Returns an aggregate as a number, or None if no row has a value. Raises `ReadError`."""
         return number_in(self.aggregates.get((function, name), ""), f"{function}({name})")
 
 
 @dataclass(frozen=True, slots=True)
 class Page:
-    """A field that does not exist or may not be read is missing from the rows.
+    """The rows of one reply, without the fields that do not exist or may not be read.
 
     ACLs remove rows after the limit is applied, so a short or empty page need not be the last.
     """
@@ -61,16 +61,14 @@ def time_in(text: str, what: str) -> Timestamp | None:
     try:
         return parse_time(plain_time(text)) if text else None
     except ValueError:
-        raise ReadError.of(
-            "bad_reply", message("The instance's value for %(what)s is not a date and time.", what=what)
-        ) from None
+        cause = message("The instance's value for %(what)s is not a date and time.", what=what)
+        raise ReadError.of("bad_reply", cause) from None
 
 
 def number_in(text: str, what: str) -> float | None:
     if text and not _NUMBER.fullmatch(text):
-        raise ReadError.of(
-            "bad_reply", message("The instance's value for %(what)s is not a number.", what=what)
-        )
+        cause = message("The instance's value for %(what)s is not a number.", what=what)
+        raise ReadError.of("bad_reply", cause)
     return float(text.replace(",", "")) if text else None
 
 
@@ -176,17 +174,13 @@ def no_such_field(table: str, name: str) -> ReadError:
         table=table,
         name=name,
     )
-    return ReadError.of(
-        "missing",
-        message("The instance ignores the field %(name)s of %(table)s.", name=name, table=table),
-        mend,
-    )
+    text = message("The instance ignores the field %(name)s of %(table)s.", name=name, table=table)
+    return ReadError.of("missing", text, mend)
 
 
 def _misshapen(table: str, why: str) -> ReadError:
-    return ReadError.of(
-        "bad_reply", message("The reply about %(table)s cannot be trusted: %(why)s.", table=table, why=why)
-    )
+    text = message("The reply about %(table)s cannot be trusted: %(why)s.", table=table, why=why)
+    return ReadError.of("bad_reply", text)
 
 
 def require_fields(table: str, rows: Sequence[Row], fields: Sequence[str]) -> None:
@@ -200,11 +194,8 @@ def hidden_rows(table: str) -> ReadError:
         "Grant the account's role a read ACL with no condition or script, and query_range, on %(table)s.*.",
         table=table,
     )
-    return ReadError.of(
-        "forbidden",
-        message("The instance counts rows of %(table)s that it does not show.", table=table),
-        mend,
-    )
+    text = message("The instance counts rows of %(table)s that it does not show.", table=table)
+    return ReadError.of("forbidden", text, mend)
 
 
 def uncounted(table: str) -> ReadError:

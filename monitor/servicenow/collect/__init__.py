@@ -1,1 +1,1 @@
-"""The read plan: which requests one check makes, and how their answers become a snapshot."""
+"""The requests that one check makes, and how their answers become a snapshot."""

@@ -21,33 +21,32 @@ _SHARDS = 7
 _MOST_COUNTS = 100
 
 
-class Span(NamedTuple):
-    """Creation times, both ends included. None is open."""
+class CreatedRange(NamedTuple):
+    """A range of creation times, both ends included. None means no limit."""
 
     first: Timestamp | None = None
     last: Timestamp | None = None
 
     @property
     def terms(self) -> str:
-        """To be appended to a query. The span that reaches the present has the rows with no creation time."""
+        """The terms to append to a query. A range with no end also selects rows with no creation time."""
         after = "" if self.first is None else f"^{term(CREATED, '>=', self.first)}"
         if self.last is None:
             return after and f"{after}^OR{CREATED}ISEMPTY"
         return f"{after}^{term(CREATED, '<=', self.last)}"
 
-    def by_day(self, now: Timestamp) -> list["Span"]:
-        """Pieces of about one shard each.
-
-        Oldest first, so that an event which rotation moves meanwhile is met twice rather than never.
-        """
+    def by_day(self, now: Timestamp) -> list["CreatedRange"]:
+        """Splits the range into days, oldest first, so that an event which rotation moves is not missed."""
         cuts = [now - days * DAY for days in range(_SHARDS - 1, 0, -1)]
         cuts = [cut for cut in cuts if (self.first or 0) < cut <= (self.last or now)]
-        return list(map(Span, [self.first, *cuts], [*(cut - 1 for cut in cuts), self.last]))
+        return list(map(CreatedRange, [self.first, *cuts], [*(cut - 1 for cut in cuts), self.last]))
 
 
 @dataclass(frozen=True, slots=True)
 class Extent:
-    scanned_at: Timestamp | None = None  # None: they may lie anywhere
+    """The creation times at which the last scan of the whole table found unfinished events."""
+
+    scanned_at: Timestamp | None = None  # None: never scanned, so they may lie anywhere
     recent: Timestamp = 0  # the first creation time of those within the lookback
     old: tuple[Timestamp, Timestamp] | None = None  # the first and last of the others
     recent_before: Timestamp = 0  # as the scan before found it
@@ -58,24 +57,26 @@ class Extent:
     def after_scan(
         self, found: Iterable[tuple[Timestamp, Timestamp]], now: Timestamp, cut: Timestamp
     ) -> "Extent":
-        """`found` holds the first and last creation time of each group of unfinished events, due or not."""
+        """Returns the extent of a scan, which `found` the first and last creation time of each group."""
         groups = list(found)
         old = [(first, min(last, cut - 1)) for first, last in groups if first < cut]
         recent = min([now - 60, *(max(first, cut) for first, last in groups if last >= cut)])
         span = (min(first for first, _ in old), max(last for _, last in old)) if old else None
         return Extent(now, recent, span, self.recent)
 
-    def spans(self, now: Timestamp) -> list[Span]:
+    def spans(self, now: Timestamp) -> list[CreatedRange]:
         if self.scanned_at is None:
-            return [Span()]
+            return [CreatedRange()]
         recent = min(self.recent, now - _AT_LEAST)
         if self.old is None:
-            return [Span(recent)]
+            return [CreatedRange(recent)]
         first, last = self.old
-        return [Span(min(first, recent))] if last + _AT_LEAST >= recent else [Span(first, last), Span(recent)]
+        if last + _AT_LEAST >= recent:
+            return [CreatedRange(min(first, recent))]
+        return [CreatedRange(first, last), CreatedRange(recent)]
 
     def finished_since(self, window_first: Timestamp) -> Timestamp:
-        """No event that finished in the window was created earlier, apart from the old ones."""
+        """Returns the earliest creation time of an event that finished in the window, old ones apart."""
         is_before_scan = self.scanned_at is None or window_first <= self.scanned_at
         known = min(self.recent, self.recent_before) if is_before_scan else self.recent
         return min(known, window_first - _AT_LEAST)
@@ -83,7 +84,10 @@ class Extent:
 
 @dataclass(frozen=True, slots=True)
 class OldBacklog:
-    """The unfinished events that are older than the lookback, or will be by the next check."""
+    """The unfinished events that are older than the lookback, or will be by the next check.
+
+    When they change, some may have finished, so the search for finished events must reach back to them.
+    """
 
     first_created: Timestamp | None = None
     mark: str = ""  # changes when a group's oldest event does
@@ -106,6 +110,7 @@ class OldBacklog:
         return OldBacklog(old[0][0], mark, counts)
 
     def widen(self, usual: Timestamp, last: "OldBacklog") -> Timestamp:
+        """Returns the creation time from which to search for finished events."""
         moved = self.mark != last.mark or list(self.counts) != list(last.counts)
         if not moved and last.draining_since is None:
             return usual
@@ -116,6 +121,6 @@ class OldBacklog:
         return min(bound for bound in bounds if bound is not None)
 
     def after(self, ended: list[EventGroup], before: Timestamp) -> "OldBacklog":
-        """Finished events stay in the window for some checks, and must stay in sight as long."""
+        """Records the oldest finished event, so that the search reaches it while it is in the window."""
         first = least_of([group for group in ended if group.finished], CREATED, before)
         return replace(self, draining_since=first if first < before else None)

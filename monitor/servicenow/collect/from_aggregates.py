@@ -8,11 +8,11 @@ from math import inf
 from monitor.model.measures import QueueFacts, Read, Tally, measures_from
 from monitor.model.snapshot import Snapshot
 from monitor.servicenow.api.events import CREATED, PROCESS_ON, STARTED, UPDATED
-from monitor.servicenow.api.groups import EventGroup, Key, Line, by_key
+from monitor.servicenow.api.groups import Cohort, EventGroup, EventKey, by_key
 from monitor.servicenow.collect import lateness, questions, rotation, waits
-from monitor.servicenow.collect.attempt import Attempt
 from monitor.servicenow.collect.extent import OldBacklog
 from monitor.servicenow.collect.lateness import any_late
+from monitor.servicenow.collect.reading import Reading
 from monitor.servicenow.collect.rotation import count_created
 from monitor.servicenow.collect.waits import Claim
 from monitor.servicenow.verify.proofs import prove_again
@@ -33,14 +33,14 @@ _READS: dict[str, Read] = {
 
 @dataclass(slots=True)
 class Answers:
-    """None stands for a question that was not asked or not answered."""
+    """The answers to a check's questions. Each is None if it was not asked or not answered."""
 
     backlog: list[EventGroup] | None = None
-    since: dict[Line, Timestamp] | None = None  # when each line's longest wait began
+    since: dict[Cohort, Timestamp] | None = None  # when each cohort's longest wait began
     ended: list[EventGroup] | None = None
     created: list[EventGroup] | None = None
     starts: list[EventGroup] | None = None
-    late: Counter[Key] | None = None
+    late: Counter[EventKey] | None = None
 
     @property
     def finished(self) -> list[EventGroup]:
@@ -57,7 +57,7 @@ class Answers:
         return {group.queue: group.spelling[0] for group in sorted(self.groups, key=lambda g: g.spelling)}
 
     def empty(self, late_after: Seconds) -> list[str]:
-        """The names of the answers that came back with no row to show that their range terms find any."""
+        """Names the empty answers, which a range term that the instance mishandles could also cause."""
         names = [name for name in ("ended", "created") if getattr(self, name) == []]
         if self.backlog is not None and not any(PROCESS_ON in group.least for group in self.backlog):
             names.append("backlog")
@@ -72,21 +72,21 @@ class Answers:
         return set(measures_from(*(read for name, read in _READS.items() if getattr(self, name) is None)))
 
 
-def read(attempt: Attempt) -> tuple[Snapshot, list[Claim]]:
-    """Raises if a question is refused or not honoured, since then no answer can be trusted."""
-    client, now, answers = attempt.client, attempt.now, Answers()
+def read(reading: Reading) -> tuple[Snapshot, list[Claim]]:
+    """Reads the events. Raises if a question is refused or not honoured, since no answer is then trusted."""
+    client, now, answers = reading.client, reading.now, Answers()
     unfinished = partial(questions.unfinished, client, now)
-    backlog = answers.backlog = attempt.ask_over("Unfinished", attempt.extent.spans(now), unfinished)
-    exact = backlog and attempt.refine("Longest waits", partial(waits.confirmed, client, backlog, now))
-    answers.ended = _read_ended(attempt, backlog)
+    backlog = answers.backlog = reading.ask_over("Unfinished", reading.extent.spans(now), unfinished)
+    exact = backlog and reading.refine("Longest waits", partial(waits.confirmed, client, backlog, now))
+    answers.ended = _read_ended(reading, backlog)
     if backlog is not None:
-        answers.since = _carry_waits(attempt, waits.estimates(backlog) | dict(exact or {}), answers)
-    if not attempt.pace.light:
-        answers.created = attempt.ask("Created", partial(questions.created, client, attempt.window))
-        _read_lateness(attempt, answers)
+        answers.since = _carry_waits(reading, waits.estimates(backlog) | dict(exact or {}), answers)
+    if not reading.pace.light:
+        answers.created = reading.ask("Created", partial(questions.created, client, reading.window))
+        _read_lateness(reading, answers)
     # Rows prove that the account saw them. No rows are believed only between two proofs.
-    doubted = answers.empty(attempt.settings.late_after)
-    if doubted and not attempt.halted and not attempt.ask("Proof, again", partial(prove_again, client)):
+    doubted = answers.empty(reading.settings.late_after)
+    if doubted and not reading.halted and not reading.ask("Proof, again", partial(prove_again, client)):
         for name in doubted:
             setattr(answers, name, None)
 
@@ -94,7 +94,7 @@ def read(attempt: Attempt) -> tuple[Snapshot, list[Claim]]:
     delays = lateness.worst_delays(answers.starts or [])
     snapshot = Snapshot(
         time=now,
-        window=attempt.settings.window,
+        window=reading.settings.window,
         events={spelt.get(queue) or queue: names for queue, names in tally(answers, now).items()},
         facts={queue: QueueFacts(max_delay=delay) for queue, delay in delays.items()},
         unknown=frozenset(answers.unknown),
@@ -103,61 +103,61 @@ def read(attempt: Attempt) -> tuple[Snapshot, list[Claim]]:
     return snapshot, [Claim(g.queue, g.state, g.least.get(CREATED), g.least.get(UPDATED)) for g in claims]
 
 
-def _read_ended(attempt: Attempt, backlog: list[EventGroup] | None) -> list[EventGroup] | None:
-    usual, window = attempt.lookback, attempt.window
-    last = attempt.memory.recall(_OLD_BACKLOG)
-    soon_too_old = usual + 2 * attempt.settings.interval
+def _read_ended(reading: Reading, backlog: list[EventGroup] | None) -> list[EventGroup] | None:
+    usual, window = reading.lookback, reading.window
+    last = reading.memory.recall(_OLD_BACKLOG)
+    soon_too_old = usual + 2 * reading.settings.interval
     old = last if backlog is None else last.followed_by(backlog, soon_too_old)
     since = old.widen(usual, last)
     if since == usual:
-        since = max(usual, attempt.extent.finished_since(window.first))
-    halted = attempt.halted
-    ended = attempt.ask("Finished", partial(questions.ended, attempt.client, window, since))
+        since = max(usual, reading.extent.finished_since(window.first))
+    halted = reading.halted
+    ended = reading.ask("Finished", partial(questions.ended, reading.client, window, since))
     # If the scan was too much for the instance, do not go as far again unless old events move.
-    if ended is not None or (not halted and attempt.errors[-1].failure.kind == "cancelled"):
-        attempt.memory.remember(_OLD_BACKLOG, old.after(ended or [], soon_too_old))
+    if ended is not None or (not halted and reading.errors[-1].failure.kind == "cancelled"):
+        reading.memory.remember(_OLD_BACKLOG, old.after(ended or [], soon_too_old))
     return ended
 
 
 def _carry_waits(
-    attempt: Attempt, since: dict[Line, Timestamp], answers: Answers
-) -> dict[Line, Timestamp] | None:
+    reading: Reading, since: dict[Cohort, Timestamp], answers: Answers
+) -> dict[Cohort, Timestamp] | None:
     def transferred_since(time: Timestamp) -> list[EventGroup] | None:
-        return attempt.ask("Originals", partial(questions.transferred, attempt.client, attempt.now, time))
+        return reading.ask("Originals", partial(questions.transferred, reading.client, reading.now, time))
 
-    last = attempt.memory.recall(_WAITS)
+    last = reading.memory.recall(_WAITS)
     carried = rotation.carry_waits(
-        since, answers.backlog or [], answers.ended, attempt.now, last, transferred_since
+        since, answers.backlog or [], answers.ended, reading.now, last, transferred_since
     )
     if carried is None:
         return None
     since, waits_now = carried
-    attempt.memory.remember(_WAITS, waits_now)
+    reading.memory.remember(_WAITS, waits_now)
     return since
 
 
-def _read_lateness(attempt: Attempt, answers: Answers) -> None:
-    client, window, late_after = attempt.client, attempt.window, attempt.settings.late_after
+def _read_lateness(reading: Reading, answers: Answers) -> None:
+    client, window, late_after = reading.client, reading.window, reading.settings.late_after
     if answers.ended is None or STARTED in client.profile.hidden:
         return
     if not answers.finished:
         answers.starts, answers.late = [], Counter()
         return
     query = questions.finished_query(window, answers.finished)
-    starts = attempt.ask("Worst delay", partial(questions.starts, client, window, answers.finished))
+    starts = reading.ask("Worst delay", partial(questions.starts, client, window, answers.finished))
     if starts is None:
         return
-    starts = attempt.refine("Worst delay", partial(lateness.confirm_starts, client, query, starts)) or starts
+    starts = reading.refine("Worst delay", partial(lateness.confirm_starts, client, query, starts)) or starts
     answers.starts, answers.late = starts, Counter()
     may_be_late = client.profile.groups_times is False or lateness.any_late(starts, late_after)
     if may_be_late and client.profile.compares(STARTED):
-        answers.late = attempt.ask(
+        answers.late = reading.ask(
             "Late events", partial(lateness.count_late, client, query, starts, window, late_after)
         )
 
 
 def tally(answers: Answers, now: Timestamp) -> dict[str, dict[str, Tally]]:
-    """By queue, in lower case, and then by name."""
+    """Adds up the answers by queue, in lower case, and then by event name."""
     backlog, finished = by_key(answers.backlog or []), by_key(answers.finished)
     created = count_created(answers.created or [], answers.ended or [])
     since, late = answers.since or {}, answers.late or Counter()
@@ -185,10 +185,8 @@ def tally(answers: Answers, now: Timestamp) -> dict[str, dict[str, Tally]]:
 
 
 def _claimed_at(group: EventGroup) -> Timestamp:
-    """A row that has not changed since it was created, such as one bound to a node, counts from when due."""
+    """Returns when the group was first claimed, or when it came due if its rows were never updated."""
     updated = group.least.get(UPDATED)
-    return (
-        updated
-        if updated and updated > group.least.get(CREATED, 0)
-        else max(group.least.values(), default=inf)
-    )
+    if updated and updated > group.least.get(CREATED, 0):
+        return updated
+    return max(group.least.values(), default=inf)

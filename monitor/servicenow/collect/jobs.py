@@ -43,7 +43,7 @@ class Job:
 
     @property
     def template(self) -> bool:
-        """A parent such as ALL NODES, from which each node's job is made. It never runs."""
+        """Whether it is a parent such as ALL NODES, which never runs but is copied to each node."""
         return self.system_id.upper().endswith(" NODES")
 
     @property
@@ -56,7 +56,7 @@ class Job:
         return "events process" not in name and bool(_NAMED_IN_SCRIPT.search(self.context))
 
     def overdue_for(self, now: Timestamp) -> Seconds:
-        """0 unless it is well past its next run. That time stands still while the job runs."""
+        """Returns how far it is past its next run, if far. That time does not move while the job runs."""
         past = 0 if self.next_action is None else now - self.next_action
         return past if past > _OVERDUE else 0
 
@@ -64,7 +64,7 @@ class Job:
         return bool(self.overdue_for(now)) or self.state not in _SOUND_STATES
 
     def serves(self, known: Collection[str]) -> list[str]:
-        """One queue or none, unless the name was cut where several `known` queues still agree."""
+        """Returns its queue, if any. A name that was cut short may fit several of the `known` queues."""
         name = self.name.strip().lower()
         if named := _NAMED_IN_SCRIPT.search(self.context):
             return [queue_key(named[1])]
@@ -91,7 +91,7 @@ def _job_names(queue: str) -> tuple[str, str]:
 
 @dataclass(frozen=True, slots=True)
 class Provision:
-    """What the processing framework was asked for, and what it says that it made."""
+    """How many jobs the processing framework was asked to make for a queue, and says that it made."""
 
     queue: str
     requested: int
@@ -101,7 +101,7 @@ class Provision:
 
 @dataclass(frozen=True)
 class Acceptance:
-    """A user's word that a queue needs no more than this many jobs."""
+    """A user's statement that a queue needs no more than this many jobs."""
 
     jobs: int
     at: Timestamp
@@ -145,7 +145,7 @@ def accept(memory: Memory, queue: str, jobs: int, now: Timestamp) -> None:
 
 
 def registry_key(name: str) -> str:
-    """The registry holds the flow queue under patterns such as `flow_engine.[0-9]`."""
+    """Returns the queue of a registry entry. The flow queue has entries such as `flow_engine.[0-9]`."""
     key = queue_key(name)
     return _FLOW_QUEUE if _FLOW_ENTRY.fullmatch(key) else key
 

@@ -1,8 +1,8 @@
-"""How late events started, from an instance that cannot subtract one field from another in minutes.
+"""Finds how late events started, although a query cannot subtract one field from another.
 
-The time axis is cut into steps. An event that started within a step is surely late if it was due more than
-`late_after` before the step began. One clause a step says so, and the clauses are joined by AND: those of
-earlier steps hold because the event started after them, and those of later steps are only looser.
+Time is cut into steps. An event that started within a step is surely late if it was due more than
+`late_after` before the step began. The query has one clause for each step, joined by AND: those of earlier
+steps hold because the event started after them, and those of later steps are only looser.
 """
 
 from collections import Counter
@@ -12,7 +12,7 @@ from math import floor
 
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.api.events import CREATED, PROCESS_ON, STARTED
-from monitor.servicenow.api.groups import EventGroup, Key, ask, require_within, term
+from monitor.servicenow.api.groups import EventGroup, EventKey, ask, require_within, term
 from monitor.servicenow.collect.questions import Window
 from monitor.servicenow.collect.waits import NOTICEABLE
 from monitor.util.clock import Seconds, Timestamp
@@ -24,7 +24,7 @@ _Step = tuple[Timestamp, Timestamp]
 
 
 def worst_delays(starts: list[EventGroup]) -> dict[str, Seconds]:
-    """By queue, from groups that each started in one second."""
+    """Returns each queue's longest delay, from groups of events that started in the same second."""
     worst: dict[str, Seconds] = {}
     for group in starts:
         worst[group.queue] = max(worst.get(group.queue, 0), _delay(group))
@@ -32,10 +32,10 @@ def worst_delays(starts: list[EventGroup]) -> dict[str, Seconds]:
 
 
 def confirm_starts(client: Client, finished: str, starts: list[EventGroup]) -> list[EventGroup]:
-    """The same events, with the seconds that could give a false worst delay split by `process_on`.
+    """Splits by `process_on` the groups that could give a false worst delay.
 
     A back-dated and a future-dated event that start together look like one that was hours late. It makes a
-    request only if such a second would be its queue's worst.
+    request only if such a group would be its queue's worst.
     """
     sure = worst_delays([group for group in starts if not group.may_mix_rows])
     doubted = [g for g in starts if g.may_mix_rows and _delay(g) > max(sure.get(g.queue, 0), NOTICEABLE)]
@@ -64,12 +64,12 @@ def any_late(starts: list[EventGroup], late_after: Seconds) -> bool:
 
 def count_late(
     client: Client, finished: str, starts: list[EventGroup], window: Window, late_after: Seconds
-) -> Counter[Key]:
-    """Never too many: it misses only events that were late by less than a step."""
+) -> Counter[EventKey]:
+    """Counts late events by queue and name. It misses those that were late by less than a step."""
     limit = floor(late_after)  # delays are whole seconds
 
     def query(steps: Sequence[_Step]) -> str:
-        return f"{finished}^{staircase([steps[0][0], *(end for _, end in steps)], limit)}"
+        return f"{finished}^{late_query([steps[0][0], *(end for _, end in steps)], limit)}"
 
     def count(steps: Sequence[_Step]) -> list[EventGroup]:
         groups = ask(client, query(steps), ("queue", "name"), least=(STARTED,), greatest=(STARTED, CREATED))
@@ -77,15 +77,15 @@ def count_late(
         require_within(groups, CREATED, None, steps[-1][0] - limit - 1)
         return groups
 
-    late: Counter[Key] = Counter()
+    late: Counter[EventKey] = Counter()
     for groups in client.in_batches(list(pairwise(_cuts(starts, window, limit))), query, count):
         for group in groups:
             late[group.key] += group.count
     return late
 
 
-def staircase(cuts: list[Timestamp], late_after: Seconds) -> str:
-    """The late events among those that started from the first cut until the last."""
+def late_query(cuts: list[Timestamp], late_after: Seconds) -> str:
+    """Writes the query for the late events that started between the first cut and the last."""
     clauses = [term(STARTED, ">=", cuts[0]), term(STARTED, "<", cuts[-1])]
     for cut, following in pairwise(cuts):
         later = term(STARTED, ">=", following)
@@ -95,7 +95,7 @@ def staircase(cuts: list[Timestamp], late_after: Seconds) -> str:
 
 
 def _cuts(starts: list[EventGroup], window: Window, late_after: Seconds) -> list[Timestamp]:
-    """Steps begin only where a late event may have started, which includes times before the window."""
+    """Returns the edges of the steps. One begins only where a late event may have started."""
     seconds = {
         second
         for group in starts
@@ -110,7 +110,7 @@ def _cuts(starts: list[EventGroup], window: Window, late_after: Seconds) -> list
 
 
 def _seconds(group: EventGroup, window: Window) -> list[Timestamp]:
-    """Those in which the group's events may have started. Before the window, the first stands for all."""
+    """Lists the seconds in which the group's events may have started: its first, and those in the window."""
     if STARTED in group.by or STARTED not in group.least:
         return [group.by[STARTED]] if STARTED in group.by else []
     first, last = group.least[STARTED], min(group.greatest.get(STARTED, 0), window.last)

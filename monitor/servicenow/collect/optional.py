@@ -11,7 +11,6 @@ from monitor.model.snapshot import Snapshot
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.api.replies import ReadError
 from monitor.servicenow.api.results import Row, no_such_field, number_in, require_fields, time_in
-from monitor.servicenow.collect.attempt import Attempt
 from monitor.servicenow.collect.jobs import (
     ACCEPTED_JOBS,
     JOB_HISTORY,
@@ -20,6 +19,7 @@ from monitor.servicenow.collect.jobs import (
     count_jobs,
     registry_key,
 )
+from monitor.servicenow.collect.reading import Reading
 from monitor.servicenow.collect.waits import NOTICEABLE
 from monitor.util.clock import DAY, Clock, Timestamp
 from monitor.util.memory import MemoryKey
@@ -49,7 +49,7 @@ _MEASURES = frozenset(measures_from("jobs", "nodes"))
 
 
 def read_jobs(client: Client, known_by_script: int = 0) -> list[Job]:
-    """`known_by_script` is how many jobs the last check found by their script alone."""
+    """Reads the jobs that process events. The last check found `known_by_script` by their script alone."""
     # A dropped term lets in too many jobs, which does no harm. An emptied one on the name leaves none.
     signs = (*_BY_NAME, f"{_OTHER_NAMES}^{_BY_SCRIPT}")
     query = "^NQ".join(f"nameISNOTEMPTY^{sign}" for sign in signs)
@@ -94,7 +94,7 @@ def count_nodes(client: Client) -> int:
 
 
 def read_registry(client: Client, *, in_use: bool) -> list[Provision]:
-    """An instance that is known to use the framework has rows here."""
+    """Reads the queue registry. If it is known to be `in_use`, no rows mean that the account is denied."""
     rows = _rows(client, REGISTRY, "", ("status", "requested_jobs", "actual_jobs"), "queue_ref.queue")
     if in_use and not rows:
         raise _blind(REGISTRY)
@@ -124,11 +124,8 @@ def _rows(client: Client, table: str, query: str, needed: Sequence[str], *helpfu
             "Grant the account's role query_range on %(table)s.*, so that the filter is honoured.",
             table=table,
         )
-        raise ReadError.of(
-            "unproven",
-            message("The instance returned too many rows of %(table)s to read whole.", table=table),
-            mend,
-        )
+        text = message("The instance returned too many rows of %(table)s to read whole.", table=table)
+        raise ReadError.of("unproven", text, mend)
     require_fields(table, rows, needed)
     return rows
 
@@ -156,24 +153,24 @@ _UPGRADE = MemoryKey("upgrade", _Upgrade)
 _REFUSALS = MemoryKey("lacking", dict[str, _Refusal])  # by table
 
 
-class Surroundings:
-    """`budget` is the number of requests that the whole check should stay within."""
+class OptionalTables:
+    """Reads the optional tables, keeping the whole check within `budget` requests."""
 
-    def __init__(self, attempt: Attempt, clock: Clock, budget: int) -> None:
-        self._attempt = attempt
+    def __init__(self, reading: Reading, clock: Clock, budget: int) -> None:
+        self._reading = reading
         self._clock = clock
         self._budget = budget
         self._unknown: set[str] = set()
         self._absent: set[str] = set()
-        self._refusals = attempt.memory.recall(_REFUSALS)
+        self._refusals = reading.memory.recall(_REFUSALS)
 
     def add_to(self, snapshot: Snapshot) -> Snapshot:
-        """For a snapshot whose queues are in lower case."""
+        """Adds jobs, nodes and upgrades to a snapshot whose queue names are in lower case."""
         behind = {queue for queue, names in snapshot.events.items() if any(map(_is_behind, names.values()))}
         facts, nodes = self._read_jobs(set(snapshot.events), behind)
         troubled = behind or any(each.jobs_failing or each.jobs_missing for each in facts.values())
         upgrading = bool(troubled) and self._read_upgrading()
-        self._attempt.memory.remember(_REFUSALS, self._refusals)
+        self._reading.memory.remember(_REFUSALS, self._refusals)
         for queue, measured in snapshot.facts.items():
             facts[queue] = replace(facts.get(queue, QueueFacts()), max_delay=measured.max_delay)
         unknown = snapshot.unknown | self._unknown
@@ -183,12 +180,12 @@ class Surroundings:
         )
 
     def _read_jobs(self, queues: set[str], behind: set[str]) -> tuple[dict[str, QueueFacts], int]:
-        attempt, client = self._attempt, self._attempt.client
-        if attempt.pace.light and attempt.requests + 3 > self._budget:
+        reading, client = self._reading, self._reading.client
+        if reading.pace.light and reading.requests + 3 > self._budget:
             self._unknown.update(_MEASURES)
-            attempt.problems.append(message("Jobs and nodes were left out too."))
+            reading.problems.append(message("Jobs and nodes were left out too."))
             return {}, 0
-        history = attempt.memory.recall(JOB_HISTORY)
+        history = reading.memory.recall(JOB_HISTORY)
         jobs = self._optional(
             JOBS, partial(read_jobs, client, history.known_by_script), *measures_from("jobs")
         )
@@ -200,33 +197,33 @@ class Surroundings:
         self._absent.discard("jobs_missing")  # each queue's facts say so for themselves
         if "nodes" in self._unknown:
             self._unknown.add("jobs_missing")
-        history.follow(attempt.memory.recall(ACCEPTED_JOBS))
+        history.follow(reading.memory.recall(ACCEPTED_JOBS))
         facts = count_jobs(
-            jobs, registry, nodes=nodes, queues=queues, behind=behind, now=attempt.now, history=history
+            jobs, registry, nodes=nodes, queues=queues, behind=behind, now=reading.now, history=history
         )
         if "jobs_missing" not in self._unknown:
             history.known_by_script = sum(job.known_by_script_alone for job in jobs)
-            attempt.memory.remember(JOB_HISTORY, history)
+            reading.memory.remember(JOB_HISTORY, history)
         return facts, nodes or 0
 
     def _read_upgrading(self) -> bool:
-        """It only names a cause, so it is never the one request too many: the last answer then stands."""
-        attempt = self._attempt
-        if attempt.requests == self._budget:
-            seen_at = attempt.memory.recall(_UPGRADE).at
-            return seen_at is not None and attempt.now - seen_at < _UPGRADE_BELIEVED
-        running = self._optional(UPGRADES, partial(is_upgrading, attempt.client, attempt.now))
+        """Reads whether an upgrade is running, or repeats the last answer if the budget is spent."""
+        reading = self._reading
+        if reading.requests == self._budget:
+            seen_at = reading.memory.recall(_UPGRADE).at
+            return seen_at is not None and reading.now - seen_at < _UPGRADE_BELIEVED
+        running = self._optional(UPGRADES, partial(is_upgrading, reading.client, reading.now))
         if running is not None:
-            attempt.memory.remember(_UPGRADE, _Upgrade(attempt.now if running else None))
+            reading.memory.remember(_UPGRADE, _Upgrade(reading.now if running else None))
         return bool(running)
 
     def _optional(self, table: str, read: Callable[[], T], *measures: str) -> T | None:
-        """A table that the account lacks makes its measures absent. Refused twice, it is asked less often."""
-        attempt = self._attempt
+        """Reads a table, or marks its measures absent or unknown. One refused twice is asked less often."""
+        reading = self._reading
         lacking = self._refusals
-        pause = min(4 * attempt.settings.interval, 3600)
+        pause = min(4 * reading.settings.interval, 3600)
         if table not in lacking or not 0 < lacking[table].until - self._clock() <= pause:
-            if attempt.halted:
+            if reading.halted:
                 self._unknown.update(measures)
                 return None
             try:
@@ -235,10 +232,10 @@ class Surroundings:
                 if not error.is_refusal:
                     self._unknown.update(measures)
                     if measures or error.halts:  # rules go unjudged, which must not last in silence
-                        attempt.errors.append(error)
+                        reading.errors.append(error)
                     else:
                         unread = message("%(table)s could not be read this time.", table=table)
-                        attempt.problems.append(joined([unread, error.failure.whole]))
+                        reading.problems.append(joined([unread, error.failure.whole]))
                     return None
                 until = self._clock() + pause if table in lacking else 0
                 lacking[table] = _Refusal(until, error.failure.whole)
@@ -247,7 +244,7 @@ class Surroundings:
                 return answer
         self._absent.update(measures)
         loss = message("Without %(table)s, %(loss)s.", table=table, loss=WITHOUT[table])
-        attempt.problems.append(joined([loss, lacking[table].why]))
+        reading.problems.append(joined([loss, lacking[table].why]))
         return None
 
 

@@ -1,4 +1,4 @@
-"""The questions that a check asks about events. Each reply is held against the bounds that were sent."""
+"""The Aggregate API requests of a check. Each reply is checked against the bounds that were sent."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from monitor.queries.query import FINISHED, UNFINISHED
 from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.api.events import CREATED, PROCESS_ON, STARTED, UPDATED
 from monitor.servicenow.api.groups import FINAL_STATES, EventGroup, ask, not_honoured, require_within, term
-from monitor.servicenow.collect.extent import Span
+from monitor.servicenow.collect.extent import CreatedRange
 from monitor.util.clock import Seconds, Timestamp
 
 _BY_STATE = ("queue", "name", "state")
@@ -15,7 +15,7 @@ _BY_STATE = ("queue", "name", "state")
 
 @dataclass(frozen=True, slots=True)
 class Window:
-    """Whole seconds on the instance's clock, both ends included."""
+    """A range of whole seconds on the instance's clock, both ends included."""
 
     first: Timestamp
     last: Timestamp
@@ -33,19 +33,19 @@ def due_by(time: Timestamp) -> str:
 
 
 def ended_in(client: Client, window: Window) -> str:
-    """Takes in those that started in the window too, which shows if a finish does not set the update time."""
+    """Writes the terms for events updated or started in the window, since a finish may not update a row."""
     started = f"^OR{term(STARTED, '>=', window.first)}" if client.profile.compares(STARTED) else ""
     return f"{term(UPDATED, '>=', window.first)}{started}^{term(UPDATED, '<=', window.last)}"
 
 
-def scan(client: Client, span: Span) -> list[tuple[Timestamp, Timestamp]]:
-    """The first and last creation time of each group of unfinished events, due or not."""
+def scan(client: Client, span: CreatedRange) -> list[tuple[Timestamp, Timestamp]]:
+    """Reads the first and last creation time of each group of unfinished events, due or not."""
     groups = ask(client, UNFINISHED + span.terms, _BY_STATE, least=(CREATED,), greatest=(CREATED,))
     _require_unfinished(groups, span)
     return [(group.least[CREATED], group.greatest[CREATED]) for group in groups if CREATED in group.least]
 
 
-def unfinished(client: Client, now: Timestamp, span: Span) -> list[EventGroup]:
+def unfinished(client: Client, now: Timestamp, span: CreatedRange) -> list[EventGroup]:
     query = f"{UNFINISHED}^{due_by(now)}{span.terms}"
     groups = ask(
         client, query, _BY_STATE, least=(PROCESS_ON, CREATED, UPDATED), greatest=(PROCESS_ON, CREATED)
@@ -55,14 +55,14 @@ def unfinished(client: Client, now: Timestamp, span: Span) -> list[EventGroup]:
     return groups
 
 
-def _require_unfinished(groups: list[EventGroup], span: Span) -> None:
+def _require_unfinished(groups: list[EventGroup], span: CreatedRange) -> None:
     require_within(groups, CREATED, span.first, span.last, or_empty=span.last is None)
     if not all(group.unfinished for group in groups):
         raise not_honoured("state")
 
 
 def ended(client: Client, window: Window, created_since: Timestamp) -> list[EventGroup]:
-    """Finished events, and beside them the transferred ones, which tell of a rotation."""
+    """Reads the events that finished in the window, and those that rotation transferred in it."""
     times = (CREATED, UPDATED, PROCESS_ON)
     query = f"stateIN{','.join(FINAL_STATES)}^{ended_in(client, window)}^{term(CREATED, '>=', created_since)}"
     groups = ask(
@@ -78,7 +78,7 @@ def ended(client: Client, window: Window, created_since: Timestamp) -> list[Even
 
 
 def transferred(client: Client, now: Timestamp, created_since: Timestamp) -> list[EventGroup]:
-    """The originals of due copies. Nothing says that rotation sets their update time, as `ended` needs."""
+    """Reads the originals of due copies. `ended` may miss them, as rotation may not set their update time."""
     query = f"state=transferred^{term(PROCESS_ON, '<=', now)}^{term(CREATED, '>=', created_since)}"
     groups = ask(client, query, _BY_STATE, least=(CREATED, PROCESS_ON), greatest=(PROCESS_ON,))
     require_within(groups, CREATED, created_since, None)
@@ -95,21 +95,20 @@ def created(client: Client, window: Window) -> list[EventGroup]:
 
 
 def finished_query(window: Window, finished: list[EventGroup]) -> str:
-    """The finished events again, under the tightest bound on creation that holds them all."""
+    """Writes the query for these finished events, with the tightest bound on their creation time."""
     return f"{FINISHED}^{window.on(UPDATED)}^{term(CREATED, '>=', _first_created(finished))}"
 
 
 def starts(client: Client, window: Window, finished: list[EventGroup]) -> list[EventGroup]:
-    """The finished events by queue and, where the instance can, by the second in which they started."""
+    """Reads the finished events by queue and, where the instance can, by the second in which they started."""
     query, times = finished_query(window, finished), (STARTED, PROCESS_ON, CREATED)
     if client.profile.groups_times is False:
         groups = ask(client, query, ("queue",), least=times, greatest=(STARTED,))
     else:
         groups = ask(client, query, ("queue", STARTED), least=times)
         if any(group.by.get(STARTED) != group.least.get(STARTED) for group in groups):
-            raise ReadError.of(
-                "unproven", message("The instance does not group events by the second of their start.")
-            )
+            text = message("The instance does not group events by the second of their start.")
+            raise ReadError.of("unproven", text)
     require_within(groups, CREATED, _first_created(finished), None)
     return groups
 

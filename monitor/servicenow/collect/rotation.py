@@ -1,4 +1,4 @@
-"""Sees through shard rotation, which copies each waiting event to a row with a new creation time."""
+"""Corrects waits and counts for rotation, which copies each waiting event with a new creation time."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -7,7 +7,7 @@ from math import inf
 
 from monitor.model.events import COPYING
 from monitor.servicenow.api.events import CREATED, PROCESS_ON, UPDATED
-from monitor.servicenow.api.groups import EventGroup, Key, Line, by_key, by_line, least_of
+from monitor.servicenow.api.groups import Cohort, EventGroup, EventKey, by_cohort, by_key, least_of
 from monitor.servicenow.collect.waits import NOTICEABLE
 from monitor.util.clock import DAY, Timestamp
 
@@ -26,25 +26,25 @@ class Waits:
 
 
 def carry_waits(
-    since: dict[Line, Timestamp],
+    since: dict[Cohort, Timestamp],
     backlog: list[EventGroup],
     ended: list[EventGroup] | None,
     now: Timestamp,
     last: Waits,
     transferred_since: Callable[[Timestamp], list[EventGroup] | None],
-) -> tuple[dict[Line, Timestamp], Waits] | None:
-    """Lets a wait that the last check saw go on counting. Also gives what the next check needs as `last`.
+) -> tuple[dict[Cohort, Timestamp], Waits] | None:
+    """Dates the wait of copied events from their originals, and returns what the next check needs as `last`.
 
-    `transferred_since` costs a request, so it is called only if a real wait is left in doubt. If it has no
-    answer, neither has this.
+    `transferred_since` costs a request, so it is called only if a long wait is in doubt. If it returns None,
+    so does this.
     """
     waits, claims = ({(queue, name): due for queue, name, due in each} for each in (last.waits, last.claims))
     ended_by_key = by_key(ended or [])
     carried = dict(since)
     copied = []
-    doubted: dict[Line, tuple[Timestamp, Timestamp]] = {}
-    for line, groups in by_line(backlog).items():
-        key, claimed = line
+    doubted: dict[Cohort, tuple[Timestamp, Timestamp]] = {}
+    for cohort, groups in by_cohort(backlog).items():
+        key, claimed = cohort
         due, created = waits.get(key, last.others), least_of(groups, CREATED, now)
         if claimed and key in claims:  # it may have been waiting then, or claimed already
             due = min(claims[key], due or inf)
@@ -59,33 +59,33 @@ def carry_waits(
         else:
             origin = None
         if origin is not None:
-            carried[line] = min(since[line], max(origin, process_on))
+            carried[cohort] = min(since[cohort], max(origin, process_on))
             copied.append(created)
         elif min(last.at - due, created - process_on) > NOTICEABLE and process_on <= last.at:
-            doubted[line] = due, process_on
+            doubted[cohort] = due, process_on
     if doubted:
         # A row that waits is copied daily, so none was created over a day before it came due.
         originals = transferred_since(min(due for due, _ in doubted.values()) - DAY)
         if originals is None:
             return None
-        for line, origin in _origins(by_key(originals), doubted):
-            carried[line] = min(carried[line], origin)
+        for cohort, origin in _origins(by_key(originals), doubted):
+            carried[cohort] = min(carried[cohort], origin)
     return carried, _to_remember(carried, copied, now)
 
 
 def _origins(
-    originals: dict[Key, list[EventGroup]], doubted: dict[Line, tuple[Timestamp, Timestamp]]
-) -> Iterator[tuple[Line, Timestamp]]:
-    for line, (due, process_on) in doubted.items():
-        for group in originals.get(line[0], []):
+    originals: dict[EventKey, list[EventGroup]], doubted: dict[Cohort, tuple[Timestamp, Timestamp]]
+) -> Iterator[tuple[Cohort, Timestamp]]:
+    for cohort, (due, process_on) in doubted.items():
+        for group in originals.get(cohort[0], []):
             if _holds_original(group, process_on):
-                yield line, max(due, process_on, group.least[CREATED])
+                yield cohort, max(due, process_on, group.least[CREATED])
 
 
 def _origin(
     ended: list[EventGroup], due: Timestamp, created: Timestamp, process_on: Timestamp, seen_at: Timestamp
 ) -> Timestamp | None:
-    """Since when the originals waited, or None if these rows are no copies but new, back-dated events."""
+    """Returns when the originals began to wait, or None if these rows are new, back-dated events."""
     for group in ended:
         if _was_moved_at(group, created):
             return max(due, group.least[CREATED])
@@ -95,7 +95,7 @@ def _origin(
 
 
 def _was_moved_at(group: EventGroup, time: Timestamp) -> bool:
-    """An original whose update time is still its creation time does not say when it was moved."""
+    """Whether rotation transferred the group at this time. A row that was never updated cannot show it."""
     if not group.transferred or group.least[UPDATED] == group.least[CREATED]:
         return False
     return group.least[UPDATED] - COPYING <= time <= group.greatest[UPDATED] + COPYING
@@ -105,7 +105,7 @@ def _holds_original(group: EventGroup, process_on: Timestamp) -> bool:
     return group.least.get(PROCESS_ON, inf) <= process_on <= group.greatest.get(PROCESS_ON, -inf)
 
 
-def _to_remember(since: dict[Line, Timestamp], copied: list[Timestamp], now: Timestamp) -> Waits:
+def _to_remember(since: dict[Cohort, Timestamp], copied: list[Timestamp], now: Timestamp) -> Waits:
     ranked = sorted(since.items(), key=lambda item: item[1])
     longest = ranked[:_MOST_REMEMBERED]
     return Waits(
@@ -117,20 +117,20 @@ def _to_remember(since: dict[Line, Timestamp], copied: list[Timestamp], now: Tim
     )
 
 
-def count_created(created: list[EventGroup], ended: list[EventGroup]) -> Counter[Key]:
-    """New events: neither transferred rows, nor the copies of events from before the window."""
+def count_created(created: list[EventGroup], ended: list[EventGroup]) -> Counter[EventKey]:
+    """Counts new events, without transferred rows and the copies of events from before the window."""
     moved = by_key(group for group in ended if group.transferred)
-    counts: Counter[Key] = Counter()
+    counts: Counter[EventKey] = Counter()
     for key, groups in by_key(created).items():
         live = [group for group in groups if not group.transferred]
         counts[key] = sum(group.count for group in live)
         originals = moved.get(key, [])
-        if _marks(live) & _marks(originals):
+        if _process_on_limits(live) & _process_on_limits(originals):
             older = sum(g.count for g in originals) - sum(g.count for g in groups if g.transferred)
             counts[key] -= min(max(older, 0), counts[key])
     return counts
 
 
-def _marks(groups: list[EventGroup]) -> set[Timestamp]:
-    """A copy keeps its `process_on`, so the originals' first or last one shows again among the copies."""
+def _process_on_limits(groups: list[EventGroup]) -> set[Timestamp]:
+    """Returns the groups' first and last `process_on`. Copies keep it, so it ties them to their originals."""
     return {ends[PROCESS_ON] for g in groups for ends in (g.least, g.greatest) if PROCESS_ON in ends}

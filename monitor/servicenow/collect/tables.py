@@ -32,7 +32,7 @@ class _Proof:
 
 @dataclass(frozen=True)
 class _Rest:
-    """A question that the instance keeps cancelling."""
+    """For how long to leave out a question that the instance keeps cancelling."""
 
     times: int
     checks: int  # that are still to leave it out
@@ -53,7 +53,7 @@ _ASKED = MemoryKey("tables", _Asked)
 def answer(
     client: Client, memory: Memory, questions: Iterable[TableQuestion], now: Timestamp
 ) -> tuple[TableAnswer, ...]:
-    """An answer for each distinct question, by the instance's clock `now`. Never raises `ReadError`.
+    """Answers each distinct question, as of `now` on the instance's clock. Never raises `ReadError`.
 
     Once the instance is in trouble, the remaining questions get that failure without being asked.
     """
@@ -88,7 +88,7 @@ class _Asker:
         self.proofs = {key: each for key, each in earlier.proofs.items() if abs(now - each.at) < _PROOF_LASTS}
 
     def answer(self, same: Sequence[TableQuestion]) -> list[TableAnswer]:
-        """Questions that differ only in their figures share a request."""
+        """Answers, with one request, questions that differ only in their figures."""
         merged = replace(same[0], figures=tuple(sorted({figure for each in same for figure in each.figures})))
         try:
             groups, table_empty = self._ask_sparingly(merged)
@@ -115,9 +115,8 @@ class _Asker:
             failure = error.failure
             if failure.kind == "cancelled":
                 self._cancellations += 1
-                failure = replace(
-                    failure, mend=message("Narrow the rule's query, or give it a shorter within.")
-                )
+                mend = message("Narrow the rule's query, or give it a shorter within.")
+                failure = replace(failure, mend=mend)
                 times = rest.times + 1 if rest else 1
                 self.rests[key] = _Rest(times, int(_NEXT_TRY.after(times)) - 1, failure)
             # One cancellation may be that rule's fault. A second points to the instance.
@@ -126,13 +125,10 @@ class _Asker:
             raise ReadError(failure) from None
 
     def _ask(self, question: TableQuestion, key: str) -> tuple[list[Group], bool]:
-        """Also says whether the whole table looks empty."""
+        """Returns the groups, and whether the whole table looks empty."""
         if found := flaws(question.query):
-            raise ReadError.of(
-                "unproven",
-                message("The query cannot be used: %(cause)s.", cause=found[0].cause),
-                found[0].mend,
-            )
+            text = message("The query cannot be used: %(cause)s.", cause=found[0].cause)
+            raise ReadError.of("unproven", text, found[0].mend)
         if question.table in STATISTICS:
             self._require_fresh(question)
         since = None if question.within is None else (self._now - question.within) // 1
@@ -164,28 +160,24 @@ class _Asker:
         return groups, not (groups or proven)
 
     def _require_fresh(self, question: TableQuestion) -> None:
-        """No matching statistics mean health only while the platform is still writing statistics."""
+        """Raises if the platform has stopped writing statistics, since no match would then look healthy."""
         period = (question.time_field == INTERVAL_END and question.within) or _STATISTICS_LAST
         table, since = question.table, (self._now - period) // 1
         if (table, period) not in self._fresh:
             groups = self._client.stats(table, f"{INTERVAL_END}>={literal(since)}", max_fields=[INTERVAL_END])
             self._fresh[table, period] = any((g.time("max", INTERVAL_END) or 0) >= since for g in groups)
         if not self._fresh[table, period]:
-            raise ReadError.of(
-                "unproven",
-                message(
-                    "The statistics in %(table)s are not updating: no interval ended in the last "
-                    "%(duration)s.",
-                    table=table,
-                    duration=duration(period),
-                ),
-                message(
-                    "Check that the instance still collects them and that the account may read them and "
-                    "compare %(interval_end)s. If their interval is longer than that, widen the rule's "
-                    "within.",
-                    interval_end=INTERVAL_END,
-                ),
+            text = message(
+                "The statistics in %(table)s are not updating: no interval ended in the last %(duration)s.",
+                table=table,
+                duration=duration(period),
             )
+            mend = message(
+                "Check that the instance still collects them and that the account may read them and "
+                "compare %(interval_end)s. If their interval is longer than that, widen the rule's within.",
+                interval_end=INTERVAL_END,
+            )
+            raise ReadError.of("unproven", text, mend)
 
 
 def _fields(question: TableQuestion, function: Function) -> list[str]:
@@ -200,11 +192,8 @@ def _require_within(question: TableQuestion, groups: Sequence[Group], since: Tim
     if any(time is None or time < since for time in times):
         name = f"{question.table}.{question.time_field}"
         text = message("The instance counted rows outside the period set on %(name)s.", name=name)
-        raise ReadError.of(
-            "unproven",
-            text,
-            message("Grant the account's role query_range on %(name)s, and run doctor.", name=name),
-        )
+        mend = message("Grant the account's role query_range on %(name)s, and run doctor.", name=name)
+        raise ReadError.of("unproven", text, mend)
 
 
 def _worked_out(question: TableQuestion, groups: Sequence[Group], now: Timestamp) -> TableAnswer:
@@ -223,7 +212,7 @@ def _worked_out(question: TableQuestion, groups: Sequence[Group], now: Timestamp
 
 
 def _figure(figure: str, question: TableQuestion, parts: Sequence[Group], now: Timestamp) -> float | None:
-    """`parts` is one group, or two when a `by` field is NULL in some rows and blank in others."""
+    """Computes a figure. A group has two `parts` if a `by` field is NULL in some rows and blank in others."""
     if figure == "count":
         return sum(part.count for part in parts)
     if figure == "oldest":
@@ -241,7 +230,7 @@ def _figure(figure: str, question: TableQuestion, parts: Sequence[Group], now: T
 
 
 def _amount(text: str, figure: str) -> float | None:
-    """The platform stores a duration as a time after 1970-01-01, so that reads as its seconds."""
+    """Parses a number, or a duration, which the platform stores as a time after 1970-01-01."""
     try:
         return parse_time(text)
     except ValueError:

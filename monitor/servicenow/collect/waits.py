@@ -1,7 +1,7 @@
-"""Since when each name's events have waited.
+"""Finds how long each name's events have waited, and whether the ages of claims can be trusted.
 
-A group's least `process_on` and least `sys_created_on` can come from different rows: a back-dated event
-and one that has only just come due look, together, like an event that has waited for days.
+A group's least `process_on` and least `sys_created_on` can come from different rows: a back-dated event and
+one that has only just come due look, together, like an event that has waited for days.
 """
 
 import re
@@ -13,7 +13,7 @@ from monitor.model.snapshot import Snapshot
 from monitor.queries.query import UNFINISHED
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.api.events import CREATED, PROCESS_ON, UPDATED
-from monitor.servicenow.api.groups import EventGroup, Line, ask, by_line, least_of, require_within, term
+from monitor.servicenow.api.groups import Cohort, EventGroup, ask, by_cohort, least_of, require_within, term
 from monitor.servicenow.collect.questions import due_by
 from monitor.util.clock import Seconds, Timestamp
 
@@ -25,21 +25,21 @@ _HARMLESS: Seconds = 30
 
 
 def is_plain(value: str) -> bool:
-    """Whether it can stand in a query, and the platform cannot read it as something else."""
+    """Whether a value is safe in a query: the platform cannot read it as an operator or a keyword."""
     return bool(_PLAIN.fullmatch(value)) and value.upper() not in ("NULL", "NIL")
 
 
-def estimates(backlog: list[EventGroup]) -> dict[Line, Timestamp]:
-    """When the first event of each line was due, if its least times come from one row."""
-    return _earliest((group.line, group.due) for group in backlog)
+def estimates(backlog: list[EventGroup]) -> dict[Cohort, Timestamp]:
+    """Estimates when each cohort's first event was due, as if its least times came from one row."""
+    return _earliest((group.cohort, group.due) for group in backlog)
 
 
-def confirmed(client: Client, backlog: list[EventGroup], now: Timestamp) -> dict[Line, Timestamp]:
-    """Makes no request if no estimate is in doubt, one as a rule, and a second if one was wrong."""
-    doubted = _first_in_line(group for group in backlog if _in_doubt(group, now))
-    suspects = [group for group in backlog if group.line in doubted]
+def confirmed(client: Client, backlog: list[EventGroup], now: Timestamp) -> dict[Cohort, Timestamp]:
+    """Reads the exact due time of the cohorts whose estimate is in doubt, usually in one request."""
+    doubted = _most_doubted(group for group in backlog if _in_doubt(group, now))
+    suspects = [group for group in backlog if group.cohort in doubted]
     exact = _earliest_due(client, suspects, attrgetter("due"), now)
-    wrong = [group for group in suspects if group.line not in exact]
+    wrong = [group for group in suspects if group.cohort not in exact]
     return exact | _earliest_due(client, wrong, _due_at_last, now)
 
 
@@ -52,7 +52,7 @@ def _in_doubt(group: EventGroup, now: Timestamp) -> bool:
 
 
 def _due_at_last(group: EventGroup) -> Timestamp:
-    """A time by which one of the group's events was surely due."""
+    """Returns a time by which one of the group's events was surely due."""
     if CREATED not in group.least or PROCESS_ON not in group.least:
         return group.due
     return min(
@@ -61,66 +61,67 @@ def _due_at_last(group: EventGroup) -> Timestamp:
     )
 
 
-def _first_in_line(groups: Iterable[EventGroup]) -> set[Line]:
-    """Times that lie apart are the likeliest to come from two rows; after that, the longest wait."""
+def _most_doubted(groups: Iterable[EventGroup]) -> set[Cohort]:
+    """Picks the cohorts to confirm: first those whose times may be from two rows, then the longest waits."""
     ranked = sorted(groups, key=lambda group: (not group.may_mix_rows, group.due))
-    return set(list(dict.fromkeys(group.line for group in ranked))[:_MOST_CONFIRMED])
+    return set(list(dict.fromkeys(group.cohort for group in ranked))[:_MOST_CONFIRMED])
 
 
 def _earliest_due(
     client: Client, suspects: list[EventGroup], edge_of: Callable[[EventGroup], Timestamp], now: Timestamp
-) -> dict[Line, Timestamp]:
-    """The exact due time of each line's first event, for the lines that have one due by their edge.
+) -> dict[Cohort, Timestamp]:
+    """Reads when each cohort's first event was due, if that was no later than `edge_of` gives.
 
     Grouping by `process_on` ties the two times to one row. An event that was taken since `now` still counts.
     """
-    lines = by_line(suspects)
-    edges = _earliest((group.line, min(edge_of(group), now)) for group in suspects)
+    cohorts = by_cohort(suspects)
+    edges = _earliest((group.cohort, min(edge_of(group), now)) for group in suspects)
     by = ["queue", "name", "state", *([] if client.profile.groups_times is False else [PROCESS_ON])]
 
-    def query(batch: Sequence[Line]) -> str:
+    def query(batch: Sequence[Cohort]) -> str:
         return "^NQ".join(
-            f"{_named(lines[line])}{UNFINISHED}^OR{term(UPDATED, '>=', now)}^{due_by(edges[line])}"
-            f"^{term(CREATED, '>=', least_of(lines[line], CREATED, now))}^{term(CREATED, '<=', edges[line])}"
-            for line in batch
+            f"{_named(cohorts[cohort])}{UNFINISHED}^OR{term(UPDATED, '>=', now)}^{due_by(edges[cohort])}"
+            f"^{term(CREATED, '>=', least_of(cohorts[cohort], CREATED, now))}"
+            f"^{term(CREATED, '<=', edges[cohort])}"
+            for cohort in batch
         )
 
-    def first_events(batch: Sequence[Line]) -> list[tuple[Line, Timestamp]]:
+    def first_events(batch: Sequence[Cohort]) -> list[tuple[Cohort, Timestamp]]:
         groups = ask(client, query(batch), by, least=(CREATED, PROCESS_ON), greatest=(UPDATED,))
         require_within(groups, CREATED, least_of(suspects, CREATED, now), max(edges.values()))
         found = []
         for group in groups:
-            for line in batch:
-                if line[0] == group.key and group.due <= edges[line]:
-                    if group.unfinished and group.line == line:
-                        found.append((line, group.due))
+            for cohort in batch:
+                if cohort[0] == group.key and group.due <= edges[cohort]:
+                    if group.unfinished and group.cohort == cohort:
+                        found.append((cohort, group.due))
                     elif group.greatest.get(UPDATED, 0) >= now:
-                        found.append((line, edges[line]))
+                        found.append((cohort, edges[cohort]))
         return found
 
-    keys = list(lines)
+    keys = list(cohorts)
     if client.profile.unions:
         answers = client.in_batches(keys, query, first_events)
     else:  # a request each, so only for those that are likely to be wrong
-        answers = [first_events([line]) for line in keys if any(g.may_mix_rows for g in lines[line])]
+        answers = [first_events([cohort]) for cohort in keys if any(g.may_mix_rows for g in cohorts[cohort])]
     return _earliest(each for answer in answers for each in answer)
 
 
 def _named(groups: list[EventGroup]) -> str:
-    """A name that is not plain is left out, which only widens the reply."""
+    """Writes a term for the name if it is safe in a query. Without it the reply only has more groups."""
     name, *others = {group.spelling[1] for group in groups}
     return f"name={name}^" if not others and is_plain(name) else ""
 
 
-def _earliest(times: Iterable[tuple[Line, Timestamp]]) -> dict[Line, Timestamp]:
-    earliest: dict[Line, Timestamp] = {}
-    for line, time in times:
-        earliest[line] = min(time, earliest.get(line, time))
+def _earliest(times: Iterable[tuple[Cohort, Timestamp]]) -> dict[Cohort, Timestamp]:
+    earliest: dict[Cohort, Timestamp] = {}
+    for cohort, time in times:
+        earliest[cohort] = min(time, earliest.get(cohort, time))
     return earliest
 
 
 class Claim(NamedTuple):
-    """A claimed event, or the first of a group."""
+    """A claimed event, or the oldest of a group of them."""
 
     queue: str
     state: str
@@ -129,7 +130,7 @@ class Claim(NamedTuple):
 
 
 def by_processors(claims: Iterable[Claim]) -> list[Claim]:
-    """An event that is bound to a node is created so."""
+    """Keeps the claims that a processor made. An event that is bound to a node is created as claimed."""
     return [claim for claim in claims if claim.updated and not claim.state.startswith("ready.")]
 
 
@@ -138,7 +139,7 @@ def any_updated(claims: Iterable[Claim]) -> bool:
 
 
 def ages_may_be_waits(claims: list[Claim], snapshot: Snapshot) -> bool:
-    """Whether no claim has a time of its own, and one is no older than waiting would explain."""
+    """Whether claiming seems not to update a row, so that a claim's age may only be the event's wait."""
     if any_updated(claims):
         return False
     first: dict[str, Timestamp] = {}

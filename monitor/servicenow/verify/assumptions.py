@@ -17,12 +17,12 @@ from monitor.servicenow.api.events import (
     read_event,
 )
 from monitor.servicenow.api.groups import range_mend, term
-from monitor.servicenow.api.profile import Profile, Zone, offset_at
+from monitor.servicenow.api.profile import InstanceZone, Profile, offset_at
 from monitor.servicenow.verify.losses import hidden_column
 from monitor.servicenow.verify.probes import prove_none_hidden
 from monitor.servicenow.verify.proofs import relearn
 from monitor.util.clock import DAY, Clock, Seconds, Timestamp
-from monitor.util.units import format_duration
+from monitor.util.locale import format_duration
 
 _COMPARED: Seconds = 3600
 _SETTLED: Seconds = 60  # by this age an event's row is surely committed
@@ -167,7 +167,7 @@ def _about_hidden_rows(client: Client, now: Timestamp) -> Assumption:
     return Assumption(name, claim, "held")
 
 
-def _named(zone: Zone, now: Timestamp) -> str:
+def _named(zone: InstanceZone, now: Timestamp) -> str:
     offset = offset_at(zone, now)
     hours, minutes = divmod(abs(offset) // 60, 60)
     return f"UTC{'-' if offset < 0 else '+'}{hours:02}:{minutes:02}"

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from monitor.model.events import EventRow
-from monitor.model.measure import measure
 from monitor.model.message import message
+from monitor.model.tallying import measure
 from monitor.queries.query import FINISHED
 from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.api.events import COLUMNS, CREATED, PROCESS_ON, STARTED, TABLE, UPDATED, read_event

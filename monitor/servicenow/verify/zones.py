@@ -8,7 +8,7 @@ from zoneinfo import available_timezones
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.api.events import CREATED, TABLE
 from monitor.servicenow.api.groups import term
-from monitor.servicenow.api.profile import Witness, Zone, offset_at
+from monitor.servicenow.api.profile import InstanceZone, Witness, offset_at
 from monitor.servicenow.api.results import time_in
 from monitor.util.clock import DAY, Timestamp
 
@@ -16,7 +16,7 @@ _OFFSETS = range(-12 * 3600, 14 * 3600 + 1, 900)  # of every zone in use
 _KEPT = 8 * DAY  # no event that matters is older
 
 
-def literal_zone(client: Client, witness: Witness) -> Zone | None:
+def literal_zone(client: Client, witness: Witness) -> InstanceZone | None:
     """None if no offset finds the witness by its creation time."""
     plain = client.using(replace(client.profile, literal_zone=0))
     created = witness.created or 0
@@ -35,7 +35,7 @@ def literal_zone(client: Client, witness: Witness) -> Zone | None:
     return _zone(client, created, offset, lambda old: next((o for o in nearby if found(old, o)), None))
 
 
-def aggregate_zone(client: Client, witness: Witness) -> Zone | None:
+def aggregate_zone(client: Client, witness: Witness) -> InstanceZone | None:
     """None if the Aggregate API does not find the witness, or no zone explains the time that it gives."""
     plain = client.using(replace(client.profile, aggregate_zone=0))
 
@@ -48,7 +48,9 @@ def aggregate_zone(client: Client, witness: Witness) -> Zone | None:
     return None if offset is None else _zone(client, witness.created or 0, offset, measured)
 
 
-def _zone(client: Client, time: Timestamp, offset: int, measure: Callable[[Witness], int | None]) -> Zone:
+def _zone(
+    client: Client, time: Timestamp, offset: int, measure: Callable[[Witness], int | None]
+) -> InstanceZone:
     """The offset, or, if the week's oldest event has another, a zone that has both.
 
     Such a zone knows when the clocks were changed.

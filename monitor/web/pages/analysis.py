@@ -13,7 +13,7 @@ from monitor.servicenow.verify.proofs import proven_time
 from monitor.store import alerts
 from monitor.util.clock import Seconds, rfc3339
 from monitor.util.locale import _
-from monitor.util.problems import InputError, Problem
+from monitor.util.problems import InputError
 from monitor.web import analysis_files
 from monitor.web.downloads import attachment, file_name
 from monitor.web.live import NotReadError, deadline
@@ -78,4 +78,4 @@ def _too_many(count: int) -> InputError:
         count=f"{count:,}",
         limit=f"{MOST_EVENTS:,}",
     )
-    return InputError(Problem(cause, _("Choose a shorter period, or run sysevent-monitor analyze.")))
+    return InputError.of(cause, _("Choose a shorter period, or run sysevent-monitor analyze."))

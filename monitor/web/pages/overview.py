@@ -111,7 +111,7 @@ class Peak(NamedTuple):
 
 
 def busiest_first(samples: Sequence[SlotValues]) -> list[Timestamp]:
-    """No event exceeds its queue's figure, so the peaks lie in the slots that come first, by each measure."""
+    """Orders slots by the queue's figures, which no event exceeds, so that events' peaks come first."""
     rankings = []
     for name in RANKED_BY:
         positive = [(value, slot) for slot, values in samples if (value := values[name])]

@@ -2,13 +2,12 @@
 
 from starlette.responses import Response
 
-from monitor.alerts.judging import definition_of
 from monitor.store import alerts, checks
 from monitor.web.site import Visit
 
 
 def show(visit: Visit) -> Response:
-    definitions = {rule.name: definition_of(rule) for rule in visit.setup.rules.rules}
+    definitions = {rule.name: rule.checksum for rule in visit.setup.rules.rules}
     with visit.database.reading() as connection:
         states = {
             (instance, rule): state

@@ -8,7 +8,7 @@ from monitor.alerts.silences import Matchers, Silence, covers, is_open, matcher_
 from monitor.config.matchers import typed_matchers
 from monitor.store import alerts, silences
 from monitor.util.locale import _
-from monitor.util.problems import InputError, Problem
+from monitor.util.problems import InputError
 from monitor.web.site import Visit
 
 _FIELDS = ("rule", "instance", "queue", "event", "cause")
@@ -38,7 +38,7 @@ def add(visit: Visit) -> Response:
     matchers = typed_matchers((field, text) for field in _FIELDS if (text := visit.choices.text(field)))
     if not matchers:
         mend = _("Fill in at least one field. To silence everything, give the rule *.")
-        raise InputError(Problem(_("The silence names nothing to match."), mend))
+        raise InputError.of(_("The silence names nothing to match."), mend)
     add_from_form(visit, matchers)
     return visit.go_to("/silences")
 
@@ -52,7 +52,7 @@ def add_from_form(visit: Visit, matchers: Matchers) -> None:
 
 
 def end(visit: Visit) -> Response:
-    """One that is already over needs no ending, so a second click is no error."""
+    """Ends a silence. One that is already over is no error, as after a second click."""
     back = f"/alerts/{visit.choices.number('alert', 1)}" if visit.choices.text("alert") else "/silences"
     with visit.database.writing() as connection:
         silences.end(connection, visit.record_id, visit.now)

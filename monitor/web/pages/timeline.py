@@ -1,11 +1,11 @@
-"""`/timeline`: which processor ran which event. It reads the instance once a queue is chosen."""
+"""`/timeline` and `/totals`: a period's events, read from the instance, by processor and by state."""
 
 from functools import partial
 
 from starlette.responses import Response
 
 from monitor.analysis.timeline import TimelineReport
-from monitor.service.timeline import fetch_timeline, or_kept
+from monitor.service.timeline import StateTotals, fetch_timeline, fetch_totals, or_kept
 from monitor.servicenow.api.client import Client
 from monitor.store import alerts
 from monitor.util.clock import Seconds
@@ -77,3 +77,31 @@ def _read(visit: Visit, asked: TimelineReport, queues: list[str]) -> TimelineRep
 
     question = ("timeline", asked.queue, asked.event, *asked.period.params.values())
     return visit.live.read(asked.instance, question, ask)
+
+
+def show_totals(visit: Visit) -> Response:
+    choices = visit.choices
+    instance = choices.one_of("instance", visit.settings.instances) or visit.status.worst_instance
+    queue, event = choices.text("queue"), choices.text("event")
+    period_at = partial(choices.period, default=86400)
+    period, check = period_at(visit.now), visit.status.instances[instance].check
+    queues = sorted(check.queues) if check else []
+
+    def ask(client: Client) -> StateTotals:
+        return fetch_totals(client, visit.runtime.clock, queue, event, period_at, queues)
+
+    totals, unread = None, None
+    try:
+        if not visit.refusal:
+            totals = visit.live.read(instance, ("totals", queue, event, *period.params.values()), ask)
+    except NotReadError as error:
+        unread = error
+    return visit.page(
+        "totals.html",
+        unread.status if unread else 200,
+        chosen={"instance": instance, "queue": queue, "event": event},
+        queues=queues,
+        period=period,
+        totals=totals,
+        unread=unread,
+    )

@@ -1,8 +1,7 @@
 """The sweep gives what `measure` gives, and holds few rows at a time."""
 
-from monitor.analysis.investigation.sweep import sweep
 from monitor.exports.reading import read_exports
-from monitor.model.measure import measure
+from monitor.model.tallying import measure, sweep
 from monitor.simulator import incidents
 from tests.support.exports import DEFAULT_LIST, export, simulate
 from tests.support.simulator import NOW

@@ -130,7 +130,7 @@ def test_the_end_of_an_outage_is_told_though_the_process_stopped_before_it_could
         office.deliver(name)
     assert "delivers again" in told(office.mailbox.mails[1])
     with office.database.reading() as connection:
-        assert outages.reported(connection) == {}
+        assert outages.told_of(connection) == {}
 
 
 def test_two_refusing_channels_do_not_report_to_each_other_for_ever(office):

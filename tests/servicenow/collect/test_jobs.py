@@ -334,7 +334,7 @@ def test_the_upgrade_question_is_never_the_thirteenth_request_and_its_answer_sta
     rig.instance.add("sys_upgrade_history", upgrade_started=NOW - HOUR)
     rig.check()
     asked = []
-    for minutes in range(0, 80, 10):  # each stretch of late starts lengthens the staircase
+    for minutes in range(0, 80, 10):  # each stretch of late starts lengthens the late_query
         starts = range(minutes * 60 + 1, minutes * 60 + 600, 30)
         rig.add(*(event(state="processed", created=NOW - ago - 400, delay=400) for ago in starts))
         snapshot = rig.check(window="2h")

@@ -3,7 +3,7 @@
 import pytest
 
 from monitor.queries.query import UNFINISHED
-from monitor.servicenow.collect import listing
+from monitor.servicenow.collect import from_rows
 from tests.support.reading import DAY, HOUR, MINUTE
 from tests.support.simulator import NOW, event
 
@@ -54,7 +54,7 @@ def test_a_calm_check_opens_one_shard_and_an_old_event_set_back_to_ready_is_foun
 def small_budget(rig, monkeypatch):
     """A tenth of the real one, so that hundreds of events are a flood."""
     for name in ("MOST_ROWS", "_ROWS", "_KEPT_FOR_SAMPLES", "_FIRST_PAGE", "_SAMPLE"):
-        monkeypatch.setattr(listing, name, getattr(listing, name) // 10)
+        monkeypatch.setattr(from_rows, name, getattr(from_rows, name) // 10)
     rig.switches.stats_refused = {"*"}
     rig.add_trouble()
     return rig

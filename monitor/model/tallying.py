@@ -1,8 +1,10 @@
-"""The definition of the measures: a snapshot worked out from event rows."""
+"""Works out snapshots from event rows. This is the definition of the measures."""
 
+import heapq
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
+from itertools import count
 from math import inf
 from operator import attrgetter
 from typing import NamedTuple
@@ -17,12 +19,13 @@ _NOTHING = Tally()
 _MARGIN: Seconds = 300  # an event that has been due no longer than this is never taken for an orphan
 _LARGEST_BATCH = 3000  # the most events that a processor is reported to claim at once
 _BUSY = 1 / 3  # of the window; not all of it, since the event that is running has no duration yet
+_FINAL = frozenset({"processed", "error", "transferred"})
 
 
 def measure(
     rows: Iterable[EventRow], at: Timestamp, window: Seconds, *, late_after: Seconds = 300
 ) -> Snapshot:
-    """The queues as they were at `at`, from rows read then or later.
+    """Returns the queues as they were at `at`, from rows read then or later.
 
     The rows must hold every event that was unfinished at `at`, or was created or ended in the window before
     it. Others do no harm. What rows cannot tell is absent: jobs, nodes, and what needs a column that is empty
@@ -32,7 +35,7 @@ def measure(
 
 
 def tally_rows(rows: Iterable[EventRow], at: Timestamp, window: Seconds, late_after: Seconds) -> Snapshot:
-    """`measure` before its claims are classified, for a caller that has the jobs to add first."""
+    """Measures without classifying the claims, for a caller that has to add the jobs first."""
     events: dict[str, dict[str, Tally]] = {}
     facts = {}
     tallied: list[_Tallied] = []
@@ -70,7 +73,7 @@ class _Tallied(NamedTuple):
 
 
 def _by_queue_and_name(rows: list[EventRow]) -> dict[str, dict[str, _Same]]:
-    """By queue, then name. The platform compares both without regard to case."""
+    """Groups rows by queue and then name, in lower case as the platform compares them."""
     queues: dict[str, dict[str, _Same]] = defaultdict(dict)
     for (queue, name), same in grouped(rows, attrgetter("queue", "name")).items():
         names = queues[queue.lower()]
@@ -80,7 +83,7 @@ def _by_queue_and_name(rows: list[EventRow]) -> dict[str, dict[str, _Same]]:
 
 
 def _tally(same: _Same, since: Timestamp, at: Timestamp, late_after: Seconds) -> _Tallied:
-    """`analyze` puts a million rows through this loop, so it spells out `EventRow.due` and `ended`."""
+    """Tallies one name's rows. It repeats `EventRow.due` and `ended` inline, as it may see a million."""
     created = errors = 0
     waits, ends, durations, delays = [], [], [], []
     for row in same.rows:
@@ -125,7 +128,7 @@ def _tally(same: _Same, since: Timestamp, at: Timestamp, late_after: Seconds) ->
 
 
 def _claimed_at(row: EventRow) -> Timestamp:
-    """Infinity if it never was. A finished row has lost the time of its claim, so its start stands for it."""
+    """Returns when the event was claimed, or infinity. For a finished one only its start is known."""
     if row.finished:
         return row.started or inf
     if row.claimed:
@@ -169,3 +172,53 @@ def _is_behind_long_run(claims: Tally, jobs: QueueFacts, values: Values) -> bool
     """Whether the job that took these claims still runs, on one event while others wait for it."""
     others_wait = (values["claimed"] or 0) > len(jobs.long_runs)
     return others_wait and any(claims.oldest_claim <= run + _MARGIN for run in jobs.long_runs)
+
+
+def sweep(
+    rows: Iterable[EventRow],
+    times: Iterable[Timestamp],
+    window: Seconds,
+    *,
+    late_after: Seconds,
+    missing: Collection[str] = (),
+) -> Iterator[Snapshot]:
+    """What `measure` gives at each of the rising `times`, less the measures that need a `missing` column.
+
+    The rows must come in order of creation. They are taken as they are needed, and only those that are
+    unfinished or lie in the window are held.
+    """
+    absent = frozenset(measures_needing(*missing))
+    coming = iter(rows)
+    upcoming = next(coming, None)
+    held: list[EventRow] = []
+    not_due: list[tuple[Timestamp, int, EventRow]] = []  # set aside, or every step would go through them
+    serials = count()
+    for at in times:
+        since = at - window
+        if "transferred" in map(attrgetter("state"), held):
+            held = join_transferred(held)  # before the originals are dropped
+        earlier, held = unfinished_after(held, since), []
+        for row in earlier:
+            if (row.created or 0) <= since and (row.process_on or 0) > at and not row.transferred:
+                heapq.heappush(not_due, (row.process_on or 0, next(serials), row))
+            else:
+                held.append(row)
+        while not_due and not_due[0][0] <= at:
+            held.append(heapq.heappop(not_due)[2])
+        while upcoming is not None and (upcoming.created or 0) <= at:
+            held.append(upcoming)
+            upcoming = next(coming, None)
+        snapshot = measure(held, at, window, late_after=late_after)
+        yield replace(snapshot, absent=snapshot.absent | absent)
+
+
+def unfinished_after(rows: Iterable[EventRow], time: Timestamp) -> list[EventRow]:
+    """The rows that had not ended by `time`."""
+    return [
+        row
+        for row in rows
+        if (row.updated or 0) > time
+        or (row.processed or 0) + (row.duration or 0) > time
+        or row.state not in _FINAL
+        or (row.created or 0) > time
+    ]

@@ -1,4 +1,4 @@
-"""One attempt to read an instance: what has failed, what that leaves unknown, and what it has learned."""
+"""The state of one read of an instance: its failures so far, and how much it may ask."""
 
 import time
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from typing import TypeVar
 from monitor.config.settings import Settings
 from monitor.model.message import joined, message
 from monitor.servicenow.api.client import Client, ReadError
-from monitor.servicenow.collect.extent import Extent, Span
+from monitor.servicenow.collect.extent import CreatedRange, Extent
 from monitor.servicenow.collect.questions import Window
 from monitor.util.clock import DAY, Backoff, Seconds, Timestamp
 from monitor.util.memory import Memory, MemoryKey
@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class Pace:
+    """How much the next checks may ask, given the strain that earlier ones met."""
+
     light_checks: int = 0  # how many are still to come
     strains: int = 0  # the full checks in a row that met strain
     cancelled_at: Timestamp | None = None  # when a question about unfinished events was last too much
@@ -33,12 +35,11 @@ class Pace:
         return self.cancelled_at is not None and 0 <= now - self.cancelled_at < DAY
 
     def after_strain(self) -> "Pace":
-        """Each run of light checks is twice the last, until a full check passes."""
+        """Starts a run of light checks. Each run is twice as long as the last, until a full check passes."""
         if self.light:
             return self
-        return replace(
-            self, light_checks=int(_LIGHT_CHECKS.after(self.strains + 1)), strains=self.strains + 1
-        )
+        strains = self.strains + 1
+        return replace(self, light_checks=int(_LIGHT_CHECKS.after(strains)), strains=strains)
 
     def after_success(self) -> "Pace":
         return replace(self, light_checks=self.light_checks - 1) if self.light else replace(self, strains=0)
@@ -48,7 +49,7 @@ PACE = MemoryKey("pace", Pace)
 
 
 @dataclass
-class Attempt:
+class Reading:
     client: Client
     memory: Memory  # a draft, which is saved unless the answers prove false
     settings: Settings
@@ -83,7 +84,10 @@ class Attempt:
         self.memory.discard_changes()
 
     def ask(self, name: str, question: Callable[[], T]) -> T | None:
-        """None if it was not asked or failed. Raises if the instance has to be read in another way."""
+        """Asks a question, and returns None if it failed or the read has halted.
+
+        Raises `ReadError` if the instance has to be read in another way.
+        """
         if self.halted:
             return None
         began, before = time.monotonic(), self.requests
@@ -99,7 +103,7 @@ class Attempt:
         return answer
 
     def refine(self, name: str, question: Callable[[], T]) -> T | None:
-        """As `ask`, for a question that only corrects an estimate. It fails the check only by strain."""
+        """Asks a question that only corrects an estimate. Only strain fails the check here."""
 
         def or_estimate() -> T | None:
             try:
@@ -113,8 +117,10 @@ class Attempt:
 
         return self.ask(name, or_estimate)
 
-    def ask_over(self, name: str, spans: list[Span], question: Callable[[Span], list[T]]) -> list[T] | None:
-        """Asks for each span, or for each of its days if the whole was lately too much for the instance."""
+    def ask_over(
+        self, name: str, spans: list[CreatedRange], question: Callable[[CreatedRange], list[T]]
+    ) -> list[T] | None:
+        """Asks about each range, a day at a time if the instance lately failed on a whole range."""
         if self.pace.by_day(self.now):
             spans = [day for span in spans for day in span.by_day(self.now)]
         failed = len(self.errors)
