@@ -1,16 +1,20 @@
 # Each target sets up what it needs in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
+PARALLEL := $(BIN)/pytest -q -n auto --dist loadfile --no-loadscope-reorder
 # The tests start hundreds of processes, and each would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lowest-test deploy-test lint format bench soak screenshots
+.PHONY: demo quick test lowest-test deploy-test lint format bench soak screenshots
 
 demo: .venv/.installed
 	@$(BIN)/sysevent-monitor demo
 
+quick: lint
+	$(PARALLEL) -m "not slow"
+
 test: lint
-	$(BIN)/pytest -q -n auto
+	$(PARALLEL)
 
 lowest-test: .venv/.installed-dev
 	$(BIN)/pytest -q --timeout=1800 tests/deploy/lowest_versions.py

@@ -1,8 +1,11 @@
 import os
+from functools import partialmethod
 
+import jinja2
 import pytest
 from hypothesis import HealthCheck, settings
 
+from monitor.servicenow.api import gate
 from monitor.store.opening import open_database
 from tests.support.postgres import Postgres
 
@@ -12,6 +15,24 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_configure():
+    # A client and its server share a process. Letting each finish its turn saves a fifth of the CPU time.
+    if hasattr(os, "SCHED_BATCH"):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers(config):
+    """One more than the cores if the slow tests run, since they often wait for other processes."""
+    return None if config.option.markexpr else os.cpu_count() + 1
+
+
+def pytest_collection_modifyitems(items):
+    """Starts the slow tests first, so that no worker is left alone with one at the end."""
+    slow_files = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in slow_files)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     """CI installs every program, so a skip there is a check that silently stopped running."""
@@ -19,6 +40,29 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("CI"):
         report.outcome, report.longrepr = "failed", f"CI allows no skip: {report.longrepr}"
     return report
+
+
+class CompiledTemplates(jinja2.BytecodeCache):
+    def __init__(self):
+        self._code = {}
+
+    def load_bytecode(self, bucket):
+        bucket.code = self._code.get((bucket.key, bucket.checksum))
+
+    def dump_bytecode(self, bucket):
+        self._code[bucket.key, bucket.checksum] = bucket.code
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _cheap_starts():
+    """Spares each test what a daemon does once: compiling the templates, and a slow hash of its password."""
+    compiled, make_environment = CompiledTemplates(), jinja2.Environment.__init__
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            jinja2.Environment, "__init__", partialmethod(make_environment, bytecode_cache=compiled)
+        )
+        patch.setattr(gate, "_HASH_ROUNDS", 1)
+        yield
 
 
 @pytest.fixture(autouse=True)

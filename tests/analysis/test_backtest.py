@@ -2,12 +2,14 @@
 
 import pytest
 
-from monitor.analysis.backtest import suggest
+from monitor.analysis.suggestions import suggest
 from monitor.demo.running import running_demo
 from monitor.model.measures import Tally
 from monitor.model.snapshot import Snapshot
 from tests.support.cli import cli
 from tests.support.daemon import write_config
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")

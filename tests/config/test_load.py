@@ -221,4 +221,4 @@ def test_the_window_follows_the_interval(load):
     assert load(PROD + "interval: 1h").window == 3600
     quick = load(PROD + "Interval: 1s\nchannels:\nretention:\n")
     assert quick.window == 900
-    assert "`interval` is 1s" in quick.warnings[0]
+    assert "`interval` is 1s" in str(quick.origin.warnings[0])

@@ -27,13 +27,19 @@ DIFFERENCES = {
     "neither sets it": {"finish_sets_updated": False, "claim_sets_updated": False},
     "short URLs behind a gateway": {"longest_url": 2048, "gateway_path": "/snow-gw"},
 }
+# The measures that an instance cannot give. It must give all the others.
+ABSENT = {
+    "grouped by day": {"max_delay"},
+    "grouped as midnight": {"max_delay"},
+    "duration unreadable": {"max_duration"},
+}
 EXACT = ("backlog", "oldest_wait", "finished", "errors", "max_duration", "max_delay", "idle_for")
 
 
-@pytest.mark.parametrize("switches", DIFFERENCES.values(), ids=DIFFERENCES)
-def test_a_draining_queue_is_delayed_but_not_stalled_and_then_resolves(tmp_path, switches):
+@pytest.mark.parametrize("difference", DIFFERENCES)
+def test_a_draining_queue_is_delayed_but_not_stalled_and_then_resolves(tmp_path, difference):
     clock = ManualClock()
-    instance = Instance(clock, Switches(**switches))
+    instance = Instance(clock, Switches(**DIFFERENCES[difference]))
     platform = Platform(instance, seed=1, start=NOW - 900, rate=0.1)
     platform.start(incidents.burst(count=500, seconds=5.6), at=NOW + SLOT + 170)
     platform.follow_clock()
@@ -49,9 +55,10 @@ def test_a_draining_queue_is_delayed_but_not_stalled_and_then_resolves(tmp_path,
                 values, expected = check.queues["default"], truth(instance).queue_values("default")
                 assert check.complete, check.failure
                 assert check.requests <= 40
-                assert None not in (values["backlog"], values["oldest_wait"])
-                for name in EXACT:  # the model knows fractions of a second, which a row does not
-                    assert values[name] in (None, pytest.approx(expected[name], abs=2)), name
+                assert {name for name in EXACT if values[name] is None} == ABSENT.get(difference, set())
+                for name in set(EXACT) - ABSENT.get(difference, set()):
+                    # The model knows fractions of a second, which a row does not.
+                    assert values[name] == pytest.approx(expected[name], abs=2), name
                 assert values["late"] == pytest.approx(expected["late"], abs=20)
                 assert (values["oldest_claim"] or 0) < 600
                 clock.advance(SLOT)

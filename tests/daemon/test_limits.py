@@ -17,6 +17,8 @@ from tests.support.programs import free_port
 from tests.support.receivers import Receiver
 from tests.support.simulator import add_healthy_jobs, event
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def instance():

@@ -14,6 +14,8 @@ from tests.support.receivers import Receiver
 from tests.support.simulator import add_healthy_jobs, event
 from tests.support.watch import SLOT
 
+pytestmark = pytest.mark.slow
+
 
 def test_alertmanager_is_kept_firing_between_checks_and_across_its_restart_and_then_resolves(watch):
     """The real loop. Its clock comes up to Alertmanager's from behind: an end in the future is no end."""

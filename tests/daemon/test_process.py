@@ -17,6 +17,8 @@ from tests.support.prometheus import prometheus
 from tests.support.receivers import Mailbox, Receiver
 from tests.support.simulator import PASSWORD, add_healthy_jobs, event
 
+pytestmark = pytest.mark.slow
+
 BACKLOG = ("sysevent_queue_backlog_events", "default", "prod")
 FIRING = ("sysevent_alerts_firing", "queue_delayed", "warning", "prod")
 UP = ("sysevent_up", "prod")

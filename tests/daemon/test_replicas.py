@@ -11,6 +11,8 @@ from tests.soak.world import INSTANCES, World
 from tests.support.daemon import eventually
 from tests.support.postgres import Postgres
 
+pytestmark = pytest.mark.slow
+
 # What a replica says of itself, and not of the instances.
 OWN = ("process_", "sysevent_store_up")
 

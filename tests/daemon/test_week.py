@@ -1,8 +1,12 @@
 """A seeded week through the daemon, with no tuning."""
 
+import pytest
+
 from monitor.util.clock import rfc3339
 from tests.support.cli import cli
 from tests.support.week import SLOT, START, live_a_week
+
+pytestmark = pytest.mark.slow
 
 
 def test_three_steady_days_with_four_troubles_bring_at_most_15_mails(tmp_path):

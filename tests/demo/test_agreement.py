@@ -11,6 +11,8 @@ from monitor.model.measures import format_value, title_of
 from tests.support.cli import cli
 from tests.web.watched import text_of
 
+pytestmark = pytest.mark.slow
+
 TIME = r"\d{4}-\d\d-\d\d \d\d:\d\d UTC"
 
 

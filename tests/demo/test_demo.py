@@ -5,9 +5,12 @@ import subprocess
 from pathlib import Path
 
 import httpx
+import pytest
 
 from tests.support.daemon import COMMAND, samples
 from tests.support.receivers import Receiver
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_demo_tells_one_incident_and_ignores_the_users_own_settings(tmp_path):

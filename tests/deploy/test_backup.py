@@ -14,6 +14,8 @@ from tests.support.programs import require
 from tests.support.receivers import Mailbox
 from tests.support.records import alert
 
+pytestmark = pytest.mark.slow
+
 
 def check_backup(folder, url, database, back_up):
     """`back_up` gives the restored database, on which a daemon must know the alert and not tell it again."""

@@ -15,6 +15,8 @@ from tests.support.deploy import run
 from tests.support.programs import ROOT, free_port
 from tests.support.simulator import PASSWORD, USERNAME
 
+pytestmark = pytest.mark.slow
+
 DOCKERFILE = (ROOT / "Dockerfile").read_text()
 
 

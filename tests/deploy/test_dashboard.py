@@ -15,6 +15,8 @@ from tests.support.programs import free_port
 from tests.support.prometheus import prometheus
 from tests.support.receivers import Mailbox
 
+pytestmark = pytest.mark.slow
+
 SHIPPED = dashboard.TARGET.read_text()
 PER_PROCESS = re.compile(r"_total|process_")
 

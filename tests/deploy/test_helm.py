@@ -16,6 +16,8 @@ from tests.support.programs import ROOT, require
 from tests.support.receivers import Mailbox
 from tests.support.simulator import PASSWORD, USERNAME
 
+pytestmark = pytest.mark.slow
+
 NAME = "sysevent-monitor"
 LOGIN = {"username": USERNAME, "password_file": "/run/secrets/sysevent-monitor/prod"}
 LEAST = {

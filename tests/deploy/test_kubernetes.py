@@ -7,6 +7,8 @@ import pytest
 from tests.support.deploy import spoil
 from tests.support.kubernetes import api_server, helm, kubectl
 
+pytestmark = pytest.mark.slow
+
 SQLITE = {
     "image": {"repository": "example.com/sysevent-monitor"},
     "existingSecret": "logins",

@@ -13,6 +13,8 @@ from tests.support.deploy import run, spoil
 from tests.support.programs import ROOT, require
 from tests.support.receivers import Mailbox
 
+pytestmark = pytest.mark.slow
+
 ENV = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "SYSEVENT_"))}
 
 

@@ -5,6 +5,8 @@ import pytest
 from tests.support.deploy import DEPLOY, documents, run, spoil
 from tests.support.programs import require
 
+pytestmark = pytest.mark.slow
+
 RULES = "sysevent-monitor.rules.yml"
 ALERTS = [
     rule["alert"] for rule in documents((DEPLOY / "prometheus" / RULES).read_text())[0]["groups"][0]["rules"]

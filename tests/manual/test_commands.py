@@ -18,6 +18,8 @@ from tests.support.receivers import Mailbox
 from tests.support.simulator import event
 from tests.support.watch import SLOT, watching
 
+pytestmark = pytest.mark.slow
+
 HISTORY = 42  # checks, which is enough for --suggest
 
 

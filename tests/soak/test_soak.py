@@ -3,6 +3,8 @@ import pytest
 from tests.soak.killing import soak
 from tests.soak.oracle import USUAL, Arrival, Incident, faults
 
+pytestmark = pytest.mark.slow
+
 FIRST, SECOND = Incident("prod", "mail", 1), Incident("prod", "mail", 2)
 RECORDS = [(FIRST, "resolved"), (SECOND, "resolved")]
 NEWS = {"a": ("firing", FIRST), "b": ("resolved", FIRST), "c": ("firing", SECOND), "d": ("resolved", SECOND)}

@@ -9,6 +9,8 @@ import pytest
 
 from tests.support.programs import ROOT
 
+pytestmark = pytest.mark.slow
+
 # Bound lazily, since this Python names a function that the old library lacks and that we never call.
 SCRIPT = """
 import os, sys

@@ -9,6 +9,8 @@ from tests.support.browser import chromium, tab, wait_for_charts
 from tests.support.simulator import NODES
 from tests.web.watched import FORMULA, MARKUP, SCRIPT, SLOW
 
+pytestmark = pytest.mark.slow
+
 expect.set_options(timeout=30_000)
 
 

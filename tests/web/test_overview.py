@@ -82,9 +82,16 @@ def test_the_monitors_own_troubles_are_shown(watched):
         assert shown in watched.text("/rules")
 
 
+def test_a_damaged_check_is_not_shown_as_healthy(watched):
+    watched.check()
+    with watched.runtime.database.writing() as connection:
+        connection.execute(update(tables.checks).values(record=b"\x01junk"))
+    assert_not_green(watched, "prod has not been checked yet")
+
+
 def test_a_store_failure_is_a_clear_page(held_up):
     with held_up.runtime.database.writing() as connection:
-        connection.execute(update(tables.checks).values(record=b"\x01junk"))
+        tables.checks.drop(connection)
     for path in ("/", "/alerts", "/alerts/1", "/rules", "/silences", "/timeline", "/totals"):
         assert "database does not answer" in held_up.text(path, 503)
 
