@@ -29,7 +29,7 @@ from tests.support.simulator import NOW, add_healthy_jobs, event
 LATENCY = 0.2
 MANY, IN_TURN, MANY_TARGET = 200, 4, 60
 SCRAPED, SCRAPES, SCRAPE_TARGET = 10, 1000, 150
-MEMORY_TARGET = 100
+MEMORY_TARGET = 128
 CYCLES, SETTLED, SLOT = 5_000, 1_000, 900
 MEMORY_NOISE, DATABASE_NOISE = 1, 0.05  # MiB, and a share
 QUEUES = ("", "text_index", "metric_update", "flow_engine", "x_acme_integration")

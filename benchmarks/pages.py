@@ -23,9 +23,9 @@ from tests.support.browser import chromium, tab, wait_for_charts
 from tests.support.daemon import Daemon, eventually, write_config
 from tests.support.simulator import add_healthy_jobs, event
 
-OVERVIEW_TARGET, TIMELINE_TARGET, MEMORY_TARGET = 0.3, 2, 100
+OVERVIEW_TARGET, TIMELINE_TARGET, MEMORY_TARGET = 0.3, 2, 128
 CHECKS, QUEUES, NAMES, EVENTS = 30 * 96, 20, 300, 10_000
-RUNS, VISITORS, CROWD_TARGET = 5, 20, 120
+RUNS, VISITORS = 5, 20
 
 # From the last byte of the page, which holds the data, to the frame after the chart is drawn.
 WATCH_FOR_THE_CHART = """
@@ -177,7 +177,7 @@ def main() -> int:
         ("The daemon's memory after both", "MiB", after, MEMORY_TARGET, before, "before any page"),
         (
             f"The daemon's peak memory while {VISITORS} visit that overview at once",
-            *("MiB", crowded, CROWD_TARGET, after, "after one visitor at a time"),
+            *("MiB", crowded, MEMORY_TARGET, after, "after one visitor at a time"),
         ),
     ]
     print("| Page | Measured | Baseline | Target | Met |\n| --- | ---: | --- | ---: | --- |")

@@ -27,6 +27,8 @@ from tests.support.exports import (
 from tests.support.simulator import NOW, event
 from tests.web.watched import SCRIPT
 
+pytestmark = pytest.mark.slow
+
 SLOW = incidents.slow_handler()
 # What the daemon names, as tests/daemon/test_scenarios.py shows.
 CAUSES = dict.fromkeys(FAILURES, ("no_processor", None)) | {

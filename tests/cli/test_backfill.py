@@ -21,6 +21,8 @@ from tests.support.daemon import write_config
 from tests.support.exports import DEFAULT_LIST, export
 from tests.support.simulator import add_healthy_jobs, event
 
+pytestmark = pytest.mark.slow
+
 HOUR, DAY, SLOT = 3600, 86400, 900
 
 

@@ -11,6 +11,8 @@ from tests.support.programs import free_port
 from tests.support.receivers import Answer, Receiver
 from tests.support.simulator import NOW, PASSWORD, USERNAME, ManualClock, add_healthy_jobs, event
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def instance(tmp_path, monkeypatch):

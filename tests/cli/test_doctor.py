@@ -12,6 +12,8 @@ from monitor.util.problems import InputError
 from tests.support.reading import DAY, rigged
 from tests.support.simulator import NOW, PASSWORD, USERNAME, event
 
+pytestmark = pytest.mark.slow
+
 SECRETS = ("sysevent.parm1", "sysevent.parm2", "sysevent.uri")
 SCRIPTS = ("script", "condition_script")
 

@@ -10,6 +10,8 @@ import pytest
 from tests.support.cli import cli
 from tests.support.daemon import COMMAND, write_config
 
+pytestmark = pytest.mark.slow
+
 LONG = "x" * 300
 NOWHERE = "http://127.0.0.1:1"  # each command ends before it would connect
 

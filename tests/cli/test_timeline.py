@@ -21,6 +21,8 @@ from tests.support.daemon import COMMAND, instance_at, write_config
 from tests.support.simulator import event
 from tests.web.watched import FORMULA, SCRIPT, SLOW, watching
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def watched(tmp_path, monkeypatch):

@@ -15,6 +15,8 @@ from tests.support.receivers import Answer
 from tests.support.simulator import NOW, event
 from tests.support.watch import PILED_UP, SLOT
 
+pytestmark = pytest.mark.slow
+
 FIRING, RESOLVED = ("piled_up", "firing"), ("piled_up", "resolved")
 HOUR, DAY = 3600, 86400
 

@@ -6,6 +6,8 @@ from sqlalchemy import func, select
 from monitor.store import tables
 from tests.support.watch import SLOT, watching
 
+pytestmark = pytest.mark.slow
+
 DAY = 86400
 KEPT = (tables.snapshots, tables.queue_samples, tables.queue_rollups, tables.alerts, tables.notices)
 

@@ -10,6 +10,8 @@ from tests.support.daemon import Crank, write_config
 from tests.support.reading import truth
 from tests.support.simulator import NOW, ManualClock
 
+pytestmark = pytest.mark.slow
+
 SLOT = 900
 DIFFERENCES = {
     "none": {},

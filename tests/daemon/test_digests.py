@@ -15,6 +15,8 @@ from tests.support.receivers import Mailbox, Receiver
 from tests.support.simulator import NOW, event
 from tests.support.watch import PILED_UP, SLOT
 
+pytestmark = pytest.mark.slow
+
 HOUR, DAY = 3600, 86400
 RULE = PILED_UP | {"digest": True}
 

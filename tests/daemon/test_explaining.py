@@ -11,6 +11,8 @@ from tests.support.receivers import Mailbox
 from tests.support.simulator import NOW, event
 from tests.support.watch import SLOT
 
+pytestmark = pytest.mark.slow
+
 EVENT, DAY = "vendor.ticket.sync", 86400
 RULE = {"name": "piled_up", "by": ["queue", "event"], "when": "backlog > 0"}
 

@@ -16,6 +16,8 @@ from monitor.util.memory import Memory
 from tests.support.daemon import instance_at
 from tests.support.simulator import ManualClock
 
+pytestmark = pytest.mark.slow
+
 SLOT = 900
 
 

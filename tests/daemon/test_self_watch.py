@@ -17,6 +17,8 @@ from tests.support.receivers import Receiver
 from tests.support.simulator import NOW, Tls, event
 from tests.support.watch import SLOT
 
+pytestmark = pytest.mark.slow
+
 ALARM, ALL_CLEAR = ("monitor_failing", "firing"), ("monitor_failing", "resolved")
 
 

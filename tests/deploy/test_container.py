@@ -40,6 +40,7 @@ def copy_context(target):
 def build(dockerfile, root):
     """This Python stands in for the base image's. A stage's files are gone unless the next copies them."""
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    env["PIP_COMPILE"] = "false"  # most of the time would go on modules that are never imported
     earlier = root.with_name("earlier")
     for number, stage in enumerate(stages(dockerfile, root)):
         if number:
@@ -73,6 +74,7 @@ def start_and_stop(dockerfile, root, url):
     port = str(free_port())
     env |= {"SYSEVENT_LISTEN": f"127.0.0.1:{port}", "HOME": str(root), "TMPDIR": str(root)}
     env |= {"SYSEVENT_URL": url, "SYSEVENT_USERNAME": USERNAME, "SYSEVENT_PASSWORD": PASSWORD}
+    env["PYTHONPYCACHEPREFIX"] = str(root.with_name("compiled"))
     inside = {"cwd": image["WORKDIR"], "env": env}
     entry = json.loads(image["ENTRYPOINT"])
     health = json.loads(image["HEALTHCHECK"].partition("CMD ")[2].replace(image["EXPOSE"], port))

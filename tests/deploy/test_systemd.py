@@ -10,6 +10,8 @@ from tests.support.deploy import run, spoil
 from tests.support.programs import require
 from tests.support.simulator import PASSWORD
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def unit(deploy):

@@ -4,7 +4,11 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.daemon import write_config
+
+pytestmark = pytest.mark.slow
 
 SCRIPT = """
 import os, signal, socket, sys, time, warnings

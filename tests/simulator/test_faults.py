@@ -7,6 +7,8 @@ import pytest
 
 from monitor.simulator import BAD_REPLIES, Reply
 
+pytestmark = pytest.mark.slow
+
 PATH = "/api/now/table/sysevent"
 UNBOUNDED = {"dripping", "dripping_headers", "endless", "no_answer", "gzip_bomb"}
 

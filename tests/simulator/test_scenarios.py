@@ -7,6 +7,8 @@ import pytest
 from monitor.simulator.scenarios import FAILURES, LOOK_ALIKES, SCENARIOS
 from tests.support.simulator import NOW
 
+pytestmark = pytest.mark.slow
+
 
 class Scene:
     def __init__(self, instance, name):

@@ -22,6 +22,8 @@ from monitor.util.problems import InputError
 from tests.support.records import alert
 from tests.support.simulator import NOW
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_migrations_build_the_schema_that_the_code_uses(database):
     with database.reading() as connection:

@@ -1,6 +1,7 @@
 """What each release stored opens whole, and the daemon carries on from it."""
 
 import json
+import re
 import sqlite3
 import zlib
 from contextlib import closing
@@ -11,6 +12,7 @@ from pydantic_core import to_jsonable_python
 from sqlalchemy import select
 
 from monitor import __version__
+from monitor.model.measures import MEASURES
 from monitor.store import alerts, checks, outbox, silences, tables
 from monitor.store.codec import Codec
 from monitor.util.clock import rfc3339
@@ -19,6 +21,8 @@ from tests.support.watch import PILED_UP, SLOT, watching
 
 KEPT = Path(__file__).with_name("released")
 VERSIONS = sorted(path.stem for path in KEPT.glob("*.sql"))
+# Those that 0.2.0 did not have. A migration may mark them absent in what it stored.
+NEW_MEASURES = MEASURES.keys() - re.findall(r"\w+", (KEPT / "0.2.0.sql").read_text("utf-8"))
 RULES = (PILED_UP, {"name": "ecc", "table": "ecc_queue", "by": ["agent"], "when": "count > 5"})
 
 
@@ -47,7 +51,7 @@ def assert_holds(now, then, where=""):
             assert_holds(now[key], value, f"{where}.{key}")
     elif isinstance(then, list):
         if where.endswith((".unknown", ".absent", ".grounds")):  # sets
-            now, then = sorted(now), sorted(then)
+            now, then = sorted(set(now) - NEW_MEASURES), sorted(then)
         for index, pair in enumerate(zip(now, then, strict=True)):
             assert_holds(*pair, f"{where}.{index}")
     else:
@@ -90,6 +94,16 @@ def test_every_stored_key_survives_reading_and_writing(upgraded, column, codec):
     assert records
     for stored in records:
         assert_holds(as_json(codec.pack(codec.unpack(stored, "record"))), as_json(stored))
+
+
+def test_a_measure_that_the_release_did_not_count_is_not_zero_in_its_snapshots(upgraded):
+    watch, then = upgraded
+    stored = [snapshot for _, snapshot in then["snapshots"]]
+    tallies = [tally for each in stored for names in each["events"].values() for tally in names.values()]
+    counted = {name for each in (*tallies, *stored[0]["facts"].values()) for name in each}
+    for _, snapshot in watch.read(lambda connection: list(checks.history(connection, "prod", 0))):
+        known = {name for name, value in snapshot.queue_values("default").items() if value is not None}
+        assert {name for name in known if not MEASURES[name].value} <= counted
 
 
 def test_a_codec_refuses_a_record_that_lost_a_stored_key():

@@ -22,6 +22,8 @@ from monitor.store.report import make_report
 from monitor.util.clock import DAY, HOUR
 from tests.support.simulator import NOW
 
+pytestmark = pytest.mark.slow
+
 SLOT = 900
 
 

@@ -30,6 +30,7 @@ class Postgres:
 
     def start(self):
         options = f"-c listen_addresses=127.0.0.1 -p {self.port} -k {self._folder} -c fsync=off"
+        options += " -c autovacuum=off"  # it would keep visiting the databases of finished tests
         self._run("pg_ctl", "-w", "-D", "data", "-l", "log", "-o", options, "start")
 
     def stop(self):

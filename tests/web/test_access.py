@@ -12,6 +12,8 @@ import pytest
 from monitor.web import rendering
 from monitor.web.server import create_app
 
+pytestmark = pytest.mark.slow
+
 PROBES = ("/metrics", "/healthz", "/readyz")
 PAGES = ("/", "/alerts", "/rules", "/silences", "/timeline", "/static/pages.css")
 

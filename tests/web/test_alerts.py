@@ -15,6 +15,8 @@ from tests.support.simulator import NOW, event
 from tests.web.test_overview import charts
 from tests.web.watched import SLOW, watching
 
+pytestmark = pytest.mark.slow
+
 
 def store(watched, *made):
     with watched.runtime.database.writing() as connection:

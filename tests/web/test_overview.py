@@ -17,6 +17,8 @@ from tests.support.records import alert, notice
 from tests.support.simulator import NOW, event
 from tests.web.watched import SLOW, watching
 
+pytestmark = pytest.mark.slow
+
 
 def verdict(watched):
     return re.search(r'class="card verdict (\w+)"', watched.http.get("/").text)[1]

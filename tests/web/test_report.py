@@ -12,6 +12,8 @@ from tests.support.records import alert
 from tests.support.simulator import NOW, event
 from tests.web.watched import SLOW
 
+pytestmark = pytest.mark.slow
+
 
 def test_before_any_check_the_page_claims_nothing(watched):
     text = watched.text("/report")

@@ -16,6 +16,8 @@ from tests.support.daemon import instance_at
 from tests.support.simulator import NOW, ManualClock, event
 from tests.web.watched import SLOW
 
+pytestmark = pytest.mark.slow
+
 PATH = "/timeline?queue=default"
 
 

@@ -14,6 +14,8 @@ from monitor.util.problems import InputError
 from tests.support.exports import DEFAULT_LIST, LABELS, analyzed, export, late_delays, run_analyze, simulate
 from tests.support.simulator import NOW, event
 
+pytestmark = pytest.mark.slow
+
 FLOOD = incidents.Incident("flood", replace(incidents.flood().kind, duration=1.1), rate=3)
 SLOW = incidents.slow_handler(rate=1 / 20)
 

@@ -29,6 +29,8 @@ from tests.support.programs import free_port
 from tests.support.receivers import Answer, Mailbox, Receiver
 from tests.support.simulator import USERNAME, ManualClock, Tls
 
+pytestmark = pytest.mark.slow
+
 SECRET = "hush0123456789hush"
 KINDS = ["email", "webhook", "slack", "teams", "pagerduty", "alertmanager", "servicenow"]
 MOST_BYTES = {"teams": 28_000, "pagerduty": 512_000}

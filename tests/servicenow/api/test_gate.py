@@ -4,7 +4,6 @@ from contextlib import suppress
 
 import pytest
 
-from monitor.servicenow.api import gate
 from monitor.servicenow.api.client import ReadError
 from monitor.simulator.wire import failure
 from monitor.util.memory import Memory
@@ -21,8 +20,7 @@ class Crash(BaseException):
 
 
 @pytest.fixture
-def sn(monkeypatch):
-    monkeypatch.setattr(gate, "_HASH_ROUNDS", 1)  # these tests restart hundreds of times
+def sn():
     with connect() as connection:
         yield connection
 

@@ -17,6 +17,8 @@ from monitor.util.memory import Memory
 from tests.support.reading import DAY, HOUR
 from tests.support.simulator import NOW, event
 
+pytestmark = pytest.mark.slow
+
 # One for each error that can reach a check. The client's tests show which error each bad reply becomes.
 OTHERS = (
     *("session_overflow", "rate_limited", "redirect", "invalid_table", "unauthenticated", "ip_rule"),

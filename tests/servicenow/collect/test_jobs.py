@@ -8,6 +8,8 @@ from monitor.simulator.wire import json_reply
 from tests.support.reading import DAY, HOUR
 from tests.support.simulator import NODES, NOW, add_healthy_jobs, event
 
+pytestmark = pytest.mark.slow
+
 JOB_MEASURES = {"jobs", "jobs_failing", "jobs_missing"}
 FRAMEWORK = "d43002a443233110114b9c0d7ab8f291"
 LONG = "x_acme_integration_outbound_priority"

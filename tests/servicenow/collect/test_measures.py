@@ -8,6 +8,8 @@ from monitor.simulator import Platform, incidents
 from tests.support.reading import DAY, HOUR, MINUTE, truth
 from tests.support.simulator import NOW, event
 
+pytestmark = pytest.mark.slow
+
 WINDOW, LATE_AFTER, STEP = 900, 300, 30
 STATES = ["ready"] * 4 + ["processed"] * 6 + ["error", "error", "encore-ready", None]
 STATES += ["queued.1f", "resumed.2e", "ready.node1", "READY"]

@@ -13,6 +13,8 @@ from monitor.util.memory import Memory
 from tests.support.reading import DAY, HOUR, MINUTE
 from tests.support.simulator import NOW, event
 
+pytestmark = pytest.mark.slow
+
 TIMES = ("sys_created_on", "sys_updated_on", "process_on", "processed")
 DURATIONS = {"avg_duration", "max_duration", "busy_time", "utilization"}
 LATE = {"late", "late_ratio"}

@@ -13,6 +13,8 @@ from tests.support.reading import rigged
 from tests.support.receivers import Answer
 from tests.support.records import alert
 
+pytestmark = pytest.mark.slow
+
 
 def test_backoff_runs_from_a_second_to_five_minutes_with_jitter():
     assert retry_wait(1) == 1

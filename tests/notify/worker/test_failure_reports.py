@@ -2,10 +2,14 @@
 
 from dataclasses import replace
 
+import pytest
+
 from monitor.store import outages, outbox
 from tests.support.office import HOUR, ended
 from tests.support.receivers import Answer
 from tests.support.records import alert
+
+pytestmark = pytest.mark.slow
 
 
 def test_many_refusals_are_one_report_through_the_other_channels(office):
