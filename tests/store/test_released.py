@@ -51,7 +51,7 @@ def assert_holds(now, then, where=""):
             assert_holds(now[key], value, f"{where}.{key}")
     elif isinstance(then, list):
         if where.endswith((".unknown", ".absent", ".grounds")):  # sets
-            now, then = sorted(set(now) - NEW_MEASURES), sorted(then)
+            now, then = sorted(set(now) - NEW_MEASURES), sorted(set(then) - NEW_MEASURES)
         for index, pair in enumerate(zip(now, then, strict=True)):
             assert_holds(*pair, f"{where}.{index}")
     else:
