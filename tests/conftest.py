@@ -1,5 +1,6 @@
 import os
 from functools import partialmethod
+from pathlib import Path
 
 import jinja2
 import pytest
@@ -16,6 +17,8 @@ settings.load_profile("seeded")
 
 
 def pytest_configure():
+    startup = str(Path(__file__).parent / "support/startup")
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, (startup, os.environ.get("PYTHONPATH"))))
     # A client and its server share a process. Letting each finish its turn saves a fifth of the CPU time.
     if hasattr(os, "SCHED_BATCH"):
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))

@@ -1,8 +1,9 @@
-"""The package as users install it: in a fresh environment, away from the checkout."""
+"""The package as users install it: in an environment of its own, away from the checkout."""
 
 import os
 import shutil
 import sys
+import sysconfig
 import tempfile
 from pathlib import Path
 
@@ -18,8 +19,15 @@ pytestmark = pytest.mark.slow
 ENV = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "SYSEVENT_"))}
 
 
+def make_venv(venv):
+    """It borrows this environment's dependencies. test_container.py installs them afresh."""
+    run(sys.executable, "-m", "venv", "--without-pip", venv)
+    [packages] = venv.glob("lib/*/site-packages")
+    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+
+
 def install(venv, *arguments):
-    run(sys.executable, "-m", "pip", "--python", venv / "bin/python", "install", "--no-compile", *arguments)
+    run(sys.executable, "-m", "pip", "--python", venv / "bin/python", "install", "--no-deps", *arguments)
 
 
 def build_wheel(source):
@@ -65,7 +73,7 @@ def use(venv, url):
 
 
 def test_a_wheel_and_a_git_install_work_and_one_without_its_rules_does_not(tmp_path, instance_url):
-    """One test, so that the dependencies are installed once. The git install sees only what is committed."""
+    """The git install sees only what is committed."""
     git, venv, source = require("git"), tmp_path / "venv", tmp_path / "source"
     for name in run(git, "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT).split(
         "\0"
@@ -73,14 +81,14 @@ def test_a_wheel_and_a_git_install_work_and_one_without_its_rules_does_not(tmp_p
         if (ROOT / name).is_file():
             (source / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, source / name, follow_symlinks=False)
-    run(sys.executable, "-m", "venv", "--without-pip", venv)
+    make_venv(venv)
     install(venv, build_wheel(source))
     use(venv, instance_url)
 
-    install(venv, "--force-reinstall", "--no-deps", f"git+{repository_of_head(tmp_path / 'head').as_uri()}")
+    install(venv, "--force-reinstall", f"git+{repository_of_head(tmp_path / 'head').as_uri()}")
     use(venv, instance_url)
 
     spoil(source / "pyproject.toml", '"rules" = "monitor/bundled/rules"\n', "")
-    install(venv, "--force-reinstall", "--no-deps", source)
+    install(venv, "--force-reinstall", source)
     with pytest.raises(AssertionError, match=r"built_in\.yaml"):
         use(venv, instance_url)

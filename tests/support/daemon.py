@@ -23,10 +23,11 @@ COMMAND = Path(sys.executable).with_name("sysevent-monitor")
 
 def eventually(probe, timeout=30):
     """The first true result. For real processes, whose time cannot be passed in."""
-    deadline = time.monotonic() + timeout
+    deadline, pause = time.monotonic() + timeout, 0.05
     while not (result := probe()):
         assert time.monotonic() < deadline, f"not within {timeout} s"
-        time.sleep(0.05)
+        time.sleep(pause)
+        pause = min(1.5 * pause, 0.3)  # a probe takes the processor from what it waits for
     return result
 
 
