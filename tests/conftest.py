@@ -26,8 +26,8 @@ def pytest_configure():
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers(config):
-    """One more than the cores if the slow tests run, since they often wait for other processes."""
-    return None if config.option.markexpr else os.cpu_count() + 1
+    """Twice the cores if the slow tests run, since they often wait for other processes."""
+    return None if config.option.markexpr else 2 * os.cpu_count()
 
 
 def pytest_collection_modifyitems(items):

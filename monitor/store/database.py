@@ -107,6 +107,7 @@ def _sqlite_engine(url: URL) -> Engine:
         # FULL: in WAL mode anything less can lose a commit, and with it a notice, to a power cut.
         for pragma in ("synchronous=FULL", "foreign_keys=ON", "journal_size_limit=8000000"):
             connection.execute(f"PRAGMA {pragma}")
+        connection.execute("PRAGMA cache_size=-256")  # KiB for each connection; the system caches the file
 
     return engine
 

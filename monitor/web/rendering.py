@@ -1,7 +1,7 @@
 """The pages' templates and static files. Plotly's script comes from its wheel; it is never imported."""
 
+import hashlib
 import importlib.util
-import zlib
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -87,8 +87,10 @@ def static_files() -> dict[str, Path]:
 @cache
 def static_address(name: str) -> str:
     """Returns a file's address. It changes with the file, so browsers may keep what they fetch."""
-    checksum = zlib.crc32(static_files()[name].read_bytes()) if name in static_files() else 0
-    return f"/static/{name}?v={checksum:08x}"
+    if name not in static_files():
+        return f"/static/{name}"
+    with static_files()[name].open("rb") as file:
+        return f"/static/{name}?v={hashlib.file_digest(file, 'sha256').hexdigest()[:8]}"
 
 
 def serve_static(request: Request) -> Response:

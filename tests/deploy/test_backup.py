@@ -1,6 +1,5 @@
 """The ways that docs/deploy.md gives to back up a running daemon."""
 
-import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -8,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from monitor.store import alerts
+from tests.support.cli import cli
 from tests.support.daemon import Daemon, eventually, write_config
 from tests.support.deploy import run
 from tests.support.programs import require
@@ -24,11 +24,11 @@ def check_backup(folder, url, database, back_up):
         with Daemon(write_config(folder, url, database=database, **settings)) as daemon:
             mailbox.wait_for(1, timeout=30)
             eventually(lambda: not daemon.metrics()["sysevent_notices_waiting", "ops"])
-            [before] = json.loads(daemon.cli("alerts", "list", "--json").stdout)
+            [before] = cli("alerts", "list", "--json", "--config", daemon.config).json
             restored = back_up()
         with Daemon(write_config(folder, url, database=restored, **settings)) as daemon:
             eventually(lambda: daemon.metrics()["sysevent_checks_total", "prod"] >= 2, timeout=60)
-            [after] = json.loads(daemon.cli("alerts", "list", "--json").stdout)
+            [after] = cli("alerts", "list", "--json", "--config", daemon.config).json
     assert after["fired_at"] == before["fired_at"], "the record was lost"
     assert len(mailbox.mails) == 1
 
