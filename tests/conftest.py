@@ -1,4 +1,5 @@
 import os
+from contextlib import suppress
 from functools import partialmethod
 from pathlib import Path
 
@@ -20,14 +21,15 @@ def pytest_configure():
     startup = str(Path(__file__).parent / "support/startup")
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, (startup, os.environ.get("PYTHONPATH"))))
     # A client and its server share a process. Letting each finish its turn saves a fifth of the CPU time.
-    if hasattr(os, "SCHED_BATCH"):
+    with suppress(AttributeError, OSError):  # only Linux has this policy, and a sandbox may refuse it
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
-@pytest.hookimpl(optionalhook=True)
+@pytest.hookimpl(optionalhook=True, wrapper=True)
 def pytest_xdist_auto_num_workers(config):
     """Twice the cores if the slow tests run, since they often wait for other processes."""
-    return None if config.option.markexpr else 2 * os.cpu_count()
+    cores = yield
+    return cores if config.option.markexpr else 2 * cores
 
 
 def pytest_collection_modifyitems(items):

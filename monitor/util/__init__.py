@@ -1,4 +1,4 @@
-"""Small helpers that know nothing of the product: time, units, globs, located errors and safe text."""
+"""Small helpers that know nothing of the product: time, globs, errors, translation and memory."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable

@@ -52,7 +52,7 @@ def test_selecting_and_grouping(tmp_path, keys, expected):
     assert holding(verdicts(rules, snapshot(EVENTS), known_queues=["quiet"])["r"]) == expected
 
 
-def test_a_roll_up_adds_counts_takes_worst_ages_and_works_out_ratios_again(tmp_path):
+def test_a_group_adds_counts_takes_worst_ages_and_works_out_ratios_again(tmp_path):
     rules = rules_from(tmp_path, "name: r, match: {event: 'incident.*'}, when: errors > 0 or backlog > 99")
     [finding] = verdicts(rules, snapshot(EVENTS))["r"].findings
     assert [finding.values[name] for name in ("oldest_wait", "idle_for", "error_ratio")] == [200, 9, 0.25]
@@ -60,7 +60,7 @@ def test_a_roll_up_adds_counts_takes_worst_ages_and_works_out_ratios_again(tmp_p
     assert finding.summary == "r in queue default: errors 10, backlog 5"
 
 
-def test_queue_only_measures_roll_up_over_the_selected_queues(tmp_path):
+def test_queue_only_measures_combine_over_the_selected_queues(tmp_path):
     rules = rules_from(tmp_path, "name: r, by: [], exclude: {queue: c}, when: jobs > 0 and nodes == 2")
     facts = {name: QueueFacts(jobs=jobs) for name, jobs in (("a", 1), ("b", 2), ("c", 4))}
     assert holding(verdicts(rules, snapshot(facts=facts, nodes=2))["r"], "jobs") == {"": 3}

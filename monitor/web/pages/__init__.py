@@ -1,1 +1,1 @@
-"""A module for each page: it reads what the page shows, and hands that to its template."""
+"""The pages: each reads what it shows, and hands that to its template."""
