@@ -11,6 +11,8 @@ from monitor.util.times import Period
 from tests.support.connection import connect, error_of
 from tests.support.simulator import NODES, NOW, event
 
+pytestmark = pytest.mark.slow
+
 SINCE, UNTIL = NOW - 3600, NOW - 600
 PERIOD = Period(SINCE, UNTIL)
 DAY = 86400

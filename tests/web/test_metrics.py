@@ -10,6 +10,8 @@ from tests.support.daemon import instance_at, samples
 from tests.support.simulator import NOW
 from tests.support.watch import SLOT, watching
 
+pytestmark = pytest.mark.slow
+
 UP, STORE_UP = ("sysevent_up", "prod"), ("sysevent_store_up",)
 SUCCESS = ("sysevent_last_success_timestamp_seconds", "prod")
 FIRING = ("sysevent_alerts_firing", "piled_up", "warning", "prod")

@@ -13,6 +13,8 @@ from tests.support.programs import free_port
 from tests.support.receivers import Answer, Mailbox
 from tests.support.simulator import NOW, ManualClock, Tls
 
+pytestmark = pytest.mark.slow
+
 TEAM = ("ops@example.com", "gone@example.com", "full@example.com")
 REFUSALS = {"gone@example.com": "550 5.1.1 No such user", "full@example.com": "452 4.2.2 Mailbox full"}
 

@@ -7,6 +7,8 @@ from monitor.simulator.wire import failure, json_reply
 from tests.support.connection import connect, error_of
 from tests.support.simulator import NOW, PASSWORD, Tls, event
 
+pytestmark = pytest.mark.slow
+
 KINDS = {
     "throttled": "session_overflow rate_limited rate_limited_until_date semaphores_full",
     "missing": "invalid_table unknown_uri no_record",

@@ -11,6 +11,8 @@ from monitor.util.memory import MemoryKey
 from tests.support.reading import DAY, HOUR, MINUTE
 from tests.support.simulator import NOW, event
 
+pytestmark = pytest.mark.slow
+
 BACK_DATED = {"created": NOW - 5, "process_on": NOW - 2 * DAY}
 JUST_DUE = {"created": NOW - 20 * HOUR, "process_on": NOW - 8}
 
