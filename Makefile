@@ -5,7 +5,7 @@ PARALLEL := $(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile --no-loads
 # The tests start hundreds of processes, and each would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test lowest-test deploy-test lint format bench soak screenshots
+.PHONY: demo quick test lowest-test deploy-test lint format bench scorecard soak screenshots
 
 demo: .venv/.installed
 	@$(BIN)/sysevent-monitor demo
@@ -34,6 +34,9 @@ format: .venv/.installed-dev
 
 bench: .venv/.installed-dev
 	$(BIN)/python -m benchmarks
+
+scorecard: .venv/.installed-dev
+	$(BIN)/python -m tests.scorecard
 
 soak: .venv/.installed-dev
 	$(BIN)/python -m tests.soak

@@ -1,0 +1,58 @@
+"""`make scorecard`: scores the causes named for seeded incidents, and fails below the targets."""
+
+import argparse
+import sys
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+
+from monitor.util import grouped
+from tests.scorecard.causes import OUTCOMES, score_world
+
+LEAST_RIGHT, MOST_INNOCENT = 0.95, 0.01
+
+
+def say(line=""):
+    sys.stdout.write(f"{line}\n")
+
+
+def table(title, scores, key):
+    say(f"\n| {title} | Judge | Incidents | {' | '.join(OUTCOMES)} | advised to stop an innocent |")
+    say("| --- | --- |" + " ---: |" * (len(OUTCOMES) + 2))
+    for (group, judge), own in sorted(grouped(scores, lambda each: (key(each), each.judge)).items()):
+        counts, stops = Counter(each.outcome for each in own), sum(each.stops_innocent for each in own)
+        cells = [group, judge, len(own), *(counts[name] for name in OUTCOMES), stops]
+        say(f"| {' | '.join(map(str, cells))} |")
+
+
+def misses(scores):
+    for (judge, has_history), own in grouped(scores, lambda s: (s.judge, s.world.history != "none")).items():
+        counts = Counter(each.outcome for each in own)
+        if not has_history and sum(each.stops_innocent for each in own) > MOST_INNOCENT * len(own):
+            yield f"With no history, {judge} advises stopping an innocent event in over {MOST_INNOCENT:.0%}."
+        if has_history and counts["right"] < LEAST_RIGHT * len(own):
+            yield f"{judge} is right in under {LEAST_RIGHT:.0%}."
+        if has_history and counts["innocent"] > MOST_INNOCENT * len(own):
+            yield f"{judge} blames an innocent event in over {MOST_INNOCENT:.0%}."
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first", type=int, default=9000, help="the first seed; tune on those below 9000")
+    parser.add_argument("--instances", type=int, default=90, help="each gets five incidents")
+    parser.add_argument("--explain", action="store_true", help="list the incidents that were not right")
+    asked = parser.parse_args()
+    with ProcessPoolExecutor() as pool:
+        seeds = range(asked.first, asked.first + asked.instances)
+        scores = [score for each in pool.map(score_world, seeds) for score in each]
+    compared = [each for each in scores if each.world.history != "none"]
+    table("Planted, with history", compared, lambda each: each.kind)
+    table("Traffic, with history", compared, lambda each: each.world.traffic)
+    table("History", scores, lambda each: each.world.history)
+    for each in scores if asked.explain else ():
+        if each.outcome != "right":
+            say(f"{each.seed} {each.judge}, {each.world.history}, {each.outcome}: {each.detail}")
+    sys.exit("\n".join(misses(scores)) or 0)
+
+
+if __name__ == "__main__":
+    main()
