@@ -1,4 +1,4 @@
-"""A year's report on 20 queues, and what a year of roll-ups adds to a SQLite file."""
+"""A year's report on 20 queues and 300 event names, and what a year of roll-ups adds to a SQLite file."""
 
 import random
 import statistics
@@ -31,13 +31,13 @@ DAYS, KEPT_DAYS, QUEUES, ALERTS, RUNS = 365, 400, 20, 1000, 5
 
 
 def busy_hour(chance: random.Random, end: float) -> Snapshot:
-    """The default queue has 30 names, and each other queue 3."""
+    """The default queue has 243 names and each other queue 3, and all of them run in every hour."""
     events = {
         "default" if queue == 0 else f"queue_{queue}": {
             f"some.event_{queue}.name_{name}": Tally(
                 finished=chance.randrange(1, 900), late=chance.randrange(3), busy_time=chance.uniform(1, 90)
             )
-            for name in range(30 if queue == 0 else 3)
+            for name in range(243 if queue == 0 else 3)
         }
         for queue in range(QUEUES)
     }
@@ -51,7 +51,7 @@ def write_history(connection: Connection) -> None:
         rollup = Rollup(before := rollups.observed(connection, "prod", any_period(0, NOW).span), UTC)
         for hour in range(1, 25):
             end = NOW - day * DAY + hour * HOUR
-            rollup.add(end, busy_hour(chance, end), HOUR, None)
+            rollup.add(end, busy_hour(chance, end), HOUR)
         rollups.save(connection, "prod", rollup, before)
     for number in range(ALERTS):
         fired = NOW - chance.uniform(1, DAYS) * DAY
@@ -92,7 +92,7 @@ def main() -> None:
         f"A year's report on {QUEUES} queues, {ALERTS:,} alerts, as HTML: {taken:.2f} s (target: {TARGET} s)"
     )
     print(f"Baseline, only fetching every roll-up: {baseline:.2f} s")
-    print(f"A year of roll-ups and alerts in SQLite: {megabytes:.0f} MB")
+    print(f"A year of roll-ups and alerts in SQLite, with 300 event names: {megabytes:.0f} MB")
     sys.exit(taken > TARGET)
 
 

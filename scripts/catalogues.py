@@ -22,6 +22,7 @@ from monitor.web.pages.alerts import paragraphs
 ROOT = Path(__file__).parents[1]
 SUMMARIES = "rules/built_in.yaml"
 RUNBOOKS = "docs/runbooks"
+STORED = "scripts/stored_messages.txt"  # no longer written, but in the records of a release
 _SOURCES = {
     "monitor": [("**.py", "python")],
     "templates": [("**.html", "jinja2.ext:babel_extract"), ("**.j2", "jinja2.ext:babel_extract")],
@@ -45,6 +46,8 @@ def marked_text() -> Catalog:
             catalog.add(rule.summary.source, locations=[(SUMMARIES, None)])
     for paragraph in paragraphs():
         catalog.add(paragraph, locations=[(RUNBOOKS, None)])
+    for line in (ROOT / STORED).read_text("utf-8").splitlines():
+        catalog.add(line, locations=[(STORED, None)])
     return catalog
 
 

@@ -2,10 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
 
+from monitor.causes.cause import Cause
 from monitor.model.events import EventFigures
 from monitor.model.explanation import Explanation
 from monitor.model.measures import MEASURES, Values
@@ -13,23 +14,22 @@ from monitor.model.message import Text
 from monitor.model.severity import Severity
 from monitor.util.clock import Seconds, Timestamp
 
-CauseKind: TypeAlias = Literal["flood", "slow_handler", "no_processor", "stuck_claims", "upgrade"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Cause:
-    kind: CauseKind
-    event: str | None = None  # the culprit, where there is one
-    text: Text  # the evidence, with its figures
-    mend: Text
-    at: Timestamp | None = None  # the slot of the check that found it; older records lack it
-
 
 @dataclass(frozen=True, kw_only=True)
 class Diagnosis:
-    cause: Cause | None = None  # None: nothing stands out
+    cause: Cause | None = None  # the largest; None: nothing stands out
+    other_causes: tuple[Cause, ...] = ()
+    remark: Text = ""  # what can be said in place of a cause
     top_events: tuple[EventFigures, ...] = ()  # with `backlog`, `created` and `busy_time`
     outlook: Text = ""  # whether the backlog grows, or when it will drain
+
+    @property
+    def causes(self) -> tuple[Cause, ...]:
+        return (self.cause, *self.other_causes) if self.cause else ()
+
+    def with_causes(self, causes: Sequence[Cause]) -> "Diagnosis":
+        """Returns a copy with these causes, the largest first; or itself, if there are none."""
+        return replace(self, cause=causes[0], other_causes=tuple(causes[1:]), remark="") if causes else self
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,10 +146,14 @@ class Alert:
         return self.labels.get("event") or self.culprit or (cause.kind if cause else "")
 
     @property
-    def cause_key(self) -> str:
-        """The present cause, as `told_causes` holds it."""
-        cause = self.diagnosis.cause
-        return f"{cause.kind} {cause.event or ''}".strip() if cause else ""
+    def all_blamed(self) -> set[str]:
+        """What it blames most, and its other culprits."""
+        return {self.blamed, *(each.event for each in self.diagnosis.causes if each.event)}
+
+    @property
+    def cause_keys(self) -> list[str]:
+        """The present causes, as `told_causes` holds them."""
+        return [each.key for each in self.diagnosis.causes]
 
     @property
     def started_at(self) -> Timestamp:

@@ -141,7 +141,7 @@ def _tell_singly(member: Member, threaded: Container[str], slot: Timestamp, rece
     ]
     if member.rule is None or not audience:
         return
-    new_causes = (alert.cause_key,) if alert.cause_key and alert.cause_key not in alert.told_causes else ()
+    new_causes = tuple(key for key in alert.cause_keys if key not in alert.told_causes)
     since = None if alert.reset_at is not None else alert.notified_at
     is_due = since is not None and slot - since >= member.rule.repeat
     for each in audience:

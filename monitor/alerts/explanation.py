@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from monitor.alerts.alert import Alert
-from monitor.model.explanation import TABLES, Definition, Explanation
+from monitor.model.explanation import SHARED_EVENTS, TABLES, Definition, Explanation
 from monitor.model.measures import MEASURES
 from monitor.util.clock import Timestamp, rfc3339_or_none
 from monitor.util.locale import N_, _, format_duration, format_time
@@ -16,6 +16,7 @@ _HEADINGS = {
     "registry": N_("Registration"),
     "script_actions": N_("Script actions"),
     "notifications": N_("Notifications"),
+    "inbound_actions": N_("Inbound email actions"),
     "business_rules": N_("Business rules that name the event"),
 }
 _NAMED = {
@@ -43,6 +44,7 @@ class Handlers:
     """An explanation as notices and pages show it."""
 
     event: str
+    note: str  # on an event that carries many owners' work, or nothing
     change: str  # a sentence on a change shortly before the alert, or nothing
     records: tuple[HandlerLink, ...]  # the one that was changed first
     lists: tuple[HandlerLink, ...]  # filtered lists, for what could not be read or shown
@@ -50,6 +52,15 @@ class Handlers:
 
 def heading(kind: str) -> str:
     return _(_HEADINGS[kind])
+
+
+def note_on(event: str) -> str:
+    return _(SHARED_EVENTS[event.lower()]) if event.lower() in SHARED_EVENTS else ""
+
+
+def other_lists(explanation: Explanation) -> list[str]:
+    """Returns the kinds of record that are only linked to, and never read."""
+    return [kind for kind in explanation.lists if kind not in TABLES]
 
 
 def title(definition: Definition) -> str:
@@ -91,9 +102,10 @@ def handlers_of(alert: Alert) -> Handlers | None:
         return None
     changed = explanation.changed_before(alert.active_at)
     shown = sorted(explanation.definitions, key=lambda each: (each != changed, each.active is False))
-    whole = {each.kind for each in shown[_MOST_SHOWN:]} | {*explanation.unread, "business_rules"}
+    whole = {each.kind for each in shown[_MOST_SHOWN:]} | {*explanation.unread, *other_lists(explanation)}
     return Handlers(
         event=_line(explanation.event),
+        note=note_on(explanation.event),
         change=_line(_change(changed, alert.active_at)) if changed else "",
         records=tuple(
             HandlerLink(_line(title(each)), _line(details(each)), each.link) for each in shown[:_MOST_SHOWN]
@@ -121,6 +133,7 @@ def explanation_as_json(explanation: Explanation) -> dict[str, Any]:
     """Converts an explanation to JSON. A list is null if its table could not be read."""
     data: dict[str, Any] = {
         "event": explanation.event,
+        "note": note_on(explanation.event) or None,
         "problems": [
             f"{failure} See {explanation.lists[kind]}" for kind, failure in explanation.unread.items()
         ],

@@ -5,6 +5,7 @@ from typing import Any
 from monitor.alerts.alert import Alert, Usual
 from monitor.alerts.explanation import explanation_as_json
 from monitor.alerts.story import Harm, at_worst
+from monitor.causes.cause import causes_as_json
 from monitor.util.clock import rfc3339, rfc3339_or_none
 
 _TOP = ("name", "backlog", "created", "busy_time")
@@ -26,7 +27,7 @@ def alert_as_json(alert: Alert) -> dict[str, Any]:
         "reset_at": rfc3339_or_none(alert.reset_at),
         "resolution": alert.resolution or None,
         "held": alert.held or None,
-        "cause": cause_as_json(alert),
+        **diagnosis_as_json(alert),
         "top_events": [each.as_json(*_TOP) for each in alert.diagnosis.top_events],
         "outlook": alert.diagnosis.outlook or None,
         "values": dict(alert.values),
@@ -43,11 +44,10 @@ def alert_as_json(alert: Alert) -> dict[str, Any]:
     }
 
 
-def cause_as_json(alert: Alert) -> dict[str, Any] | None:
-    cause = alert.diagnosis.cause
-    if cause is None:
-        return None
-    return {"kind": cause.kind, "event": cause.event, "text": cause.text, "mend": cause.mend}
+def diagnosis_as_json(alert: Alert) -> dict[str, Any]:
+    """Returns the keys `cause`, `causes` and `remark`."""
+    diagnosis = alert.diagnosis
+    return causes_as_json(diagnosis.causes, "text", "mend", "fix") | {"remark": diagnosis.remark or None}
 
 
 def harm_as_json(harm: Harm) -> dict[str, Any]:
@@ -66,7 +66,7 @@ def _worst_as_json(alert: Alert) -> dict[str, Any] | None:
     return {
         "at": rfc3339(alert.worst.at),
         "summary": alert.worst.summary,
-        "cause": cause_as_json(at_worst(alert)),
+        **diagnosis_as_json(at_worst(alert)),
         "top_events": [each.as_json(*_TOP) for each in alert.worst.diagnosis.top_events],
         "values": dict(alert.worst.values),
     }

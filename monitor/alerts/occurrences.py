@@ -1,6 +1,5 @@
 """When each warning of an instance fired in the last week, how badly, and what it blamed."""
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -58,17 +57,6 @@ class History:
     def of(self, alert: Alert) -> list[Occurrence]:
         return self.occurrences.get(alert.fingerprint, [])
 
-    def usual_culprits(self, time: Timestamp) -> set[str]:
-        """The events that were blamed at about this time of day on enough of the last days."""
-        blamed = {
-            (culprit, ago)
-            for own in self.occurrences.values()
-            for each in own
-            if 1 <= (ago := each.days_before(time) or 0) <= WEEK
-            for culprit in each.culprits
-        }
-        return {name for name, days in Counter(name for name, _ in blamed).items() if days >= USUAL_FROM}
-
     def record(self, alert: Alert, rule: Rule, slot: Timestamp, interval: Seconds) -> None:
         """Adds a check at which the alert matched."""
         # What lies ahead was recorded before the clock was set back.
@@ -120,7 +108,7 @@ def _extended(old: Occurrence, alert: Alert, rule: Rule, slot: Timestamp, interv
         end=slot,
         checks=old.checks + 1,
         lasted=old.lasted + interval,
-        culprits=old.culprits | {alert.blamed},
+        culprits=old.culprits | alert.all_blamed,
         peaks=rule.worst_of([old.peaks, latest]),
         sustained=rule.worst_of([old.sustained, twice]),
         latest=latest,

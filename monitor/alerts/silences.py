@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TypeAlias, get_args
 
-from monitor.alerts.alert import Alert, CauseKind
+from monitor.alerts.alert import Alert
 from monitor.alerts.explanation import event_of
+from monitor.causes.cause import CauseKind
 from monitor.config.maintenance import MaintenanceWindow
 from monitor.config.matchers import ALIASES, OPEN_LABELS, USUAL_LABELS, glob_warning
 from monitor.model.message import message

@@ -7,21 +7,23 @@ from itertools import count
 
 from monitor.alerts.alert import Alert, Destination, Diagnosis, Moment, is_about_a_queue
 from monitor.alerts.announcing import announce
-from monitor.alerts.causes import diagnose
 from monitor.alerts.composing import compose
+from monitor.alerts.diagnosis import diagnose, needs_cause
 from monitor.alerts.lifecycle import INSTANCE_REMOVED, advance, labels_of, retire, to_judge
 from monitor.alerts.notice import Notice, Offer
 from monitor.alerts.occurrences import History
 from monitor.alerts.silences import Silence, why_quiet
+from monitor.alerts.story import at_worst
 from monitor.alerts.usual import Assessor
+from monitor.causes.baseline import Hour
+from monitor.causes.checks import CauseFinder
+from monitor.causes.shortfall import Shortfall
 from monitor.config.settings import Settings
 from monitor.model.snapshot import Snapshot
 from monitor.queries import links
 from monitor.rules.evaluation import Verdict, evaluate
 from monitor.rules.rule import Rule, RuleSet
 from monitor.util.clock import Seconds, Timestamp
-
-_AFTERMATH = 3600  # for how long a backlog is put down to the event that began it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +37,10 @@ class State:
     last_seen: Mapping[str, Timestamp] = field(default_factory=dict)  # by queue
     snapshot: Snapshot | None = None
     verdicts: Sequence[Verdict] = ()
+    shortfalls: Mapping[str, Shortfall] = field(default_factory=dict)  # of the queues that are behind
+
+    # Whoever calls `step` adds each snapshot to the hourly totals, and hands them in by queue and start.
+    hours: Mapping[str, Mapping[Timestamp, Hour]] = field(default_factory=dict)
 
     # People, deliveries and other replicas change these between checks.
     silences: Sequence[Silence] = ()
@@ -69,18 +75,26 @@ def step(
     )
     matching = {(each.rule.name, found.labels) for each in verdicts for found in each.findings if found.holds}
     url = settings.instances[instance].url if instance in settings.instances else ""
-    alerts = []
+    causes, alerts = CauseFinder(state.shortfalls, state.hours, snapshot, state.snapshot), []
     for alert in advance(before, verdicts, instance=instance, slot=slot, may_retire=state.may_retire):
         if (alert.rule, labels_of(alert)) in matching and alert.state != "resolved":
-            rule = rules.by_name[alert.rule]
-            diagnosis = _diagnosis(state, alert, rule, snapshot, slot)
+            rule, diagnosis = rules.by_name[alert.rule], Diagnosis()
+            if rule.kind == "measure" and is_about_a_queue(alert) and needs_cause(alert):
+                attribution = causes.attribution(alert.labels["queue"])
+                diagnosis = diagnose(alert, attribution, snapshot, state.snapshot, slot)
             linked = replace(alert, link=_link(alert, rule, url, snapshot))
             alert = _with_moment(linked, rule, slot, snapshot.window, diagnosis)
         alerts.append(alert if alert.id else replace(alert, id=next(ids)))
     if snapshot.failure is None:  # a check that failed says nothing of what is usual
         alerts = Assessor(history, rules.by_name, slot, settings.interval, settings.timezone).assess(alerts)
     judged = replace(
-        state, next_id=next(ids), history=history, last_seen=last_seen, snapshot=snapshot, verdicts=verdicts
+        state,
+        next_id=next(ids),
+        history=history,
+        last_seen=last_seen,
+        snapshot=snapshot,
+        verdicts=verdicts,
+        shortfalls=causes.shortfalls,
     )
     return _announce(judged, alerts, rules, settings, slot, now)
 
@@ -151,21 +165,8 @@ def _link(alert: Alert, rule: Rule, url: str, snapshot: Snapshot) -> str:
     )
 
 
-def _diagnosis(state: State, alert: Alert, rule: Rule, snapshot: Snapshot, slot: Timestamp) -> Diagnosis:
-    """Finds a queue's cause. An event that is usual at this hour is blamed only if no other stands out."""
-    if rule.kind != "measure" or not is_about_a_queue(alert):
-        return Diagnosis()
-    usual, queue = state.history.usual_culprits(slot), alert.labels["queue"]
-    causes = (each.last_cause for each in state.open_alerts if each.labels.get("queue") == queue)
-    unusual = (each for each in causes if each and each.event and each.event not in usual)
-    recent = next((each for each in unusual if slot - (each.at or 0) <= _AFTERMATH), None)
-    return diagnose(alert, snapshot, state.snapshot, usual, recent)
-
-
 def _with_moment(alert: Alert, rule: Rule, slot: Timestamp, window: Seconds, diagnosis: Diagnosis) -> Alert:
     """Records a check at which the alert matched as its latest, and as its worst if it is."""
-    if diagnosis.cause and diagnosis.cause.at is None:
-        diagnosis = replace(diagnosis, cause=replace(diagnosis.cause, at=slot))
     moment = Moment(
         at=slot,
         window=window,
@@ -175,12 +176,15 @@ def _with_moment(alert: Alert, rule: Rule, slot: Timestamp, window: Seconds, dia
         values=alert.values,
         diagnosis=diagnosis,
     )
+    worst = moment if _is_worst(moment, alert, rule) else alert.worst
+    # Causes add up from the start, so the last known say more than those of the worst check.
+    known = diagnosis.causes or at_worst(alert).diagnosis.causes
     return replace(
         alert,
         diagnosis=diagnosis,
         last_cause=diagnosis.cause or alert.last_cause,
         latest=moment,
-        worst=moment if _is_worst(moment, alert, rule) else alert.worst,
+        worst=worst and replace(worst, diagnosis=worst.diagnosis.with_causes(known)),
     )
 
 

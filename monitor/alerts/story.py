@@ -25,10 +25,12 @@ class Harm:
 
 
 def at_worst(alert: Alert) -> Alert:
-    """A copy with the summary and diagnosis of the worst check, and the last cause if that one had none."""
+    """A copy with the summary and diagnosis of the worst check, which holds the causes as last known."""
     source = alert.worst or alert
-    diagnosis = replace(source.diagnosis, cause=source.diagnosis.cause or alert.last_cause)
-    return replace(alert, summary=source.summary, diagnosis=diagnosis)
+    causes, last = source.diagnosis.causes, alert.last_cause
+    if last and last.key not in (each.key for each in causes):  # in a record of an older version
+        causes += (last,)
+    return replace(alert, summary=source.summary, diagnosis=source.diagnosis.with_causes(causes))
 
 
 def last_slot(alert: Alert, now: Timestamp) -> Timestamp:

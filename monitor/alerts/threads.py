@@ -8,6 +8,7 @@ from monitor.alerts.alert import Alert, Destination
 from monitor.alerts.notice import News
 from monitor.alerts.receipts import Receipts
 from monitor.alerts.usual import may_be_usual, worse_than
+from monitor.causes.cause import Cause
 from monitor.model.severity import RANK
 from monitor.rules.rule import Rule
 from monitor.util.clock import Timestamp
@@ -86,7 +87,8 @@ class Teller:
         if not known:
             return "firing"
         is_due = any(self._is_reminder_due(each, person) for each in shown)
-        has_new_cause = any(self._has_new_cause(each.alert) for each in shown if not each.alert.is_calm)
+        causes = (cause for each in shown if not each.alert.is_calm for cause in each.alert.diagnosis.causes)
+        has_new_cause = any(map(self._is_new, causes))
         told = [each.alert for each in shown if person in each.alert.told]
         if any(
             self._receipts.lacks_firing(alert, person, has_news=is_due or has_new_cause) for alert in told
@@ -111,11 +113,11 @@ class Teller:
         is_waiting = person in alert.thread.joined and self._slot - alert.started_at < _PATIENCE
         return graver_by == 0 and not (is_repeat or is_waiting or self._is_recent)
 
-    def _has_new_cause(self, alert: Alert) -> bool:
+    def _is_new(self, cause: Cause) -> bool:
         """Another culprit is news at once. Another kind of cause with the same culprit can wait."""
-        if not alert.cause_key or alert.cause_key in self._told_causes or alert.culprit in self._told_events:
+        if cause.key in self._told_causes or cause.event in self._told_events:
             return False
-        is_same_culprit = any(cause.partition(" ")[2] == alert.culprit for cause in self._told_causes)
+        is_same_culprit = any(key.partition(" ")[2] == cause.event for key in self._told_causes)
         return not (is_same_culprit and self._is_recent)
 
     def _is_reminder_due(self, member: Member, person: Destination) -> bool:
@@ -159,8 +161,8 @@ class Teller:
         if not any(map(member.is_known_to, people)):
             thread = replace(thread, causes=(), peaks={})
         elif member.audience and member.rule:
-            if is_sent and alert.cause_key and alert.cause_key not in thread.causes:
-                thread = replace(thread, causes=(*thread.causes, alert.cause_key))
+            if is_sent:
+                thread = replace(thread, causes=tuple(dict.fromkeys([*thread.causes, *alert.cause_keys])))
             if is_sent or self._is_growing or not thread.peaks:
                 thread = replace(thread, peaks=member.rule.worst_of([thread.peaks, alert.values]))
         member.alert = replace(alert, thread=thread)

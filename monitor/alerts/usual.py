@@ -69,14 +69,14 @@ class Assessor:
         *earlier, current = self.history.of(alert)
         # A cause often shows only at the second check.
         unnamed = not alert.blamed and current.checks == 1
-        alike = [each for each in earlier if unnamed or alert.blamed in each.culprits]
+        alike = [each for each in earlier if unnamed or alert.all_blamed <= each.culprits]
         own = self._baseline(alert, rule, alike, current.start)
         baseline = own or self._baseline(alert, rule, earlier, current.start)
         if baseline is None:
             return None
 
         if own is None:
-            departure = _another_culprit(alert)
+            departure = _another_culprit(alert, earlier)
         elif critical:
             departure = message("Not as usual: %(rule)s is firing too.", rule=critical.rule)
         else:
@@ -203,9 +203,10 @@ def _figure(name: str, value: float | None) -> Part:
     return duration(value) if unit_of(name) == "seconds" and value is not None else format_value(name, value)
 
 
-def _another_culprit(alert: Alert) -> str:
-    if alert.culprit:
-        return message("Not as usual: %(event)s is to blame this time.", event=alert.culprit)
+def _another_culprit(alert: Alert, earlier: Sequence[Occurrence]) -> str:
+    if culprits := [cause.event for cause in alert.diagnosis.causes if cause.event]:
+        rarest = min(culprits, key=lambda name: sum(name in each.culprits for each in earlier))
+        return message("Not as usual: %(event)s is to blame this time.", event=rarest)
     return message("Not as usual: the usual culprit is not to blame.")
 
 

@@ -3,7 +3,8 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from monitor.alerts.alert import Alert, Cause, CauseKind, Diagnosis, Moment, Usual
+from monitor.alerts.alert import Alert, Diagnosis, Moment, Usual
+from monitor.causes.cause import worded_cause
 from monitor.model.measures import format_value, title_of
 from monitor.model.message import translated
 from monitor.model.snapshot import Method
@@ -11,13 +12,6 @@ from monitor.rules.summaries import parse_summary
 from monitor.rules.templating import TemplateError
 from monitor.util.locale import ENGLISH, N_, _, current, lookup
 
-_CAUSE_TITLES: dict[CauseKind, str] = {
-    "flood": N_("flood"),
-    "slow_handler": N_("slow handler"),
-    "no_processor": N_("no processor"),
-    "stuck_claims": N_("stuck claims"),
-    "upgrade": N_("upgrade"),
-}
 _METHOD_TITLES: dict[Method, str] = {
     "aggregates": N_("measured with the Aggregate API"),
     "rows": N_("measured from rows of the Table API"),
@@ -42,21 +36,13 @@ def worded(alert: Alert) -> Alert:
     )
 
 
-def worded_cause(cause: Cause) -> Cause:
-    return replace(cause, text=translated(cause.text), mend=translated(cause.mend))
-
-
-def cause_title(kind: CauseKind) -> str:
-    return _(_CAUSE_TITLES[kind])
-
-
 def method_title(method: Method) -> str:
     return _(_METHOD_TITLES[method])
 
 
 def _diagnosis(diagnosis: Diagnosis) -> Diagnosis:
-    cause = diagnosis.cause and worded_cause(diagnosis.cause)
-    return replace(diagnosis, cause=cause, outlook=translated(diagnosis.outlook))
+    texts = replace(diagnosis, remark=translated(diagnosis.remark), outlook=translated(diagnosis.outlook))
+    return texts.with_causes(list(map(worded_cause, diagnosis.causes)))
 
 
 def _usual(usual: Usual) -> Usual:

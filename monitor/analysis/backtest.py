@@ -10,6 +10,8 @@ from monitor.alerts.digest import Cursor, digests_due
 from monitor.alerts.notice import Notice
 from monitor.alerts.silences import Silence
 from monitor.alerts.step import State, step
+from monitor.analysis.rollup import Rollup
+from monitor.causes.baseline import REACH
 from monitor.config.channels import WebhookSettings
 from monitor.config.settings import Settings
 from monitor.model.snapshot import Snapshot
@@ -27,7 +29,8 @@ class Replay:
         self, rules: RuleSet, instance: str, settings: Settings, silences: Sequence[Silence] = ()
     ) -> None:
         self.rules = rules
-        self.state = State(instance=instance, silences=silences)
+        self._rollup = Rollup([], settings.timezone)
+        self.state = State(instance=instance, silences=silences, hours=self._rollup.hours)
         self.notices: Counter[str] = Counter()  # by rule, the notices that tell of it
         self.digests: Counter[str] = Counter()  # by rule, the digests that list it
         self.sent: Counter[str] = Counter()  # by channel, notices and digests together
@@ -42,11 +45,13 @@ class Replay:
 
     def learn(self, earlier: Iterable[tuple[Timestamp, Snapshot]]) -> None:
         """Learns what is usual from the checks before the first one, and counts nothing of them."""
-        self.state = with_usual_from(earlier, self.state, self.rules, self._settings)
+        self.state = with_past(earlier, self.state, self.rules, self._settings, self._rollup)
 
     def feed(self, slot: Timestamp, snapshot: Snapshot) -> list[Notice]:
         """Takes the next check, and returns the notices that it would have sent."""
         self.state, notices = step(self.state, snapshot, self.rules, self._settings, slot, slot)
+        self._rollup.add(slot, snapshot, self._settings.interval)
+        self._rollup.forget(before=slot - REACH)
         self._fired |= {alert.id: alert for alert in self.state.alerts if alert.state != "pending"}
         self._cursors, digests = digests_due(
             self._cursors, [self.state.history], self._fired.get, self.rules, self._settings, slot
@@ -59,12 +64,19 @@ class Replay:
         return notices + digests
 
 
-def with_usual_from(
-    checks: Iterable[tuple[Timestamp, Snapshot]], state: State, rules: RuleSet, settings: Settings
+def with_past(
+    checks: Iterable[tuple[Timestamp, Snapshot]],
+    state: State,
+    rules: RuleSet,
+    settings: Settings,
+    rollup: Rollup | None = None,
 ) -> State:
-    """Replays earlier checks, and puts the warnings that they raise into the state's history."""
-    replayed, since = State(instance=state.instance), math.inf
+    """Replays earlier checks, and gives the state the warnings and the shortfalls that they show."""
+    rollup = rollup or Rollup([], settings.timezone)
+    replayed, since = State(instance=state.instance, hours=rollup.hours), math.inf
     for slot, snapshot in checks:
         replayed, _ = step(replayed, snapshot, rules, settings, slot, slot)
+        rollup.add(slot, snapshot, settings.interval)
         since = min(since, slot)
-    return replace(state, history=state.history.with_replayed(replayed.history, since))
+    history = state.history.with_replayed(replayed.history, since)
+    return replace(state, history=history, shortfalls=replayed.shortfalls)

@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta, tzinfo
 from typing import Literal, NamedTuple, TypeAlias
 
-from monitor.alerts.alert import Alert, Cause
+from monitor.alerts.alert import Alert
 from monitor.alerts.story import at_worst, last_slot
 from monitor.analysis.rollup import Span
+from monitor.causes.cause import Cause
 from monitor.model.severity import RANK, Severity
 from monitor.util.clock import DAY, Seconds, Timestamp
 from monitor.util.locale import _
@@ -51,9 +52,9 @@ class Incident:
         return list(dict.fromkeys(alert.rule for alert in self.alerts))
 
     @property
-    def cause(self) -> Cause | None:
-        causes = (at_worst(alert).diagnosis.cause for alert in self.alerts)
-        return next(filter(None, causes), None)
+    def causes(self) -> tuple[Cause, ...]:
+        """Those of its gravest alert that has any."""
+        return next(filter(None, (at_worst(alert).diagnosis.causes for alert in self.alerts)), ())
 
     @property
     def worst_wait(self) -> Seconds | None:
@@ -82,9 +83,9 @@ def incidents_of(alerts: Iterable[Alert], now: Timestamp) -> list[Incident]:
     grouped = [incident for found in by_subject.values() for incident in found]
     incidents, joined = [], set[int | None]()
     for incident in (each for each in grouped if not each.event):
-        culprit = incident.cause and incident.cause.event
-        of_culprit = by_subject.get((incident.queue, culprit), []) if culprit else []
-        own = [alert for each in of_culprit if _overlap(each.span, incident.span) for alert in each.alerts]
+        culprits = filter(None, (cause.event for cause in incident.causes))
+        of_culprits = [each for culprit in culprits for each in by_subject.get((incident.queue, culprit), [])]
+        own = [alert for each in of_culprits if _overlap(each.span, incident.span) for alert in each.alerts]
         incidents.append(replace(incident, alerts=_by_severity(*incident.alerts, *own)))
         joined.update(alert.id for alert in own)
     incidents += [each for each in grouped if each.event and each.alerts[0].id not in joined]

@@ -1,15 +1,14 @@
 """Adds snapshots up by the hour, counting each stretch of time once however their windows overlap."""
 
-import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, tzinfo
 from typing import NamedTuple, TypeAlias
 
+from monitor.causes.baseline import Hour, Runs, is_behind
 from monitor.model.snapshot import Snapshot
-from monitor.util.clock import DAY, HOUR, Seconds, Timestamp, slot_of
+from monitor.util.clock import HOUR, Seconds, Timestamp
 
-_EVENTS_KEPT = 10  # of each queue in each window: those that took the most processing time
 _JITTER = 1 / 30  # of the interval; windows that miss each other by less are taken to meet
 
 Sums: TypeAlias = dict[str, float]  # by column; an absent measure has no key
@@ -61,20 +60,19 @@ class Rollup:
     meet end to end. A window that overlaps observed time all the same counts in proportion to what is new.
     """
 
-    def __init__(self, observed: Iterable[Span], zone: tzinfo) -> None:
+    def __init__(
+        self, observed: Iterable[Span], zone: tzinfo, previous: tuple[Timestamp, Snapshot] | None = None
+    ) -> None:
         self.observed = sorted(observed)
         self.queues: dict[tuple[Timestamp, str], Sums] = defaultdict(dict)  # by hour and queue
-        self.events: dict[tuple[int, Timestamp, str, str], Sums] = defaultdict(dict)  # length, start, ...
-        self._zone = zone
+        self.hours: dict[str, dict[Timestamp, Hour]] = defaultdict(dict)  # by queue and start
+        self._zone, self._previous = zone, previous
 
-    def add(
-        self,
-        slot: Timestamp,
-        snapshot: Snapshot,
-        interval: Seconds,
-        previous: tuple[Timestamp, Snapshot] | None,
-    ) -> None:
-        """Adds a countable snapshot. The previous one fills the time before this one's window."""
+    def add(self, slot: Timestamp, snapshot: Snapshot, interval: Seconds) -> None:
+        """Adds a snapshot, if it is countable. The previous one fills the time before this one's window."""
+        if not is_countable(snapshot):
+            return
+        previous, self._previous = self._previous, (slot, snapshot)
         window = self._window(slot, snapshot, interval)
         if previous:
             earlier = self._window(*previous, interval)
@@ -82,6 +80,11 @@ class Rollup:
         # Time that the next window will cover too is left to it, since a whole window counts exactly.
         if any(gap.since - window.since < interval * (1 - _JITTER) for gap in window.gaps(self.observed)):
             self._count(snapshot, window, until=window.until)
+
+    def forget(self, before: Timestamp) -> None:
+        """Drops the hours that began before a time."""
+        for hour, queue in [key for key in self.queues if key[0] < before]:
+            del self.queues[hour, queue], self.hours[queue][hour]
 
     def _window(self, slot: Timestamp, snapshot: Snapshot, interval: Seconds) -> Span:
         def snap(time: Timestamp, edges: Iterable[Timestamp]) -> Timestamp:
@@ -106,11 +109,17 @@ class Rollup:
         if values["utilization"] is not None:
             _add(sums, {"used": values["busy_time"]}, share)
             _add(sums, {"capacity": values["jobs"]}, seconds)
-        timed = [each for each in snapshot.events.get(queue, {}).items() if each[1].busy_time]
-        for event, tally in heapq.nlargest(_EVENTS_KEPT, timed, key=lambda each: each[1].busy_time):
-            figures = {"finished": tally.finished, "busy_time": tally.busy_time}
-            _add(self.events[HOUR, hour, queue, event], figures, share)
-            _add(self.events[DAY, slot_of(hour, DAY), queue, event], figures, share)
+        totals = self.hours[queue].setdefault(hour, Hour())
+        totals.seconds += seconds
+        totals.is_calm &= not is_behind(values) and "finished" not in snapshot.by_queue_only
+        for event, tally in snapshot.events.get(queue, {}).items():
+            if tally.finished:
+                finished, busy_time, late = totals.events.get(event, Runs())
+                totals.events[event] = Runs(
+                    finished + share * tally.finished,
+                    busy_time + share * tally.busy_time,
+                    late + share * tally.late,
+                )
 
     def _observe(self, gap: Span) -> None:
         touching = [span for span in self.observed if span.until == gap.since or span.since == gap.until]

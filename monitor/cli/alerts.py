@@ -8,11 +8,12 @@ import typer
 from rich.table import Table
 from rich.text import Text
 
-from monitor.alerts.alert import Alert, Cause
+from monitor.alerts.alert import Alert
 from monitor.alerts.explanation import Handlers, handlers_of
 from monitor.alerts.export import alert_as_json, harm_as_json
 from monitor.alerts.story import Harm, at_worst
 from monitor.alerts.wording import worded
+from monitor.causes.cause import Cause, share_of
 from monitor.cli import options
 from monitor.cli.output import SEVERITY_STYLES, console, labels_text, plain, print_json, say, table
 from monitor.cli.stored import alert_by_id, database_of, has_database
@@ -154,8 +155,6 @@ def _state(alert: Alert) -> Text:
 def _facts(alert: Alert, related: Sequence[Alert]) -> Table:
     is_open, worst = alert.state != "resolved", at_worst(alert)
     worst_at, latest_at = (each.at if each else None for each in (alert.worst, alert.latest))
-    cause, later = worst.diagnosis.cause, alert.last_cause
-    has_changed = cause and later and (cause.kind, cause.event) != (later.kind, later.event)
     top_events = ", ".join(event.name for event in worst.diagnosis.top_events)
     facts = Table.grid(padding=(0, 2))
     facts.add_column(style="dim")
@@ -165,8 +164,8 @@ def _facts(alert: Alert, related: Sequence[Alert]) -> Table:
         ("Last matched", is_open and worst_at and worst_at != latest_at and _dated(alert.summary, latest_at)),
         ("Labels", labels_text(alert.labels).plain),
         ("Condition", alert.condition),
-        *_cause_rows("Cause", cause),
-        *_cause_rows("Latest cause", later if has_changed else None),
+        *(row for cause in worst.diagnosis.causes for row in _cause_rows(cause)),
+        ("Cause", worst.diagnosis.remark),
         ("Outlook", is_open and not alert.clearing_since and _dated(alert.diagnosis.outlook, latest_at)),
         ("Top events", _dated(top_events, worst_at)),
         ("Related", ", ".join(f"{each.rule} (alert {each.id})" for each in related)),
@@ -183,10 +182,9 @@ def _facts(alert: Alert, related: Sequence[Alert]) -> Table:
     return facts
 
 
-def _cause_rows(heading: str, cause: Cause | None) -> list[tuple[str, str]]:
-    if cause is None:
-        return []
-    return [(heading, _dated(f"{cause.kind}: {cause.text}", cause.at)), ("What to do", cause.mend)]
+def _cause_rows(cause: Cause) -> list[tuple[str, str]]:
+    evidence = _dated(f"{cause.kind}: {cause.text}", cause.at)
+    return [(f"Cause {share_of(cause)}", evidence), ("First step", cause.mend), ("Lasting fix", cause.fix)]
 
 
 def _show_handlers(handlers: Handlers) -> None:

@@ -12,12 +12,12 @@ from zoneinfo import ZoneInfo
 import typer
 
 from monitor.alerts.alert import Alert
-from monitor.alerts.wording import cause_title
 from monitor.analysis.investigation.analysis import Analysis, WhatIf, try_change
 from monitor.analysis.investigation.analysis import analyze as analysis_of
 from monitor.analysis.investigation.incidents import RowIncident
 from monitor.analysis.investigation.record import Record
 from monitor.analysis.investigation.what_if import MOST_PROCESSORS, Delays
+from monitor.causes.cause import cause_title, share_of
 from monitor.cli import options
 from monitor.cli.output import console, fail, plain, progress_bar, say, table, warn
 from monitor.config.load import load_settings
@@ -234,14 +234,16 @@ def summarise(analysis: Analysis) -> None:
 
 def _describe(incident: RowIncident) -> None:
     end = "and not over" if incident.end is None else f"to {format_time(incident.end)}"
-    kind = cause_title(incident.cause.kind) if incident.cause else "no clear cause"
+    kind = ", ".join(cause_title(each.kind) for each in incident.causes) or "no clear cause"
     say(f"\nQueue {incident.queue}, from {format_time(incident.start)} {end}: {kind}", "bold")
     if incident.max_delay is not None:
         say(f"  {incident.late:,} started late, the worst by {format_duration(incident.max_delay)}.")
     if incident.longest_wait is not None:
         say(f"  {incident.overdue:,} still wait, the oldest for {format_duration(incident.longest_wait)}.")
-    if incident.cause:
-        say(f"  {incident.cause.text}\n  {incident.cause.mend}")
+    for cause in incident.causes:
+        say(f"  Cause, {share_of(cause)}: {cause.text}\n    First: {cause.mend}\n    Then: {cause.fix}")
+    if incident.remark:
+        say(f"  {incident.remark}")
 
 
 def _forecast(what_if: WhatIf) -> None:

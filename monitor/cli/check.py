@@ -12,9 +12,10 @@ from rich.padding import Padding
 from rich.text import Text
 
 from monitor.alerts.alert import Alert
-from monitor.alerts.export import cause_as_json
+from monitor.alerts.export import diagnosis_as_json
 from monitor.alerts.step import first_step
 from monitor.alerts.wording import method_title
+from monitor.causes.cause import share_of
 from monitor.cli import options
 from monitor.cli.output import SEVERITY_STYLES, ExitStatus, console, plain, print_json, table, warn
 from monitor.config.load import load_settings
@@ -122,7 +123,7 @@ def _as_json(result: CheckResult) -> dict[str, Any]:
                 "severity": alert.severity,
                 "labels": dict(alert.labels),
                 "summary": alert.summary,
-                "cause": cause_as_json(alert),
+                **diagnosis_as_json(alert),
                 "outlook": alert.diagnosis.outlook or None,
                 "values": {name: alert.values.get(name) for name in alert.watches},
                 "link": alert.link or None,
@@ -166,7 +167,9 @@ def _show(out: Console, result: CheckResult) -> None:
 
 def _show_match(out: Console, alert: Alert) -> None:
     out.print(Text.assemble((alert.severity, SEVERITY_STYLES[alert.severity]), " ", (alert.rule, "bold")))
-    cause = alert.diagnosis.cause
-    for line in (alert.summary, cause and cause.text, alert.diagnosis.outlook, cause and cause.mend):
+    lines = [alert.summary, alert.diagnosis.outlook, alert.diagnosis.remark]
+    for cause in alert.diagnosis.causes:
+        lines += (f"Cause, {share_of(cause)}: {cause.text}", f"First: {cause.mend}", f"Then: {cause.fix}")
+    for line in lines:
         if line:
             out.print(Padding.indent(plain(line), 2), soft_wrap=False)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.alerts.explanation import describe, explanation_as_json, heading
+from monitor.alerts.explanation import describe, explanation_as_json, heading, note_on, other_lists
 from monitor.cli import options
 from monitor.cli.output import ExitStatus, print_json, say
 from monitor.config.load import load_settings
@@ -48,6 +48,8 @@ def explain(
 
 
 def _show(explanation: Explanation) -> None:
+    if note := note_on(explanation.event):
+        say(f"{note}\n")
     for kind in TABLES:
         say(heading(kind), "bold")
         for definition in explanation.of_kind(kind):
@@ -57,9 +59,9 @@ def _show(explanation: Explanation) -> None:
             say(f"  {explanation.unread[kind]}", "yellow")
             say(f"  See them as yourself: {explanation.lists[kind]}")
         elif not explanation.of_kind(kind):
-            say("  None.")
-    if rules := explanation.lists.get("business_rules"):
-        say(heading("business_rules"), "bold")
-        say(f"  {rules}")
-    if not explanation.definitions and not explanation.unread:
+            say("  No record names this event." if note else "  None.")
+    for other in other_lists(explanation):
+        say(heading(other), "bold")
+        say(f"  {explanation.lists[other]}")
+    if not (note or explanation.definitions or explanation.unread):
         say("\nNothing has this name. An event need not be registered, and workflows handle events too.")

@@ -14,7 +14,7 @@ from monitor.alerts.notice import Notice
 from monitor.alerts.occurrences import KEPT_FOR
 from monitor.alerts.step import State, retire_all, step
 from monitor.alerts.usual import may_be_usual
-from monitor.analysis.backtest import with_usual_from
+from monitor.analysis.backtest import with_past
 from monitor.config.settings import Settings
 from monitor.daemon.explaining import Explainer
 from monitor.model.snapshot import FailureKind, Snapshot
@@ -78,17 +78,18 @@ def record(
     settings, rules, now = setup.settings, setup.rules, runtime.clock()
     with runtime.database.reading() as connection:
         before = replace(
-            state.load(connection, instance, slot, now),
+            state.load(connection, instance, slot, now, snapshot),
             last_seen=last.last_seen if last else {},
             may_retire=is_newest(connection, setup),
         )
         must_relearn = state.must_relearn(connection, instance)
     after, notices = step(before, snapshot, rules, settings, slot, now)
-    # After an upgrade or a backfill, the first warning has the stored snapshots show what is usual.
-    if relearns := must_relearn and any(may_be_usual(each, rules.get(each.rule)) for each in after.alerts):
+    # After an upgrade or a backfill, the first trouble has the stored snapshots show what came before it.
+    has_trouble = after.shortfalls or any(may_be_usual(each, rules.get(each.rule)) for each in after.alerts)
+    if relearns := must_relearn and has_trouble:
         with runtime.database.reading() as connection:
             week = checks.history(connection, instance, slot - KEPT_FOR, slot)
-            before = with_usual_from(week, before, rules, settings)
+            before = with_past(week, before, rules, settings)
         after, notices = step(before, snapshot, rules, settings, slot, now)
     explainer = Explainer(runtime, instance, settings.instances[instance])
     after = replace(after, alerts=explainer.add_to(after.alerts, snapshot))

@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 
 from monitor.model.snapshot import Failure
 from monitor.util.clock import Seconds, Timestamp
+from monitor.util.locale import N_
 
 DefinitionKind: TypeAlias = Literal["registry", "script_actions", "notifications"]
 
@@ -13,6 +14,15 @@ TABLES: Mapping[DefinitionKind, str] = {
     "registry": "sysevent_register",
     "script_actions": "sysevent_script_action",
     "notifications": "sysevent_email_action",
+}
+# The platform runs many owners' work under each of these, so no record names them.
+NOTIFICATION_ENGINE, INBOUND_MAIL, FLOWS = "notification_engine.process", "email.read", "flow.fire"
+SHARED_EVENTS = {
+    NOTIFICATION_ENGINE: N_(
+        "Every notification that is sent when a record is inserted or updated runs under this event."
+    ),
+    INBOUND_MAIL: N_("Every inbound email action runs under this event."),
+    FLOWS: N_("Flows run under this event, and the event registry cannot move it to another queue."),
 }
 _SHORTLY: Seconds = 3 * 86400  # a change made on Friday may first meet traffic on Monday
 
@@ -39,7 +49,7 @@ class Explanation:
     read_at: Timestamp
     definitions: tuple[Definition, ...] = ()  # of each kind, the latest change first
     unread: Mapping[DefinitionKind, Failure] = field(default_factory=dict)  # what was not read whole, and why
-    lists: Mapping[str, str] = field(default_factory=dict)  # filtered lists, by kind and "business_rules"
+    lists: Mapping[str, str] = field(default_factory=dict)  # filtered lists, by kind, and of other tables
 
     def of_kind(self, kind: DefinitionKind) -> list[Definition]:
         return [each for each in self.definitions if each.kind == kind]

@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
-from monitor.alerts.alert import Alert, Cause, Diagnosis, Moment, Usual, firing_alert
+from monitor.alerts.alert import Alert, Diagnosis, Moment, Usual, firing_alert
 from monitor.alerts.notice import Notice, Trend, notice_of
+from monitor.causes.advice import for_event
+from monitor.causes.surges import Surge
 from monitor.model.events import EventFigures
 from monitor.model.explanation import Definition, Explanation
 from monitor.model.message import duration, message
@@ -13,13 +15,11 @@ from monitor.util.locale import N_
 LASTED = 2700
 LIST_PATH = "/sysevent_list.do?sysparm_query=queueISEMPTY%5Estate%3Dready"
 _FLOOD = Diagnosis(
-    cause=Cause(
-        kind="flood",
-        event="cmdb.rollup",
-        text=message("cmdb.rollup is 97%% of the backlog, with 28,400 created in the last 15m."),
-        mend=message(
-            "Find the job or import that raises cmdb.rollup and pause it, or give it its own queue."
+    cause=replace(
+        for_event(
+            "flood", "cmdb.rollup", Surge(usual=None, seconds=900, arrived=28_400).evidence("cmdb.rollup")
         ),
+        share=1,
     ),
     top_events=(
         EventFigures(name="cmdb.rollup", backlog=19_461, created=28_400, busy_time=812),

@@ -1,11 +1,12 @@
 """An alert as templates and chat messages see it: plain values, on one line each and of bounded length."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from monitor.alerts.alert import Alert, Cause
+from monitor.alerts.alert import Alert
 from monitor.alerts.explanation import Handlers, handlers_of
 from monitor.alerts.wording import worded
+from monitor.causes.cause import Cause
 from monitor.model.events import EventFigures
 from monitor.model.measures import MEASURES, Values, title_of
 from monitor.model.message import joined, translated
@@ -60,6 +61,8 @@ class AlertView:
     values: Mapping[str, Figure]
     figures: tuple[FigureRow, ...]
     cause: Cause | None
+    causes: tuple[Cause, ...]
+    remark: str
     top_events: tuple[TopEventView, ...]
     outlook: str
     started: str
@@ -122,6 +125,8 @@ def alert_view(alert: Alert, now: Timestamp, external_url: str | None) -> AlertV
         values=_Figures(alert.values),
         figures=_figures(alert),
         cause=cause and _cause(cause),
+        causes=tuple(map(_cause, alert.diagnosis.causes)),
+        remark=one_line(alert.diagnosis.remark, 500),
         top_events=tuple(map(_top_event, alert.diagnosis.top_events[:10])),
         outlook=one_line(alert.diagnosis.outlook, 500),
         started=format_time(started),
@@ -199,8 +204,8 @@ def _figures(alert: Alert) -> tuple[FigureRow, ...]:
 
 def _cause(cause: Cause) -> Cause:
     event = cause.event and one_line(cause.event)
-    text, mend = one_line(cause.text, 1000), one_line(cause.mend, 1000)
-    return Cause(kind=cause.kind, event=event, text=text, mend=mend, at=cause.at)
+    text, mend, fix = (one_line(each, 1000) for each in (cause.text, cause.mend, cause.fix))
+    return replace(cause, event=event, text=text, mend=mend, fix=fix)
 
 
 def _top_event(event: EventFigures) -> TopEventView:

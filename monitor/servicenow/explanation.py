@@ -1,6 +1,13 @@
 """Reads what registers and handles an event. No script is ever fetched, since one can hold credentials."""
 
-from monitor.model.explanation import TABLES, Definition, DefinitionKind, Explanation
+from monitor.model.explanation import (
+    INBOUND_MAIL,
+    NOTIFICATION_ENGINE,
+    TABLES,
+    Definition,
+    DefinitionKind,
+    Explanation,
+)
 from monitor.model.message import message
 from monitor.model.snapshot import Failure
 from monitor.queries import links
@@ -47,7 +54,11 @@ def read_explanation(client: Client, event: str, now: Timestamp) -> Explanation:
 
 def filtered_lists(url: str, event: str) -> dict[str, str]:
     """Addresses that show the same records to a person whose own account may read them."""
-    lists: dict[str, str] = {kind: links.rows(url, table, _query(event)) for kind, table in TABLES.items()}
+    lists: dict[str, str] = {
+        kind: links.rows(url, table, _query(kind, event)) for kind, table in TABLES.items()
+    }
+    if event.lower() == INBOUND_MAIL:
+        lists["inbound_actions"] = links.rows(url, "sysevent_in_email_action", "active=true")
     if not is_script(event):
         lists["business_rules"] = links.rows(url, "sys_script", f"scriptLIKE{escape(event)}")
     return lists
@@ -57,18 +68,25 @@ def _names(event: str) -> list[str]:
     return list(dict.fromkeys([event, event[:_REGISTERED_LENGTH]]))
 
 
-def _query(event: str) -> str:
+def _is_engine(kind: DefinitionKind, event: str) -> bool:
+    """Whether the records are the notifications on insert or update, which name no event."""
+    return kind == "notifications" and event.lower() == NOTIFICATION_ENGINE
+
+
+def _query(kind: DefinitionKind, event: str) -> str:
+    if _is_engine(kind, event):
+        return "generation_type=engine^active=true^ORDERBYDESCsys_updated_on"
     return "^NQ".join(equals("event_name", name) for name in _names(event))
 
 
 def _read(client: Client, kind: DefinitionKind, event: str) -> tuple[list[Definition], Failure | None]:
     """The records, and why there may be more."""
-    table = TABLES[kind]
-    page = client.rows(table, _query(event), fields=[*_COMMON, *_COLUMNS[kind]], limit=_MOST_ROWS)
-    require_fields(table, page.rows, ["sys_id", "event_name"])
-    names = {name.casefold() for name in _names(event)}
-    if any(row["event_name"].casefold() not in names for row in page.rows):
-        mend = message("Grant the account's role a read ACL on %(table)s.", table=f"{table}.event_name")
+    table, is_engine = TABLES[kind], _is_engine(kind, event)
+    column, values = ("generation_type", ["engine"]) if is_engine else ("event_name", _names(event))
+    page = client.rows(table, _query(kind, event), fields=[*_COMMON, *_COLUMNS[kind]], limit=_MOST_ROWS)
+    require_fields(table, page.rows, ["sys_id", column])
+    if any(row[column].casefold() not in map(str.casefold, values) for row in page.rows):
+        mend = message("Grant the account's role a read ACL on %(table)s.", table=f"{table}.{column}")
         text = message("The instance ignored the filter on %(table)s.", table=table)
         raise ReadError.of("unproven", text, mend)
     # Every instance has stock rows in these tables, so an empty one is hidden from the account.
@@ -77,7 +95,7 @@ def _read(client: Client, kind: DefinitionKind, event: str) -> tuple[list[Defini
         text = message("The account sees no rows in %(table)s.", table=table)
         raise ReadError.of("forbidden", text, mend)
     # A notification keeps its event's name after it is set to another trigger.
-    rows = [row for row in page.rows if row.get("generation_type", "").lower() in ("", "event")]
+    rows = [row for row in page.rows if is_engine or row.get("generation_type", "").lower() in ("", "event")]
     definitions = [_definition(client.url, kind, row) for row in rows]
     if (page.total or 0) > _MOST_ROWS:
         text = message("Only %(read)s of %(total)s rows were read.", read=_MOST_ROWS, total=page.total or 0)

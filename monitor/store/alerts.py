@@ -7,7 +7,8 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, update
 
-from monitor.alerts.alert import Alert, Cause, Destination, Diagnosis, Moment, Thread, Usual
+from monitor.alerts.alert import Alert, Destination, Diagnosis, Moment, Thread, Usual
+from monitor.causes.cause import Cause
 from monitor.model import message
 from monitor.model.events import EventFigures, EventRow
 from monitor.store.codec import Codec
@@ -26,8 +27,8 @@ ALERT = Codec(
         Usual: "state days text departure back_since",
         Thread: "key notified_at joined owed_end causes peaks",
         Moment: "at window summary template grounds values diagnosis",
-        Diagnosis: "cause top_events outlook",
-        Cause: "kind event text mend at",
+        Diagnosis: "cause other_causes remark top_events outlook",
+        Cause: "kind event text mend fix share at",
         EventFigures: "name backlog created busy_time",
     },
 )

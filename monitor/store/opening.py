@@ -17,7 +17,7 @@ from monitor.store.tables import memory
 from monitor.util.problems import InputError
 
 _MIGRATION_LOCK = 0x73797365  # any number that replicas agree on
-_BEFORE_ROLLUPS = "0001"
+_WITH_FEWER_ROLLUPS = ("0001", "0002")
 _OLDEST_SQLITE = (3, 24)  # the first with ON CONFLICT DO UPDATE
 _RESTORE = "It was left untouched. Restore a backup, or move it aside to start afresh."
 
@@ -162,5 +162,5 @@ def _migrate(connection: Connection) -> None:
     current = _vetted_revision(connection)
     migrations.upgrade(connection, migrations.REVISIONS[-1])
     # After the last migration and not in one, so that today's code meets only today's tables.
-    if current == _BEFORE_ROLLUPS:
+    if current in _WITH_FEWER_ROLLUPS:
         rollups.fill(connection)

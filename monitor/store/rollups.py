@@ -1,17 +1,24 @@
-"""Writing the hourly roll-ups, which outlast the snapshots and feed the report."""
+"""The hourly roll-ups, which outlast the snapshots and feed the baseline and the report."""
 
-from datetime import UTC, tzinfo
+from collections import defaultdict
+from collections.abc import Mapping
+from datetime import timedelta, timezone, tzinfo
 from itertools import pairwise
 from math import inf
+from operator import add as plus
+from operator import sub as minus
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import ColumnElement, Connection, delete, func, insert, select
 
 from monitor.analysis.rollup import Rollup, Span, is_countable
+from monitor.causes.baseline import REACH, Hour, Runs, hours_to_compare
+from monitor.causes.checks import began
+from monitor.causes.shortfall import Shortfall
 from monitor.model.snapshot import Snapshot
 from monitor.store.checks import find_snapshots
 from monitor.store.database import accumulate
 from monitor.store.tables import event_rollups, observed_spans, queue_rollups, queue_samples, snapshots
-from monitor.util.clock import Seconds, Timestamp
+from monitor.util.clock import DAY, HOUR, Seconds, Timestamp, slot_of
 
 
 def add(
@@ -32,23 +39,83 @@ def add(
     both = [snapshot, previous[1]] if previous else [snapshot]
     since, until = min(each.time - each.window for each in both), max(each.time for each in both)
     nearby = observed(connection, instance, Span(since - interval, until + interval))
-    rollup = Rollup(nearby, zone)
-    rollup.add(slot, snapshot, interval, previous)
+    rollup = Rollup(nearby, zone, previous)
+    rollup.add(slot, snapshot, interval)
     save(connection, instance, rollup, nearby)
 
 
+def hours_for(
+    connection: Connection, instance: str, snapshot: Snapshot, shortfalls: Mapping[str, Shortfall]
+) -> dict[str, dict[Timestamp, Hour]]:
+    """Returns the calm hours that each queue of a snapshot is compared with."""
+    columns, now = queue_rollups.c, snapshot.time
+    stored = select(columns.queue, columns.start, columns.seconds).filter_by(instance=instance, behind=0)
+    calm: dict[str, dict[Timestamp, Hour]] = defaultdict(dict)
+    for queue, start, seconds in connection.execute(stored.where(columns.start.between(now - REACH, now))):
+        calm[queue][start] = Hour(seconds)
+    chosen = {}
+    for queue in snapshot.events:
+        nearest, alike = hours_to_compare(calm[queue], began(shortfalls.get(queue), snapshot), now)
+        chosen[queue] = {start: calm[queue][start] for start in nearest + alike}
+    starts = {start for each in chosen.values() for start in each}
+    for (queue, start), events in _events(connection, instance, event_rollups.c.start.in_(starts)).items():
+        if start in chosen.get(queue, ()):
+            chosen[queue][start].events = events
+    return chosen
+
+
 def fill(connection: Connection) -> None:
-    """Makes the first roll-ups, in UTC's hours, from the snapshots that were stored before there were any."""
+    """After an upgrade, adds to the roll-ups what the stored snapshots hold and they lack."""
     for instance in connection.scalars(select(snapshots.c.instance).distinct()).all():
-        slots = select(snapshots.c.slot).filter_by(instance=instance).order_by(snapshots.c.slot)
-        # The interval was not stored. The last snapshot has none, and so counts whatever its slot.
-        intervals = {slot: later - slot for slot, later in pairwise(connection.scalars(slots))}
-        rollup, previous = Rollup([], UTC), None
-        for slot, snapshot in find_snapshots(connection, instance):
-            if is_countable(snapshot):
-                rollup.add(slot, snapshot, min(intervals.get(slot, inf), snapshot.window), previous)
-                previous = slot, snapshot
+        # The zone was not stored, but the last hour shows where its hours begin.
+        last = connection.scalar(select(func.max(queue_rollups.c.start)).filter_by(instance=instance))
+        rollup = _of_snapshots(connection, instance, timezone(timedelta(seconds=-((last or 0) % HOUR))))
+        if last is not None:
+            _leave_out_stored(connection, instance, rollup)
         save(connection, instance, rollup, [])
+
+
+def _of_snapshots(connection: Connection, instance: str, zone: tzinfo) -> Rollup:
+    slots = select(snapshots.c.slot).filter_by(instance=instance).order_by(snapshots.c.slot)
+    # The interval was not stored. The last snapshot has none, and so counts whatever its slot.
+    intervals = {slot: later - slot for slot, later in pairwise(connection.scalars(slots))}
+    rollup = Rollup([], zone)
+    for slot, snapshot in find_snapshots(connection, instance):
+        rollup.add(slot, snapshot, min(intervals.get(slot, inf), snapshot.window))
+    return rollup
+
+
+def _leave_out_stored(connection: Connection, instance: str, rollup: Rollup) -> None:
+    """Keeps only the events that the stored hours lack, in the hours that the snapshots still cover whole."""
+    columns, first = queue_rollups.c, min((hour for hour, _queue in rollup.queues), default=inf)
+    lacking = select(columns.start, columns.queue, columns.finished).filter_by(
+        instance=instance, seconds=None
+    )
+    finished = {(start, queue): count for start, queue, count in connection.execute(lacking)}
+    events = _events(connection, instance, event_rollups.c.start >= first)
+    rollup.observed = []
+    for (start, queue), sums in list(rollup.queues.items()):
+        if sums["finished"] < 0.99 * finished.get((start, queue), inf):
+            del rollup.queues[start, queue], rollup.hours[queue][start]
+            continue
+        sums.clear()
+        own = rollup.hours[queue][start].events
+        for event, stored in events.get((queue, start), {}).items():
+            own[event] = Runs(*(max(each, 0) for each in map(minus, own.get(event, Runs()), stored)))
+
+
+def _events(
+    connection: Connection, instance: str, when: ColumnElement[bool]
+) -> dict[tuple[str, Timestamp], dict[str, Runs]]:
+    columns = event_rollups.c
+    figures = (func.coalesce(columns[name], 0) for name in Runs._fields)
+    stored = select(columns.queue, columns.start, columns.event, *figures)
+    found: dict[tuple[str, Timestamp], dict[str, Runs]] = defaultdict(dict)
+    for queue, start, event, *runs in connection.execute(
+        stored.where(columns.instance == instance, columns.length == HOUR, when)
+    ):
+        found[queue, start][event] = Runs(*runs)
+    return found
 
 
 def observed(connection: Connection, instance: str, period: Span) -> list[Span]:
@@ -78,7 +145,15 @@ def save(connection: Connection, instance: str, rollup: Rollup, before: list[Spa
         connection.execute(delete(observed_spans).filter_by(instance=instance, until=span.until))
     for span in {*rollup.observed} - {*before}:
         connection.execute(insert(observed_spans), {"instance": instance, **span._asdict()})
-    for table, added in ((queue_rollups, rollup.queues), (event_rollups, rollup.events)):
-        keys, empty = table.primary_key.columns.keys(), dict.fromkeys(table.columns.keys())
-        rows = [empty | dict(zip(keys, (instance, *key), strict=True)) | sums for key, sums in added.items()]
-        accumulate(connection, table, rows)
+    queues, events = [], defaultdict[tuple[int, Timestamp, str, str], Runs](Runs)
+    for (start, queue), sums in rollup.queues.items():
+        hour = rollup.hours[queue][start]
+        row = {"instance": instance, "start": start, "queue": queue, "seconds": hour.seconds}
+        queues.append(dict.fromkeys(queue_rollups.columns.keys()) | row | sums | {"behind": 1 - hour.is_calm})
+        for event, runs in hour.events.items():
+            for key in ((HOUR, start, queue, event), (DAY, slot_of(start, DAY), queue, event)):
+                events[key] = Runs(*map(plus, events[key], runs))
+    accumulate(connection, queue_rollups, queues)
+    names = event_rollups.columns.keys()
+    rows = [dict(zip(names, (instance, *key, *runs), strict=True)) for key, runs in events.items()]
+    accumulate(connection, event_rollups, rows)

@@ -1,7 +1,7 @@
 """Loads and saves what `step` and the digest carry from one check to the next."""
 
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from sqlalchemy import Connection
@@ -11,7 +11,9 @@ from monitor.alerts.digest import Cursor
 from monitor.alerts.notice import Notice
 from monitor.alerts.occurrences import History
 from monitor.alerts.step import State
-from monitor.store import alerts, checks, memory, outbox, silences
+from monitor.causes.shortfall import Shortfall
+from monitor.model.snapshot import Snapshot
+from monitor.store import alerts, checks, memory, outbox, rollups, silences
 from monitor.util.clock import Timestamp
 from monitor.util.memory import MemoryKey
 
@@ -22,6 +24,7 @@ class Ledger:
 
     history: History = field(default_factory=History)
     ends_owed: Sequence[int] = ()  # the resolved alerts whose end waits for its thread
+    shortfalls: Mapping[str, Shortfall] = field(default_factory=dict)
     learned: str | None = None  # the last request to relearn `history` that was met
 
 
@@ -30,8 +33,10 @@ class _Relearning:
     request: str = ""
 
 
-def load(connection: Connection, instance: str, slot: Timestamp, now: Timestamp) -> State:
-    """Returns the state that the check of a slot starts from."""
+def load(
+    connection: Connection, instance: str, slot: Timestamp, now: Timestamp, snapshot: Snapshot | None = None
+) -> State:
+    """Returns the state that the check of a slot starts from, with the hours to compare its snapshot with."""
     stored = ledger(connection, instance)
     found = alerts.open_alerts(connection, instance)
     found += filter(None, (alerts.get(connection, alert_id) for alert_id in stored.ends_owed))
@@ -41,6 +46,8 @@ def load(connection: Connection, instance: str, slot: Timestamp, now: Timestamp)
         next_id=alerts.UNSAVED_ID,
         history=stored.history,
         snapshot=checks.snapshot_before(connection, instance, slot),
+        shortfalls=stored.shortfalls,
+        hours=rollups.hours_for(connection, instance, snapshot, stored.shortfalls) if snapshot else {},
         silences=silences.ending_after(connection, now),
         undelivered=outbox.undelivered(connection) if found else (),
         offers=outbox.offers(connection, instance) if found else {},
@@ -57,8 +64,10 @@ def save(
         for key, each in after.history.held.items()
     }
     history, ends_owed = replace(after.history, held=held), [alert.id for alert in after.ends_owed]
-    old = ledger(connection, after.instance)
-    save_ledger(connection, after.instance, replace(old, history=history, ends_owed=ends_owed))
+    new = replace(
+        ledger(connection, after.instance), history=history, ends_owed=ends_owed, shortfalls=after.shortfalls
+    )
+    save_ledger(connection, after.instance, new)
 
     def as_saved(told: Iterable[Alert]) -> tuple[Alert, ...]:
         return tuple(replace(a, id=saved[a.id].id, explanation=saved[a.id].explanation) for a in told)
@@ -90,7 +99,7 @@ def save_ledger(connection: Connection, instance: str, new: Ledger) -> None:
 
 
 def ask_to_relearn(connection: Connection, instance: str) -> None:
-    """Has the daemon learn what is usual from the stored snapshots again, since some were added."""
+    """Has the daemon replay the stored snapshots, since some were added."""
     request = _Relearning(uuid.uuid4().hex)
     memory.within(connection, "relearn").remember(MemoryKey(instance, _Relearning), request)
 

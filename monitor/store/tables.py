@@ -113,6 +113,9 @@ queue_rollups = Table(
     Column("start", Double, primary_key=True),  # of the hour
     Column("queue", OutsideKey, primary_key=True),
     *(Column(name, Double) for name in ("finished", "late", "errors", "busy_time", "capacity", "used")),
+    # Both are NULL in an hour of which only the ten heaviest events were kept.
+    Column("seconds", Double),  # that were measured
+    Column("behind", Double),  # 0 if the queue was calm throughout
     sqlite_with_rowid=False,
 )
 
@@ -124,7 +127,7 @@ event_rollups = Table(
     Column("start", Double, primary_key=True),
     Column("queue", OutsideKey, primary_key=True),
     Column("event", OutsideKey, primary_key=True),
-    *(Column(name, Double) for name in ("finished", "busy_time")),
+    *(Column(name, Double) for name in ("finished", "busy_time", "late")),
     sqlite_with_rowid=False,
 )
 

@@ -4,11 +4,13 @@ import json
 import math
 from typing import Any
 
-from monitor.alerts.wording import cause_title, worded
+from monitor.alerts.wording import worded
 from monitor.analysis.investigation.analysis import Analysis, WhatIf
 from monitor.analysis.investigation.incidents import RowIncident
 from monitor.analysis.investigation.queues import Queue
-from monitor.analysis.investigation.what_if import Delays, queue_name_for
+from monitor.analysis.investigation.what_if import Delays, queue_name_for, scoped_queue_for
+from monitor.causes.advice import can_move
+from monitor.causes.cause import cause_title, causes_as_json
 from monitor.exports.formats import COLUMNS
 from monitor.model.events import EventRow
 from monitor.util.clock import rfc3339, rfc3339_or_none
@@ -19,21 +21,22 @@ from monitor.web.downloads import CHARTS, csv_file, html_file
 def as_html(analysis: Analysis) -> bytes:
     details = analysis.details()
     asked = analysis.what_if.changes if analysis.what_if else []
-    causes = (analysis.incidents[place].cause for place in details)
-    movable = [*(event for change in asked for event in change.moved), *(c.event for c in causes if c)]
+    helpful = [change for each in details.values() for change in each.remedies if change.helps]
+    moved = dict.fromkeys(event for change in (*asked, *helpful) for event in change.moved)
     return html_file(
         "analysis.html",
         scripts=(*CHARTS, "timeline.js") if details else (),
         styles=["analysis.css"],
         analysis=analysis,
         details=details,
-        movable=next(filter(None, movable), None),
+        movable=next(filter(can_move, moved), None),
         alerts=list(map(worded, analysis.alerts)),
         # Whoever opens a post-mortem should see the same times, so the charts ignore the browser's zone.
         settings=analysis.settings.model_copy(update={"timezone": current().zone}),
         when=format_time,
         cause_title=cause_title,
         queue_name_for=queue_name_for,
+        scoped_queue_for=scoped_queue_for,
     )
 
 
@@ -91,15 +94,15 @@ def _queue(queue: Queue, analysis: Analysis) -> dict[str, Any]:
 
 
 def _incident(incident: RowIncident) -> dict[str, Any]:
-    cause = incident.cause
     return {
         "queue": incident.queue,
         "start": rfc3339(incident.start),
         "end": rfc3339_or_none(incident.end),
         "late": incident.late,
         "max_delay": _seconds(incident.max_delay),
-        "cause": cause and {"kind": cause.kind, "event": cause.event},
-        "evidence": cause and cause.text,
+        **causes_as_json(incident.causes),
+        "evidence": " ".join(each.text for each in incident.causes) or None,
+        "remark": incident.remark or None,
         "affected": [
             {"event": each.name, "late": each.events, "max_delay": _seconds(each.max_delay)}
             for each in incident.affected

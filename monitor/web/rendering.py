@@ -14,7 +14,8 @@ from starlette.responses import FileResponse, PlainTextResponse, Response
 
 from monitor import __version__
 from monitor.alerts.story import at_worst
-from monitor.alerts.wording import cause_title, method_title, worded
+from monitor.alerts.wording import method_title, worded
+from monitor.causes.cause import cause_title, share_of
 from monitor.model.measures import MEASURES, format_value, title_of
 from monitor.model.message import translated
 from monitor.util.clock import Timestamp, rfc3339
@@ -64,6 +65,7 @@ def _environment() -> jinja2.Environment:
         worded=worded,
         at_worst=at_worst,
         cause_title=cause_title,
+        share_of=share_of,
         method_title=method_title,
         weekday=lambda day: get_day_names("abbreviated", locale=current().language)[day],
         duration=lambda seconds: format_duration(max(seconds, 0)),

@@ -15,6 +15,7 @@ from monitor.analysis.report import (
     step_of,
 )
 from monitor.analysis.rollup import Span
+from monitor.causes.cause import causes_as_json
 from monitor.util.clock import rfc3339
 from monitor.util.locale import current, format_time, local_time
 from monitor.web import downloads, report_wording
@@ -126,7 +127,7 @@ def _incident(incident: Incident) -> dict[str, Any]:
         "rules": incident.rules,
         "alerts": sorted(alert.id for alert in incident.alerts),
         "worst_wait": incident.worst_wait,
-        "cause": incident.cause and {"kind": incident.cause.kind, "event": incident.cause.event},
+        **causes_as_json(incident.causes),
     }
 
 

@@ -1,13 +1,13 @@
 """A report's sentences, dates and percentages, in the current locale."""
 
 import math
+from collections.abc import Sequence
 from datetime import date, timedelta
 
 from babel.dates import format_date, format_skeleton
 
-from monitor.alerts.alert import Cause
-from monitor.alerts.wording import cause_title
 from monitor.analysis.report import BarStep, InstanceReport, Report, ReportPeriod, Totals
+from monitor.causes.cause import Cause, cause_title, share_of
 from monitor.util.clock import Timestamp
 from monitor.util.locale import _, current, format_duration, format_time, local_time, ngettext
 
@@ -75,7 +75,7 @@ def _trouble(instance: InstanceReport) -> str:
         "date": day(worst.span.since),
         "length": format_duration(worst.span.length),
     }
-    if worst.cause is None:
+    if not worst.causes:
         return ngettext(
             "There was %(num)s incident, in %(where)s on %(date)s, lasting %(length)s.",
             "There were %(num)s incidents; the worst, in %(where)s on %(date)s, lasted %(length)s.",
@@ -87,11 +87,15 @@ def _trouble(instance: InstanceReport) -> str:
         "There were %(num)s incidents; the worst, in %(where)s on %(date)s, lasted %(length)s (%(cause)s).",
         number,
         **values,
-        cause=cause(worst.cause),
+        cause=causes(worst.causes),
     )
 
 
-def cause(found: Cause) -> str:
+def causes(found: Sequence[Cause]) -> str:
+    return ", ".join(f"{_cause(each)} {share_of(each) if len(found) > 1 else ''}".strip() for each in found)
+
+
+def _cause(found: Cause) -> str:
     kind = cause_title(found.kind)
     return _("%(kind)s: %(event)s", kind=kind, event=found.event) if found.event else kind
 

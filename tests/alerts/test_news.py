@@ -23,7 +23,8 @@ HOOK = {"type": "webhook", "url": "http://127.0.0.1/hook"}
 
 
 def flood(name="batch", wait=400, backlog=600):
-    return {name: Tally(backlog=backlog, oldest_wait=wait, created=backlog, finished=100, idle_for=1)}
+    ran = {"finished": 100, "timed": 100, "busy_time": 280 if backlog > 5 else 1, "idle_for": 1}
+    return {name: Tally(backlog=backlog, oldest_wait=wait, created=backlog, **ran)}
 
 
 def failing(errors=20, name="push"):
@@ -251,20 +252,15 @@ def test_an_orphaned_claim_that_only_ages_does_not_get_worse():
         [flood("other"), flood(), flood()],
     ],
 )
-def test_a_flood_at_the_batchs_hour_is_blamed_from_start_to_end_and_not_the_batch(checks):
+def test_a_flood_at_the_batchs_hour_is_told_beside_the_batch(checks):
     days = Days().nights(3)
-    assert "new_cause" not in days.check(*checks, {})
-    assert {alert.culprit for mail in days.mails()[6:] for alert in mail.alerts} == {"other"}
-    assert "as of 2026-11-04 02:00 UTC: other floods" in days.last_text()
+    assert days.check(*checks, {})[0] == "firing"
+    assert "other floods" in days.last_text()
+    assert "batch floods" in days.last_text()
 
 
-def test_the_batch_keeps_the_blame_beside_ordinary_traffic_and_gets_it_back_after_an_hour():
-    assert Days().nights(3).check(flood(backlog=900) | flood("other", backlog=200)) == [""]
-    days = Days().nights(3)
-    days.check(flood("other"), *[flood()] * 4)
-    assert days.replay.alerts[-1].culprit == "other"
-    days.check(flood())
-    assert days.replay.alerts[-1].culprit == "batch"
+def test_the_batch_stays_usual_beside_ordinary_traffic():
+    assert Days().nights(3).check(flood(backlog=900) | flood("other", backlog=5)) == [""]
 
 
 def test_the_end_says_since_when_it_was_clear_and_the_digest_that_a_warning_goes_on():

@@ -38,7 +38,7 @@ def test_a_resolved_flood_is_told_at_its_height_and_not_as_it_drained(tmp_path):
         Tally(late=4000, finished=4500),
         Tally(),
     )
-    assert (ended.state, ended.worst.at, ended.diagnosis.cause.at) == ("resolved", SLOT, SLOT)
+    assert (ended.state, ended.worst.at, ended.diagnosis.cause.at) == ("resolved", SLOT, 2 * SLOT)
     assert "(backlog 4,500)" in ended.summary
     assert ended.diagnosis.top_events[0].backlog == 4500
     assert (ended.peaked_at["backlog"], ended.peaked_at["late"], ended.measured_at) == (900, 1800, 2700)

@@ -44,8 +44,8 @@ def test_a_stored_alert_is_worded_for_its_reader_and_stays_english_for_machines(
     shown = in_japanese(record)
     assert shown.summary == "«Queue default is delayed: the oldest event has waited «6m» (backlog 5,000)»"
     assert (
-        shown.diagnosis.cause.text
-        == "«100%s floods the queue: it is «100% of the backlog (5,000 of 5,000)».»"
+        shown.diagnosis.cause.text == "««100%s floods the queue: it is 5,000 of the 5,000 events.» "
+        "«There is no calm history to compare that with.»»"
     )
     assert shown.diagnosis.outlook == "«The backlog has not changed in «15m».»"
     assert in_japanese(retire(record, 1800, RULE_REMOVED)).resolution == "«the rule was removed»"

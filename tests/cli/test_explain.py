@@ -48,6 +48,30 @@ def test_it_names_what_handles_the_event_and_fetches_no_script(instance):
     assert instance.request_count == 3
 
 
+def test_the_notification_engine_has_every_active_notification_on_insert_or_update(instance):
+    instance.add("sysevent_email_action", name="Incident opened", generation_type="engine", active=True)
+    instance.add("sysevent_email_action", name="Switched off", generation_type="engine", active=False)
+    instance.add("sysevent_email_action", name="On an event", generation_type="event", active=True)
+    found = cli("explain", "notification_engine.process", "--json").json
+    assert [each["name"] for each in found["notifications"]] == ["Incident opened"]
+    assert "inserted or updated" in found["note"]
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("notification_engine.process", "inserted or updated"),
+        ("email.read", "sysevent_in_email_action_list.do"),
+        ("flow.fire", "cannot move it"),
+    ],
+)
+def test_an_event_that_many_owners_share_is_not_said_to_have_no_handler(instance, name, words):
+    out = " ".join(cli("explain", name).out.split())
+    assert words in out
+    assert "None." not in out
+    assert "Nothing has this name" not in out
+
+
 def test_the_text_is_in_the_configured_zone(instance):
     assert "last changed by j.smith at 2026-11-01 12:00 JST" in cli("explain", EVENT).out
 

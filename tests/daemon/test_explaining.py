@@ -58,27 +58,35 @@ def test_the_first_mail_and_the_record_point_out_a_recent_change(watch, mailbox,
     assert change in " ".join(shown.split())
 
 
-def test_an_event_is_read_once_a_day(watch, mailbox, patient):
+def test_each_new_alert_reads_who_changed_the_handler_anew_and_once(watch, mailbox, patient):
     counts = []
-    for wait in (0, SLOT, DAY):
+    for editor in ("j.smith", "the.mender"):
+        watch.instance.execute("UPDATE sysevent_script_action SET sys_updated_by = ?", [editor])
         pile_up(watch)
-        watch.turn(wait)
+        watch.turn(SLOT)
+        watch.turn(SLOT)
         counts.append(asked(watch))
         watch.instance.delete("sysevent", name=EVENT)
         watch.turn(SLOT)
-    assert counts == [4, 4, 8]
-    assert [len(alert.explanation.definitions) for alert in watch.alerts()] == [2, 2, 2]
+    assert counts == [4, 8]
+    editors = [each.explanation.of_kind("script_actions")[0].updated_by for each in watch.alerts()]
+    assert editors == ["j.smith", "the.mender"]
 
 
-def test_without_access_the_mail_has_links_and_other_events_are_not_asked_about(watch, mailbox, patient):
+def test_a_refusal_gives_links_and_holds_for_that_check_alone(watch, mailbox, patient):
     watch.instance.switches.refused_tables.update(TABLES.values())
-    pile_up(watch)
+    for name in ("one.event", "other.event"):
+        pile_up(watch, name)
     watch.turn()
-    pile_up(watch, "other.event")
     watch.turn(SLOT)
     assert asked(watch) == len(TABLES)
-    for mail, name in zip(mailbox.mails, (EVENT, "other.event"), strict=True):
-        assert f"sysevent_script_action_list.do?sysparm_query=event_name%3D{name}" in mail.text
+    for name in ("one.event", "other.event"):
+        link = f"sysevent_script_action_list.do?sysparm_query=event_name%3D{name}"
+        assert any(link in mail.text for mail in mailbox.mails)
+    watch.instance.switches.refused_tables.clear()
+    pile_up(watch)
+    watch.turn(SLOT)
+    assert "changed by j.smith" in mailbox.mails[-1].text
 
 
 @pytest.mark.parametrize("reply", ["unauthenticated", "rate_limited", "internal_error", "malformed_json"])

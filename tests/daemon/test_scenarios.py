@@ -118,11 +118,11 @@ def test_without_the_job_tables_vanished_processors_are_still_caught_and_named(w
     assert "sys_trigger" in watching.snapshot.problems[0]
 
 
-def test_a_record_ends_with_its_cause_though_the_evidence_faded_first(watch):
+def test_a_record_keeps_its_cause_while_the_queue_drains_and_when_it_ends(watch):
     watching = watch("job_in_error")
     watching.check(after=0)
     watching.platform.stop()
-    assert watching.check()["queue_delayed default"] is None
+    assert watching.check()["queue_delayed default"] == "no_processor"
     assert watching.check() == {}
     assert [alert.diagnosis.cause.kind for alert in watching.ended] == ["no_processor"]
 

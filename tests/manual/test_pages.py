@@ -7,7 +7,7 @@ from typing import get_args
 import pytest
 
 from monitor import __version__
-from monitor.alerts.alert import CauseKind
+from monitor.causes.cause import CauseKind
 from monitor.config.settings import Settings
 from monitor.model.measures import MEASURES
 from monitor.model.snapshot import Method

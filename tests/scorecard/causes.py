@@ -16,7 +16,7 @@ from tests.scorecard.queue import SLOT, serve, snapshots
 SETTINGS = Settings()
 RULES = load_rules(SETTINGS)
 OUTCOMES = ("right", "absent", "wrong kind", "innocent")
-_ADVISES_A_STOP = re.compile(r"\b(stop|deactivate|disable|pause|switch off)\b", re.IGNORECASE)
+ADVISES_A_STOP = re.compile(r"\b(stop|deactivate|disable|pause|switch off)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def _by_daemon(daemon, events, incident, slots):
     for snapshot in snapshots(events, incident.world.design, incident.outages, slots):
         daemon.feed(snapshot.time, snapshot)
         matching = [each for each in daemon.state.open_alerts if each.latest.at == snapshot.time]
-        named.append([cause for each in matching for cause in filter(None, [each.diagnosis.cause])])
+        named.append([cause for each in matching for cause in each.diagnosis.causes])
     return named
 
 
@@ -83,7 +83,7 @@ def _by_analyze(events, world):
     period = Period(world.since, end)
     record = Record(rows=rows, period=period, as_of=end, spans=[(world.since, end)])
     found = analyze(record, SETTINGS, RULES).incidents
-    return [list(filter(None, [each.cause])) for each in found if each.last_seen > world.begins]
+    return [each.causes for each in found if each.last_seen > world.begins]
 
 
 def _score(judge, incident, case, kind, named):
@@ -101,5 +101,5 @@ def _score(judge, incident, case, kind, named):
         outcome = "right" if all(truth & keys for truth in incident.truths) else "absent"
     story = " | ".join(", ".join(dict.fromkeys(f"{c.kind} {c.event or ''}" for c in each)) for each in named)
     detail = f"{world.traffic}, {world.design}, load {world.load:.2f}, {incident.truths}: {story}"
-    stops = any(_ADVISES_A_STOP.search(cause.mend) for cause in innocent)
+    stops = any(ADVISES_A_STOP.search(f"{cause.mend} {cause.fix}") for cause in innocent)
     return Score(judge, world, case, kind, outcome, stops, detail)

@@ -29,11 +29,15 @@ class World:
         self.load = dice.choice([dice.uniform(0.05, 0.5), dice.uniform(0.6, 0.75)])  # at the busiest hour
         self.rates, self.means = self._names()
         self.spread = dice.choice([0.3, 0.5, 0.8])
+        # Each of these could be taken for a cause, and none makes the queue late.
+        self.quirks = {
+            each for each in ("hourly job", "rare and slow", "harmless burst") if dice.random() < 0.3
+        }
         # Some names follow the working day, and a machine fires the others.
         self.daily = {name for name in self.rates if self.traffic == "day and night" and dice.random() < 0.75}
 
     def _names(self):
-        dice, count = self.dice, self.dice.choice([4, 12, 40])
+        dice, count = self.dice, self.dice.choice([3, 12, 40])
         weights = {f"ordinary.{n}": dice.uniform(0.3, 3) for n in range(count)}
         means = {name: math.exp(dice.uniform(-1.5, 1)) for name in weights}
         if self.traffic == "one name most events":
@@ -58,9 +62,9 @@ class World:
         )
 
     def tide(self, name, time):
-        return (
-            0.575 - 0.425 * math.cos(2 * math.pi * (time % DAY - 2 * HOUR) / DAY) if name in self.daily else 1
-        )
+        """The share of its busiest rate: it rises from 07:00 to 09:00 and falls from 17:00 to 19:00."""
+        hour = time % DAY / HOUR
+        return 0.2 + 0.8 * min(max(min(hour - 7, 19 - hour) / 2, 0), 1) if name in self.daily else 1
 
     def used(self, time):
         """The processors that the ordinary traffic keeps busy."""
@@ -81,8 +85,15 @@ class World:
             for event in self.arrivals(dice, name, rate, self.means[name], since, until)
             if dice.random() < self.tide(name, event.due)
         ]
+        if "hourly job" in self.quirks:
+            for hour in range(int(since // HOUR + 1) * HOUR, int(until), HOUR):
+                events += self.arrivals(dice, "hourly.sync", 2, self.design.processors / 3, hour, hour + 150)
+        if "rare and slow" in self.quirks:
+            events += self.arrivals(dice, "report.export", 1 / 2400, 40, since, until)
+        if "harmless burst" in self.quirks and until > (start := self.begins + 600):
+            events += self.arrivals(dice, "user.view", 10, 0.005, start, start + 30)
         for night in self.batches(since, until):
-            events += self.arrivals(dice, BATCH, 3, self.design.processors * 0.9, night, night + 300)
+            events += self.arrivals(dice, BATCH, 2 * self.design.processors, 1.35, night, night + 300)
         return sorted(events, key=attrgetter("due"))
 
     def batches(self, since, until):
@@ -126,9 +137,9 @@ class Incident:
         return next(spells, 1)
 
     def _overload(self, at):
-        """Extra work, in processors, that leaves the queue 0.4 to 2.5 times its capacity short."""
+        """Extra work, in processors, that leaves the queue 0.2 to 2.5 times its capacity short."""
         world = self.world
-        return world.design.processors * self.dice.uniform(1.4, 3.5) - world.used(at)
+        return world.design.processors * math.exp(self.dice.uniform(0.18, 1.25)) - world.used(at)
 
     def _victim(self):
         """An ordinary name that comes at least every two minutes: as often as not, the largest."""

@@ -135,6 +135,9 @@ def test_the_upgrade_fills_the_new_columns_and_the_roll_ups(upgraded):
         (a.last_cause and a.last_cause.event for a in watch.alerts()), key=str
     )
 
+    seconds = watch.read(lambda connection: connection.scalars(select(tables.queue_rollups.c.seconds)).all())
+    assert min(seconds) > 0, "every hour can serve as a baseline"
+
     period = ("--since", rfc3339(min(snapshots) - SLOT), "--until", rfc3339(max(snapshots)))
     [instance] = cli("report", *period, "--json", "--config", watch.config).json["instances"]
     finished = [snapshot.queue_values("default")["finished"] for snapshot in snapshots.values()]

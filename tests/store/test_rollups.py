@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 import pytest
+from sqlalchemy import delete, select, update
 
 from monitor.analysis.report import any_period, month_period
 from monitor.analysis.rollup import Span
@@ -19,6 +20,7 @@ from monitor.model.tallying import measure
 from monitor.store import checks, retention, rollups
 from monitor.store.opening import open_database
 from monitor.store.report import make_report
+from monitor.store.tables import event_rollups, queue_rollups, snapshots
 from monitor.util.clock import DAY, HOUR
 from tests.support.simulator import NOW
 
@@ -221,6 +223,36 @@ def test_names_that_are_too_long_or_alike_once_cleaned_stay_apart(database):
         history.store(NOW, Snapshot(time=NOW, window=SLOT, events=events))
         report = history.report(any_period(NOW - HOUR + 1, NOW))
     assert [len(queue.top_events) for queue in report.queues] == [4, 4, 4, 4, 0]
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Asia/Kolkata"])
+def test_an_upgrade_adds_the_events_that_were_not_kept_and_changes_no_total(database, zone):
+    events = {f"e{n}": Tally(finished=n, late=n % 2, busy_time=n) for n in range(1, 15)}
+    stored = [select(table).order_by(*table.primary_key) for table in (queue_rollups, event_rollups)]
+    with database.writing() as connection:
+        history = History(connection)
+        history.zone = ZoneInfo(zone)
+        for slot in slots(NOW, NOW + 3 * HOUR):
+            history.store(slot, Snapshot(time=slot, window=SLOT, events={"default": events}))
+        expected = [connection.execute(each).all() for each in stored]
+        # As 0.2.0 left them.
+        connection.execute(delete(event_rollups).where(event_rollups.c.event.in_(["e1", "e2", "e3", "e4"])))
+        connection.execute(update(event_rollups).values(late=None))
+        connection.execute(update(queue_rollups).values(seconds=None, behind=None))
+        rollups.fill(connection)
+        assert [connection.execute(each).all() for each in stored] == expected
+        assert history.reported(NOW, NOW + 3 * HOUR)[:2] == (1, 12 * 105)
+
+
+def test_an_upgrade_leaves_an_hour_whose_snapshots_are_partly_gone(history):
+    for slot in slots(NOW, NOW + 2 * HOUR):
+        history.store(slot, steady(slot))
+    history.connection.execute(update(queue_rollups).values(seconds=None, behind=None))
+    history.connection.execute(delete(snapshots).where(snapshots.c.slot <= NOW + SLOT))
+    rollups.fill(history.connection)
+    hours = rollups.hours_for(history.connection, "prod", steady(NOW + 3 * HOUR), {})["default"]
+    assert {start: each.events["a"].finished for start, each in hours.items()} == {NOW + HOUR: 400}
+    assert history.reported(NOW, NOW + 2 * HOUR)[:2] == (1, 800)
 
 
 def test_roll_ups_outlast_snapshots_until_their_own_retention(history):

@@ -218,7 +218,12 @@ def test_an_alerts_page_is_in_the_configured_language(held_up):
     path = f"/alerts/{held_up.alert('queue_delayed').id}"
     assert '<html lang="ja">' in held_up.http.get(path).text
     text = held_up.text(path)
-    for shown in ("«Queue default is delayed", f"«{SLOW} took", "«Who was hurt»", "«Cause: «slow handler»»"):
+    for shown in (
+        "«Queue default is delayed",
+        f"«{SLOW} is slow",
+        "«Who was hurt»",
+        "«Cause: «slow handler»»",
+    ):
         assert shown in text
     assert re.search(r"«[^«»]*Read the outlook", text), "the runbook"
 

@@ -106,7 +106,7 @@ def test_what_is_wrong_comes_first_and_costs_the_instance_nothing(tmp_path, data
         text = watched.text("/")
         assert (
             text.index("2 alerts are firing")
-            < text.index(f"Cause: slow handler. {SLOW}")
+            < text.index(f"%). {SLOW} is slow")
             < text.index("Trends")
         )
         assert "default Warning 5 1 6m 40s 6m 40s 30 1 77.4% 47.5% 2 2 Timeline" in text

@@ -12,6 +12,7 @@ from monitor.analysis.investigation.queues import Queue, queues_of
 from monitor.analysis.investigation.record import Record, prepared
 from monitor.analysis.investigation.what_if import Change, Trial, remedies, trial_of_incident, trial_of_period
 from monitor.analysis.timeline import TimelineReport
+from monitor.causes.advice import can_move
 from monitor.config.settings import Settings
 from monitor.model.events import EventFigures, EventRow, by_busy_time
 from monitor.model.message import message, timestamp
@@ -31,7 +32,7 @@ _MOST_CHECKS = 3000  # a month of them, at the usual interval
 class Detail:
     timeline: TimelineReport
     trial: Trial | None  # None: the rows hold nothing to replay
-    remedies: list[Change]
+    remedies: list[Change]  # all that were tried
 
 
 @dataclass(frozen=True)
@@ -99,19 +100,18 @@ class Analysis:
             read_at=record.as_of,
             timeline=_timeline(rows, period, self.settings.timeline_limit),
         )
-        if not incident.late or "processing_duration" in record.missing:
+        can_replay = incident.late or (incident.lost_processors and queue.delays)
+        if not can_replay or "processing_duration" in record.missing:
             return Detail(timeline, None, [])
         trial = trial_of_incident(queue, incident, record.as_of, self.settings.late_after)
-        return Detail(timeline, trial, remedies(trial, incident.cause.event if incident.cause else None))
+        return Detail(timeline, trial, remedies(trial, incident))
 
 
 def analyze(record: Record, settings: Settings, rules: RuleSet) -> Analysis:
     record = prepared(record, settings.late_after)
     queues = queues_of(record, settings.late_after)
     found = [
-        incident
-        for queue in queues.values()
-        for incident in incidents_of(queue, record.as_of, settings.window, settings.late_after)
+        incident for queue in queues.values() for incident in incidents_of(queue, record, settings.late_after)
     ]
     # An event scheduled for a time that the rows do not cover shows that it was late, but not why.
     incidents: list[RowIncident] = []
@@ -150,6 +150,11 @@ def try_change(analysis: Analysis, moved: Sequence[str], processors: int | None)
             mend = f"Did you mean `{meant}`?" if meant else "Give a whole name, as the report lists it."
             raise InputError.of(f"--move: no event in the period is named {event}.", mend)
     wanted = {names[event.strip().casefold()] for event in moved}
+    analysis.problems += (
+        message("The event registry cannot move %(event)s: it has its own handler and jobs.", event=event)
+        for event in wanted
+        if not can_move(event)
+    )
     leaving: dict[str, list[str]] = {}
     for each in analysis.events:  # the heaviest first: a name that is in two queues leaves the busier
         if each.name in wanted:

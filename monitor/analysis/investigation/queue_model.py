@@ -16,6 +16,7 @@ from statistics import fmean, median, mode
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from monitor.analysis.investigation.queues import due_of
+from monitor.analysis.rollup import Span
 from monitor.model.events import EventRow
 from monitor.util import grouped
 from monitor.util.clock import Seconds, Timestamp
@@ -44,6 +45,7 @@ class QueueModel:
         False  # processors that poll together share the events out, or else the first takes a batch
     )
     overhead: Seconds = 0  # for each event, beyond its recorded duration
+    outages: tuple[tuple[Span, ...], ...] = ()  # of each processor in turn: when it claimed nothing
 
     def starts(
         self,
@@ -67,6 +69,8 @@ class QueueModel:
         while taken < len(dues):
             due = dues[taken] + 0.5  # a recorded time is cut to the second
             polls = [at if at >= due else at + math.ceil((due - at) / poll) * poll for at in polls]
+            if self.outages:
+                polls = [self._after_outages(number, at) for number, at in enumerate(polls)]
             now = min(polls)
             takers = [number for number, at in enumerate(polls) if at == now][: None if self.shared else 1]
             step = len(takers)
@@ -84,6 +88,10 @@ class QueueModel:
                 starts[first:end:step] = times
             taken = end
         return starts
+
+    def _after_outages(self, processor: int, poll: Timestamp) -> Timestamp:
+        outages = self.outages[processor % len(self.outages)]
+        return next((until for since, until in outages if since < poll < until), poll)
 
     def _next_poll(self, began: Timestamp, ended: Timestamp) -> Timestamp:
         if self.schedule == "clock":
@@ -105,7 +113,18 @@ class _Run(NamedTuple):
     following_due: Timestamp  # of the event that it began with, at the latest
 
 
-def fit(rows: Sequence[EventRow]) -> QueueModel:
+def outages_in(rows: Sequence[EventRow], until: Timestamp) -> tuple[tuple[Span, ...], ...]:
+    """Returns the times in which each processor ran none of the started rows, for longer than any poll."""
+    found = []
+    for own in grouped(rows, attrgetter("claimed_by")).values():
+        runs = sorted((row.processed or 0, (row.processed or 0) + (row.duration or 0)) for row in own)
+        ends = accumulate((end for _start, end in runs), max)
+        gaps = map(Span, ends, [*(start for start, _end in runs[1:]), until])
+        found.append(tuple(gap for gap in gaps if gap.length > _LONGEST_POLL))
+    return tuple(found)
+
+
+def fit(rows: Sequence[EventRow], outages: tuple[tuple[Span, ...], ...] = ()) -> QueueModel:
     """Fits a model to started rows, which are in order of due time and begin when the queue was calm."""
     dues, starts = [due_of(row) for row in rows], [(row.processed or 0) + 0.5 for row in rows]
     durations = [row.duration or 0 for row in rows]
@@ -122,7 +141,7 @@ def fit(rows: Sequence[EventRow]) -> QueueModel:
         return math.fsum(map(mul, weights, map(abs, map(sub, replayed, recorded))))
 
     def improved(processors: int, pollings: list[dict[str, Any]], batches: Sequence[int]) -> QueueModel:
-        model = QueueModel(processors, batch=batches[0], **pollings[0])
+        model = QueueModel(processors, batch=batches[0], outages=outages, **pollings[0])
         choices: list[list[dict[str, Any]]] = [
             pollings,
             [{"batch": batch} for batch in batches],

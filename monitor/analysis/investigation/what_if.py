@@ -11,8 +11,9 @@ from statistics import fmean
 from typing import NamedTuple
 
 from monitor.analysis.investigation.incidents import QUIET, RowIncident
-from monitor.analysis.investigation.queue_model import QueueModel, fit
+from monitor.analysis.investigation.queue_model import QueueModel, fit, outages_in
 from monitor.analysis.investigation.queues import Queue, delays_of, due_of, wait_of
+from monitor.causes.advice import can_move
 from monitor.model.events import EventRow
 from monitor.util.clock import Seconds, Timestamp
 
@@ -24,6 +25,7 @@ _CALM_ROWS = 300  # fitted on too, from before the delay built up
 _FITTED_ON = (3000, 30_000)  # rows; the larger number is tried if the smaller gives no fit
 _FEW, _RUNS = 10_000, 9
 _COUNT_TOLERANCE, _DELAY_TOLERANCE = 0.1, 0.25
+_HELPFUL = 0.75  # of the late events may be left, at most, by a change that helps
 _CONTRAST = 10  # an event is slow if the longest of its name took less than this many times as long
 _EVENTS_PER_SPELL = 5
 
@@ -46,14 +48,23 @@ class Forecast:
 class Change:
     moved: tuple[str, ...]  # events, each to a queue of its own
     processors: int | None  # of the queue that they leave, if the number changes
+    restores: bool  # the processors that were lost
     forecasts: list[Forecast]  # for that queue first
+    helps: bool  # clearly fewer of the events that stay are late
 
 
 class Trial:
     """Some of a queue's rows, the model that fits them best, and how well it does."""
 
     def __init__(
-        self, queue: Queue, rows: list[EventRow], fit_from: Timestamp, as_of: Timestamp, late_after: Seconds
+        self,
+        queue: Queue,
+        rows: list[EventRow],
+        fit_from: Timestamp,
+        as_of: Timestamp,
+        late_after: Seconds,
+        *,
+        lost_processors: bool = False,
     ) -> None:
         self.queue = queue.name
         self._late_after = late_after
@@ -65,14 +76,19 @@ class Trial:
         self._dues = list(map(due_of, rows))
         self._durations = [usual[row.name] if row.processed is None else row.duration or 0 for row in rows]
         delays = delays_of(started)
-        waiting = sum(row.processed is None and wait_of(row, as_of) > late_after for row in rows)
+        overdue = [row for row in rows if row.processed is None and wait_of(row, as_of) > late_after]
+        waiting = len(overdue)
+        late = [row for row in started if (row.delay or 0) > late_after]
+        self._late = Counter(row.name for row in late + overdue)
         # Of an incident that is not over, the rows show only what had happened when they were read.
         self._horizon = as_of if waiting else inf
-        self.recorded = Delays(sum(delay > late_after for delay in delays), max(delays, default=0), waiting)
+        self.recorded = Delays(len(late), max(delays, default=0), waiting)
         self.slow_spells = slow_spells(started)
         sample = started[max(bisect_left(started, fit_from, key=due_of) - _CALM_ROWS, 0) :]
+        last = as_of + 1 if waiting else max((row.processed or 0 for row in started), default=0)
+        outages = outages_in(started, last) if lost_processors else ()
         for size in _FITTED_ON:
-            self.model = fit(sample[:size])
+            self.model = fit(sample[:size], outages)
             self.replayed = self._replay(self.model, [True] * len(rows))
             if self.fits or len(sample) <= size:
                 break
@@ -87,13 +103,25 @@ class Trial:
             and abs(model.max_delay - real.max_delay) <= max(_DELAY_TOLERANCE * real.max_delay, _CALM_DELAY)
         )
 
-    def change(self, moved: Sequence[str] = (), processors: int | None = None, own: int = 1) -> Change:
+    def change(
+        self,
+        moved: Sequence[str] = (),
+        processors: int | None = None,
+        *,
+        own: int = 1,
+        restores: bool = False,
+    ) -> Change:
         """Forecasts a change, in which each new queue has `own` processors and polls as this one does."""
-        model = replace(self.model, processors=processors or self.model.processors)
+        outages = () if restores else self.model.outages
+        model = replace(self.model, processors=processors or self.model.processors, outages=outages)
         staying = self._replay(model, [name not in moved for name in self._names])
         forecasts = [Forecast(self.queue, model.processors, staying, self.recorded)]
         forecasts += (self._own_queue(event, own) for event in moved)
-        return Change(moved=tuple(moved), processors=processors, forecasts=forecasts)
+        before = sum(count for name, count in self._late.items() if name not in moved)
+        helps = staying.late + staying.waiting < _HELPFUL * before
+        return Change(
+            moved=tuple(moved), processors=processors, restores=restores, forecasts=forecasts, helps=helps
+        )
 
     def processors_needed(self, event: str) -> int | None:
         """The fewest with which none of that name would be late in a queue of its own."""
@@ -106,7 +134,8 @@ class Trial:
         return doubled and next(filter(enough, range(doubled // 2 + 1, doubled)), doubled)
 
     def _own_queue(self, event: str, processors: int) -> Forecast:
-        outcome = self._replay(replace(self.model, processors=processors), [n == event for n in self._names])
+        model = replace(self.model, processors=processors, outages=())
+        outcome = self._replay(model, [name == event for name in self._names])
         return Forecast(queue_name_for(event, [self.queue]), processors, outcome)
 
     def _replay(self, model: QueueModel, chosen: list[bool]) -> Delays:
@@ -139,7 +168,8 @@ class Trial:
 
 def trial_of_incident(queue: Queue, incident: RowIncident, as_of: Timestamp, late_after: Seconds) -> Trial:
     calm = _calm_before(queue, incident.start)
-    return Trial(queue, queue.due_between(calm - QUIET / 2, incident.last_seen), calm, as_of, late_after)
+    rows = queue.due_between(calm - QUIET / 2, incident.last_seen)
+    return Trial(queue, rows, calm, as_of, late_after, lost_processors=incident.lost_processors)
 
 
 def trial_of_period(
@@ -151,22 +181,33 @@ def trial_of_period(
     return Trial(queue, queue.due_between(-inf, as_of), fit_from, as_of, late_after)
 
 
-def remedies(trial: Trial, culprit: str | None) -> list[Change]:
-    """The obvious changes: a queue of its own for the culprit, and more processors."""
+def remedies(trial: Trial, incident: RowIncident) -> list[Change]:
+    """Tries a remedy for each cause, then all of them together, and more processors unless some were lost."""
     if not trial.fits:
         return []
-    changes: list[Change] = []
-    if culprit:
-        counts = dict.fromkeys([1, trial.processors_needed(culprit) or 1])
-        changes += (trial.change([culprit], own=count) for count in counts)
+    movable, lost = list(filter(can_move, incident.culprits)), incident.lost_processors
+    changes = [trial.change(restores=True)] if lost else []
+    for event in movable:
+        counts = dict.fromkeys([1, trial.processors_needed(event) or 1])
+        changes += (trial.change([event], own=count) for count in counts)
+    if len(movable) + lost > 1:
+        changes.append(trial.change(movable, restores=lost))
     now = trial.model.processors
-    return changes + [trial.change(processors=count) for count in dict.fromkeys([now + 1, 2 * now])]
+    return changes + [
+        trial.change(processors=count) for count in dict.fromkeys([now + 1, 2 * now]) if not lost
+    ]
 
 
 def queue_name_for(event: str, taken: Collection[str] = ()) -> str:
     """Makes a queue name of lower-case letters and underscores, as the platform requires."""
     name = re.sub(r"[\W_]+", "_", event.lower()).strip("_")
     return name if name and name not in taken else f"{name}_queue"
+
+
+def scoped_queue_for(event: str) -> tuple[str, str] | None:
+    """Returns the application of a scoped event and a suffix for its queue, which is named `scope.suffix`."""
+    scope, _dot, rest = event.partition(".")
+    return (scope, queue_name_for(rest)) if rest and scope.startswith(("x_", "sn_")) else None
 
 
 def _calm_before(queue: Queue, start: Timestamp) -> Timestamp:

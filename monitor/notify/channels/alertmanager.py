@@ -11,6 +11,7 @@ from pydantic import SecretStr
 from monitor.alerts.alert import Alert
 from monitor.alerts.notice import Notice
 from monitor.alerts.wording import worded
+from monitor.causes.cause import causes_as_json
 from monitor.config.channels import AlertmanagerSettings
 from monitor.http.session import Reply
 from monitor.model.measures import format_value, title_of
@@ -96,7 +97,7 @@ def generator_url(alert: Alert, external_url: str | None) -> str:
 def annotations(alert: Alert, notice: Notice) -> dict[str, str]:
     alert = worded(alert)
     resolved = alert.state == "resolved"
-    cause = alert.diagnosis.cause
+    cause, causes = alert.diagnosis.cause, alert.diagnosis.causes
     found = {
         "summary": alert.summary,
         "description": "; ".join(_figure(alert, name) for name in alert.watches),
@@ -104,7 +105,10 @@ def annotations(alert: Alert, notice: Notice) -> dict[str, str]:
         "cause": cause.text if cause else "",
         "cause_kind": cause.kind if cause else "",
         "cause_event": cause.event if cause else "",
+        "causes": json.dumps(causes_as_json(causes)["causes"], ensure_ascii=False) if causes else "",
         "mend": cause.mend if cause else "",
+        "fix": cause.fix if cause else "",
+        "remark": alert.diagnosis.remark,
         "outlook": "" if resolved else alert.diagnosis.outlook,
         "duration": format_duration(ended_at(alert, notice.created_at) - alert.started_at)
         if resolved

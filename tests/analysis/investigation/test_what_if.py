@@ -1,13 +1,16 @@
 """Forecasts, held against the simulator run with the change and against a queue that is built otherwise."""
 
 import heapq
+import html
 import random
+import re
 from collections import deque
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
-from monitor.simulator import incidents
+from monitor.simulator import Instance, Platform, incidents
 from monitor.simulator.model import platform
 from monitor.simulator.model.queues import LAYOUTS, Layout
 from monitor.util.problems import InputError
@@ -114,6 +117,63 @@ def test_there_is_no_forecast_for_what_the_model_cannot_replay(tmp_path, inciden
     report = tmp_path / "report.html"
     assert "does not fit" in run_analyze(path, "--processors", 4, "-o", report).stdout
     assert "Run 4 processors" not in report.read_text()
+
+
+def report_on(tmp_path, rows):
+    """The incident, and the report's text."""
+    path, report = export(tmp_path / "events.csv", rows), tmp_path / "report.html"
+    [incident] = analyzed(path, "-o", report)["incidents"]
+    body = report.read_text().partition("<main")[2].partition("</main>")[0]
+    return incident, " ".join(html.unescape(re.sub(r"<[^>]*>", "", body)).split())
+
+
+def with_history(*planted, heavy=0.3):
+    """Two calm hours with one heavy event, and then incidents, each with how long it lasts."""
+    with closing(Instance(lambda: NOW - 7200)) as instance:
+        running = Platform(instance, seed=1, rate=0.1)
+        running.start(incidents.slow_handler("pdf.render", seconds=4, rate=heavy))
+        for incident, lasting in planted:
+            running.start(incident, at=NOW, lasting=lasting)
+        running.advance(NOW + 4 * 3600)
+        return instance.rows("sysevent")
+
+
+@pytest.mark.parametrize(("jobs", "words"), [(1, "1 of the usual 2 processors"), (None, "nothing finished")])
+def test_lost_processors_are_found_in_rows_and_restoring_them_is_the_remedy(tmp_path, jobs, words):
+    incident, text = report_on(tmp_path, with_history((incidents.vanished_processors(jobs=jobs), 3600)))
+    assert [(each["kind"], each["event"]) for each in incident["causes"]] == [("no_processor", None)]
+    assert words in incident["evidence"]
+    assert not late_delays(with_history())
+    assert re.search(r"Restore the lost processors\s*default\s*2\s*0 ", text)
+    assert "own queue" not in text
+
+
+def test_each_cause_gets_a_remedy_and_only_those_that_help_are_recommended(tmp_path):
+    lost = incidents.vanished_processors(jobs=1)
+    incident, text = report_on(tmp_path, with_history((lost, 7200), (SLOW, 1200), heavy=0.35))
+    assert {each["kind"] for each in incident["causes"]} == {"no_processor", "slow_handler"}
+    helpful, _, futile = text.partition("Tried, and not enough to help:")
+    assert "Restore the lost processors + Move vendor.ticket.sync to its own queue" in helpful
+    assert "Move vendor.ticket.sync to its own queue" in futile
+
+
+def test_the_steps_keep_the_jobs_call_whole_and_give_a_scoped_queue_its_scope(tmp_path):
+    _, text = report_on(
+        tmp_path, simulate(incidents.slow_handler("x_acme.order.push"), lasting=2400, until=7200)
+    )
+    assert "GlideEventManager('x_acme_order_push').process()" in text
+    assert "as the Queue Registry shows it: x_acme.order_push" in text
+
+
+def test_no_steps_are_offered_for_flows(tmp_path):
+    _, text = report_on(tmp_path, simulate(incidents.flow_burst(), lasting=900))
+    assert "flow.fire floods" in text
+    assert "own queue" not in text
+    assert "queue of its own" not in text
+    assert (
+        "cannot move flow.fire"
+        in run_analyze(tmp_path / "events.csv", "--move", "flow.fire", "-o", tmp_path / "a.html").stderr
+    )
 
 
 def test_a_misspelt_event_is_refused(tmp_path):

@@ -1,8 +1,11 @@
+"""What a first check, with no baseline, says of an alert."""
+
 from dataclasses import replace
 
 import pytest
 
-from monitor.alerts.causes import diagnose
+from monitor.alerts import diagnosis
+from monitor.causes.checks import CauseFinder
 from monitor.model.measures import QueueFacts, Tally
 from monitor.model.snapshot import Snapshot
 from tests.support.records import alert
@@ -35,6 +38,11 @@ def snapshot(events, facts=None, time=900, **more):
     )
 
 
+def diagnose(record, now, previous=None):
+    found = CauseFinder({}, {}, now, previous).attribution("default")
+    return diagnosis.diagnose(record, found, now, previous, now.time)
+
+
 def cause(events, facts=None, grounds=("oldest_wait",), **more):
     found = diagnose(alert(grounds=frozenset(grounds)), snapshot(events, facts, **more), None).cause
     return found and (found.kind, found.event)
@@ -45,8 +53,8 @@ def cause(events, facts=None, grounds=("oldest_wait",), **more):
     [
         (ORDINARY, None),
         (ORDINARY | {"x": FLOOD}, ("flood", "x")),
-        (ORDINARY | {"x": FLOOD, "y": FLOOD}, None),
-        (ORDINARY | {"x": flowing(created=9000)}, ("flood", "x")),
+        (ORDINARY | {"x": FLOOD, "y": FLOOD}, ("flood", "x")),
+        (ORDINARY | {"dated in the future": flowing(created=9000)}, None),
         ({"x": flowing(backlog=20, oldest_wait=400)}, None),
         (ORDINARY | {"x": SLOW}, ("slow_handler", "x")),
         ({"x": SLOW, "victim": flowing(backlog=5000, oldest_wait=400)}, ("slow_handler", "x")),
@@ -57,13 +65,13 @@ def cause(events, facts=None, grounds=("oldest_wait",), **more):
         (STILL | {"x": Tally(backlog=9, claimed=9, oldest_claim=1250)}, ("stuck_claims", None)),
         (STILL | {"x": Tally(backlog=2, claimed=2, oldest_claim=720)}, ("stuck_claims", None)),
         (STILL | {"common": Tally(backlog=900, created=600, oldest_wait=1200)}, ("no_processor", None)),
-        (STILL | {"x": Tally(backlog=5000, oldest_wait=1200)}, ("flood", "x")),
-        ({"x": Tally(backlog=300, oldest_wait=1200)}, ("flood", "x")),
+        (STILL | {"x": Tally(backlog=5000, oldest_wait=1200)}, ("no_processor", None)),
+        ({"x": Tally(backlog=300, oldest_wait=1200)}, ("no_processor", None)),
         ({"x": flowing(created=0, finished=6000), "y": flowing(created=900, finished=900)}, ("flood", "x")),
         (ORDINARY | {"x": FLOOD, "y": ORPHAN}, ("flood", "x")),
         (ORDINARY | {"x": MANY_ORPHANS}, None),
         (ORDINARY | {"x": FLOOD, "y": MANY_ORPHANS}, ("flood", "x")),
-        (ORDINARY | {"x": RARE_AND_SLOW}, ("slow_handler", "x")),
+        (ORDINARY | {"x": RARE_AND_SLOW}, None),
         ({"x": RARE_AND_SLOW, "y": flowing(backlog=5000, oldest_wait=400)}, ("flood", "y")),
         ({"x": flowing(backlog=20, oldest_wait=400, finished=9, timed=9, busy_time=30)}, None),
     ],
@@ -89,17 +97,13 @@ def test_an_alert_on_old_claims_names_them_though_other_events_flow():
 
 
 @pytest.mark.parametrize(
-    ("handler", "claimed_for", "expected"),
-    [
-        (SLOW, 3600, ("slow_handler", "y")),
-        (SLOW, 3 * 86400, ("stuck_claims", None)),
-        (flowing(finished=300, timed=300, busy_time=360), 3600, ("stuck_claims", None)),
-    ],
+    ("claimed_wait", "expected"), [(3600, ("slow_handler", "y")), (0, ("stuck_claims", None))]
 )
-def test_a_handler_is_blamed_for_an_old_claim_only_if_its_batch_could_take_so_long(
-    handler, claimed_for, expected
-):
-    events = {"x": Tally(backlog=1, claimed=1, oldest_claim=claimed_for), "y": handler}
+def test_a_handler_is_blamed_for_an_old_claim_only_if_a_processor_works_through_it(claimed_wait, expected):
+    events = {
+        "x": Tally(backlog=1, claimed=1, oldest_claim=3600, claimed_wait=claimed_wait),
+        "y": replace(SLOW, backlog=9),
+    }
     assert cause(events, grounds=["oldest_claim"]) == expected
 
 
@@ -129,7 +133,7 @@ def test_fewer_jobs_than_all_week_says_how_to_accept_that():
 
 def test_an_upgrade_explains_everything_but_errors():
     assert cause(STILL, upgrading=True) == ("upgrade", None)
-    assert cause(STILL, grounds=["errors"], upgrading=True) is None
+    assert not diagnosis.needs_cause(alert(grounds=frozenset({"errors"})))
 
 
 def test_what_is_unknown_is_no_evidence():
@@ -138,11 +142,9 @@ def test_what_is_unknown_is_no_evidence():
 
 def test_the_text_gives_the_figures_and_the_top_events_include_the_slow_one():
     many = {f"e{number}": flowing(backlog=50) for number in range(9)}
-    diagnosis = diagnose(alert(), snapshot(many | {"x": SLOW}), None)
-    assert (
-        diagnosis.cause.text == "x took 95% of the processing time: 1m 39s each for 18, the longest 1m 39s."
-    )
-    assert [event.name for event in diagnosis.top_events] == ["x", "e0", "e1", "e2", "e3"]
+    found = diagnose(alert(), snapshot(many | {"x": SLOW}))
+    assert found.cause.text.startswith("x is slow: 1m 39s each, and 93% of the work. There is no calm")
+    assert [event.name for event in found.top_events] == ["x", "e0", "e1", "e2", "e3"]
 
 
 @pytest.mark.parametrize(
