@@ -25,6 +25,10 @@ class Runs(NamedTuple):
     busy_time: Seconds = 0
     late: float = 0
 
+    @property
+    def mean(self) -> Seconds:
+        return self.busy_time / self.finished if self.finished else 0
+
 
 @dataclass
 class Hour:
@@ -77,7 +81,7 @@ def baseline_of(hours: Mapping[Timestamp, Hour], began: Timestamp, now: Timestam
     usual = {}
     for name, own in runs.items():
         most = max(each.finished for each in own)
-        mean = median_low(each.busy_time / each.finished for each in own if each.finished >= most / 3)
+        mean = median_low(each.mean for each in own if each.finished >= most / 3)
         usual[name] = Traffic(max(_rate(name, group) for group in groups), mean, most)
     return Baseline(usual)
 

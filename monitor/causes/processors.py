@@ -91,13 +91,13 @@ def _is_passed_over(window: QueueWindow) -> bool:
 
 
 def _upgrade() -> Cause:
-    text = message("An upgrade has started and not finished. The platform holds most events meanwhile.")
+    text = message("An upgrade held the queue. The platform holds most events until one has finished.")
     return advice.advised("upgrade", text, advice.AWAIT_THE_UPGRADE)
 
 
 def _no_processor(window: QueueWindow) -> Cause:
     facts, usual, down = [], window.processors, _down(window)
-    if down and (down < usual or usual > 1):
+    if down:
         fact = N_("%(working)s of the usual %(usual)s processors worked")
         facts.append(message(fact, working=usual - down, usual=usual))
     if window.facts.usual_jobs:
@@ -119,10 +119,7 @@ def _no_processor(window: QueueWindow) -> Cause:
     # A count of 0 jobs proves nothing, since a scheduled script need not name the queue that it serves.
     text = N_("The queue lacks processors: %(facts)s.") if down else N_("The queue is not moving: %(facts)s.")
     evidence = message(text, facts=joined(facts, N_("%(first)s; %(rest)s")))
-    is_known = window["jobs_missing"] or window["jobs_failing"]
-    return advice.advised(
-        "no_processor", evidence, advice.RESTORE_THE_JOB if is_known else advice.FIND_THE_JOB
-    )
+    return advice.advised("no_processor", evidence, advice.RESTORE_THE_JOB if down else advice.FIND_THE_JOB)
 
 
 def _stuck_claims(window: QueueWindow) -> Cause:

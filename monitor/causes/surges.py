@@ -1,12 +1,12 @@
 """Finds the events that bring more work than usual, and says whether they come oftener or run longer."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import sqrt
 from statistics import median_low
 from typing import Literal
 
-from monitor.causes.baseline import LONG_WAIT, Traffic
+from monitor.causes.baseline import LONG_WAIT, Runs, Traffic
 from monitor.causes.window import QueueWindow
 from monitor.model.measures import Tally
 from monitor.model.message import duration, message
@@ -34,14 +34,14 @@ class Surge:
     arrived: float = 0
     finished: float = 0
     busy_time: Seconds = 0
-    heaviest: tuple[Seconds, Seconds] = (0, 0)  # the most processing time in one window, and the mean in it
+    slowest: Runs = field(default_factory=Runs)  # of the window that shows best how long they run
     peak: float = 0  # the most extra work in one window, as a share of what the processors can do
     is_over: bool = False
 
     @property
     def mean(self) -> Seconds:
         if self.finished:
-            return self.heaviest[1]
+            return self.slowest.mean
         return self.usual.mean if self.usual else TYPICAL
 
     @property
@@ -58,10 +58,8 @@ class Surge:
     def kind(self) -> Literal["flood", "slow_handler"]:
         if self.usual is None:
             return "slow_handler" if self.mean >= _LONG_RUN else "flood"
-        slower, more = (
-            self.mean / max(self.usual.mean, _SHORTEST_RUN),
-            (self.arrived + 1) / (self.expected + 1),
-        )
+        slower = self.mean / max(self.usual.mean, _SHORTEST_RUN)
+        more = (self.arrived + 1) / (self.expected + 1)
         return "slow_handler" if slower > more or self.mean > VERY_LONG_RUN else "flood"
 
     def evidence(self, event: str) -> str:
@@ -107,7 +105,7 @@ def with_window(
             arrived=arrivals.get(name, 0),
             finished=part * tally.timed if is_timed else 0,
             busy_time=part * tally.busy_time,
-            heaviest=(tally.busy_time, tally.busy_time / max(tally.timed, 1)),
+            slowest=Runs(tally.timed, tally.busy_time),
         )
         if _stands_out(latest, window):
             found[name] = _added(surges.get(name), latest, window)
@@ -144,7 +142,8 @@ def _added(surge: Surge | None, latest: Surge, window: QueueWindow) -> Surge:
         arrived=surge.arrived + latest.arrived,
         finished=surge.finished + latest.finished,
         busy_time=surge.busy_time + latest.busy_time,
-        heaviest=max(surge.heaviest, latest.heaviest),
+        # Neither a few odd runs, nor a window in which the handler was slow only for a while.
+        slowest=max(surge.slowest, latest.slowest, key=lambda runs: runs.busy_time * runs.mean),
     )
     # With nothing to compare it with, work that was done may only be a backlog that drains.
     work = latest.extra_work if window.baseline else latest.arrived * surge.mean

@@ -241,7 +241,10 @@ def _describe(incident: RowIncident) -> None:
     if incident.longest_wait is not None:
         say(f"  {incident.overdue:,} still wait, the oldest for {format_duration(incident.longest_wait)}.")
     for cause in incident.causes:
-        say(f"  Cause, {share_of(cause)}: {cause.text}\n    First: {cause.mend}\n    Then: {cause.fix}")
+        say(f"  Cause, {share_of(cause)}: {cause.text}")
+        if incident.end is None:
+            say(f"    First step: {cause.mend}")
+        say(f"    Lasting fix: {cause.fix}")
     if incident.remark:
         say(f"  {incident.remark}")
 

@@ -169,7 +169,11 @@ def _show_match(out: Console, alert: Alert) -> None:
     out.print(Text.assemble((alert.severity, SEVERITY_STYLES[alert.severity]), " ", (alert.rule, "bold")))
     lines = [alert.summary, alert.diagnosis.outlook, alert.diagnosis.remark]
     for cause in alert.diagnosis.causes:
-        lines += (f"Cause, {share_of(cause)}: {cause.text}", f"First: {cause.mend}", f"Then: {cause.fix}")
+        lines += (
+            f"Cause, {share_of(cause)}: {cause.text}",
+            f"First step: {cause.mend}",
+            f"Lasting fix: {cause.fix}",
+        )
     for line in lines:
         if line:
             out.print(Padding.indent(plain(line), 2), soft_wrap=False)

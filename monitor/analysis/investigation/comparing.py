@@ -56,19 +56,22 @@ def attribution_in(
     # An event that was due earlier than this had ended before the first window.
     lead = length + late_after + max(each.longest for each in queue.names)
     rows = queue.due_between(first - lead, trouble.until)
-    usual = len(_processors(queue.due_between(trouble.since - HOUR, trouble.since)))
+    usual = _usual_processors(queue, trouble.since)
     missing = record.missing & {"processing_duration"}
     shortfall = None
     for snapshot in sweep(sorted(rows, key=CREATED), times, length, late_after=late_after, missing=missing):
         now = snapshot.time
-        seen = _seen(rows, now, usual or len(queue.processors))
+        seen = _seen(rows, now, usual)
         window = window_of(snapshot, queue.name, baseline_of(hours, trouble.since, now), seen)
         shortfall = followed(shortfall, window, waited=0)
     return causes_of(shortfall, window) if shortfall else Attribution()
 
 
-def _processors(rows: Iterable[EventRow]) -> set[str]:
-    return {row.claimed_by for row in rows if row.claimed_by and row.finished}
+def _usual_processors(queue: Queue, began: Timestamp) -> int:
+    """Returns the most that ran events in one of the hours before, since a loss can take hours to show."""
+    hours = (queue.due_between(began - ago * HOUR, began - (ago - 1) * HOUR) for ago in range(1, 5))
+    named = ({row.claimed_by for row in rows if row.claimed_by and row.finished} for rows in hours)
+    return max(map(len, named)) or len(queue.processors)
 
 
 def _seen(rows: Sequence[EventRow], now: Timestamp, usual: int) -> Seen:

@@ -188,8 +188,9 @@ def remedies(trial: Trial, incident: RowIncident) -> list[Change]:
     movable, lost = list(filter(can_move, incident.culprits)), incident.lost_processors
     changes = [trial.change(restores=True)] if lost else []
     for event in movable:
-        counts = dict.fromkeys([1, trial.processors_needed(event) or 1])
-        changes += (trial.change([event], own=count) for count in counts)
+        changes.append(trial.change([event]))
+        if changes[-1].helps and (needed := trial.processors_needed(event) or 1) > 1:
+            changes.append(trial.change([event], own=needed))
     if len(movable) + lost > 1:
         changes.append(trial.change(movable, restores=lost))
     now = trial.model.processors
