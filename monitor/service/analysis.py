@@ -13,7 +13,7 @@ from monitor.util.clock import Seconds, Timestamp
 from monitor.util.locale import N_
 from monitor.util.times import Period
 
-_BUILD_UP: Seconds = 1800  # before the first event was late
+_BEFORE: Seconds = 5400  # the first late event: its build-up, and a calm hour to compare with
 _WAITS = ("oldest_wait", "longest_wait", "oldest_claim", "max_delay")
 
 
@@ -60,5 +60,5 @@ def export_link(url: str, period: Period, queue: str | None) -> str:
 def period_of_alert(alert: Alert, settings: Settings, now: Timestamp) -> Period:
     """Returns the period from well before the first late event until the alert was over."""
     waited = max(alert.at_firing.get(name) or 0 for name in _WAITS)
-    since = alert.active_at - settings.window - waited - _BUILD_UP
+    since = alert.active_at - settings.window - waited - _BEFORE
     return Period(since, min(now, (alert.resolved_at or now) + settings.interval))
