@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from monitor.causes.cause import Cause
+from monitor.causes.cause import Cause, culprits_of
 from monitor.model.events import EventFigures
 from monitor.model.explanation import Explanation
 from monitor.model.measures import MEASURES, Values
@@ -148,7 +148,7 @@ class Alert:
     @property
     def all_blamed(self) -> set[str]:
         """What it blames most, and its other culprits."""
-        return {self.blamed, *(each.event for each in self.diagnosis.causes if each.event)}
+        return {self.blamed, *culprits_of(self.diagnosis.causes)}
 
     @property
     def cause_keys(self) -> list[str]:

@@ -37,7 +37,7 @@ def diagnose(
         attribution = Attribution((replace(fault, share=1),))
     causes = [replace(_with_command(each, alert, window), at=slot) for each in attribution.causes]
     diagnosis = Diagnosis(
-        remark=attribution.remark, top_events=_top_events(window), outlook=_outlook(queue, snapshot, previous)
+        remark=attribution.remark, top_events=_top_events(window), outlook=_outlook(queue, window, previous)
     )
     return diagnosis.with_causes(causes)
 
@@ -77,19 +77,19 @@ def _top_events(queue: QueueWindow) -> tuple[EventFigures, ...]:
     )
 
 
-def _outlook(queue: str, snapshot: Snapshot, previous: Snapshot | None) -> str:
-    now = snapshot.queue_values(queue)
+def _outlook(queue: str, window: QueueWindow, previous: Snapshot | None) -> str:
+    now = window.values
     backlog = now["backlog"]
     if not backlog:
         return "" if backlog is None else message("No backlog is left.")
-    elapsed = snapshot.time - previous.time if previous else 0
+    elapsed = window.time - previous.time if previous else 0
     before = (
-        previous.queue_values(queue)["backlog"] if previous and 0 < elapsed <= 2 * snapshot.window else None
+        previous.queue_values(queue)["backlog"] if previous and 0 < elapsed <= 2 * window.length else None
     )
     if before is not None:
         change = backlog - before
     elif now["created"] is not None and now["finished"] is not None:
-        change, elapsed = now["created"] - now["finished"], snapshot.window
+        change, elapsed = now["created"] - now["finished"], window.length
     else:
         return ""
     span = duration(elapsed)

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from monitor.alerts.alert import Alert, Usual
 from monitor.alerts.occurrences import OVER_THE_WINDOW, USUAL_FROM, WEEK, History, Occurrence, continues
 from monitor.alerts.troubles import troubles_of
+from monitor.causes.cause import culprits_of
 from monitor.model.measures import MEASURES, Values, format_value, unit_of
 from monitor.model.message import Part, duration, message
 from monitor.rules.rule import Rule
@@ -204,7 +205,7 @@ def _figure(name: str, value: float | None) -> Part:
 
 
 def _another_culprit(alert: Alert, earlier: Sequence[Occurrence]) -> str:
-    if culprits := [cause.event for cause in alert.diagnosis.causes if cause.event]:
+    if culprits := culprits_of(alert.diagnosis.causes):
         rarest = min(culprits, key=lambda name: sum(name in each.culprits for each in earlier))
         return message("Not as usual: %(event)s is to blame this time.", event=rarest)
     return message("Not as usual: the usual culprit is not to blame.")

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from monitor.alerts.alert import Alert
 from monitor.alerts.story import at_worst, last_slot
 from monitor.analysis.rollup import Span
-from monitor.causes.cause import Cause
+from monitor.causes.cause import Cause, culprits_of
 from monitor.model.severity import RANK, Severity
 from monitor.util.clock import DAY, Seconds, Timestamp
 from monitor.util.locale import _
@@ -83,7 +83,7 @@ def incidents_of(alerts: Iterable[Alert], now: Timestamp) -> list[Incident]:
     grouped = [incident for found in by_subject.values() for incident in found]
     incidents, joined = [], set[int | None]()
     for incident in (each for each in grouped if not each.event):
-        culprits = filter(None, (cause.event for cause in incident.causes))
+        culprits = culprits_of(incident.causes)
         of_culprits = [each for culprit in culprits for each in by_subject.get((incident.queue, culprit), [])]
         own = [alert for each in of_culprits if _overlap(each.span, incident.span) for alert in each.alerts]
         incidents.append(replace(incident, alerts=_by_severity(*incident.alerts, *own)))

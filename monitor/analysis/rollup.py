@@ -114,12 +114,7 @@ class Rollup:
         totals.is_calm &= not is_behind(values) and "finished" not in snapshot.by_queue_only
         for event, tally in snapshot.events.get(queue, {}).items():
             if tally.finished:
-                finished, busy_time, late = totals.events.get(event, Runs())
-                totals.events[event] = Runs(
-                    finished + share * tally.finished,
-                    busy_time + share * tally.busy_time,
-                    late + share * tally.late,
-                )
+                totals.add(event, Runs(share * tally.finished, share * tally.busy_time, share * tally.late))
 
     def _observe(self, gap: Span) -> None:
         touching = [span for span in self.observed if span.until == gap.since or span.since == gap.until]

@@ -61,10 +61,23 @@ def _is_to_blame(surge: Surge, total: Seconds) -> bool:
 
 
 def _unmistakable(shortfall: Shortfall) -> list[Contribution]:
+    """Returns the events that alone fill the processors, or are nearly all of the work or of many events."""
+    work, total = shortfall.extra_work, shortfall.total
     arrived = sum(each.arrived for each in shortfall.surges.values())
+    seen_lost = sum(each.seconds for each in shortfall.lost.values() if not each.is_inferred)
+
+    def is_unmistakable(surge: Surge) -> bool:
+        if surge.peak > _NEARLY_ALL:
+            return True
+        if shortfall.backlog >= _MANY and surge.arrived >= _NEARLY_ALL * arrived and not seen_lost:
+            return surge.extra_work >= work / 2
+        if surge.mean > VERY_LONG_RUN:  # one batch of these delays events while other processors are idle
+            return surge.extra_work >= max(work + seen_lost, shortfall.size) / 2
+        return surge.extra_work >= max(_MOST * total, shortfall.size / 2)
+
     found = []
     for name, each in shortfall.surges.items():
-        if _is_unmistakable(each, shortfall, arrived):
+        if is_unmistakable(each):
             text = (
                 N_("%(event)s floods the queue: it is %(count)s of the %(whole)s events.")
                 if each.kind == "flood"
@@ -76,21 +89,6 @@ def _unmistakable(shortfall: Shortfall) -> list[Contribution]:
             )
             found.append(Contribution(advice.without_baseline(each.kind, name, evidence), each.extra_work))
     return found
-
-
-def _is_unmistakable(surge: Surge, shortfall: Shortfall, arrived: float) -> bool:
-    """Whether an event alone fills the processors, or is nearly all of the work or of very many events."""
-    work, seen = (
-        surge.extra_work,
-        sum(each.seconds for each in shortfall.lost.values() if not each.is_inferred),
-    )
-    if surge.peak > _NEARLY_ALL:
-        return True
-    if shortfall.backlog >= _MANY and surge.arrived >= _NEARLY_ALL * arrived and not seen:
-        return work >= shortfall.extra_work / 2
-    if surge.mean > VERY_LONG_RUN:  # one batch of these delays events while other processors are idle
-        return work >= max(shortfall.extra_work + seen, shortfall.size) / 2
-    return work >= max(_MOST * shortfall.total, shortfall.size / 2)
 
 
 def _lost_time(shortfall: Shortfall, fault: Cause | None, *, is_alone: bool) -> Iterator[Contribution]:

@@ -29,6 +29,9 @@ class Runs(NamedTuple):
     def mean(self) -> Seconds:
         return self.busy_time / self.finished if self.finished else 0
 
+    def plus(self, other: "Runs") -> "Runs":
+        return Runs(self.finished + other.finished, self.busy_time + other.busy_time, self.late + other.late)
+
 
 @dataclass
 class Hour:
@@ -37,6 +40,9 @@ class Hour:
     seconds: Seconds = 0
     is_calm: bool = True
     events: dict[str, Runs] = field(default_factory=dict)
+
+    def add(self, event: str, runs: Runs) -> None:
+        self.events[event] = self.events.get(event, Runs()).plus(runs)
 
 
 class Traffic(NamedTuple):

@@ -43,6 +43,10 @@ class Contribution(NamedTuple):
     seconds: Seconds
 
 
+def culprits_of(causes: Iterable[Cause]) -> list[str]:
+    return [each.event for each in causes if each.event]
+
+
 def cause_title(kind: CauseKind) -> str:
     return _(_TITLES[kind])
 

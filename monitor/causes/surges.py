@@ -94,10 +94,9 @@ def with_window(
     # When most names rise together, the instance is busier and no event is to blame.
     rises = [arrivals.get(name, 0) / count for name, count in expected.items() if count >= _FEWEST]
     tide = max(median_low(rises), 1) if len(rises) > 1 else 1
-    found = {}
+    part, found = min(seconds / window.length, 1), {}
     for name in filter(None, {*arrivals, *surges}):
         tally = window.events.get(name, Tally())
-        part = min(seconds / window.length, 1)
         latest = Surge(
             usual=usual.get(name),
             seconds=seconds,

@@ -38,38 +38,40 @@ class Explainer:
         self._name, self._instance = name, instance
         self._health = runtime.health
         self._memory = runtime.memory(name)
-        self._known: dict[str, Explanation] = {}
 
     def add_to(self, alerts: Sequence[Alert], snapshot: Snapshot) -> list[Alert]:
         lacking = sorted(filter(_lacks_explanation, alerts), key=lambda alert: -RANK[alert.severity])
-        self._known = self._recall() if lacking else {}
-        unread = [alert for alert in lacking if self._known_to(alert) is None]
+        if not lacking:
+            return list(alerts)
+        known = self._recall()
+        unread = [alert for alert in lacking if self._known_to(alert, known) is None]
         if unread and snapshot.complete:
-            self._read_briefly(list(dict.fromkeys(map(event_of, unread)))[:_EVENTS_A_CHECK])
+            known = self._read_briefly(list(dict.fromkeys(map(event_of, unread)))[:_EVENTS_A_CHECK])
 
         def explained(alert: Alert) -> Alert:
-            return replace(alert, explanation=self._known_to(alert) or self._links_alone(event_of(alert)))
+            explanation = self._known_to(alert, known) or self._links_alone(event_of(alert))
+            return replace(alert, explanation=explanation)
 
         return [explained(alert) if _lacks_explanation(alert) else alert for alert in alerts]
 
-    def _known_to(self, alert: Alert) -> Explanation | None:
+    def _known_to(self, alert: Alert, remembered: dict[str, Explanation]) -> Explanation | None:
         """Returns what was read since the alert fired, or a failure that it is too soon to try again."""
         known = {
             event: each
-            for event, each in self._known.items()
+            for event, each in remembered.items()
             if each.read_at >= alert.started_at or _is_worth_retrying(each)
         }
         refused = next(filter(_is_refused, known.values()), None)
         return known.get(event_of(alert)) or (refused and self._links_alone(event_of(alert), refused))
 
-    def _read_briefly(self, events: list[str]) -> None:
+    def _read_briefly(self, events: list[str]) -> dict[str, Explanation]:
         for event in events:  # so that a read which hangs is not begun again
             self._remember(self._links_alone(event))
         thread = threading.Thread(target=self._read, args=(events,), name="explaining", daemon=True)
         with suppress(RuntimeError):  # no thread can be started
             thread.start()
             thread.join(_WAIT)
-        self._known = self._recall()
+        return self._recall()
 
     def _read(self, events: list[str]) -> None:
         # Without the instance's memory, so that a 401 from one table's access policy holds back no check.

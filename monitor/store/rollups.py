@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from datetime import timedelta, timezone, tzinfo
 from itertools import pairwise
 from math import inf
-from operator import add as plus
-from operator import sub as minus
+from operator import sub
 
 from sqlalchemy import ColumnElement, Connection, delete, func, insert, select
 
@@ -101,7 +100,7 @@ def _leave_out_stored(connection: Connection, instance: str, rollup: Rollup) -> 
         sums.clear()
         own = rollup.hours[queue][start].events
         for event, stored in events.get((queue, start), {}).items():
-            own[event] = Runs(*(max(each, 0) for each in map(minus, own.get(event, Runs()), stored)))
+            own[event] = Runs(*(max(each, 0) for each in map(sub, own.get(event, Runs()), stored)))
 
 
 def _events(
@@ -152,7 +151,7 @@ def save(connection: Connection, instance: str, rollup: Rollup, before: list[Spa
         queues.append(dict.fromkeys(queue_rollups.columns.keys()) | row | sums | {"behind": 1 - hour.is_calm})
         for event, runs in hour.events.items():
             for key in ((HOUR, start, queue, event), (DAY, slot_of(start, DAY), queue, event)):
-                events[key] = Runs(*map(plus, events[key], runs))
+                events[key] = events[key].plus(runs)
     accumulate(connection, queue_rollups, queues)
     names = event_rollups.columns.keys()
     rows = [dict(zip(names, (instance, *key, *runs), strict=True)) for key, runs in events.items()]

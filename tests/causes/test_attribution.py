@@ -90,6 +90,15 @@ def test_the_event_that_turned_slow_is_blamed_until_the_queue_has_drained():
     assert not ADVISES_A_STOP.search(found[-1].cause.mend)
 
 
+def test_an_event_that_has_failed_for_three_days_is_blamed_when_it_turns_slow():
+    traffic = {"push": (30, 0.1), "victim": (20, 0.1)}
+    checks = checks_of(traffic, slow=("push", 1200, NOW, NOW + HOUR), history=80 * HOUR)
+    for snapshot in checks:
+        events = snapshot.events["default"]
+        events["push"] = replace(events["push"], errors=events["push"].finished)
+    assert keys(diagnoses(checks)) == {("slow_handler push",)}
+
+
 def test_a_handler_that_was_mended_while_many_waited_is_still_the_cause():
     found = diagnoses(checks_of(COMMON, slow=("incident.updated", 600, NOW, NOW + HOUR)))
     assert keys(found) == {("slow_handler incident.updated",)}

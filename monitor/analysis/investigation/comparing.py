@@ -40,8 +40,7 @@ def calm_hours(queue: Queue, record: Record, troubles: Iterable[Span]) -> dict[T
                 if row.processed is not None:
                     durations[row.name].append(row.duration or 0)
             for name, each in durations.items():
-                known = hour.events.get(name, Runs())
-                hour.events[name] = Runs(known.finished + len(each), known.busy_time + sum(each))
+                hour.add(name, Runs(len(each), sum(each)))
     return hours
 
 

@@ -8,7 +8,7 @@ from monitor.analysis.investigation.comparing import attribution_in, calm_hours
 from monitor.analysis.investigation.queues import Queue, delays_of, due_of, wait_of
 from monitor.analysis.investigation.record import Record
 from monitor.analysis.rollup import Span
-from monitor.causes.cause import Cause
+from monitor.causes.cause import Cause, culprits_of
 from monitor.model.events import EventFigures, EventRow
 from monitor.util.clock import Seconds, Timestamp
 
@@ -28,7 +28,7 @@ class RowIncident:
 
     @property
     def culprits(self) -> list[str]:
-        return [each.event for each in self.causes if each.event]
+        return culprits_of(self.causes)
 
     @property
     def lost_processors(self) -> bool:
@@ -67,14 +67,11 @@ def incidents_of(queue: Queue, record: Record, late_after: Seconds) -> list[RowI
             waiting=_by_name(overdue, waits[len(late) :]),
         )
         incidents.append(incident)
+        until = incident.last_seen
         # A few claims that a dead node left behind last for ever, and must not take in later trouble.
-        is_left_behind = all(row.claimed for row in overdue)
-        until = (
-            max([*ends[: len(late)], due_of(group[-1]) + QUIET + 1])
-            if overdue and is_left_behind
-            else max(ends)
-        )
-        troubles.append(Span(incident.start, min(until, incident.last_seen)))
+        if overdue and all(row.claimed for row in overdue):
+            until = min(until, max([*ends[: len(late)], due_of(group[-1]) + QUIET + 1]))
+        troubles.append(Span(incident.start, until))
     hours = calm_hours(queue, record, troubles) if incidents else {}
     attributions = (attribution_in(queue, record, each, hours, late_after) for each in troubles)
     return [
