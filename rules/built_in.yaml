@@ -5,7 +5,10 @@ rules:
     digest: true
     severity: critical
     exclude: {queue: text_index}  # a re-index holds this queue up for hours, by design
-    when: oldest_wait > 30m or longest_wait > 30m or (oldest_wait > 10m and idle_for > 5m)
+    # The last part: an event is late, and every job is missing or failing.
+    when: >-
+      oldest_wait > 30m or longest_wait > 30m or (oldest_wait > 10m and idle_for > 5m)
+      or (oldest_wait > 5m and jobs_failing >= jobs and (jobs_failing > 0 or jobs_missing > 0))
     summary: >-
       Queue {{ queue }} is stalled: the oldest event has waited {{ longest_wait }}
       (backlog {{ backlog | number }})

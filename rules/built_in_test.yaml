@@ -18,6 +18,16 @@ tests:
           summary: "Queue default is stalled: the oldest event has waited 30m 1s (backlog 20,063)"
       - measures: {finished: 20063}
 
+  - name: queue_stalled fires on a late event when no job works
+    rules: queue_stalled
+    checks:
+      - measures: {backlog: 9, oldest_wait: 5m, finished: 1, jobs: 2, jobs_failing: 2}
+      - measures: {backlog: 9, oldest_wait: 6m, finished: 1, jobs_failing: 2}
+      - measures: {backlog: 9, oldest_wait: 6m, finished: 1, jobs: 2, jobs_failing: 2}
+        firing: queue_stalled
+      - measures: {backlog: 9, oldest_wait: 6m, finished: 1, jobs: 0, jobs_missing: 2}
+        firing: queue_stalled
+
   - name: queue_stalled fires sooner when nothing finishes
     rules: queue_stalled
     checks:

@@ -22,7 +22,7 @@ from monitor.web.pages.alerts import paragraphs
 ROOT = Path(__file__).parents[1]
 SUMMARIES = "rules/built_in.yaml"
 RUNBOOKS = "docs/runbooks"
-STORED = "scripts/stored_messages.txt"  # no longer written, but in the records of a release
+STORED = "scripts/stored_messages.txt"  # no longer written, but in a release's records or templates
 _SOURCES = {
     "monitor": [("**.py", "python")],
     "templates": [("**.html", "jinja2.ext:babel_extract"), ("**.j2", "jinja2.ext:babel_extract")],

@@ -19,7 +19,7 @@ from tests.support.browser import chromium, tab, wait_for_charts
 from tests.support.daemon import COMMAND, eventually
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
-HEIGHTS = {"overview": 1084, "alert": 885, "timeline": 800, "analysis": 900}
+HEIGHTS = {"overview": 1084, "incident": 885, "timeline": 800, "analysis": 900}
 LOOKS = {"light": {}, "dark": {"color_scheme": "dark"}, "narrow": {"width": 390, "height": 844}}
 
 
@@ -60,8 +60,18 @@ def addresses(browser: Browser, url: str, alert_id: int) -> dict[str, str]:
     with tab(browser) as page:
         page.goto(f"{url}/alerts/{alert_id}")
         timeline = page.get_by_role("link", name="Open the timeline").get_attribute("href")
-    others = {name: f"/{name}" for name in ("alerts", "rules", "silences", "totals", "report", "missing")}
-    paths = {"overview": "/", "alert": f"/alerts/{alert_id}", "timeline": timeline, **others}
+        incident = page.get_by_role("link", name="Part of incident").get_attribute("href")
+    others = {
+        name: f"/{name}"
+        for name in ("incidents", "alerts", "rules", "silences", "totals", "report", "missing")
+    }
+    paths = {
+        "overview": "/",
+        "incident": incident,
+        "alert": f"/alerts/{alert_id}",
+        "timeline": timeline,
+        **others,
+    }
     return {name: f"{url}{path}" for name, path in paths.items()}
 
 

@@ -1,1 +1,1 @@
-"""The pure core: findings become alerts, and alerts owe notices."""
+"""An alert's lifecycle, diagnosis and record. Pure: no I/O."""

@@ -4,9 +4,9 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from monitor.causes.cause import Cause, culprits_of
+from monitor.causes.cause import Cause
 from monitor.model.events import EventFigures
 from monitor.model.explanation import Explanation
 from monitor.model.measures import MEASURES, Values
@@ -45,37 +45,20 @@ class Moment:
     diagnosis: Diagnosis = field(default_factory=Diagnosis)
 
 
-class Destination(NamedTuple):
-    channel: str
-    recipient: str = ""  # only email has recipients
-
-
 @dataclass(frozen=True, kw_only=True)
 class Usual:
-    """How a warning compares with the last seven days, on at least three of which it fired."""
+    """How a warning that keeps recurring compares with its earlier occurrences."""
 
     state: Literal[
         "held",  # as usual, so it waits for the digest
         "departed",  # not as usual
         "back",  # as usual again, but only just
-        "from_tomorrow",  # it has just completed its third day
+        "from_tomorrow",  # the next one like it will be usual
     ]
     days: int
     text: Text
     departure: Text = ""  # how it last differed
     back_since: Timestamp | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Thread:
-    """An alert's part in what people are told of one trouble."""
-
-    key: str = ""  # the same for all the alerts of the trouble
-    notified_at: Timestamp | None = None
-    joined: tuple[Destination, ...] = ()  # who knows of the trouble, but not yet of this alert
-    owed_end: tuple[Destination, ...] = ()  # who has yet to hear that it resolved
-    causes: tuple[str, ...] = ()  # those that were told
-    peaks: Values = field(default_factory=dict)  # how bad it was in the hour after it was last told
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,16 +95,13 @@ class Alert:
     worst: Moment | None = None  # the worst such check. A resolved alert has its summary and diagnosis
     diagnosis: Diagnosis = field(default_factory=Diagnosis)
     last_cause: Cause | None = None  # the evidence may fade before the alert ends
+    culprits: frozenset[str] = frozenset()  # every event that any check blamed
     explanation: Explanation | None = None  # what registers and handles the event that it is about
     link: str = ""  # the filtered list on the instance
     runbook_url: str = ""
 
-    told: tuple[Destination, ...] = ()  # who was sent the firing, and so is owed the end
-    told_causes: tuple[str, ...] = ()
-    notified_at: Timestamp | None = None
     held: Text = ""  # why notices are being held back
     usual: Usual | None = None
-    thread: Thread = field(default_factory=Thread)
 
     @property
     def all_labels(self) -> dict[str, str]:
@@ -147,12 +127,11 @@ class Alert:
 
     @property
     def all_blamed(self) -> set[str]:
-        """What it blames most, and its other culprits."""
-        return {self.blamed, *culprits_of(self.diagnosis.causes)}
+        """What it blames most, and its other causes."""
+        return {self.blamed, *(each.event or each.kind for each in self.diagnosis.other_causes)}
 
     @property
     def cause_keys(self) -> list[str]:
-        """The present causes, as `told_causes` holds them."""
         return [each.key for each in self.diagnosis.causes]
 
     @property
@@ -164,9 +143,9 @@ class Alert:
         return self.usual is not None and self.usual.state == "held"
 
     @property
-    def is_calm(self) -> bool:
-        """Whether it has cleared or is as usual, though it is still open."""
-        return self.clearing_since is not None or (self.usual is not None and self.usual.state != "departed")
+    def is_matching(self) -> bool:
+        """Whether it fires, and has not cleared to wait out `keep_firing_for`."""
+        return self.state == "firing" and self.clearing_since is None
 
     @property
     def fingerprint(self) -> str:

@@ -56,6 +56,7 @@ def harm_as_json(harm: Harm) -> dict[str, Any]:
         "until": rfc3339(harm.until),
         "complete": harm.complete,
         "late": harm.late,
+        "waiting": harm.waiting,
         "events": [{"event": each.name, **each.as_json("late", "waiting")} for each in harm.events],
     }
 

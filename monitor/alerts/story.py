@@ -23,6 +23,11 @@ class Harm:
     def late(self) -> int:
         return sum(each.late for each in self.events)
 
+    @property
+    def waiting(self) -> int:
+        """At most so many, since a name's newest events may not be late yet."""
+        return sum(each.waiting for each in self.events)
+
 
 def at_worst(alert: Alert) -> Alert:
     """A copy with the summary and diagnosis of the worst check, which holds the causes as last known."""
@@ -54,7 +59,10 @@ def harm_of(
             until = slot
             complete = last_slot(alert, now) - slot < snapshot.window * (1 if alert.resolved_at else 2)
             for name, tally in tallies.items():
-                if not alert.resolved_at and max(tally.oldest_wait, tally.claimed_wait) > late_after:
+                if (
+                    not (alert.resolved_at or alert.clearing_since)
+                    and max(tally.oldest_wait, tally.claimed_wait) > late_after
+                ):
                     waiting[name] = tally.backlog
         elif slot < since:
             complete = False

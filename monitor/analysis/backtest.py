@@ -6,14 +6,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from monitor.alerts.alert import Alert
-from monitor.alerts.digest import Cursor, digests_due
-from monitor.alerts.notice import Notice
-from monitor.alerts.silences import Silence
-from monitor.alerts.step import State, step
 from monitor.analysis.rollup import Rollup
 from monitor.causes.baseline import REACH
 from monitor.config.channels import WebhookSettings
 from monitor.config.settings import Settings
+from monitor.incidents.digest import Cursor, digests_due
+from monitor.incidents.incident import Incident
+from monitor.incidents.notice import Notice
+from monitor.incidents.silences import Silence
+from monitor.incidents.step import State, step
 from monitor.model.snapshot import Snapshot
 from monitor.rules.rule import RuleSet
 from monitor.util.clock import Timestamp
@@ -37,11 +38,16 @@ class Replay:
         self.judged: Counter[str] = Counter()  # by rule, the checks that had its figures
         self._settings = settings.model_copy(update={"channels": settings.channels or _STAND_IN})
         self._fired: dict[int, Alert] = {}
+        self._incidents: dict[int, Incident] = {}
         self._cursors: dict[str, Cursor] = {}
 
     @property
     def alerts(self) -> list[Alert]:
         return list(self._fired.values())
+
+    @property
+    def incidents(self) -> list[Incident]:
+        return [each for each in self._incidents.values() if not each.merged_into]
 
     def learn(self, earlier: Iterable[tuple[Timestamp, Snapshot]]) -> None:
         """Learns what is usual from the checks before the first one, and counts nothing of them."""
@@ -53,8 +59,15 @@ class Replay:
         self._rollup.add(slot, snapshot, self._settings.interval)
         self._rollup.forget(before=slot - REACH)
         self._fired |= {alert.id: alert for alert in self.state.alerts if alert.state != "pending"}
+        self._incidents |= {each.id: each for each in self.state.incidents}
         self._cursors, digests = digests_due(
-            self._cursors, [self.state.history], self._fired.get, self.rules, self._settings, slot
+            self._cursors,
+            [self.state.history],
+            self._fired.get,
+            lambda since: (each for each in self.incidents if each.news_at and each.news_at >= since),
+            self.rules,
+            self._settings,
+            slot,
         )
         self.judged.update(each.rule.name for each in self.state.verdicts if each.health == "ok")
         for notice in notices + digests:

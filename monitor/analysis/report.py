@@ -4,20 +4,18 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date, datetime, timedelta, tzinfo
 from typing import Literal, NamedTuple, TypeAlias
 
 from monitor.alerts.alert import Alert
-from monitor.alerts.story import at_worst, last_slot
 from monitor.analysis.rollup import Span
-from monitor.causes.cause import Cause, culprits_of
-from monitor.model.severity import RANK, Severity
+from monitor.incidents.incident import Incident, worst_wait
+from monitor.model.severity import RANK
 from monitor.util.clock import DAY, Seconds, Timestamp
 from monitor.util.locale import _
 from monitor.util.problems import InputError
 
-_WAITS = ("max_delay", "longest_wait", "oldest_wait")
 HOURS_A_WEEK = 168
 _LEAST_TO_COMPARE = 0.1  # the share of the period before that must have been observed
 _TOP_EVENTS, _GROWN_EVENTS = 5, 3  # of each queue
@@ -27,77 +25,38 @@ BarStep: TypeAlias = Literal["hour", "day", "month"]
 
 
 @dataclass(frozen=True)
-class Incident:
-    """Alerts that fired at overlapping times: on one queue, on one event, or else of one rule."""
+class IncidentRow:
+    """An incident as the report lists it."""
 
-    alerts: Sequence[Alert]  # the most severe first
-    span: Span
-    is_open: bool
+    record: Incident
+    alerts: Sequence[Alert]  # the gravest first
+    now: Timestamp
 
     @property
-    def queue(self) -> str | None:
-        return self.alerts[0].labels.get("queue")
+    def span(self) -> Span:
+        return Span(self.record.start, self.record.cleared_at or max(self.now, self.record.start))
+
+    @property
+    def is_open(self) -> bool:
+        return self.record.cleared_at is None
 
     @property
     def event(self) -> str | None:
         """The event that it is about, unless it is about a whole queue."""
-        return None if any("event" not in a.labels for a in self.alerts) else self.alerts[0].labels["event"]
-
-    @property
-    def severity(self) -> Severity:
-        return self.alerts[0].severity
+        return self.record.labels.get("event") if all("event" in a.labels for a in self.alerts) else None
 
     @property
     def rules(self) -> list[str]:
         return list(dict.fromkeys(alert.rule for alert in self.alerts))
 
     @property
-    def causes(self) -> tuple[Cause, ...]:
-        """Those of its gravest alert that has any."""
-        return next(filter(None, (at_worst(alert).diagnosis.causes for alert in self.alerts)), ())
-
-    @property
     def worst_wait(self) -> Seconds | None:
-        return max((a.at_peak.get(name) or 0 for a in self.alerts for name in _WAITS), default=0) or None
+        return max((worst_wait(alert.at_peak) for alert in self.alerts), default=0) or None
 
 
-def incidents_of(alerts: Iterable[Alert], now: Timestamp) -> list[Incident]:
-    """Groups alerts that fired. The worst comes first: by severity, a whole queue's, then by length.
-
-    An event's alerts join a queue's incident only if that blames the event, and never lengthen it. Otherwise
-    one event that fails all month would merge all of the queue's incidents.
-    """
-    by_subject: dict[tuple[str | None, ...], list[Incident]] = defaultdict(list)
-    for alert in sorted(alerts, key=lambda alert: alert.started_at):
-        span = Span(alert.started_at, max(last_slot(alert, now), alert.started_at))
-        is_open = not (alert.resolved_at or alert.clearing_since)
-        subject = (alert.labels.get("queue"), alert.labels.get("event"))
-        found = by_subject[subject if any(subject) else (None, None, alert.rule)]
-        if found and span.since <= found[-1].span.until:
-            last = found.pop()
-            span = Span(last.span.since, max(last.span.until, span.until))
-            found.append(Incident(_by_severity(*last.alerts, alert), span, is_open or last.is_open))
-        else:
-            found.append(Incident([alert], span, is_open))
-
-    grouped = [incident for found in by_subject.values() for incident in found]
-    incidents, joined = [], set[int | None]()
-    for incident in (each for each in grouped if not each.event):
-        culprits = culprits_of(incident.causes)
-        of_culprits = [each for culprit in culprits for each in by_subject.get((incident.queue, culprit), [])]
-        own = [alert for each in of_culprits if _overlap(each.span, incident.span) for alert in each.alerts]
-        incidents.append(replace(incident, alerts=_by_severity(*incident.alerts, *own)))
-        joined.update(alert.id for alert in own)
-    incidents += [each for each in grouped if each.event and each.alerts[0].id not in joined]
-    return sorted(incidents, key=lambda i: (-RANK[i.severity], bool(i.event), -i.span.length, i.span.since))
-
-
-def _by_severity(*alerts: Alert) -> list[Alert]:
-    return sorted(alerts, key=lambda alert: -RANK[alert.severity])
-
-
-def _overlap(one: Span, other: Span) -> bool:
-    return one.since <= other.until and other.since <= one.until
+def worst_first(rows: Iterable[IncidentRow]) -> list[IncidentRow]:
+    """Sorts by severity, then a whole queue's first, then by length."""
+    return sorted(rows, key=lambda i: (-RANK[i.record.severity], bool(i.event), -i.span.length, i.span.since))
 
 
 @dataclass(frozen=True)
@@ -212,7 +171,7 @@ class InstanceReport:
     before: Totals | None  # None if too little of the period before was observed
     queues: Sequence[QueueReport]  # the most events first
     bars: Sequence[Bar]
-    incidents: Sequence[Incident]  # the worst first
+    incidents: Sequence[IncidentRow]  # the worst first
 
     @property
     def fullest_queue(self) -> QueueReport | None:
@@ -232,7 +191,7 @@ def report_on(
     name: str,
     figures: Figures,
     before: Figures,
-    incidents: Sequence[Incident],
+    incidents: Sequence[IncidentRow],
     processors: Mapping[str, float | None],
     zone: tzinfo,
 ) -> InstanceReport:

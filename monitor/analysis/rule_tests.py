@@ -9,11 +9,11 @@ from typing import Annotated, Any, Self, TypeAlias
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from monitor.alerts.alert import Alert
-from monitor.alerts.step import State, step
 from monitor.config.fields import Duration, Flag, Keyword, Listed, Section, WholeNumber
 from monitor.config.settings import Settings
 from monitor.config.yaml import Document, kind_of, read_yaml, validate
 from monitor.config.yaml.document import KeyPath
+from monitor.incidents.step import State, step
 from monitor.model.measures import MEASURES, QueueFacts, Tally
 from monitor.model.snapshot import (
     DEFAULT_QUEUE,
@@ -175,6 +175,9 @@ def _tally(given: GivenMeasures) -> Tally:
 
 def _facts(given: GivenMeasures, so_far: QueueFacts) -> QueueFacts:
     new = _same_fields(given, QueueFacts)
+    is_unwell = given.oldest_wait and (given.jobs_failing or given.jobs_missing)
+    if is_unwell and "jobs" not in given.model_fields_set and not so_far.jobs:
+        new["jobs"] = given.jobs_failing + 1  # only a test that says so has a queue with no working job
     return QueueFacts(**{name: max(value, getattr(so_far, name)) for name, value in new.items()})
 
 

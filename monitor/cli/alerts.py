@@ -16,12 +16,12 @@ from monitor.alerts.wording import worded
 from monitor.causes.cause import Cause, share_of
 from monitor.cli import options
 from monitor.cli.output import SEVERITY_STYLES, console, labels_text, plain, print_json, say, table
-from monitor.cli.stored import alert_by_id, database_of, has_database
+from monitor.cli.stored import alert_by_id, database_of, has_database, warn_if_stale
 from monitor.config.load import load_settings
 from monitor.model.measures import format_value, title_of
-from monitor.model.message import translated
-from monitor.service.alert_details import AlertDetails, read_details, with_current_holds
-from monitor.store import alerts, checks
+from monitor.service.details import AlertDetails, read_details, with_current_holds
+from monitor.service.log import LogEntry
+from monitor.store import alerts, outbox
 from monitor.util.clock import Timestamp, rfc3339
 from monitor.util.locale import Locale, format_time, using
 
@@ -48,12 +48,7 @@ def list_alerts(
         with database_of(settings) as database, database.reading() as connection:
             found = alerts.find(connection) if everything else alerts.open_alerts(connection)
             found = with_current_holds(connection, found, settings, time.time())
-            latest = checks.latest(connection, settings.instances.keys())
-        for name in settings.instances:
-            if name not in latest or not (
-                latest[name].complete and latest[name].is_fresh(time.time(), settings.interval)
-            ):
-                say(f"Instance {name} has no fresh, complete check, so this may be out of date.", stderr=True)
+            warn_if_stale(connection, settings)
         if not found and not as_json:
             say("No alerts are on record." if everything else "No alert is pending or firing.")
     if as_json:
@@ -71,22 +66,27 @@ def show(alert_id: AlertId, config: options.Config = None, as_json: options.Json
     """
     settings = load_settings(config, need_instances=False)
     alert = alert_by_id(settings, alert_id)
-    with database_of(settings) as database, database.reading() as connection:
+    locale = Locale(zone=settings.timezone)
+    with using(locale), database_of(settings) as database, database.reading() as connection:
         details = read_details(connection, alert, settings, time.time())
-    if not as_json:
-        with using(Locale(zone=settings.timezone)):
+        if not as_json:
             show_alert(details)
-        return
-    attempts = [
-        {**vars(each), "recipient": each.recipient or None, "at": rfc3339(each.at)}
-        for each in details.attempts
-    ]
+            return
+        attempts, held = (
+            outbox.attempts_of(connection, [alert.id]),
+            alerts.suppressions_of(connection, alert.id),
+        )
     print_json(
         {
             **alert_as_json(details.alert),
+            "incident": details.incident and details.incident.id,
             "affected": harm_as_json(details.harm) if details.harm else None,
-            "attempts": attempts,
-            "suppressions": [{"at": rfc3339(at), "reason": reason} for at, reason in details.suppressions],
+            "attempts": [
+                each._asdict()
+                | {"recipient": each.recipient or None, "why": each.why or None, "at": rfc3339(each.at)}
+                for each in attempts
+            ],
+            "suppressions": [{"at": rfc3339(at), "reason": reason} for at, reason in held],
         }
     )
 
@@ -129,21 +129,28 @@ def show_alert(details: AlertDetails) -> None:
     title = (f"Alert {alert.id}: {alert.rule}", "bold")
     severity = (alert.severity, SEVERITY_STYLES[alert.severity])
     out.print(Text.assemble(title, f" on {alert.instance}, ", severity, ", ", _state(alert)))
-    out.print(_facts(alert, details.related))
+    out.print(_facts(alert, details))
     if alert.link:
         say(f"\n{alert.link}")
-    if handlers := handlers_of(alert):
-        out.print()
-        _show_handlers(handlers)
-    if details.harm:
-        out.print()
-        _show_harm(details.harm)
+    show_evidence(handlers_of(alert), details.harm)
     if alert.values:
-        out.print()
-        out.print(_figures(alert))
-    if details.attempts or details.suppressions:
-        out.print()
-        out.print(_history(details))
+        out.print("", _figures(alert))
+    show_log(details.log)
+
+
+def show_evidence(handlers: Handlers | None, harm: Harm | None) -> None:
+    if handlers:
+        _show_handlers(handlers)
+    if harm:
+        _show_harm(harm)
+
+
+def show_log(entries: Sequence[LogEntry]) -> None:
+    history = table("Time", "Outcome", "What", "Detail")
+    for at, *cells in entries:
+        history.add_row(format_time(at, seconds=True), *map(plain, cells))
+    if entries:
+        console().print("", history)
 
 
 def _state(alert: Alert) -> Text:
@@ -152,7 +159,7 @@ def _state(alert: Alert) -> Text:
     return Text(text, {"firing": "bold", "resolved": "green", "pending": "dim"}[alert.state])
 
 
-def _facts(alert: Alert, related: Sequence[Alert]) -> Table:
+def _facts(alert: Alert, details: AlertDetails) -> Table:
     is_open, worst = alert.state != "resolved", at_worst(alert)
     worst_at, latest_at = (each.at if each else None for each in (alert.worst, alert.latest))
     top_events = ", ".join(event.name for event in worst.diagnosis.top_events)
@@ -168,7 +175,8 @@ def _facts(alert: Alert, related: Sequence[Alert]) -> Table:
         ("Cause", worst.diagnosis.remark),
         ("Outlook", is_open and not alert.clearing_since and _dated(alert.diagnosis.outlook, latest_at)),
         ("Top events", _dated(top_events, worst_at)),
-        ("Related", ", ".join(f"{each.rule} (alert {each.id})" for each in related)),
+        ("Incident", details.incident and details.incident.id),
+        ("Related", ", ".join(f"{each.rule} (alert {each.id})" for each in details.related)),
         ("Held", alert.held),
         ("Last 7 days", alert.usual and f"{alert.usual.text} {alert.usual.departure}".strip()),
         ("Matched", _time(alert.active_at)),
@@ -188,7 +196,7 @@ def _cause_rows(cause: Cause) -> list[tuple[str, str]]:
 
 
 def _show_handlers(handlers: Handlers) -> None:
-    say(f"What handles {handlers.event}:")
+    say(f"\nWhat handles {handlers.event}:")
     if handlers.change:
         say(f"  {handlers.change}", "yellow")
     for each in (*handlers.records, *handlers.lists):
@@ -197,9 +205,10 @@ def _show_handlers(handlers: Handlers) -> None:
 
 
 def _show_harm(harm: Harm) -> None:
-    count = f"{'' if harm.complete else 'at least '}{harm.late:,}"
-    say(f"Who was hurt: from {_time(harm.since)} to {_time(harm.until)}, {count} started late.")
-    headings = ("Started late", "Still waiting") if any(e.waiting for e in harm.events) else ("Started late",)
+    count = f"{'about' if harm.complete else 'at least'} {harm.late + harm.waiting:,}"
+    waiting = f", and about {harm.waiting:,} of them are still waiting" if harm.waiting else ""
+    say(f"\nWho was hurt: from {_time(harm.since)} to {_time(harm.until)}, {count} were late{waiting}.")
+    headings = ("Started late", "Still waiting") if harm.waiting else ("Started late",)
     events = table("Event", *headings, right=headings)
     for each in harm.events[:_MOST_EVENTS]:
         events.add_row(plain(each.name), *(f"{n:,}" for n in (each.late, each.waiting)[: len(headings)]))
@@ -223,18 +232,6 @@ def _figures(alert: Alert) -> Table:
         style = "bold" if name in alert.watches else ""
         figures.add_row(plain(title_of(name)), *cells, _time(alert.peaked_at.get(name)), style=style)
     return figures
-
-
-def _history(details: AlertDetails) -> Table:
-    rows = [
-        (each.at, each.reason, f"{each.channel} {each.recipient}".strip(), str(each.outcome), each.detail)
-        for each in details.attempts
-    ]
-    rows += [(at, "", "", "held", translated(reason)) for at, reason in details.suppressions]
-    history = table("Time", "Notice", "To", "Outcome", "Detail")
-    for at, *cells in sorted(rows, key=lambda row: row[0]):
-        history.add_row(format_time(at, seconds=True), *map(plain, cells))
-    return history
 
 
 def _time(time: Timestamp | None) -> str:

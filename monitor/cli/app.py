@@ -25,7 +25,7 @@ _WRITE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF)
 _COMMANDS = (
     *("demo", "init", "doctor", "check", "run"),
     *("analyze", "explain", "timeline", "report", "backfill"),
-    *("alerts", "silences", "notify", "rules", "accept-jobs"),
+    *("incidents", "alerts", "silences", "notify", "rules", "accept-jobs"),
 )
 
 

@@ -9,13 +9,13 @@ import typer
 from sqlalchemy import Connection
 
 from monitor.alerts.alert import Alert
-from monitor.alerts.occurrences import KEPT_FOR
 from monitor.analysis.backtest import Replay
 from monitor.analysis.suggestions import suggest
 from monitor.cli import options
 from monitor.cli.output import ExitStatus, console, labels_text, plain, print_json, say, table
 from monitor.cli.stored import database_of, has_database
 from monitor.config.load import load_settings
+from monitor.incidents.occurrences import KEPT_FOR
 from monitor.rules.loading import load_rules
 from monitor.rules.rule import Rule
 from monitor.store import checks, silences

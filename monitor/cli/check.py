@@ -13,7 +13,6 @@ from rich.text import Text
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.export import diagnosis_as_json
-from monitor.alerts.step import first_step
 from monitor.alerts.wording import method_title
 from monitor.causes.cause import share_of
 from monitor.cli import options
@@ -21,6 +20,7 @@ from monitor.cli.output import SEVERITY_STYLES, ExitStatus, console, plain, prin
 from monitor.config.load import load_settings
 from monitor.config.settings import Settings
 from monitor.http.session import most_connections
+from monitor.incidents.step import first_step
 from monitor.model.measures import format_value
 from monitor.model.severity import RANK
 from monitor.model.snapshot import Snapshot

@@ -9,12 +9,12 @@ from typing import Annotated, Literal, TypeAlias
 
 import typer
 
-from monitor.alerts.notice import Notice, notice_of
 from monitor.cli import options
 from monitor.cli.output import ExitStatus, console, plain, say
 from monitor.config.channels import EmailSettings
 from monitor.config.load import load_settings
 from monitor.config.settings import Settings
+from monitor.incidents.notice import Notice, notice_of
 from monitor.notify import samples
 from monitor.notify.channel import Channel, DeliveryError
 from monitor.notify.channels import open_channel
@@ -140,10 +140,13 @@ def _sample(sample: SampleKind, settings: Settings, channel: str = "") -> Notice
     if sample == "digest":
         notice = samples.digest(instance, now, channel)
     elif sample == "resolved":
-        notice = notice_of("resolved", [samples.recovered(alert, now)], now, channel)
+        notice = samples.about_the_queue("resolved", samples.recovered(alert, now), now, channel)
+    elif sample == "storm":
+        notice = notice_of(
+            "firing", samples.storm(alert)[: own.alerts_per_notice if own else None], now, channel
+        )
     else:
-        alerts = samples.storm(alert) if sample == "storm" else [alert]
-        notice = notice_of("firing", alerts[: own.alerts_per_notice if own else None], now, channel)
+        notice = samples.about_the_queue("firing", alert, now, channel)
     return replace(notice, recipients=own.to) if isinstance(own, EmailSettings) else notice
 
 

@@ -7,14 +7,14 @@ from typing import Annotated
 
 import typer
 
-from monitor.alerts.silences import Silence, covers, matcher_warnings
 from monitor.cli import options
 from monitor.cli.output import ExitStatus, console, labels_text, plain, print_json, say, table, warn
 from monitor.cli.stored import database_of, has_database
 from monitor.config.load import load_settings
 from monitor.config.matchers import split_matchers, typed_matchers
+from monitor.incidents.silences import Silence, covers, matcher_warnings
 from monitor.rules.loading import load_rules
-from monitor.store import alerts, silences
+from monitor.store import alerts, history, silences
 from monitor.util import times
 from monitor.util.clock import rfc3339
 from monitor.util.locale import Locale, format_time, using
@@ -73,8 +73,8 @@ def add(
     rules = None
     with suppress(InputError):  # a broken rule file must not keep anyone from silencing an alert
         rules = load_rules(settings)
-    warn(matcher_warnings(globs, settings.instances, rules))
     with database_of(settings) as database, database.writing() as connection:
+        warn(matcher_warnings(globs, settings.instances, rules, history.names_seen(connection, now)))
         silence = silences.add(connection, silence)
         covered = sum(covers(silence.matchers, alert) for alert in alerts.open_alerts(connection))
     say(f"Silence {silence.id} lasts {span}. Open alerts that it matches: {covered}.")

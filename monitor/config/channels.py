@@ -24,6 +24,7 @@ from monitor.config.fields import (
     narrow,
     secret_check,
 )
+from monitor.config.matchers import MatcherField
 from monitor.config.urls import ProxyAddress, TokenAddress, WebAddress, is_loopback
 from monitor.util.problems import FieldError, InputError
 
@@ -57,7 +58,7 @@ PlatformName: TypeAlias = Annotated[Keyword[str], AfterValidator(_platform_name)
 
 
 class ChannelSettings(Section):
-    # Mail and chat: alerts are told in threads, and usual warnings wait for the digest.
+    # Mail and chat: alerts are told by incident, and usual warnings wait for the digest.
     for_people: ClassVar[bool] = False
     # People get one message however many alerts there are; machines get several that each fit.
     alerts_per_notice: ClassVar[int | None] = None
@@ -68,6 +69,12 @@ class ChannelSettings(Section):
     type: str
     instances: Listed[str] = Field(default=(), description="Only these instances. Default: all.")
     min_severity: SeverityName = Field(default="info", description="Only alerts of this severity or above.")
+    match: MatcherField = Field(
+        default_factory=dict, description="Only these alerts: globs by label. `event` also matches a culprit."
+    )
+    exclude: MatcherField = Field(
+        default_factory=dict, description="Not these alerts, written as `match` is."
+    )
     timezone: Zone | None = Field(default=None, description="Default: the monitor's for people, else UTC.")
     language: Language | None = Field(default=None, description="Default: the monitor's for people, else en.")
 

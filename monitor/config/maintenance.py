@@ -1,13 +1,12 @@
 """Recurring times at which notices are held back."""
 
 import re
-from collections.abc import Callable
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator
+from pydantic import BeforeValidator, Field, WithJsonSchema
 
-from monitor.config.fields import Line, Listed, Section, TimeOfDay, Zone, as_list, narrow
-from monitor.config.matchers import read_matchers
+from monitor.config.fields import Line, Section, TimeOfDay, Zone, as_list, narrow
+from monitor.config.matchers import MatcherField
 from monitor.util.locale import UTC_ZONE
 from monitor.util.problems import FieldError
 
@@ -57,12 +56,6 @@ class MaintenanceWindow(Section):
         description="Such as 06:00 or 24:00. If it is not after `start`, it is on the next day."
     )
     timezone: Zone = Field(default=UTC_ZONE, description="Such as Asia/Tokyo. Default: the monitor's.")
-    match: dict[str, Listed[str]] = Field(
+    match: MatcherField = Field(
         default_factory=dict, description="Globs by label, as in a silence. Default: every alert."
     )
-
-    @field_validator("match", mode="wrap")
-    @classmethod
-    def _as_in_a_silence(cls, written: Any, check: Callable[[Any], Any]) -> Any:
-        check(written)  # only for its shape: a list's reader would split a glob at a comma between brackets
-        return check(read_matchers(written.items()))

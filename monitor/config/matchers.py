@@ -1,9 +1,12 @@
-"""Globs as people write them, and what a silence or a maintenance window matches."""
+"""Globs as people write them, and what a silence, a maintenance window or a channel matches."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Annotated, Any, TypeAlias
 
-from monitor.config.fields import narrow
+from pydantic import WrapValidator
+
+from monitor.config.fields import Listed, narrow
 from monitor.util.problems import FieldError, InputError
 
 _WILDCARDS = "Write * for any text and ? for one character."
@@ -73,6 +76,14 @@ def read_matchers(given: Iterable[tuple[str, str | Sequence[str]]]) -> dict[str,
         except FieldError as error:
             raise FieldError(error.cause, error.mend, at=(written,)) from None
     return matchers
+
+
+def _as_in_a_silence(written: Any, check: Callable[[Any], Any]) -> Any:
+    check(written)  # only for its shape: a list's reader would split a glob at a comma between brackets
+    return check(read_matchers(written.items()))
+
+
+MatcherField: TypeAlias = Annotated[dict[str, Listed[str]], WrapValidator(_as_in_a_silence)]
 
 
 def typed_matchers(given: Iterable[tuple[str, str]]) -> dict[str, list[str]]:

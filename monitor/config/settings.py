@@ -130,6 +130,10 @@ class Settings(Section):
     def locale(self) -> Locale:
         return Locale(self.language, self.timezone)
 
+    def tells_incidents(self, channel: str) -> bool:
+        """Whether the channel hears of incidents and gets the digest, and not of each alert by itself."""
+        return self.digest is not None and channel in self.channels and self.channels[channel].for_people
+
     def locale_of(self, channel: str) -> Locale:
         """A channel's locale: its own, else the monitor's for people, and English and UTC for machines."""
         own = self.channels[channel]

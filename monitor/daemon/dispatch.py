@@ -4,16 +4,17 @@ import logging
 import threading
 from functools import partial
 
-from monitor.alerts.notice import Notice
+from monitor.config.settings import Settings
 from monitor.daemon.recording import is_newest
 from monitor.daemon.tasks import Tasks
+from monitor.incidents.notice import Notice
 from monitor.notify.channel import Channel, DeliveryError
 from monitor.notify.channels import open_channel
 from monitor.notify.worker import OutboxWorker
 from monitor.service.runtime import Runtime, Setup
-from monitor.store import outages, outbox
+from monitor.store import checks, outages, outbox
 from monitor.store.leases import Leases
-from monitor.util.clock import Timestamp
+from monitor.util.clock import Timestamp, slot_of
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +64,7 @@ class Dispatcher:
             name=name,
             channel=self._channel(setup, name),
             channels=setup.settings.channels,
+            others_are_checking=partial(self._others_are_checking, setup.settings),
             database=runtime.database,
             leases=self._leases,
             clock=runtime.clock,
@@ -75,6 +77,13 @@ class Dispatcher:
         if self._is_resend_due(setup, name):
             self._resent_at[name] = runtime.clock()
             self._log_resend(name, worker.resend())
+
+    def _others_are_checking(self, settings: Settings, since: Timestamp) -> bool:
+        """Whether an instance has yet to finish its check of the slot in which that time lies."""
+        with self._runtime.database.reading() as connection:
+            done = checks.progress(connection)
+        slot = slot_of(since, settings.interval)
+        return any(name not in done or done[name].slot < slot for name in settings.instances)
 
     def _log_resend(self, name: str, error: DeliveryError | None) -> None:
         """Logs a failure once for each outage, not once a minute."""

@@ -177,7 +177,7 @@ class Loop:
         self._finish_tasks()
         for name, work in (
             ("upkeep", self.upkeep.tidy),
-            ("digests", partial(self._digests.write_due, wait=not once)),
+            ("digests", self._digests.write_due),
             ("outbox", partial(self.dispatcher.dispatch, until_done=once)),
             ("outbox", self.dispatcher.dispatch),  # the reports of what could not be delivered
             ("heartbeat", self._heartbeat.beat),

@@ -9,14 +9,11 @@ from pydantic import Field
 from sqlalchemy import Connection
 
 from monitor.alerts.alert import Alert
-from monitor.alerts.composing import is_worth_gathering
-from monitor.alerts.notice import Notice
-from monitor.alerts.occurrences import KEPT_FOR
-from monitor.alerts.step import State, retire_all, step
-from monitor.alerts.usual import may_be_usual
 from monitor.analysis.backtest import with_past
-from monitor.config.settings import Settings
 from monitor.daemon.explaining import Explainer
+from monitor.incidents.occurrences import KEPT_FOR
+from monitor.incidents.step import State, retire_all, step
+from monitor.incidents.usual import may_be_usual
 from monitor.model.snapshot import FailureKind, Snapshot
 from monitor.rules.evaluation import Verdict
 from monitor.service.runtime import Runtime, Setup
@@ -103,7 +100,7 @@ def record(
         if relearns:
             state.note_relearned(connection, instance)
         alerts, notices = state.save(connection, before, after, notices, now)
-        _enqueue(connection, notices, settings)
+        outbox.enqueue(connection, notices)
 
     runtime.health.count("rule_errors", instance, len(check.broken_rules))
     _log_check(check, last)
@@ -122,16 +119,8 @@ def retire_instance(runtime: Runtime, leases: Leases, setup: Setup, instance: st
                 before = state.load(connection, instance, slot, now)
                 after, notices = retire_all(before, settings, slot, now)
                 alerts, notices = state.save(connection, before, after, notices, now)
-                _enqueue(connection, notices, settings)
+                outbox.enqueue(connection, notices)
             _log_changes(before.alerts, alerts)
-
-
-def _enqueue(connection: Connection, notices: Iterable[Notice], settings: Settings) -> None:
-    for notice in notices:
-        if is_worth_gathering(notice, settings):
-            outbox.set_aside(connection, notice)
-        else:
-            outbox.enqueue(connection, [notice])
 
 
 def _summarise(reading: FinishedRead, last: Check | None, after: State) -> Check:

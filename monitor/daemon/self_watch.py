@@ -7,11 +7,11 @@ from contextlib import closing
 from dataclasses import replace
 
 from monitor.alerts.alert import Alert, firing_alert
-from monitor.alerts.notice import Notice, Reason
 from monitor.config.channels import ChannelSettings
 from monitor.config.settings import Settings
 from monitor.http.errors import HttpError
 from monitor.http.session import Session
+from monitor.incidents.notice import Notice, Reason
 from monitor.model.message import message
 from monitor.notify.failures import notices_about
 from monitor.service.runtime import Runtime

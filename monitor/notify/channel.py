@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from monitor.alerts.alert import Alert
-from monitor.alerts.notice import Notice
+from monitor.incidents.notice import Notice
 from monitor.notify.view import one_line
 from monitor.util.clock import Seconds
 

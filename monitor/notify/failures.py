@@ -7,10 +7,10 @@ from operator import attrgetter
 
 from sqlalchemy import Connection
 
-from monitor.alerts.alert import Alert, Destination, firing_alert
-from monitor.alerts.notice import Notice, Reason, notice_of
-from monitor.alerts.routing import route
+from monitor.alerts.alert import Alert, firing_alert
 from monitor.config.channels import ChannelSettings
+from monitor.incidents.notice import Notice, Reason, notice_of
+from monitor.incidents.routing import route
 from monitor.model.message import joined, message, timestamp
 from monitor.model.severity import RANK
 from monitor.store import outages, outbox
@@ -86,11 +86,7 @@ def tell_of_outage(
 
 def open_outages(connection: Connection, told: str) -> list[Alert]:
     """The outages of other channels that the channel `told` has heard of."""
-    return [
-        replace(_outage_alert(each[told]), told=(Destination(told),))
-        for each in outages.told_of(connection).values()
-        if told in each
-    ]
+    return [_outage_alert(each[told]) for each in outages.told_of(connection).values() if told in each]
 
 
 def _outage_alert(outage: Outage) -> Alert:

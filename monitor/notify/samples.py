@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 from monitor.alerts.alert import Alert, Diagnosis, Moment, Usual, firing_alert
-from monitor.alerts.notice import Notice, Trend, notice_of
 from monitor.causes.advice import for_event
 from monitor.causes.surges import Surge
+from monitor.incidents.grouping import begun_by
+from monitor.incidents.incident import Delay
+from monitor.incidents.notice import Notice, Reason, Trend, notice_of
 from monitor.model.events import EventFigures
 from monitor.model.explanation import Definition, Explanation
 from monitor.model.message import duration, message
@@ -45,7 +47,14 @@ def _explanation(now: Timestamp) -> Explanation:
 def stalled(instance: str, now: Timestamp) -> Alert:
     waited = N_("Events in default have waited up to %(wait)s; %(backlog)s are due.")
     summary = message(waited, wait=duration(2520), backlog=20_063)
-    values = {"oldest_wait": 2520, "idle_for": 2, "backlog": 20_063, "created": 29_295, "finished": 10_245}
+    values = {
+        "oldest_wait": 2520,
+        "longest_wait": 2520,
+        "idle_for": 2,
+        "backlog": 20_063,
+        "created": 29_295,
+        "finished": 10_245,
+    }
     return replace(
         firing_alert(instance, "queue_stalled", "critical", now, summary, queue="default"),
         condition="oldest_wait > 30m or (oldest_wait > 10m and idle_for > 5m)",
@@ -122,6 +131,15 @@ def recovered(alert: Alert, now: Timestamp) -> Alert:
     )
 
 
+def about_the_queue(reason: Reason, alert: Alert, now: Timestamp, channel: str = "sample") -> Notice:
+    """Makes a notice of `stalled`, with its incident."""
+    is_over = alert.state == "resolved"
+    delay = Delay(since=alert.started_at - 2520, until=now, worst=3480 if is_over else 2520, late=9_814)
+    incident = replace(begun_by(alert, alert.id), alerts=(alert.id,), causes=_FLOOD.causes, delay=delay)
+    incident = replace(incident, state="closed", is_over=True) if is_over else incident
+    return replace(notice_of(reason, [alert], now, channel), incidents=(incident,), by_incident=True)
+
+
 def digest(instance: str, now: Timestamp, channel: str = "sample") -> Notice:
     night = now - 7 * 3600
     often = message("It fired at about this time on %(days)s of the last 7 days.", days=5)
@@ -137,8 +155,8 @@ def digest(instance: str, now: Timestamp, channel: str = "sample") -> Notice:
         Trend(measure="late", peaks=(1180, 1240, None, None, 1150, 1210, 1190), start=night, lasted=LASTED),
         Trend(measure="errors", peaks=(11, 12, 12, 14, 15, 17, 19), start=now - 86400, lasted=86400),
     )
-    notice = notice_of("digest", [recovered(delayed, night + LASTED), errors], now, channel)
-    return replace(notice, trends=trends)
+    notice = about_the_queue("digest", recovered(stalled(instance, now - 72000), now - 69300), now, channel)
+    return replace(notice, alerts=(recovered(delayed, night + LASTED), errors, *notice.alerts), trends=trends)
 
 
 def every_kind() -> dict[str, Notice]:
@@ -149,10 +167,10 @@ def every_kind() -> dict[str, Notice]:
     removed = replace(recovered(failing("prod", start), end), resolution="the rule was removed")
     report = firing_alert("prod", "notice_undelivered", "warning", start, "A notice could not be delivered.")
     return {
-        "a firing alert": notice_of("firing", [queue], start, "sample"),
-        "a resolved alert": notice_of("resolved", [recovered(queue, end)], end, "sample"),
-        "a reminder": notice_of("reminder", [queue], end, "sample"),
-        "a new cause": notice_of("new_cause", [queue], end, "sample"),
+        "a firing alert": about_the_queue("firing", queue, start),
+        "a resolved alert": about_the_queue("resolved", recovered(queue, end), end),
+        "a reminder": about_the_queue("reminder", queue, end),
+        "a new cause": about_the_queue("new_cause", queue, end),
         "an alert with no cause": notice_of("firing", [failing("prod", start)], start, "sample"),
         "the alert of a removed rule": notice_of("resolved", [removed], end, "sample"),
         "a table rule's alert": notice_of("firing", [table_rule("prod", start)], start, "sample"),

@@ -12,13 +12,14 @@ from typing import Any, NoReturn, TypeAlias
 
 import jinja2
 
-from monitor.alerts.notice import Notice
 from monitor.config.channels import ServiceNowSettings, WebhookSettings
 from monitor.config.settings import Settings
 from monitor.config.yaml import read_text
 from monitor.config.yaml.document import Document
+from monitor.incidents.notice import Notice
 from monitor.notify import samples
 from monitor.notify.view import AlertView, one_line
+from monitor.notify.view_incident import IncidentView
 from monitor.notify.view_notice import DigestEntry, view_of
 from monitor.rules import templating
 from monitor.rules.templating import TemplateError
@@ -60,22 +61,22 @@ class Templates:
     inline: Mapping[InlineKey, Inline]
     external_url: str | None
 
-    def draft(self, notice: Notice) -> "NoticeTexts":
-        return NoticeTexts(self, notice)
+    def draft(self, notice: Notice, *, for_people: bool = True) -> "NoticeTexts":
+        return NoticeTexts(self, notice, for_people=for_people)
 
 
 class NoticeTexts:
     """One notice's texts. Where a user's template fails, the built-in stands in and `problems` says why."""
 
-    def __init__(self, templates: Templates, notice: Notice) -> None:
-        self.view = view_of(notice, templates.external_url)
+    def __init__(self, templates: Templates, notice: Notice, *, for_people: bool) -> None:
+        self.view = view_of(notice, templates.external_url, for_people=for_people)
         self.problems: list[Problem] = []
-        self.is_digest = bool(notice.trends)  # a test of one has another reason
+        self.is_digest = notice.is_digest
         self._templates = templates
         self._context = {
             field.name: getattr(self.view, field.name) for field in dataclasses.fields(self.view)
         }
-        self._context["alert"] = self.view.alerts[0]
+        self._context["alert"] = self.view.alerts[0] if self.view.alerts else self.view.incidents[0].alert
 
     @property
     def error(self) -> str:
@@ -105,6 +106,12 @@ class NoticeTexts:
 
     def about(self, alert: AlertView) -> str:
         return self._file("alert.txt.j2", self._headed() | {"alert": alert}, required=True)
+
+    def about_incident(self, incident: IncidentView) -> str:
+        name = "digest_incident.txt.j2" if self.is_digest else "alert.txt.j2"
+        return self._file(
+            name, self._headed() | {"incident": incident, "alert": incident.alert}, required=True
+        )
 
     def about_entry(self, entry: DigestEntry) -> str:
         return self._file("digest_entry.txt.j2", self._headed() | {"entry": entry}, required=True)
@@ -206,12 +213,16 @@ def _inline(settings: Settings) -> Iterator[tuple[InlineKey, str]]:
 def _try_on_samples(templates: Templates, settings: Settings) -> None:
     found: dict[tuple[Place | None, str], Problem] = {}
     for number, (kind, notice) in enumerate(samples.every_kind().items()):
-        draft = templates.draft(notice)
-        _ = draft.text, draft.html, list(map(draft.about_entry, draft.view.entries))
-        _ = draft.is_digest or draft.about(draft.view.alerts[0])
-        for name in () if draft.is_digest else settings.channels:
-            _ = draft.body(name), draft.fields(name, "resolved_fields" if draft.view.resolved else "fields")
-        for problem in draft.problems:
+        people, machines = templates.draft(notice), templates.draft(notice, for_people=False)
+        _ = people.text, people.html, list(map(people.about_incident, people.view.incidents[:1]))
+        _ = list(map(people.about_entry, people.view.entries))
+        _ = notice.is_digest or (machines.text, machines.about(machines.view.alerts[0]))
+        for name in () if notice.is_digest else settings.channels:
+            _ = (
+                machines.body(name),
+                machines.fields(name, "resolved_fields" if machines.view.resolved else "fields"),
+            )
+        for problem in people.problems + machines.problems:
             cause = f"{problem.cause} (in the notice of {kind})" if number else problem.cause
             found.setdefault((problem.place, problem.cause), dataclasses.replace(problem, cause=cause))
     if found:
@@ -224,8 +235,8 @@ def _in_file(error: TemplateError, rendered: str, paths: Mapping[str, Path]) -> 
 
 
 def _tidy(text: str) -> str:
-    """Without the runs of blank lines that skipped sections leave."""
-    return re.sub(r"\n{3,}", "\n\n", text)
+    """Without the runs of blank lines, and the blanks at the end of a line, that skipped parts leave."""
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(line.rstrip(" ") for line in text.split("\n")))
 
 
 class _Json(str):

@@ -124,8 +124,8 @@ def alert_view(alert: Alert, now: Timestamp, external_url: str | None) -> AlertV
         condition=one_line(alert.condition, 500),
         values=_Figures(alert.values),
         figures=_figures(alert),
-        cause=cause and _cause(cause),
-        causes=tuple(map(_cause, alert.diagnosis.causes)),
+        cause=cause and cause_view(cause),
+        causes=tuple(map(cause_view, alert.diagnosis.causes)),
         remark=one_line(alert.diagnosis.remark, 500),
         top_events=tuple(map(_top_event, alert.diagnosis.top_events[:10])),
         outlook=one_line(alert.diagnosis.outlook, 500),
@@ -163,13 +163,11 @@ def _usual(alert: Alert) -> str:
     usual = alert.usual
     if usual is None or (alert.state == "resolved" and usual.state != "from_tomorrow"):
         return ""
-    if not usual.departure:
-        last = _("It is usual from now on, so it will wait for the daily digest.")
-    elif alert.is_held_as_usual:
-        last = _("It is back within its usual bounds, so it waits for the daily digest again.")
+    if usual.state == "from_tomorrow":
+        last = _("If it comes again like this, it will wait for the daily digest.")
     else:
-        last = usual.departure
-    return translated(joined([usual.text, last]))
+        last = usual.departure if usual.state == "departed" else ""
+    return translated(joined([last, usual.text] if usual.state == "departed" else [usual.text, last]))
 
 
 class _Figures(dict[str, Figure]):
@@ -202,7 +200,7 @@ def _figures(alert: Alert) -> tuple[FigureRow, ...]:
     )
 
 
-def _cause(cause: Cause) -> Cause:
+def cause_view(cause: Cause) -> Cause:
     event = cause.event and one_line(cause.event)
     text, mend, fix = (one_line(each, 1000) for each in (cause.text, cause.mend, cause.fix))
     return replace(cause, event=event, text=text, mend=mend, fix=fix)

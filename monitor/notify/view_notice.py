@@ -7,11 +7,13 @@ from statistics import median
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.explanation import Handlers
-from monitor.alerts.notice import Notice, Trend
-from monitor.alerts.usual import THE_RULE
+from monitor.incidents.grouping import begun_by, members
+from monitor.incidents.notice import Notice, Trend
+from monitor.incidents.usual import THE_RULE
 from monitor.model.measures import title_of
 from monitor.model.message import joined, translated
 from monitor.notify.view import AlertView, alert_view, clip, in_queue, named, one_line, title_for, web_link
+from monitor.notify.view_incident import IncidentView, incident_view
 from monitor.rules.templating import Figure
 from monitor.util import grouped
 from monitor.util.locale import N_, _, current, format_duration, format_time, ngettext
@@ -74,18 +76,23 @@ class NoticeView:
     handlers: tuple[Handlers, ...]
     usual_rule: str
     entries: tuple[DigestEntry, ...]
+    why: str
+    incidents: tuple[IncidentView, ...]
+    incidents_url: str
 
 
-def view_of(notice: Notice, external_url: str | None) -> NoticeView:
-    alerts = tuple(alert_view(alert, notice.created_at, external_url) for alert in notice.alerts)
+def view_of(notice: Notice, external_url: str | None, *, for_people: bool) -> NoticeView:
+    every = tuple(alert_view(alert, notice.created_at, external_url) for alert in notice.alerts)
+    alerts = every[: len(notice.trends)] if notice.is_digest else every
+    incidents = _incidents(notice, external_url) if for_people else ()
     detailed = _pick_detailed(alerts)
     rest = [alert for alert in alerts if not any(alert is shown for shown in detailed)]
     return NoticeView(
-        instance=_instances(alerts),
+        instance=_instances(every),
         reason=notice.reason,
-        resolved=all(alert.resolved for alert in alerts),
-        severity=alerts[0].severity,
-        headline=_headline(alerts),
+        resolved=all(alert.resolved for alert in every),
+        severity=every[0].severity,
+        headline=incidents[0].title if notice.by_incident and len(incidents) == 1 else _headline(every),
         time=format_time(notice.created_at),
         alerts=alerts,
         detailed=detailed,
@@ -101,7 +108,25 @@ def view_of(notice: Notice, external_url: str | None) -> NoticeView:
         )[::-1],
         usual_rule=_(THE_RULE) if notice.trends or any(alert.usual for alert in alerts) else "",
         entries=digest_entries(notice, alerts),
+        why=one_line(translated(notice.why), 500),
+        incidents=incidents,
+        incidents_url=web_link(f"{external_url}/incidents") if external_url else "",
     )
+
+
+def _incidents(notice: Notice, external_url: str | None) -> tuple[IncidentView, ...]:
+    by_id = {alert.id: alert for alert in notice.alerts}
+    pairs = [(each, members(each, by_id)) for each in notice.incidents]
+    if not pairs and not notice.is_digest:  # as in a report on the monitor itself, which has no record
+        pairs = [(begun_by(alert, 0), [alert]) for alert in notice.alerts]
+    views = [incident_view(*pair, notice.created_at, external_url) for pair in pairs]
+    if notice.is_digest:
+        return tuple(views)
+    order = [
+        id(alert) for alike in _by_rule([each.alert for each in views]) for alert in _highest_first(alike)
+    ]
+    by_alert = {id(each.alert): each for each in views}
+    return tuple(by_alert[key] for key in order)
 
 
 def _instances(alerts: Sequence[AlertView]) -> str:
@@ -112,20 +137,12 @@ def _instances(alerts: Sequence[AlertView]) -> str:
 
 
 def _ongoing(alerts: Sequence[Alert]) -> Iterator[str]:
-    """A sentence on each alert that is still open when others of its trouble have ended."""
+    """A sentence on each alert that has yet to resolve when its incident is over."""
     for alert in alerts[:_ALL_IN_FULL]:
-        title = one_line(title_for(alert.rule, alert.labels), 300)
-        if alert.clearing_since is not None:
-            since = format_time(alert.clearing_since)
-            yield _(
-                "%(alert)s has been clear since %(time)s, and will close by itself.", alert=title, time=since
-            )
-        elif alert.is_calm:
-            yield _("%(alert)s is back within its usual bounds.", alert=title)
-        else:
-            yield _("%(alert)s is still firing.", alert=title)
-    if (left := len(alerts) - _ALL_IN_FULL) > 0:
-        yield ngettext("%(num)s more alert is still open.", "%(num)s more alerts are still open.", left)
+        title, since = one_line(title_for(alert.rule, alert.labels), 300), alert.clearing_since
+        if since is not None:
+            text = N_("%(alert)s has been clear since %(time)s, and will close by itself.")
+            yield _(text, alert=title, time=format_time(since))
 
 
 def _by_rule(alerts: Sequence[AlertView]) -> list[list[AlertView]]:
@@ -138,12 +155,12 @@ def _pick_detailed(alerts: tuple[AlertView, ...]) -> tuple[AlertView, ...]:
     return tuple(_highest_first(group)[0] for group in _by_rule(alerts)[:_IN_FULL_IN_A_STORM])
 
 
-def _highest_first(members: list[AlertView]) -> list[AlertView]:
+def _highest_first(alerts: list[AlertView]) -> list[AlertView]:
     """Sorts by the figure that the first one fired on. An unknown figure comes last."""
-    if not members[0].figures:
-        return members
-    lead = members[0].figures[0].name
-    return sorted(members, key=lambda alert: _lead_figure(alert, lead) or 0, reverse=True)
+    if not alerts[0].figures:
+        return alerts
+    lead = alerts[0].figures[0].name
+    return sorted(alerts, key=lambda alert: _lead_figure(alert, lead) or 0, reverse=True)
 
 
 def _lead_figure(alert: AlertView, name: str) -> Figure:
@@ -172,15 +189,15 @@ def _headline_part(group: Sequence[AlertView]) -> str:
 
 def _groups(alerts: Sequence[AlertView], *, spans_instances: bool) -> tuple[RuleGroup, ...]:
     groups, room = [], _NAMES_ROOM
-    for members in _by_rule(alerts):
-        first = members[0]
-        shared = {k: v for k, v in first.labels.items() if all(a.labels.get(k) == v for a in members)}
+    for alike in _by_rule(alerts):
+        first = alike[0]
+        shared = {k: v for k, v in first.labels.items() if all(a.labels.get(k) == v for a in alike)}
         lead = first.figures[0] if first.figures else None
         figure = lead.title if lead else ""
         if figure and first.resolved:
             figure = _("%(measure)s at the peak", measure=figure)
         names = []
-        for alert in _highest_first(members):
+        for alert in _highest_first(alike):
             labels = named({k: v for k, v in alert.labels.items() if k not in shared})
             own = " / ".join([alert.instance, *labels] if spans_instances else labels) or alert.title
             name = f"{own} ({_lead_figure(alert, lead.name)})" if lead else own
@@ -191,7 +208,7 @@ def _groups(alerts: Sequence[AlertView], *, spans_instances: bool) -> tuple[Rule
             RuleGroup(
                 rule=first.rule,
                 severity=first.severity,
-                count=len(members),
+                count=len(alike),
                 title=title_for(first.rule, shared),
                 figure=figure,
                 names=tuple(names),

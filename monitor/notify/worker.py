@@ -1,4 +1,4 @@
-"""Delivers one channel's notices: at least once, and in order for each recipient and alert."""
+"""Delivers one channel's notices: at least once, and in order for each recipient, alert and incident."""
 
 import itertools
 import logging
@@ -10,14 +10,16 @@ from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection
 
-from monitor.alerts.alert import Alert, Destination
-from monitor.alerts.notice import Notice, Reason, notice_of
+from monitor.alerts.alert import Alert
 from monitor.config.channels import ChannelSettings
+from monitor.incidents.composing import gathered
+from monitor.incidents.notice import Destination, Notice, Reason, notice_of
 from monitor.model.health import ProcessHealth
 from monitor.model.severity import RANK
 from monitor.notify import failures
 from monitor.notify.channel import Channel, DeliveryError, Receipt
-from monitor.store import alerts, memory, outages, outbox
+from monitor.rules.rule import INSTANCE_UNREADABLE
+from monitor.store import alerts, incidents, memory, outages, outbox, tables
 from monitor.store.database import Database
 from monitor.store.errors import StoreError
 from monitor.store.leases import CLOCK_SKEW, Leases
@@ -37,6 +39,7 @@ _LONGEST_ROUND = 10  # then the list is read again, since it may have gained som
 _LONGEST_FAILING_ROUND = 300  # a mail server that hangs takes minutes for each attempt
 _STORM = 20  # fewer go as written, where what fires comes before the end of what it takes over from
 _ENDS_RESENT_FOR = 900
+_LONGEST_GATHERING = 120
 
 
 @dataclass(frozen=True)
@@ -113,6 +116,7 @@ class OutboxWorker:
     name: str
     channel: Channel | None  # None: it was removed from the configuration
     channels: Mapping[str, ChannelSettings]
+    others_are_checking: Callable[[Timestamp], bool]  # in the slot of that time
     database: Database
     leases: Leases
     clock: Clock
@@ -123,6 +127,10 @@ class OutboxWorker:
     @property
     def _key(self) -> str:
         return f"channel {self.name}"
+
+    @property
+    def _is_for_people(self) -> bool:
+        return self.name in self.channels and self.channels[self.name].for_people
 
     @property
     def _throttle(self) -> Throttle:
@@ -136,6 +144,7 @@ class OutboxWorker:
         with self.leases.claim(self._key) as ours:
             if not ours:
                 return False
+            self._gather()
             self._round(skip_backoff)
             with self.database.writing() as connection:
                 self.leases.verify(connection, self._key)
@@ -161,6 +170,28 @@ class OutboxWorker:
             return outbox.has_losses(connection, self.name) or (
                 self.name in outages.told_of(connection) and not outages.failing(connection, self.name)
             )
+
+    def _gather(self) -> None:
+        """Gives people one notice about the instances that became unreadable, or recovered, together."""
+        with self.database.reading() as connection:
+            waiting = outbox.waiting(connection, self.name) if self._is_for_people else []
+            alike = [each for each in waiting if each.rule == INSTANCE_UNREADABLE and each.fingerprints]
+            numbers = sorted({each.notice for each in alike})
+            if len(numbers) < 2 or any(each.tries for each in alike):
+                return
+            notices = [outbox.load(connection, number) for number in numbers]
+        if all(each.alerts for each in notices) and len(joined := gathered(notices)) < len(notices):
+            with self.database.writing() as connection:
+                self.leases.verify(connection, self._key)
+                outbox.withdraw(connection, numbers)
+                outbox.enqueue(connection, joined)
+
+    def _is_gathering(self, delivery: Delivery) -> bool:
+        """Whether it should wait a moment, since another instance may be about to have the same news."""
+        if not self._is_for_people or delivery.rule != INSTANCE_UNREADABLE or delivery.tries:
+            return False
+        is_fresh = abs(self.clock() - delivery.due_at) < _LONGEST_GATHERING
+        return is_fresh and self.others_are_checking(delivery.due_at)
 
     def _round(self, skip_backoff: bool) -> None:
         # By recipient, and for first tries apart, so that what keeps failing holds up nothing else.
@@ -196,23 +227,30 @@ class OutboxWorker:
         with self.database.reading() as connection:
             waiting = outbox.waiting(connection, self.name)
         # A fingerprint has one severity, so with an alert in each notice this keeps every alert's order.
-        if len(waiting) > _STORM and all(len(each.fingerprints) == 1 for each in waiting):
+        if (
+            not self._is_for_people
+            and len(waiting) > _STORM
+            and all(len(each.fingerprints) == 1 for each in waiting)
+        ):
             waiting.sort(key=lambda each: -RANK[each.severity or "critical"])
-        blocked: dict[str, set[str]] = defaultdict(set)  # by recipient, the alerts with earlier news waiting
+        blocked: dict[str, set[object]] = defaultdict(set)  # by recipient, what has earlier news waiting
         for _, group in itertools.groupby(waiting, key=lambda delivery: delivery.notice):
             deliveries = list(group)
             due = [
                 each
                 for each in deliveries
-                if (skip_backoff or throttle.is_due(each))
-                and blocked[each.recipient].isdisjoint(each.fingerprints)
+                if (skip_backoff or (throttle.is_due(each) and not self._is_gathering(each)))
+                and blocked[each.recipient].isdisjoint(self._subjects(each))
             ]
             finished: set[str] = set()
             if due:
                 yield due, finished
             for each in deliveries:
                 if each.recipient not in finished:
-                    blocked[each.recipient] |= each.fingerprints
+                    blocked[each.recipient] |= self._subjects(each)
+
+    def _subjects(self, delivery: Delivery) -> set[object]:
+        return {*delivery.fingerprints, *(delivery.incidents if self._is_for_people else ())}
 
     def _attempt(self, deliveries: Sequence[Delivery]) -> set[str]:
         """Returns the recipients for whom the notice no longer waits."""
@@ -227,7 +265,7 @@ class OutboxWorker:
             results = dict.fromkeys(recipients, ("refused", "its stored record is damaged"))
         elif stale:
             results = dict.fromkeys(recipients, ("dropped", "its alerts resolved before it could go"))
-        elif notice.reason in ("digest", "usual") and settings and not settings.for_people:
+        elif notice.reason in ("digest", "usual", "eased") and settings and not settings.for_people:
             results = dict.fromkeys(recipients, ("dropped", "the channel no longer takes digests"))
         else:
             result = self._send(notice, recipients)
@@ -323,15 +361,17 @@ class OutboxWorker:
     def _to_resend(self) -> Iterator[Notice]:
         destination, now = Destination(self.name), self.clock()
         with self.database.reading() as connection:
-            latest, undelivered = alerts.open_alerts(connection), outbox.undelivered(connection)
+            told = incidents.told_of(connection, tables.told.c.channel == self.name)
+            latest = [alert for alert in alerts.open_alerts(connection) if alert.id in told]
             latest += failures.open_outages(connection, self.name)
             if self.channels[self.name].resends_ends:
-                again = {alert.fingerprint for alert in latest if destination in alert.told}
-                ended = alerts.resolved_since(connection, now - _ENDS_RESENT_FOR)
+                again = {alert.fingerprint for alert in latest}
+                ended = outbox.ends_sent(connection, self.name, now - _ENDS_RESENT_FOR)
                 latest += [alert for alert in ended if alert.fingerprint not in again]
+            undelivered = outbox.undelivered(connection)
         alike: dict[tuple[str, Reason], list[Alert]] = defaultdict(list)
         for alert in latest:
-            if destination in alert.told and (destination, alert.id) not in undelivered:
+            if (destination, alert.id) not in undelivered:
                 alike[alert.instance, "resolved" if alert.state == "resolved" else "reminder"].append(alert)
         for (_, reason), some in alike.items():
             yield from self._fitted(notice_of(reason, some, now, self.name))

@@ -12,7 +12,7 @@ from monitor.queries.query import secret_columns
 from monitor.rules.conditions import NEVER, Condition
 from monitor.rules.entries import Entry
 from monitor.rules.parser import ConditionError, Subject, measures_of, parse_condition
-from monitor.rules.rule import OWN_RULES, Rule, Selection, Selector
+from monitor.rules.rule import OWN_RULES, QUEUE_STALLED, Rule, Selection, Selector
 from monitor.rules.schema import RESERVED_LABELS, RuleEntry, SelectorEntry
 from monitor.rules.summaries import Summary, parse_summary, variable_for
 from monitor.rules.templating import TemplateError
@@ -94,7 +94,9 @@ class RuleBuilder:
                 cause = f"A rule without `table` cannot group by `{label}`."
                 self.refuse(("by", index), cause, choose(label, _GROUP_LABELS))
         by = tuple(label for label in _GROUP_LABELS if label in given)
-        subject: Subject = "events" if "event" in by or selection.names_events else "queues"
+        # That rule asks about jobs, and must still be able to leave out a stranded event.
+        of_events: Subject = "events and jobs" if self.name == QUEUE_STALLED else "events"
+        subject: Subject = of_events if "event" in by or selection.names_events else "queues"
         rule = self._with_conditions(Rule(name=self.name, by=by, event_globs=selection.match.event), subject)
         return replace(rule, summary=self._summary(rule, measures_of(subject)))
 

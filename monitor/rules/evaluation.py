@@ -121,7 +121,8 @@ class _RuleEvaluator:
     def _groups(self, events: EventGroups) -> Groups:
         question = self.rule.question
         if question is None:
-            return events.cut(self.selection, self.rule.by)
+            groups = events.cut(self.selection, self.rule.by)
+            return groups if groups.blank.keys() >= set(self.rule.watches) else events.with_jobs(groups)
         answer = answer_to(question, self.snapshot)
         if answer is None or answer.failure:
             self.health, self.error = why_unanswered(answer, self.snapshot)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from monitor.model.measures import Values
+from monitor.model.measures import Values, measures_from
 from monitor.model.snapshot import DEFAULT_QUEUE, Snapshot, TableAnswer, TableQuestion
 from monitor.rules.rule import Labels, Selection
 from monitor.util.globs import Names, is_exact
@@ -65,6 +65,19 @@ class EventGroups:
             values.update(_expected(selection, by, values, blank))
             self._grouped[selection, by] = Groups(by, values, blank, self._absent)
         return self._grouped[selection, by]
+
+    def with_jobs(self, groups: Groups) -> Groups:
+        """Gives groups of events the figures of their queues' jobs."""
+
+        def joined(values: Values, queues: Collection[str]) -> Values:
+            of_queues = self._snapshot.values_of([], queues)
+            return {**values, **{name: of_queues[name] for name in measures_from("jobs")}}
+
+        values = {
+            key: joined(own, key[:1] if "queue" in groups.by else self._events)
+            for key, own in groups.values.items()
+        }
+        return Groups(groups.by, values, joined(groups.blank, []), groups.absent)
 
     def _pick(self, selection: Selection) -> _Picked:
         match = selection.match

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Literal, TypeAlias
 
-from monitor.model.measures import MEASURES, Unit, unit_of
+from monitor.model.measures import MEASURES, Unit, measures_from, unit_of
 from monitor.rules.conditions import Comparison, Condition, Junction, Negation, Node
 from monitor.util.problems import nearest
 from monitor.util.times import DURATION_UNITS
@@ -28,7 +28,7 @@ MAX_LENGTH = 2000
 MAX_NESTING = 20
 FIELD = re.compile(r"[a-z_][a-z0-9_]*(?:\.[a-z_][a-z0-9_]*)*")  # a column, or a dot-walk to one
 
-Subject: TypeAlias = Literal["events", "queues", "table"]  # what a rule's groups are made of
+Subject: TypeAlias = Literal["events", "events and jobs", "queues", "table"]  # what a rule's groups hold
 
 _TABLE_FIGURES = ("count", "oldest")
 _FUNCTIONS = ("min", "max", "avg", "sum")
@@ -127,7 +127,10 @@ def parse_value(name: str, text: str) -> float:
 def measures_of(subject: Subject) -> list[str]:
     if subject == "table":
         return list(_TABLE_FIGURES)
-    return [name for name, each in MEASURES.items() if subject == "queues" or each.scope == "event"]
+    of_events = [name for name, each in MEASURES.items() if each.scope == "event"]
+    return {"events": of_events, "events and jobs": of_events + measures_from("jobs")}.get(
+        subject, [*MEASURES]
+    )
 
 
 class _Parser:

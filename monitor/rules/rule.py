@@ -19,6 +19,7 @@ from monitor.util.problems import Place, Problem
 RuleKind: TypeAlias = Literal["measure", "table", "monitor"]  # monitor: an alert about the monitor itself
 Labels: TypeAlias = tuple[tuple[str, str], ...]  # the rule's `by` labels and its own, sorted by name
 
+QUEUE_STALLED = "queue_stalled"
 INSTANCE_UNREADABLE = "instance_unreadable"
 RULE_BROKEN = "rule_broken"
 BUILT_IN = Place("built-in")

@@ -10,14 +10,15 @@ from functools import partial
 from typing import Literal, TypeAlias
 
 from monitor.alerts.alert import Alert
-from monitor.alerts.step import first_step
 from monitor.config.settings import Settings
+from monitor.incidents.step import first_step
 from monitor.model.explanation import TABLES as EXPLAINING
-from monitor.model.measures import MEASURES, format_value
+from monitor.model.measures import format_value
 from monitor.model.snapshot import Failure, Snapshot, TableQuestion
 from monitor.queries.native_alerts import CONFIGURATIONS
 from monitor.queries.query import equals
-from monitor.rules.rule import Rule, RuleSet, Selector, answer_to
+from monitor.rules.parser import measures_of
+from monitor.rules.rule import QUEUE_STALLED, Rule, RuleSet, Selector, answer_to
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.api.events import TABLE
 from monitor.servicenow.api.replies import UNREACHABLE, ReadError
@@ -318,17 +319,13 @@ def _narrowest_selector(alert: Alert, rule: Rule, snapshot: Snapshot) -> Selecto
     """Selects the few event names that are all that the alert is about, or else its whole group."""
     queue, event = alert.labels.get("queue"), alert.labels.get("event")
     events = [event] if event else []
-    if (
-        queue
-        and not event
-        and all(name in MEASURES and MEASURES[name].scope == "event" for name in rule.watches)
-    ):
+    usable = measures_of("events and jobs" if rule.name == QUEUE_STALLED else "events")
+    if queue and not event and set(usable) >= set(rule.watches):
         tallies = snapshot.events.get(queue, {})
 
         def holds(names: set[str]) -> bool | None:
-            return rule.when.judge(
-                snapshot.values_of(tallies[name] for name in names), snapshot.absent_somewhere
-            )
+            values = snapshot.values_of(tallies[name] for name in names)
+            return rule.when.judge(snapshot.queue_values(queue) | values, snapshot.absent_somewhere)
 
         culprits = {name for name in tallies if holds({name})}
         if len(culprits) <= _MOST_NAMES and not holds(tallies.keys() - culprits):

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from monitor.alerts.alert import firing_alert
-from monitor.alerts.routing import route
-from monitor.alerts.silences import matcher_warnings
 from monitor.config.channels import EmailSettings
 from monitor.config.settings import Settings
+from monitor.incidents.routing import route
+from monitor.incidents.silences import matcher_warnings
 from monitor.rules.rule import Rule, RuleSet
 from monitor.util.problems import Problem
 
@@ -15,17 +15,28 @@ def setup_warnings(settings: Settings, rules: RuleSet) -> list[str]:
     found = [
         *settings.origin.warnings,
         *rules.warnings,
-        *_of_windows(settings, rules),
+        *_of_matchers(settings, rules),
         *_unreachable_receivers(settings, rules),
     ]
     return list(map(str, found))
 
 
-def _of_windows(settings: Settings, rules: RuleSet) -> Iterator[Problem]:
+def _of_matchers(settings: Settings, rules: RuleSet) -> Iterator[Problem]:
     for index, window in enumerate(settings.maintenance):
         for text in matcher_warnings(window.match, settings.instances, rules):
             cause = f"Maintenance window `{window.name}`: {text}"
             yield settings.origin.document.problem(("maintenance", index, "match"), cause)
+    for name, channel in settings.channels.items():
+        for key, matchers in (("match", channel.match), ("exclude", channel.exclude)):
+            # Here `event` is matched as `cause` is: against the alert's own event, or its culprit.
+            own = {"cause" if label == "event" else label: globs for label, globs in matchers.items()}
+            for text in matcher_warnings(own, settings.instances, rules):
+                yield settings.origin.document.problem(("channels", name, key), f"Channel `{name}`: {text}")
+    if settings.channels and all(channel.match for channel in settings.channels.values()):
+        cause = (
+            "Every channel has a `match`, so nobody hears of the other alerts, such as instance_unreadable."
+        )
+        yield settings.origin.document.problem(("channels",), cause, "Keep one channel without `match`.")
 
 
 def _unreachable_receivers(settings: Settings, rules: RuleSet) -> Iterator[Problem]:
@@ -46,7 +57,11 @@ def _unreachable_receivers(settings: Settings, rules: RuleSet) -> Iterator[Probl
 
 def _channels_reached(rule: Rule, settings: Settings) -> set[str]:
     alerts = (firing_alert(name, rule.name, rule.severity, 0, "") for name in _instances(rule, settings))
-    return {each.channel for alert in alerts for each in route(alert, rule, settings.channels)}
+    # Which labels its alerts will have is not known here.
+    unfiltered = {
+        name: each.model_copy(update={"match": {}, "exclude": {}}) for name, each in settings.channels.items()
+    }
+    return {each.channel for alert in alerts for each in route(alert, rule, unfiltered)}
 
 
 def _instances(rule: Rule, settings: Settings) -> list[str]:

@@ -1,31 +1,27 @@
 """Alert records, and the events that each keeps as evidence, since the instance holds them only for days."""
 
-import json
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, update
 
-from monitor.alerts.alert import Alert, Destination, Diagnosis, Moment, Thread, Usual
+from monitor.alerts.alert import Alert, Diagnosis, Moment, Usual
 from monitor.causes.cause import Cause
-from monitor.model import message
 from monitor.model.events import EventFigures, EventRow
-from monitor.store.codec import Codec
+from monitor.model.message import message
+from monitor.store.codec import Codec, pack_text, unpack_text
 from monitor.store.database import insert_row, upsert
-from monitor.store.tables import alerts, deliveries, evidence, notice_alerts, notices, suppressions
+from monitor.store.tables import alerts, culprits, evidence, suppressions
 from monitor.util.clock import Timestamp
-from monitor.util.memory import skip_if_damaged
 
 ALERT = Codec(
     Alert,
     {
         Alert: "id instance rule labels severity state active_at fired_at clearing_since resolved_at "
         "reset_at resolution summary condition watches grounds values at_firing at_peak diagnosis last_cause "
-        "link runbook_url told told_causes notified_at held measured_at peaked_at latest worst usual thread "
-        "explanation",
+        "link runbook_url held measured_at peaked_at latest worst usual explanation culprits",
         Usual: "state days text departure back_since",
-        Thread: "key notified_at joined owed_end causes peaks",
         Moment: "at window summary template grounds values diagnosis",
         Diagnosis: "cause other_causes remark top_events outlook",
         Cause: "kind event text mend fix share at",
@@ -48,21 +44,17 @@ EVENTS = Codec(
 def find(connection: Connection, *conditions: ColumnElement[bool]) -> list[Alert]:
     """Returns the matching alerts, the newest first."""
     chosen = select(alerts).where(*conditions).order_by(alerts.c.id.desc())
-    return [_read(connection, row) for row in connection.execute(chosen).all()]
+    return [_read(row) for row in connection.execute(chosen).all()]
 
 
-def _read(connection: Connection, row: Row[Any]) -> Alert:
+def _read(row: Row[Any]) -> Alert:
     """Unpacks an alert. A damaged one is made anew from its columns, so that its end is still told."""
     if alert := ALERT.unpack(row.record, f"record of alert {row.id}"):
         return replace(alert, id=row.id, reset_at=row.reset_at)
-    sent = select(notices.c.channel, deliveries.c.recipient).select_from(deliveries.join(notices))
-    told = sent.join(notice_alerts).where(notice_alerts.c.alert_id == row.id, notices.c.reason == "firing")
     rebuilt = Alert(
         **{name: getattr(row, name) for name in _OWN_COLUMNS},
         labels={name: value for name in ("queue", "event") if (value := getattr(row, name)) is not None},
-        summary=message.message("The stored details of this alert were damaged."),
-        told=tuple(Destination(*each) for each in connection.execute(told.distinct())),
-        notified_at=row.fired_at,
+        summary=message("The stored details of this alert were damaged."),
     )
     # Labels without a column are lost. One of its own then tells it from the rule's other alerts.
     lost = {} if rebuilt.fingerprint == row.fingerprint else {"damaged_alert": str(row.id)}
@@ -71,10 +63,6 @@ def _read(connection: Connection, row: Row[Any]) -> Alert:
 
 def open_alerts(connection: Connection, instance: str | None = None) -> list[Alert]:
     return find(connection, IS_OPEN, *([alerts.c.instance == instance] if instance else []))
-
-
-def resolved_since(connection: Connection, time: Timestamp) -> list[Alert]:
-    return find(connection, alerts.c.resolved_at >= time)
 
 
 def get(connection: Connection, alert_id: int) -> Alert | None:
@@ -111,8 +99,11 @@ def save(connection: Connection, alert: Alert) -> Alert:
     }
     if 0 < alert.id < UNSAVED_ID:
         connection.execute(update(alerts).where(alerts.c.id == alert.id), columns)
-        return alert
-    return replace(alert, id=insert_row(connection, alerts, columns))
+    else:
+        alert = replace(alert, id=insert_row(connection, alerts, columns))
+    for event in alert.culprits:
+        upsert(connection, culprits, {"alert_id": alert.id, "event": event})
+    return alert
 
 
 def discard(connection: Connection, ids: Collection[int]) -> None:
@@ -127,17 +118,14 @@ def reset(connection: Connection, alert_id: int, now: Timestamp) -> None:
 
 
 def note_suppression(connection: Connection, alert_id: int, now: Timestamp, reason: str) -> None:
-    stored = json.dumps(message.pack(reason)) if isinstance(reason, message.Message) else reason
-    connection.execute(insert(suppressions), {"alert_id": alert_id, "at": now, "reason": stored})
+    connection.execute(insert(suppressions), {"alert_id": alert_id, "at": now, "reason": pack_text(reason)})
 
 
 def suppressions_of(connection: Connection, alert_id: int) -> list[tuple[Timestamp, str]]:
     chosen = select(suppressions.c.at, suppressions.c.reason).where(suppressions.c.alert_id == alert_id)
-    found = []
-    for at, text in connection.execute(chosen.order_by(suppressions.c.id)):
-        with skip_if_damaged(f"reason for holding alert {alert_id}", text):
-            found.append((at, message.unpack(json.loads(text)) if text.startswith("{") else text))
-    return found
+    rows = connection.execute(chosen.order_by(suppressions.c.id))
+    found = ((at, unpack_text(text, f"reason for holding alert {alert_id}")) for at, text in rows)
+    return [(at, reason) for at, reason in found if reason]
 
 
 def keep_events(connection: Connection, alert_id: int, events: Sequence[EventRow]) -> None:

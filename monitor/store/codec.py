@@ -1,5 +1,6 @@
 """Records as they are stored: a version byte, then compressed JSON."""
 
+import json
 import zlib
 from collections.abc import Mapping
 from dataclasses import fields
@@ -7,6 +8,7 @@ from typing import Generic, TypeVar
 
 from pydantic import TypeAdapter
 
+from monitor.model import message
 from monitor.util.memory import skip_if_damaged
 
 T = TypeVar("T")
@@ -39,3 +41,16 @@ class Codec(Generic[T]):
                     raise ValueError("unknown version")
                 return self._adapter.validate_json(zlib.decompress(stored[1:]))
         return None
+
+
+def pack_text(text: str) -> str:
+    """Writes a text for a column, so that it can still be translated."""
+    return json.dumps(message.pack(text)) if isinstance(text, message.Message) else text
+
+
+def unpack_text(stored: str, what: str) -> str:
+    """Returns nothing if it is damaged. `what` names it in the log."""
+    with skip_if_damaged(what, stored):
+        text: str = message.unpack(json.loads(stored)) if stored.startswith("{") else stored
+        return text
+    return ""

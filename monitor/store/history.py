@@ -1,21 +1,24 @@
-"""The pages' queries: stored measures, snapshots and alert records."""
+"""The pages' queries: stored measures, snapshots, alerts and incidents."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, case, func, or_, select
 
 from monitor.alerts.alert import Alert
+from monitor.incidents.incident import Incident
 from monitor.model.events import EventRow
 from monitor.model.measures import MEASURES, Values
 from monitor.model.snapshot import Snapshot
-from monitor.store import alerts, tables
+from monitor.store import alerts, incidents, tables
 from monitor.store.checks import find_snapshots
-from monitor.util.clock import Timestamp
+from monitor.util.clock import DAY, Timestamp
 
 _COST_OF_A_SNAPSHOT = 300  # however small it is, in the bytes that take as long to unpack
 _FETCHED_TOGETHER = 20
+_RECENT = 35 * DAY  # long enough for a monthly event
 
 
 class SlotValues(NamedTuple):
@@ -84,14 +87,14 @@ def snapshots_at(
 
 @dataclass(frozen=True, kw_only=True)
 class AlertFilter:
-    """Which alerts to list. An empty field matches all."""
+    """Which alerts or incidents to list. An empty field matches all."""
 
     instance: str = ""
     rule: str = ""
     queue: str = ""
     event: str = ""  # the alert is about it, or blames it
     severity: str = ""
-    state: str = ""  # also "open": pending or firing
+    state: str = ""  # of an alert, also "open": pending or firing
     since: Timestamp | None = None  # it was open at some time from then
     until: Timestamp | None = None  # and up to then
 
@@ -100,7 +103,8 @@ class AlertFilter:
         named = {name: getattr(self, name) for name in ("instance", "rule", "queue", "severity")}
         found = [_is_named(columns[name], text) for name, text in named.items() if text]
         if self.event:
-            found.append(or_(_is_named(columns.event, self.event), _is_named(columns.cause, self.event)))
+            blaming = select(tables.culprits.c.alert_id).where(_is_named(tables.culprits.c.event, self.event))
+            found.append(or_(_is_named(columns.event, self.event), columns.id.in_(blaming)))
         if self.state:
             found.append(alerts.IS_OPEN if self.state == "open" else columns.state == self.state)
         if self.since is not None:
@@ -109,6 +113,13 @@ class AlertFilter:
             found.append(columns.active_at <= self.until)
         return found
 
+    def incident_conditions(self) -> list[ColumnElement[bool]]:
+        """An incident has its own state and severity, and matches the rest if one of its alerts does."""
+        columns = tables.incidents.c
+        own = [columns[name] == getattr(self, name) for name in ("state", "severity") if getattr(self, name)]
+        rest = replace(self, state="", severity="").conditions()
+        return [columns.merged_into.is_(None), *own, *([incidents.with_alerts(*rest)] if rest else [])]
+
 
 def _is_named(column: ColumnElement[str], name: str) -> ColumnElement[bool]:
     return func.lower(column) == func.lower(name)
@@ -116,8 +127,46 @@ def _is_named(column: ColumnElement[str], name: str) -> ColumnElement[bool]:
 
 def names_in_alerts(connection: Connection, label: Literal["queue", "event"]) -> set[str]:
     """The queues or events that any alert on record is about or blames."""
-    columns = [tables.alerts.c[name] for name in (["event", "cause"] if label == "event" else [label])]
+    columns = [tables.alerts.c[label], *([tables.culprits.c.event] if label == "event" else [])]
     return {name for column in columns for name in connection.scalars(select(column).distinct()) if name}
+
+
+def names_seen(connection: Connection, now: Timestamp) -> dict[str, set[str]]:
+    """Returns the queues and the events that recent checks saw, or that any alert on record names."""
+    seen = {"queue": names_in_alerts(connection, "queue"), "event": names_in_alerts(connection, "event")}
+    totals = tables.event_rollups.c
+    for instance, slot in connection.execute(select(tables.checks.c.instance, tables.checks.c.slot)).all():
+        days = select(totals.queue, totals.event).distinct().filter_by(instance=instance, length=DAY)
+        names = [*connection.execute(days.where(totals.start > now - _RECENT))]
+        for _, snapshot in snapshots_at(connection, instance, [slot]):
+            seen["queue"] |= set() if snapshot.failure else snapshot.queues
+            seen["event"].update(*snapshot.events.values())
+        seen["queue"].update(each.queue for each in names)
+        seen["event"].update(each.event for each in names)
+    return seen
+
+
+def count_incidents(connection: Connection, wanted: AlertFilter) -> int:
+    counted = select(func.count()).select_from(tables.incidents).where(*wanted.incident_conditions())
+    return connection.execute(counted).scalar_one()
+
+
+def page_of_incidents(
+    connection: Connection, wanted: AlertFilter, limit: int, offset: int = 0
+) -> list[Incident]:
+    """Open before recovering before closed; those not closed by severity; then the newest first."""
+    columns = tables.incidents.c
+    state = case({"open": 0, "recovering": 1}, value=columns.state, else_=2)
+    severity = case({"critical": 0, "warning": 1}, value=columns.severity, else_=2)
+    order = (state, case((incidents.IS_NOT_CLOSED, severity), else_=0), columns.id.desc())
+    chosen = select(columns.id).where(*wanted.incident_conditions()).order_by(*order)
+    ids = list(connection.scalars(chosen.limit(limit).offset(offset)))
+    return sorted(incidents.find(connection, columns.id.in_(ids)), key=lambda each: ids.index(each.id))
+
+
+def incident_counts(connection: Connection) -> Counter[str]:
+    """Counts the incidents that are not closed, by state."""
+    return Counter(connection.scalars(select(tables.incidents.c.state).where(incidents.IS_NOT_CLOSED)))
 
 
 def count_alerts(connection: Connection, wanted: AlertFilter) -> int:
@@ -145,11 +194,14 @@ class AlertCount(NamedTuple):
 
 
 def alert_counts(connection: Connection, since: Timestamp) -> list[AlertCount]:
-    """Counts the alerts that were open at some time from `since`."""
+    """Counts the alerts that were open at some time from `since`. They recover with their incident."""
     columns = tables.alerts.c
-    key = (columns.instance, columns.queue, columns.state, columns.severity)
-    counted = select(*key, func.count()).where(*AlertFilter(since=since).conditions()).group_by(*key)
-    return [AlertCount(*row) for row in connection.execute(counted)]
+    recovering = select(tables.incidents.c.id).filter_by(state="recovering")
+    state = case((alerts.IS_OPEN & columns.incident_id.in_(recovering), "recovering"), else_=columns.state)
+    rows = select(columns.instance, columns.queue, state.label("state"), columns.severity)
+    key = rows.where(*AlertFilter(since=since).conditions()).subquery().c
+    counted = select(*key, func.count()).group_by(*key)
+    return [AlertCount._make(row) for row in connection.execute(counted)]
 
 
 def lost_notices(connection: Connection, since: Timestamp) -> dict[str, int]:

@@ -10,14 +10,14 @@ from sqlalchemy import URL, Connection, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError
 
 from monitor.config.yaml import kind_of
-from monitor.store import migrations, rollups
+from monitor.store import migrations, rollups, upgrade
 from monitor.store.database import Database, upsert
 from monitor.store.errors import StoreError
 from monitor.store.tables import memory
 from monitor.util.problems import InputError
 
 _MIGRATION_LOCK = 0x73797365  # any number that replicas agree on
-_WITH_FEWER_ROLLUPS = ("0001", "0002")
+_TO_FILL = ("0001", "0002")  # these have no incidents, and the totals of few events
 _OLDEST_SQLITE = (3, 24)  # the first with ON CONFLICT DO UPDATE
 _RESTORE = "It was left untouched. Restore a backup, or move it aside to start afresh."
 
@@ -162,5 +162,6 @@ def _migrate(connection: Connection) -> None:
     current = _vetted_revision(connection)
     migrations.upgrade(connection, migrations.REVISIONS[-1])
     # After the last migration and not in one, so that today's code meets only today's tables.
-    if current in _WITH_FEWER_ROLLUPS:
+    if current in _TO_FILL:
         rollups.fill(connection)
+        upgrade.make_incidents(connection)

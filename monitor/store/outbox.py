@@ -1,35 +1,35 @@
 """Notices, their delivery to each recipient, and every attempt."""
 
-from base64 import b64decode, b64encode
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
-from sqlalchemy import Connection, Integer, cast, delete, func, insert, select, update
+from sqlalchemy import Connection, Integer, cast, delete, func, insert, literal, select, update
 
-from monitor.alerts.alert import Destination
-from monitor.alerts.notice import Notice, Offer
+from monitor.alerts.alert import Alert
+from monitor.incidents.notice import Destination, Notice, Offer
 from monitor.model.severity import Severity
 from monitor.store.alerts import IS_OPEN, find
-from monitor.store.codec import Codec
+from monitor.store.codec import Codec, pack_text, unpack_text
 from monitor.store.database import insert_row
-from monitor.store.memory import texts
-from monitor.store.tables import alerts, attempts, deliveries, memory, notice_alerts, notices
+from monitor.store.tables import alerts, attempts, deliveries, notice_alerts, notices
 from monitor.util.clock import Timestamp
-from monitor.util.memory import skip_if_damaged
 
 # Only after "failed" is there another attempt.
 Outcome: TypeAlias = Literal["sent", "failed", "refused", "expired", "dropped"]
 
 NOTICE = Codec(
-    Notice, {Notice: "id channel instance reason created_at alerts recipients worse ongoing trends"}
+    Notice,
+    {
+        Notice: "id channel instance reason created_at alerts recipients worse why incidents "
+        "by_incident ongoing trends"
+    },
 )
 _WAITING = deliveries.c.state == "waiting"
 _UNREPORTED = deliveries.c.state == "unreported"  # given up, and the other channels have yet to hear of it
 _OF_ALERTS = deliveries.join(notices).join(notice_alerts)
 _STATE_AFTER = {"sent": "sent", "failed": "waiting", "refused": "unreported", "expired": "unreported"}
-_ASIDE = "gathering"
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,13 @@ class Delivery:
     recipient: str
     tries: int
     due_at: Timestamp
-    severity: Severity | None  # of one of its alerts; None if that has no record
+    severity: Severity | None  # of one of its alerts, as is `rule`; None if that has no record
+    rule: str | None
     fingerprints: set[str] = field(default_factory=set)
+    incidents: set[int] = field(default_factory=set)
 
 
-@dataclass(frozen=True)
-class Attempt:
+class Attempt(NamedTuple):
     notice_id: str
     reason: str
     channel: str
@@ -53,6 +54,7 @@ class Attempt:
     at: Timestamp
     outcome: Outcome | Literal["waiting"]  # waiting: the next attempt, which is due at `at`
     detail: str
+    why: str  # the particulars of the reason
 
 
 class LostNotice(NamedTuple):
@@ -74,6 +76,7 @@ def enqueue(connection: Connection, owed: Iterable[Notice]) -> None:
             "reason": notice.reason,
             "created_at": notice.created_at,
             "record": NOTICE.pack(notice),
+            "why": pack_text(notice.why),
         }
         number = insert_row(connection, notices, columns)
         connection.execute(
@@ -111,16 +114,18 @@ def channels_with_work(connection: Connection) -> set[str]:
 def waiting(connection: Connection, channel: str) -> list[Delivery]:
     """The channel's waiting deliveries, in the order in which they were written."""
     columns = (deliveries.c.notice, deliveries.c.recipient, deliveries.c.tries, deliveries.c.due_at)
-    chosen = select(*columns, alerts.c.severity, notice_alerts.c.fingerprint, notices.c.reason).select_from(
+    about = (alerts.c.severity, alerts.c.rule, alerts.c.incident_id, notice_alerts.c.fingerprint)
+    chosen = select(*columns, *about, notices.c.reason).select_from(
         _OF_ALERTS.outerjoin(alerts, alerts.c.id == notice_alerts.c.alert_id)
     )
     found: dict[tuple[int, str], Delivery] = {}
     for row in connection.execute(
         chosen.where(_WAITING, notices.c.channel == channel).order_by(notices.c.number)
     ):
-        delivery = found.setdefault((row.notice, row.recipient), Delivery(*row[:5]))
+        delivery = found.setdefault((row.notice, row.recipient), Delivery(*row[:6]))
         if row.reason != "digest":  # it only sums up, so news need not stay behind it
             delivery.fingerprints.add(row.fingerprint)
+            delivery.incidents.update(filter(None, [row.incident_id]))
     return list(found.values())
 
 
@@ -224,39 +229,32 @@ def backlogs(connection: Connection) -> dict[str, Backlog]:
     return {channel: Backlog(count, oldest) for channel, count, oldest in rows}
 
 
-def attempts_of(connection: Connection, alert_id: int) -> list[Attempt]:
-    """Every attempt to deliver news of an alert, and those to come, notice by notice."""
-    about = (notices.c.number, notices.c.id, notices.c.reason, notices.c.channel)
-    of_alert = notices.c.number.in_(select(notice_alerts.c.notice).filter_by(alert_id=alert_id))
+def attempts_of(connection: Connection, alert_ids: Collection[int]) -> list[Attempt]:
+    """Every attempt to deliver news of these alerts, and those to come, notice by notice."""
+    about = (notices.c.number, notices.c.why, notices.c.id, notices.c.reason, notices.c.channel)
+    of_alerts = notices.c.number.in_(
+        select(notice_alerts.c.notice).where(notice_alerts.c.alert_id.in_(alert_ids))
+    )
     made = select(*about, attempts.c.recipient, attempts.c.at, attempts.c.outcome, attempts.c.detail)
-    to_come = select(*about, deliveries.c.recipient, deliveries.c.due_at)
-    by_notice = defaultdict(list)
-    for number, *fields in connection.execute(
-        made.join_from(notices, attempts).where(of_alert).order_by(attempts.c.id)
-    ):
-        by_notice[number].append(Attempt(*fields))
-    for row in connection.execute(to_come.join_from(notices, deliveries).where(of_alert, _WAITING)):
-        by_notice[row.number].append(
-            Attempt(row.id, row.reason, row.channel, row.recipient, row.due_at, "waiting", "")
-        )
-    return [attempt for number in sorted(by_notice) for attempt in by_notice[number]]
+    to_come = select(*about, deliveries.c.recipient, deliveries.c.due_at, deliveries.c.state, literal(""))
+    rows = [
+        *connection.execute(made.join_from(notices, attempts).where(of_alerts).order_by(attempts.c.id)),
+        *connection.execute(to_come.join_from(notices, deliveries).where(of_alerts, _WAITING)),
+    ]
+    return [
+        Attempt._make((*row[2:], unpack_text(row.why or "", f"reason for notice {row.id}")))
+        for row in sorted(rows, key=lambda row: row.number)
+    ]
 
 
-def set_aside(connection: Connection, notice: Notice) -> None:
-    """Holds a notice back for a moment, so that like ones about other instances can join it."""
-    value = b64encode(NOTICE.pack(notice)).decode()
-    connection.execute(memory.insert(), {"scope": _ASIDE, "key": notice.id, "value": value})
+def ends_sent(connection: Connection, channel: str, since: Timestamp) -> list[Alert]:
+    """Returns the alerts that resolved since then, and whose end the channel was sent."""
+    told = select(notice_alerts.c.alert_id).join(notices).where(notices.c.channel == channel)
+    return find(
+        connection, alerts.c.resolved_at >= since, alerts.c.id.in_(told.where(notices.c.reason == "resolved"))
+    )
 
 
-def set_aside_notices(connection: Connection) -> list[Notice]:
-    """Returns the notices that are set aside, the oldest first."""
-    notices: list[Notice] = []
-    for notice_id, text in texts(connection, _ASIDE).items():
-        with skip_if_damaged(what := f"notice {notice_id}", text):
-            notices += filter(None, [NOTICE.unpack(b64decode(text), what)])
-    return sorted(notices, key=lambda notice: (notice.created_at, notice.reason == "resolved"))
-
-
-def remove_set_aside(connection: Connection, notices: Iterable[Notice]) -> None:
-    for notice in notices:
-        connection.execute(delete(memory).filter_by(scope=_ASIDE, key=notice.id))
+def withdraw(connection: Connection, numbers: Collection[int]) -> None:
+    """Deletes notices that were never tried. Write those that replace them in the same transaction."""
+    connection.execute(delete(notices).where(notices.c.number.in_(numbers)))

@@ -21,22 +21,23 @@ from sqlalchemy import (
     union_all,
 )
 
-from monitor.alerts.alert import Alert
 from monitor.analysis.report import (
     HOURS_A_WEEK,
     EventTotals,
     Figures,
+    IncidentRow,
     InstanceReport,
     Report,
     ReportPeriod,
     Totals,
-    incidents_of,
     report_on,
+    worst_first,
 )
 from monitor.analysis.rollup import Span
 from monitor.config.settings import Settings
+from monitor.incidents.grouping import members
 from monitor.rules.rule import OWN_RULES
-from monitor.store import alerts, checks, rollups, tables
+from monitor.store import alerts, checks, incidents, rollups, tables
 from monitor.util.clock import DAY, HOUR, Timestamp, slot_of
 
 DEFAULT_LENGTH = 30 * 86400
@@ -48,12 +49,11 @@ def make_report(
 ) -> Report:
     def of_instance(name: str) -> InstanceReport:
         zone, latest = settings.timezone, checks.latest(connection, [name]).get(name)
-        incidents = incidents_of(fired_alerts(connection, name, period.span), now)
         return report_on(
             name,
             figures(connection, name, period.span, zone),
             figures(connection, name, period.before, zone),
-            [each for each in incidents if each.span.until >= period.span.since],
+            _incidents(connection, name, period.span, now),
             {queue: values.get("jobs") for queue, values in latest.queues.items()} if latest else {},
             zone,
         )
@@ -85,15 +85,19 @@ def figures(connection: Connection, instance: str, period: Span, zone: tzinfo) -
     )
 
 
-def fired_alerts(connection: Connection, instance: str, period: Span) -> list[Alert]:
-    """Returns the alerts that fired during the period, except those about the monitor itself."""
-    table = tables.alerts.c
-    return alerts.find(
-        connection,
+def _incidents(connection: Connection, instance: str, period: Span, now: Timestamp) -> list[IncidentRow]:
+    """Returns the incidents of the period, except those about the monitor itself."""
+    table = tables.incidents.c
+    within = (
         table.instance == instance,
         table.rule.not_in(OWN_RULES),
-        table.fired_at < period.until,
-        or_(alerts.IS_OPEN, table.resolved_at > period.since),
+        table.start < period.until,
+        or_(table.cleared_at.is_(None), table.cleared_at >= period.since),
+    )
+    held = alerts.find(connection, tables.alerts.c.incident_id.in_(select(table.id).where(*within)))
+    by_id = {alert.id: alert for alert in held}
+    return worst_first(
+        IncidentRow(each, members(each, by_id), now) for each in incidents.find(connection, *within)
     )
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, delete, exists, select, union, update
+from sqlalchemy import Connection, delete, exists, func, select, union, update
 
 from monitor.config.settings import Retention, Settings
 from monitor.store import memory
@@ -12,6 +12,7 @@ from monitor.store.tables import (
     checks,
     deliveries,
     event_rollups,
+    incidents,
     notice_alerts,
     notices,
     observed_spans,
@@ -63,6 +64,11 @@ def prune(connection: Connection, retention: Retention, now: Timestamp) -> None:
 
     limit = now - retention.alerts
     connection.execute(delete(alerts).where(alerts.c.resolved_at < limit))
+    kept = select(alerts.c.incident_id).where(alerts.c.incident_id.is_not(None))
+    is_empty = func.coalesce(incidents.c.merged_into, incidents.c.id).not_in(kept)
+    connection.execute(
+        delete(incidents).where(incidents.c.state == "closed", incidents.c.start < limit, is_empty)
+    )
     connection.execute(delete(silences).where(silences.c.ends_at < limit))
     unfinished = exists().where(
         deliveries.c.notice == notices.c.number, deliveries.c.state.in_(["waiting", "unreported"])

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, select, update
 
-from monitor.alerts.silences import Silence
+from monitor.incidents.silences import Silence
 from monitor.store.database import insert_row
 from monitor.store.tables import silences
 from monitor.util.clock import Seconds, Timestamp

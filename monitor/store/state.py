@@ -7,13 +7,14 @@ from dataclasses import dataclass, field, replace
 from sqlalchemy import Connection
 
 from monitor.alerts.alert import Alert
-from monitor.alerts.digest import Cursor
-from monitor.alerts.notice import Notice
-from monitor.alerts.occurrences import History
-from monitor.alerts.step import State
 from monitor.causes.shortfall import Shortfall
+from monitor.incidents.digest import Cursor
+from monitor.incidents.incident import Incident
+from monitor.incidents.notice import Notice
+from monitor.incidents.occurrences import History
+from monitor.incidents.step import State
 from monitor.model.snapshot import Snapshot
-from monitor.store import alerts, checks, memory, outbox, rollups, silences
+from monitor.store import alerts, checks, incidents, memory, outbox, rollups, silences, tables
 from monitor.util.clock import Timestamp
 from monitor.util.memory import MemoryKey
 
@@ -23,7 +24,6 @@ class Ledger:
     """The part of an instance's state that has no table of its own."""
 
     history: History = field(default_factory=History)
-    ends_owed: Sequence[int] = ()  # the resolved alerts whose end waits for its thread
     shortfalls: Mapping[str, Shortfall] = field(default_factory=dict)
     learned: str | None = None  # the last request to relearn `history` that was met
 
@@ -39,11 +39,15 @@ def load(
     """Returns the state that the check of a slot starts from, with the hours to compare its snapshot with."""
     stored = ledger(connection, instance)
     found = alerts.open_alerts(connection, instance)
-    found += filter(None, (alerts.get(connection, alert_id) for alert_id in stored.ends_owed))
+    told = incidents.told_of(connection, tables.alerts.c.instance == instance)
+    found += filter(None, (alerts.get(connection, key) for key in told.keys() - {each.id for each in found}))
     return State(
         instance=instance,
         alerts=found,
+        incidents=incidents.going_on(connection, instance)[::-1],
+        told=told,
         next_id=alerts.UNSAVED_ID,
+        next_incident_id=alerts.UNSAVED_ID,
         history=stored.history,
         snapshot=checks.snapshot_before(connection, instance, slot),
         shortfalls=stored.shortfalls,
@@ -59,21 +63,49 @@ def save(
 ) -> tuple[list[Alert], list[Notice]]:
     """Stores the new state. Returns its alerts and the notices, with the ids that new alerts were given."""
     saved = _save_alerts(connection, before.alerts, after.alerts, now)
+    ids = {key: alert.id for key, alert in saved.items()}
+    grouped = _save_incidents(connection, before.incidents, after.incidents, ids)
+    for key in before.told.keys() | after.told.keys():
+        if before.told.get(key) != after.told.get(key):
+            incidents.save_told(connection, ids[key], after.told.get(key, {}))
     held = {
-        key: each._replace(alert_id=saved[each.alert_id].id) if each.alert_id in saved else each
+        key: each._replace(alert_id=ids.get(each.alert_id, each.alert_id))
         for key, each in after.history.held.items()
     }
-    history, ends_owed = replace(after.history, held=held), [alert.id for alert in after.ends_owed]
-    new = replace(
-        ledger(connection, after.instance), history=history, ends_owed=ends_owed, shortfalls=after.shortfalls
-    )
+    history = replace(after.history, held=held)
+    new = replace(ledger(connection, after.instance), history=history, shortfalls=after.shortfalls)
     save_ledger(connection, after.instance, new)
 
     def as_saved(told: Iterable[Alert]) -> tuple[Alert, ...]:
         return tuple(replace(a, id=saved[a.id].id, explanation=saved[a.id].explanation) for a in told)
 
-    owed = [replace(each, alerts=as_saved(each.alerts), ongoing=as_saved(each.ongoing)) for each in notices]
+    owed = [
+        replace(
+            notice,
+            alerts=as_saved(notice.alerts),
+            ongoing=as_saved(notice.ongoing),
+            incidents=tuple(grouped[each.id] for each in notice.incidents),
+        )
+        for notice in notices
+    ]
     return list(saved.values()), owed
+
+
+def _save_incidents(
+    connection: Connection,
+    before: Iterable[Incident],
+    after: Iterable[Incident],
+    alert_ids: Mapping[int, int],
+) -> dict[int, Incident]:
+    """Returns the incidents as they are stored, by the ids that they came with."""
+    stored, saved = {each.id: each for each in before}, dict[int, Incident]()
+    for incident in sorted(after, key=lambda each: each.merged_into is not None):
+        old, into = stored.get(incident.id), incident.merged_into
+        if old or not into:  # one that began and was taken in at this check was never seen
+            own = tuple(alert_ids.get(key, key) for key in incident.alerts)
+            new = replace(incident, alerts=own, merged_into=saved[into].id if into in saved else into)
+            saved[incident.id] = new if new == old else incidents.save(connection, new, old)
+    return saved
 
 
 def _save_alerts(

@@ -131,6 +131,30 @@ event_rollups = Table(
     sqlite_with_rowid=False,
 )
 
+incidents = Table(
+    "incidents",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    *(Column(name, Text, nullable=False) for name in ("instance", "rule", "severity")),
+    Column("queue", OutsideText),
+    Column("state", Text, nullable=False),
+    Column("start", Double, nullable=False),
+    Column("cleared_at", Double),
+    Column("news_at", Double),
+    Column("merged_into", Integer),
+    Column("record", LargeBinary, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+acknowledgements = Table(
+    "acknowledgements",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("incident_id", ForeignKey("incidents.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("at", Double, nullable=False),
+    *(Column(name, OutsideText, nullable=False) for name in ("by", "note")),
+)
+
 alerts = Table(
     "alerts",
     metadata,
@@ -148,6 +172,7 @@ alerts = Table(
     Column("resolved_at", Double, index=True),
     Column("reset_at", Double),
     Column("record", LargeBinary, nullable=False),
+    Column("incident_id", Integer, index=True),
     # The last guard against a doubled record, whatever the leases did.
     Index(
         "ix_alerts_open",
@@ -158,6 +183,23 @@ alerts = Table(
         postgresql_where=text("resolved_at IS NULL"),
     ),
     sqlite_autoincrement=True,  # an id that was in a notice or a link never names another alert
+)
+
+# Every event that an alert has blamed.
+culprits = Table(
+    "culprits",
+    metadata,
+    Column("alert_id", ForeignKey("alerts.id", ondelete="CASCADE"), primary_key=True),
+    Column("event", OutsideKey, primary_key=True),
+)
+
+# What each recipient was last told of an alert. The row goes when they are told of the end.
+told = Table(
+    "told",
+    metadata,
+    Column("alert_id", ForeignKey("alerts.id", ondelete="CASCADE"), primary_key=True),
+    *(Column(name, Text, primary_key=True) for name in ("channel", "recipient")),
+    Column("record", LargeBinary, nullable=False),
 )
 
 suppressions = Table(
@@ -197,6 +239,7 @@ notices = Table(
     Column("reason", Text, nullable=False),
     Column("created_at", Double, nullable=False, index=True),
     Column("record", LargeBinary, nullable=False),
+    Column("why", OutsideText),
     sqlite_autoincrement=True,
 )
 

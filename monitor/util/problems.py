@@ -2,9 +2,10 @@
 
 import difflib
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
+from monitor.util.locale import _
 from monitor.util.text import printable
 
 _EXCERPT = 160  # characters of a long line, around the fault
@@ -77,3 +78,9 @@ def choose(name: str, choices: Iterable[str]) -> str:
     if found := nearest(name, names):
         return f"Did you mean `{found}`?"
     return f"Choose from: {', '.join(names)}." if names else ""
+
+
+def did_you_mean(text: str, names: Collection[str]) -> str:
+    """A sentence with the nearest name, or nothing if none is near."""
+    found = nearest(text, names)
+    return _("Did you mean %(name)s?", name=found) if found else ""

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from monitor.util import times
 from monitor.util.clock import Seconds, Timestamp
 from monitor.util.locale import _, current
-from monitor.util.problems import InputError, nearest
+from monitor.util.problems import InputError
 from monitor.util.times import Period
 
 LONGEST_TEXT = 500
@@ -70,12 +70,6 @@ class Choices:
         """For a page that shows all time by default. With only `until`, the period reaches back years."""
         is_given = self.text("since") or self.text("until") or self.text("period") not in ("", _BETWEEN)
         return self.period(now, _LONG_AGO) if is_given else None
-
-
-def did_you_mean(text: str, names: Collection[str]) -> str:
-    """A sentence with the nearest name, or nothing if none is near."""
-    found = nearest(text, names)
-    return _("Did you mean %(name)s?", name=found) if found else ""
 
 
 def spelt_as(text: str, names: Collection[str]) -> str:

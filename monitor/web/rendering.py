@@ -15,7 +15,7 @@ from starlette.responses import FileResponse, PlainTextResponse, Response
 from monitor import __version__
 from monitor.alerts.story import at_worst
 from monitor.alerts.wording import method_title, worded
-from monitor.causes.cause import cause_title, share_of
+from monitor.causes.cause import cause_title, share_of, worded_cause
 from monitor.model.measures import MEASURES, format_value, title_of
 from monitor.model.message import translated
 from monitor.util.clock import Timestamp, rfc3339
@@ -63,6 +63,7 @@ def _environment() -> jinja2.Environment:
         local=local_time,
         translated=translated,
         worded=worded,
+        worded_cause=worded_cause,
         at_worst=at_worst,
         cause_title=cause_title,
         share_of=share_of,

@@ -6,7 +6,7 @@ from typing import Any
 
 from monitor.analysis.report import (
     EventTotals,
-    Incident,
+    IncidentRow,
     InstanceReport,
     QueueReport,
     Report,
@@ -73,7 +73,7 @@ def _csv_fields(instance: InstanceReport, queue: QueueReport) -> dict[str, Any]:
     return {
         "queue": queue.name,
         **_totals(queue.totals),
-        "incidents": sum(incident.queue == queue.name for incident in instance.incidents),
+        "incidents": sum(incident.record.queue == queue.name for incident in instance.incidents),
         "top_event": next((event.name for event in queue.top_events), None),
         **{f"previous_{name}": value for name, value in before.items()},
     }
@@ -117,17 +117,18 @@ def _event(event: EventTotals) -> dict[str, Any]:
     return {"event": event.name, "finished": round(event.finished), **figures}
 
 
-def _incident(incident: Incident) -> dict[str, Any]:
+def _incident(incident: IncidentRow) -> dict[str, Any]:
     return {
-        "queue": incident.queue,
+        "id": incident.record.id,
+        "queue": incident.record.queue,
         "event": incident.event,
         "start": rfc3339(incident.span.since),
         "end": None if incident.is_open else rfc3339(incident.span.until),
-        "severity": incident.severity,
+        "severity": incident.record.severity,
         "rules": incident.rules,
         "alerts": sorted(alert.id for alert in incident.alerts),
         "worst_wait": incident.worst_wait,
-        **causes_as_json(incident.causes),
+        **causes_as_json(incident.record.causes),
     }
 
 

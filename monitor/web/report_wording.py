@@ -71,11 +71,11 @@ def _trouble(instance: InstanceReport) -> str:
         return _("The monitor raised no alert on the queues.")
     worst, number = instance.incidents[0], len(instance.incidents)
     values = {
-        "where": worst.event or worst.queue or worst.rules[0],
+        "where": worst.event or worst.record.queue or worst.rules[0],
         "date": day(worst.span.since),
         "length": format_duration(worst.span.length),
     }
-    if not worst.causes:
+    if not worst.record.causes:
         return ngettext(
             "There was %(num)s incident, in %(where)s on %(date)s, lasting %(length)s.",
             "There were %(num)s incidents; the worst, in %(where)s on %(date)s, lasted %(length)s.",
@@ -87,7 +87,7 @@ def _trouble(instance: InstanceReport) -> str:
         "There were %(num)s incidents; the worst, in %(where)s on %(date)s, lasted %(length)s (%(cause)s).",
         number,
         **values,
-        cause=causes(worst.causes),
+        cause=causes(worst.record.causes),
     )
 
 

@@ -22,7 +22,7 @@ from monitor.util.problems import InputError
 from monitor.web import rendering
 from monitor.web.access import Guard
 from monitor.web.metrics import Exporter
-from monitor.web.pages import alerts, analysis, overview, report, rules, silences, timeline
+from monitor.web.pages import alerts, analysis, incidents, overview, report, rules, silences, timeline
 from monitor.web.site import Site, not_found
 
 
@@ -66,6 +66,9 @@ def create_app(runtime: Runtime, host: str) -> Starlette:
     pages = [
         site.route("/", overview.show, form=overview.show, heavy=True),
         site.route("/totals", timeline.show_totals, form=timeline.show_totals),
+        site.route("/incidents", incidents.show_list, form=incidents.show_list),
+        site.route("/incidents/{id}", incidents.show),
+        site.route("/incidents/{id}/ack", incidents.acknowledge, "POST", form=incidents.show),
         site.route("/alerts", alerts.show_list, form=alerts.show_list),
         site.route("/alerts/{id}", alerts.show),
         site.route("/alerts/{id}/reset", alerts.reset, "POST"),

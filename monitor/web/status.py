@@ -1,8 +1,9 @@
 """The overall status that every page shows. It is ok only for what the last check could read."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from sqlalchemy import Connection
 
@@ -15,8 +16,8 @@ from monitor.store.history import AlertCount
 from monitor.util.clock import Seconds, Timestamp
 from monitor.util.locale import _, format_duration, ngettext
 
-Level: TypeAlias = Literal["critical", "unknown", "warning", "info", "pending", "ok"]
-LEVELS: tuple[Level, ...] = ("critical", "unknown", "warning", "info", "pending", "ok")  # the worst first
+Level: TypeAlias = Literal["critical", "unknown", "warning", "info", "recovering", "pending", "ok"]
+LEVELS: tuple[Level, ...] = get_args(Level)  # the worst first
 
 RECENT: Seconds = 5 * 3600
 _STUCK: Seconds = 300
@@ -61,6 +62,7 @@ class Status:
     instances: Mapping[str, InstanceStatus]
     faults: Sequence[Banner]  # the monitor's own
     counts: Sequence[AlertCount]
+    incidents: Counter[str]  # how many are open, and how many recovering
 
     @property
     def unknowns(self) -> list[Banner]:
@@ -74,14 +76,16 @@ class Status:
 
     @property
     def headline(self) -> str:
-        if firing := self.count("firing"):
-            return ngettext("%(num)s alert is firing", "%(num)s alerts are firing", firing)
+        if count := self.incidents["open"]:
+            return ngettext("%(num)s incident is open", "%(num)s incidents are open", count)
         if len(self.unknowns) > 1:
             return _("The state of %(count)s instances is not known", count=len(self.unknowns))
         if self.unknowns:
             return self.unknowns[0].title
         if self.faults:
             return _("The monitor needs attention")
+        if count := self.incidents["recovering"]:
+            return ngettext("%(num)s incident is recovering", "%(num)s incidents are recovering", count)
         if pending := self.count("pending"):
             return ngettext(
                 "Nothing is firing, and %(num)s alert is pending",
@@ -110,7 +114,8 @@ def read_status(connection: Connection, settings: Settings, health: ProcessHealt
         fresh = check is not None and check.is_fresh(now, settings.interval)
         own = [each for each in counts if each.instance == name]
         instances[name] = InstanceStatus(name, check, fresh, _why_unknown(name, check, fresh, now), own)
-    return Status(instances, [*_of_process(health), *_of_notices(connection, now)], counts)
+    faults = [*_of_process(health), *_of_notices(connection, now)]
+    return Status(instances, faults, counts, history.incident_counts(connection))
 
 
 def _why_unknown(name: str, check: Check | None, fresh: bool, now: Timestamp) -> Banner | None:
@@ -178,7 +183,7 @@ def _of_notices(connection: Connection, now: Timestamp) -> Iterator[Banner]:
 
 
 def _level_of(count: AlertCount) -> Level:
-    name = {"firing": count.severity, "pending": "pending"}.get(count.state, "ok")
+    name = {"firing": count.severity, "resolved": "ok"}.get(count.state, count.state)
     return next(level for level in LEVELS if level == name)
 
 

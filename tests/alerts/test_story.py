@@ -5,9 +5,9 @@ from itertools import count
 
 import pytest
 
-from monitor.alerts.step import State, step
 from monitor.alerts.story import harm_of
 from monitor.config.settings import Settings
+from monitor.incidents.step import State, step
 from monitor.model.events import EventFigures
 from monitor.model.measures import Tally
 from monitor.model.snapshot import Failure, Snapshot, failed_snapshot

@@ -7,9 +7,9 @@ import pytest
 
 from monitor.alerts.export import alert_as_json
 from monitor.alerts.lifecycle import RULE_REMOVED, retire
-from monitor.alerts.step import first_step
 from monitor.alerts.wording import worded
 from monitor.config.settings import Settings
+from monitor.incidents.step import first_step
 from monitor.model.measures import Tally
 from monitor.model.message import message, timestamp
 from monitor.model.snapshot import Failure, Snapshot, failed_snapshot

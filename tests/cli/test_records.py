@@ -68,7 +68,11 @@ def test_the_list_has_the_open_alerts_or_all_and_warns_when_it_may_be_stale():
 def test_show_gives_the_figures_every_attempt_and_every_suppression():
     out = " ".join(cli("alerts", "show", 2).out.split())
     assert "Oldest wait 6m 40s 13m 20s 1m 10s" in out
-    assert out.index("held silence 7 (clone)") < out.index("hook failed HTTP 503") < out.index("hook waiting")
+    assert (
+        out.index("held silence 7 (clone)")
+        < out.index("failed Firing, to hook. HTTP 503")
+        < out.index("waiting Firing")
+    )
     shown = cli("alerts", "show", 2, "--json").json
     assert [each["outcome"] for each in shown["attempts"]] == ["failed", "waiting"]
     assert shown["suppressions"] == [{"at": "2026-11-01T11:45:00Z", "reason": "silence 7 (clone)"}]

@@ -17,6 +17,7 @@ ROOT = Path(__file__).parent.parent.parent
 URL = "https://example.com/a?b=c"
 PROXY = "http://u:p@example.com:3128"
 ROUTING = {"timezone": "Europe/Paris", "language": "en", "instances": ["prod"], "min_severity": "critical"}
+ROUTING |= {"match": {"queue": ["mail"]}, "exclude": {"event": ["hr.*"]}}
 HTTP = ROUTING | {"url": URL, "ca_file": "a.pem", "proxy": PROXY}
 MAIL = {"type": "email", "host": "smtp.example.com", "from": "a@example.com"}
 CLIENT = {"client_id": "c", "client_secret": "s"}
@@ -162,7 +163,7 @@ def test_the_channels_page_loads_as_it_is_written():
     page = (ROOT / "docs/channels.md").read_text("utf-8").replace("/run/secrets/", "")
     blocks = re.findall(r"(?ms)^```yaml\n(.*?)^```", page)
     for name in re.findall(r"_file: ([\w-]+)", "".join(blocks)):
-        Path(name).write_text(URL if name in ("slack", "teams") else "YWJj")
+        Path(name).write_text(URL if name in ("slack", "teams", "hr", "it") else "YWJj")
     text = "".join(blocks).replace("  password_file: smtp\n", "")  # the next block takes its place
     Path("monitor.yaml").write_text("channels:\n" + re.sub(r"(?m)^", "  ", text))
     settings = load_settings(need_instances=False)

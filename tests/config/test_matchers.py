@@ -1,8 +1,8 @@
 import pytest
 
 from monitor.alerts.alert import Alert
-from monitor.alerts.silences import covers
 from monitor.config.matchers import split_matchers, typed_matchers
+from monitor.incidents.silences import covers
 
 
 def read(text):

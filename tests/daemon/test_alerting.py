@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from monitor.alerts.silences import Silence
 from monitor.daemon.reloading import Reloader
+from monitor.incidents.silences import Silence
 from monitor.service.runtime import load_setup
 from monitor.servicenow.collect.reader import MOST_REQUESTS
 from monitor.store import alerts, outbox, silences
@@ -174,7 +174,7 @@ def test_a_replica_with_older_files_leaves_a_new_channels_notices_alone(watch):
     watch.pile_up()
     watch.crank.checker.check("prod")
     watch.turn(crank=older)
-    assert [each.outcome for each in watch.read(outbox.attempts_of, 1)] == ["waiting"]
+    assert [each.outcome for each in watch.read(outbox.attempts_of, [1])] == ["waiting"]
 
 
 def test_evidence_is_kept_once_for_each_alert_and_within_the_budget_of_a_check(watch):

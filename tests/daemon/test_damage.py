@@ -5,7 +5,7 @@ import uuid
 import pytest
 from sqlalchemy import select, update
 
-from monitor.alerts.silences import Silence
+from monitor.incidents.silences import Silence
 from monitor.store import checks, silences, tables
 from tests.support.simulator import NOW
 from tests.support.watch import PILED_UP, SLOT

@@ -2,12 +2,10 @@
 
 import pytest
 
-from monitor.daemon.digests import Digests
 from monitor.model.measures import Tally
 from monitor.model.snapshot import Snapshot
 from monitor.store import alerts, outbox, state
 from monitor.store.checks import SNAPSHOT
-from monitor.store.leases import Leases
 from monitor.store.tables import snapshots
 from tests.support.daemon import instance_at
 from tests.support.notices import texts_in
@@ -54,7 +52,7 @@ def test_after_a_backfill_a_warning_is_usual_and_each_channel_gets_one_digest_at
         backfill(watch)
         watch.pile_up()
         watch.turn()
-        assert watch.read(alerts.suppressions_of, 1)[0][1].startswith("usual: it fired on 3")
+        assert watch.read(alerts.suppressions_of, 1)[0][1].endswith("on 3 of the last 7 days.")
         watch.drain()
         watch.turn(SLOT)
         assert (len(watch.heard()), mailbox.mails, chat.posts) == (2, [], [])
@@ -93,8 +91,7 @@ def test_a_thread_outlasts_a_restart_and_a_change_of_the_digest(watch, mailbox, 
     watch.drain()
     watch.turn(SLOT, crank=restarted)
     assert tags(mailbox) == ["WARNING", "CRITICAL", *["RESOLVED"] * (1 + (before == "off"))]
-    ends = " ".join(mail.subject for mail in mailbox.mails[2:])
-    assert ends.count("grave") == ends.count("piled_up") == 1
+    assert all(name in " ".join(mail.text for mail in mailbox.mails[2:]) for name in ("grave", "piled_up"))
     assert len({mail.message["References"] for mail in mailbox.mails}) == 1
 
 
@@ -119,14 +116,29 @@ def test_an_unreadable_instance_does_not_wait_long_for_one_that_is_never_checked
         instances={name: instance_at(watch.url) for name in ("a", "b")}, channels={"mail": mailbox.settings()}
     )
     watch.break_down()
-    writer = Digests(watch.runtime, Leases(watch.runtime.database, watch.clock, "us"))
-    waiting = []
+    sent = []
     for wait in (0, SLOT, 60, 60):
         watch.clock.advance(wait)
         watch.crank.checker.check("a")
-        writer.write_due()
-        waiting.append(len(watch.read(outbox.waiting, "mail")))
-    assert waiting == [0, 0, 0, 1]
+        watch.crank.dispatcher.dispatch()
+        watch.crank.loop._finish_tasks()
+        sent.append(len(mailbox.mails))
+    assert sent == [0, 0, 0, 1]
+
+
+def test_the_end_of_an_incident_does_not_overtake_a_notice_about_another_of_its_alerts(watch, mailbox):
+    rules = [{"name": "one", "when": "backlog == 1"}, {"name": "two", "when": "backlog == 2"}]
+    watch.configure(rules, channels={"mail": mailbox.settings()})
+    for change in (watch.pile_up, watch.pile_up, watch.drain):
+        change()
+        watch.clock.advance(SLOT)
+        watch.crank.checker.check("prod")
+    with watch.runtime.database.writing() as connection:
+        outbox.record(connection, outbox.waiting(connection, "mail")[0], "failed", "", 0, watch.clock() + 60)
+    watch.turn()
+    assert tags(mailbox) == []
+    watch.turn(60)
+    assert tags(mailbox) == ["WARNING", "WARNING", "RESOLVED"]
 
 
 @pytest.mark.parametrize("name", ["nul\0", "キュー", "x" * 20_000, "{{ 1 }} %s <b>"], ids=range(4))
@@ -137,4 +149,4 @@ def test_no_name_keeps_an_instances_alerts_from_being_recorded_and_told(watch, m
     monkeypatch.setattr("monitor.daemon.checking.read_snapshot", lambda *_, **__: snapshot)
     watch.configure([RULE], channels={"mail": mailbox.settings()})
     watch.turn()
-    assert "piled_up in default" in mailbox.mails[0].text
+    assert any("piled_up in queue default" in mail.text for mail in mailbox.mails)

@@ -80,9 +80,9 @@ def test_a_refusal_gives_links_and_holds_for_that_check_alone(watch, mailbox, pa
     watch.turn()
     watch.turn(SLOT)
     assert asked(watch) == len(TABLES)
-    for name in ("one.event", "other.event"):
-        link = f"sysevent_script_action_list.do?sysparm_query=event_name%3D{name}"
-        assert any(link in mail.text for mail in mailbox.mails)
+    for alert in watch.alerts():
+        link = f"sysevent_script_action_list.do?sysparm_query=event_name%3D{alert.labels['event']}"
+        assert link in alert.explanation.lists["script_actions"]
     watch.instance.switches.refused_tables.clear()
     pile_up(watch)
     watch.turn(SLOT)

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from monitor.alerts.step import State, step
 from monitor.config.settings import Settings
+from monitor.incidents.step import State, step
 from monitor.rules.loading import load_rules
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.collect.reader import read_snapshot

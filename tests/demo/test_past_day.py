@@ -31,8 +31,11 @@ def told(demo):
         found = []
         for record in cli("alerts", "list", "--all", "--json", "--config", demo.config).json:
             show, path = ("alerts", "show", record["id"], "--config", demo.config), f"/alerts/{record['id']}"
-            own = [part for mail in mails for part in parts_about(path, mail)]
-            found.append((cli(*show, "--json").json, http.get(path).text, squeezed(cli(*show).out), own))
+            whole = cli(*show, "--json").json
+            own = [
+                mail for mail in mails if re.search(rf"^Incident \d+: .*/{whole['incident']}$", mail, re.M)
+            ]
+            found.append((whole, http.get(path).text, squeezed(cli(*show).out), own))
     assert len(found) >= 6
     return found
 
@@ -41,17 +44,11 @@ def squeezed(text):
     return " ".join(text.split())
 
 
-def parts_about(path, mail):
-    """A mail tells each of its alerts in turn, each up to the link to its page. The rest is about all."""
-    *parts, rest = re.split(r"^Alert \d+: http://[^/]+(\S+)$", mail, flags=re.MULTILINE)
-    return [text + rest for text, link in zip(parts[::2], parts[1::2], strict=True) if link == path]
-
-
 def shown(time):
     return f"{time[:10]} {time[11:16]} UTC"
 
 
-def test_all_three_lead_with_the_worst_check(told):
+def test_the_page_and_the_terminal_lead_with_the_worst_check(told):
     for record, html, terminal, _ in told:
         worst, page = record["worst"], text_of(html)
         assert f"At its worst, {shown(worst['at'])} : {worst['summary']}" in page
@@ -59,16 +56,11 @@ def test_all_three_lead_with_the_worst_check(told):
         if cause := worst["cause"]:
             assert cause["text"] in page
             assert cause["text"] in terminal
-    endings = [(record, mail) for record, *_, mails in told for mail in mails if "Resolved after" in mail]
-    assert len(endings) >= 4
-    for record, mail in endings:
-        assert record["worst"]["summary"] in mail
-        assert shown(record["worst"]["at"]) in mail
 
 
-def test_every_measure_is_the_same_on_the_page_on_the_terminal_and_in_the_mails(told):
+def test_every_measure_is_the_same_on_the_page_and_on_the_terminal(told):
     compared = 0
-    for record, html, terminal, mails in told:
+    for record, html, terminal, _ in told:
         page = re.sub(f" {TIME}", "", text_of(html))
         for name in record["values"]:
             first, peak, end = (
@@ -76,14 +68,22 @@ def test_every_measure_is_the_same_on_the_page_on_the_terminal_and_in_the_mails(
             )
             assert f"{title_of(name)} {first} {peak} {end} " in page
             assert f"{title_of(name)} {first} {peak} {end} " in terminal
-            for mail in mails:
-                line = re.search(f"^{title_of(name)}: (.*)$", mail, re.MULTILINE)
-                if line and "Resolved after" in mail:
-                    assert re.match(f"{end} (now|at the end), {peak} at the peak", line[1])
-                elif line and f"as of {shown(record['fired_at'])}" in mail:
-                    assert line[1] == first
-                compared += bool(line)
+            compared += 1
     assert compared >= 20
+
+
+def test_an_incidents_last_mail_its_page_and_the_command_give_the_same_harm(demo, told):
+    compared = 0
+    for record, *_, mails in told:
+        shown = cli("incidents", "show", record["incident"], "--json", "--config", demo.config).json
+        page = httpx.get(f"{demo.daemon.url}/incidents/{shown['id']}", trust_env=False).text
+        assert (shown["state"], record["id"] in shown["alerts"]) == ("closed", True)
+        assert shown["summary"] in text_of(page)
+        if shown["affected"] and shown["affected"]["late"]:
+            assert mails[-1].startswith(shown["summary"])
+            assert f"About {shown['affected']['late']:,} events started late" in mails[-1]
+            compared += 1
+    assert compared >= 3
 
 
 def test_each_chart_peaks_where_its_alert_did(told):
@@ -101,8 +101,8 @@ def test_who_was_hurt_is_the_same_on_the_page_and_on_the_terminal(told):
     assert len(hurt) >= 3
     for record, html, terminal, _ in hurt:
         harm = record["affected"]
-        assert f", {harm['late']:,} events of this queue" in text_of(html)
-        assert f", {harm['late']:,} started late" in terminal
+        assert f", about {harm['late']:,} events of this queue" in text_of(html)
+        assert f", about {harm['late']:,} were late" in terminal
         for each in harm["events"][:10]:
             assert f"{each['event']} {each['late']:,} " in text_of(html)
             assert f"{each['event']} {each['late']:,} " in terminal
@@ -115,7 +115,7 @@ def test_all_three_point_out_the_change_before_the_slow_handler(told):
     for text in (html, terminal, mails[0]):
         assert change in text
         assert action["link"] in text
-        assert record["explanation"]["links"]["business_rules"] in text
+    assert all(record["explanation"]["links"]["business_rules"] in text for text in (html, terminal))
 
 
 def backtest(demo, *arguments):

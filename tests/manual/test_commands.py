@@ -8,8 +8,8 @@ import time
 
 import pytest
 
-from monitor.alerts.silences import Silence
 from monitor.demo.sample import sample_export
+from monitor.incidents.silences import Silence
 from monitor.store import silences
 from tests.manual.manual import COMMANDS, PAGES, blocks, example_in_help
 from tests.support.cli import cli

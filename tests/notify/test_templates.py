@@ -26,7 +26,7 @@ def test_a_file_replaces_its_namesake_however_it_was_saved(tmp_path, encoding):
     file.write_text("edited later")
     draft = templates.draft(notice())
     assert draft.subject == "遅延 default 42m"
-    assert "Likely cause" in draft.text
+    assert "First step" in draft.text
 
 
 def test_a_config_map_loads(tmp_path):
@@ -77,8 +77,12 @@ def test_every_mistake_in_the_configuration_s_templates_has_its_own_line(tmp_pat
     assert [problem.place.line for problem in raised.value.problems] == [7, 11, 12]
 
 
-def test_the_outlook_does_not_run_on_from_the_summary():
-    assert "delayed</p>" in load().draft(notice("firing", stalled(summary="delayed"))).html
+def test_a_users_alert_template_is_in_the_mail_and_their_mail_template_gets_the_alerts_figures(tmp_path):
+    (tmp_path / "alert.txt.j2").write_text("Ours: {{ alert.rule }}")
+    assert load(tmp_path).draft(notice()).text.startswith("Ours: queue_stalled")
+    (tmp_path / "alert.txt.j2").rename(tmp_path / "email.txt.j2")
+    (tmp_path / "email.txt.j2").write_text('{% include "alert.txt.j2" %}')
+    assert "Oldest wait: 42m" in load(tmp_path).draft(notice()).text
 
 
 def test_an_empty_subject_is_refused(tmp_path):
@@ -93,7 +97,7 @@ def test_a_users_html_is_escaped(tmp_path):
 
 
 def test_a_table_rule_and_an_alert_without_figures_read_well():
-    draft = load().draft(notice("firing", samples.table_rule("prod", NOW)))
+    draft = load().draft(notice("firing", samples.table_rule("prod", NOW)), for_people=False)
     assert draft.subject == "[WARNING] prod: ecc_backlog (agent=mid.server.a)"
     assert "Count: 812\nMax(priority): unknown\nOldest: 21m\n" in draft.text
     draft = load().draft(notice("firing", samples.unreadable("prod", NOW)))
@@ -102,14 +106,15 @@ def test_a_table_rule_and_an_alert_without_figures_read_well():
 
 
 def test_a_storm_s_end_lists_the_peaks():
-    text = load().draft(notice("resolved", *(samples.failing("prod", NOW, n) for n in range(1, 8)))).text
+    ended = notice("resolved", *(samples.failing("prod", NOW, n) for n in range(1, 8)))
+    text = load().draft(ended, for_people=False).text
     assert "errors at the peak in brackets\n  integration.sync.006 (52)\n" in text
 
 
 def test_a_storm_too_large_to_name_is_still_counted():
     alerts = [stalled(labels={"queue": f"{n}" + '"' * 190}) for n in range(3000)]
     draft = load().draft(notice("firing", *alerts))
-    assert all("3,000 alerts" in part and "do not fit" in part for part in (draft.text, draft.html))
+    assert all("3,000 alerts" in part and len(part) < 300_000 for part in (draft.text, draft.html))
 
 
 def test_the_digest_has_templates_of_its_own(tmp_path):
@@ -118,7 +123,7 @@ def test_the_digest_has_templates_of_its_own(tmp_path):
     )
     (tmp_path / "digest_entry.txt.j2").write_text("{{ entry.alert.rule }} is {{ entry.trend }}")
     draft = load(tmp_path).draft(samples.digest("prod", NOW))
-    assert draft.subject == "[DIGEST] prod: 2 usual warnings, 1 rising"
+    assert draft.subject == "[DIGEST] prod: 1 incident, 2 usual warnings, 1 rising"
     assert "event_errors is rising" in draft.text
 
 
@@ -132,7 +137,7 @@ def test_names_stay_text_in_the_html_of_an_end_and_of_a_digest():
 
 def test_the_end_leads_with_the_worst_moment_and_dates_its_figures_in_the_readers_zone():
     with using(Locale(zone=ZoneInfo("Asia/Tokyo"))):
-        text = load().draft(notice("resolved")).text
+        text = load().draft(notice("resolved"), for_people=False).text
     assert "Resolved after 45m.\nAt its worst, 2026-11-01 21:30 JST: " in text
     assert "58m at the peak (2026-11-01 21:30 JST)" in text
 
@@ -140,18 +145,16 @@ def test_the_end_leads_with_the_worst_moment_and_dates_its_figures_in_the_reader
 @pytest.mark.parametrize("kind", ["slack", "teams"])
 def test_a_digest_of_a_thousand_warnings_fits_in_chat_and_in_mail(kind):
     sample = samples.digest("prod", NOW)
-    large = replace(sample, alerts=sample.alerts * 500, trends=sample.trends * 500)
+    large = replace(sample, alerts=sample.alerts[:2] * 500, trends=sample.trends * 500, incidents=())
     message = json.loads(channel({"type": kind, "url": "http://127.0.0.1:1/"}).preview(large))
-    assert "980 more" in " ".join(texts_in(message))
+    assert "990 more" in " ".join(texts_in(message))
     assert len(message["blocks"]) <= 50 if kind == "slack" else len(json.dumps(message)) < 28_000
     assert "And 700 that do not fit" in load().draft(large).html
 
 
 @pytest.mark.parametrize("kind", ["slack", "teams"])
-def test_chat_says_what_handles_the_event(kind):
+def test_chat_names_the_recent_change(kind):
     message = json.loads(channel({"type": kind, "url": "http://127.0.0.1:1/"}).preview(notice()))
     text = " ".join(texts_in(message))
-    assert "What handles cmdb.rollup" in text
     assert "“Roll up relationships” was changed by admin 2h before this alert began." in text
-    assert "last changed by admin at 2026-11-01 10:00 UTC" in text
     assert "/sysevent_script_action_list.do" in text

@@ -1,4 +1,4 @@
-"""`make scorecard`: scores the causes named for seeded incidents, and fails below the targets."""
+"""`make scorecard`: scores the causes of seeded incidents, and holds seeded weeks' notices to invariants."""
 
 import argparse
 import sys
@@ -7,6 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 from monitor.util import grouped
 from tests.scorecard.causes import OUTCOMES, score_world
+from tests.scorecard.notices import judge_week
 
 LEAST_RIGHT, MOST_INNOCENT = 0.95, 0.01
 
@@ -35,23 +36,38 @@ def misses(scores):
             yield f"{judge} blames an innocent event in over {MOST_INNOCENT:.0%}."
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first", type=int, default=9000, help="the first seed; tune on those below 9000")
-    parser.add_argument("--instances", type=int, default=90, help="each gets five incidents")
-    parser.add_argument("--explain", action="store_true", help="list the incidents that were not right")
-    asked = parser.parse_args()
-    with ProcessPoolExecutor() as pool:
-        seeds = range(asked.first, asked.first + asked.instances)
-        scores = [score for each in pool.map(score_world, seeds) for score in each]
+def score_causes(pool, seeds, explain):
+    scores = [score for each in pool.map(score_world, seeds) for score in each]
     compared = [each for each in scores if each.world.history != "none"]
     table("Planted, with history", compared, lambda each: each.kind)
     table("Traffic, with history", compared, lambda each: each.world.traffic)
     table("History", scores, lambda each: each.world.history)
-    for each in scores if asked.explain else ():
+    for each in scores if explain else ():
         if each.outcome != "right":
             say(f"{each.seed} {each.judge}, {each.world.history}, {each.outcome}: {each.detail}")
-    sys.exit("\n".join(misses(scores)) or 0)
+    return list(misses(scores))
+
+
+def judge_notices(pool, seeds):
+    weeks = list(pool.map(judge_week, seeds))
+    broken = grouped((each for found, _ in weeks for each in found), lambda each: each[0])
+    say(f"\n| In {len(weeks)} weeks | Times | Broken |\n| --- | ---: | ---: |")
+    for name, count in sorted(sum((counts for _, counts in weeks), Counter()).items()):
+        say(f"| {name} | {count:,} | {len(broken.get(name, ()))} |")
+    return [f"Broken: {name}: {detail}" for own in broken.values() for name, detail in own[:5]]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first", type=int, default=9000, help="the first seed; tune on those below 9000")
+    parser.add_argument("--instances", type=int, default=90, help="for the causes; each gets five incidents")
+    parser.add_argument("--weeks", type=int, default=200, help="for the notices")
+    parser.add_argument("--explain", action="store_true", help="list the incidents that were not right")
+    asked = parser.parse_args()
+    with ProcessPoolExecutor() as pool:
+        faults = score_causes(pool, range(asked.first, asked.first + asked.instances), asked.explain)
+        faults += judge_notices(pool, range(asked.first, asked.first + asked.weeks))
+    sys.exit("\n".join(faults) or 0)
 
 
 if __name__ == "__main__":

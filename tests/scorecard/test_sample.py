@@ -1,8 +1,9 @@
-"""A few of the scorecard's instances, one for each kind of traffic. `make scorecard` runs them all."""
+"""A few of the scorecard's instances and weeks. `make scorecard` runs them all."""
 
 import pytest
 
 from tests.scorecard.causes import score_world
+from tests.scorecard.notices import judge_week
 
 
 @pytest.mark.parametrize("seed", [1, 4, 7, 10, 13])
@@ -10,3 +11,11 @@ def test_with_two_calm_hours_the_planted_causes_are_named(seed):
     scores = score_world(seed, incidents=2)
     assert [(each.outcome, each.detail) for each in scores if each.outcome != "right"] == []
     assert [each.judge for each in scores] == ["daemon", "analyze"] * 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [3, 4])
+def test_the_notices_of_a_random_week_keep_the_invariants(seed):
+    broken, counts = judge_week(seed)
+    assert broken == []
+    assert min(counts[name] for name in ("critical at once", "not over while bad", "in order")) > 10

@@ -5,8 +5,8 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import date
 
-from monitor.alerts.occurrences import History, Occurrence
 from monitor.config.load import load_settings
+from monitor.incidents.occurrences import History, Occurrence
 from monitor.store import state
 from monitor.store.opening import open_database
 from monitor.store.state import Ledger
@@ -28,12 +28,18 @@ def make_usual(config, instances, queue):
     (config.parent / "templates.d").mkdir()
     (config.parent / "templates.d/digest_entry.txt.j2").write_text("{{ entry.alert.summary }}")
     past = [
-        Occurrence(start=start, end=start + DAY / 2, lasted=DAY, culprits=frozenset({"", "no_processor"}))
+        Occurrence(
+            start=start,
+            end=start + DAY / 2,
+            lasted=DAY,
+            peaks={"oldest_wait": DAY},
+            culprits=frozenset({"", "no_processor"}),
+        )
         for start in (time.time() - ago * DAY for ago in (3, 2, 1))
     ]
     with _writing(config) as connection:
         for instance in instances:
-            history = History({alert(queue, instance=instance).fingerprint: past})
+            history = History({alert(queue, instance=instance, rule=queue).fingerprint: past})
             state.save_ledger(connection, instance, Ledger(history, learned=""))
 
 

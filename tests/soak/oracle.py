@@ -21,7 +21,7 @@ class Arrival(NamedTuple):
 
     destination: str
     id: str
-    status: str  # firing, resolved or digest
+    status: str  # firing, update, resolved or digest
     incidents: tuple[Incident, ...]
     taken: bool  # the receiver kept it
     confirmed: bool  # and said so
@@ -76,7 +76,8 @@ def _of_order(incidents, arrivals):
     """A queue's news is start, end, start, end. A repeat may come only before the next piece of news."""
     owed, heard = defaultdict(list), defaultdict(list)
     for incident in incidents:
-        owed[incident[:2]] += [(incident, "firing"), (incident, "resolved")]
+        is_updated = any(each.status == "update" and incident in each.incidents for each in arrivals)
+        owed[incident[:2]] += [(incident, each) for each in ("firing", *["update"] * is_updated, "resolved")]
     for arrival in arrivals:
         if not arrival.incidents:
             yield f"notice {arrival.id} is about no incident"

@@ -11,6 +11,7 @@ from tests.support.receivers import Answer, Mail, Mailbox, Receiver
 RECIPIENTS = ("ops@example.com", "oncall@example.com")
 DESTINATIONS = ("hook", *RECIPIENTS)
 _FATES = {"take": 12, "fail": 2, "throttle": 2, "hang": 1, "drop": 2}
+_STATUSES = {"[RESOLVED]": "resolved", "[DIGEST]": "digest", "[UPDATE]": "update"}
 _HANG = 3  # seconds
 _MOST_FAULTS = 3  # for one notice, which keeps its back-off short enough to wait for
 
@@ -72,7 +73,7 @@ class Hook(Receiver):
 class MailServer(Mailbox):
     def __init__(self, fates):
         super().__init__()
-        self._fates = fates
+        self._fates, self._by_thread = fates, {}
 
     async def handle_RCPT(self, server, session, envelope, address, options):  # noqa: N802
         if self._fates.defers():
@@ -81,10 +82,13 @@ class MailServer(Mailbox):
 
     async def handle_DATA(self, server, session, envelope):  # noqa: N802
         mail = Mail(envelope.mail_from, envelope.rcpt_tos, envelope.content, None, False)
-        status = {"[RESOLVED]": "resolved", "[DIGEST]": "digest"}.get(mail.subject.split()[0], "firing")
+        status = _STATUSES.get(mail.subject.split()[0], "firing")
         threads = frozenset(mail.message.get("References", "").split())
         notice = str(mail.message["Message-ID"])
-        fate = self._fates.meet(mail.recipients, notice, status, incidents_in(mail.text), threads)
+        # Once an update has said that the first alert ended, only the thread tells which incident it is.
+        named = incidents_in(mail.text) or self._by_thread.get(threads, ())
+        self._by_thread.update({threads: named} if threads else {})
+        fate = self._fates.meet(mail.recipients, notice, status, named, threads)
         if fate == "hang":
             await asyncio.sleep(_HANG)
         elif fate == "drop":

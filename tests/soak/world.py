@@ -18,15 +18,17 @@ from tests.support.simulator import USERNAME, add_healthy_jobs, event
 INSTANCES = ("prod", "test")
 QUEUES = ("mail", "flows", "sync")
 THREADED = "sync"  # a second alert outlasts each of its incidents, so the mail of the end must wait for it
+_SUMMARY = "Incident {{ sn_instance }}/{{ queue }}/{{ backlog }}"
 RULES = [
-    {"name": "queue_delayed", "summary": "Incident {{ sn_instance }}/{{ queue }}/{{ backlog }}"},
+    {"name": "queue_delayed", "exclude": {"queue": USUAL}, "summary": _SUMMARY, "digest": False},
     {
-        "name": "piled_up",
-        "when": "backlog > 0",
-        "match": {"queue": THREADED},
-        "notify": ["mail"],
+        "name": USUAL,
+        "match": {"queue": USUAL},
+        "when": "oldest_wait > 5m",
+        "summary": _SUMMARY,
         "digest": True,
     },
+    {"name": "piled_up", "when": "backlog > 0", "match": {"queue": THREADED}, "notify": ["mail"]},
     {"name": "queue_stalled", "enabled": False},
     {"name": "processor_down", "enabled": False},
 ]

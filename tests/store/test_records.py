@@ -4,9 +4,9 @@ from dataclasses import replace
 import pytest
 from sqlalchemy import func, select
 
-from monitor.alerts.alert import Cause, Destination, Diagnosis
-from monitor.alerts.silences import Silence
+from monitor.alerts.alert import Cause, Diagnosis
 from monitor.config.settings import Retention
+from monitor.incidents.silences import Silence
 from monitor.model.measures import QueueFacts, Tally
 from monitor.model.snapshot import Failure, Snapshot, TableAnswer, TableGroup, TableQuestion
 from monitor.store import alerts, checks, memory, outbox, retention, silences, tables
@@ -64,7 +64,7 @@ def test_an_alert_comes_back_whole(connection):
     cause = Cause(kind="flood", event="a\0b", text="", mend="")
     full = alert(
         "a\0b",
-        told=(Destination("mail", "a@example.com"),),
+        culprits=frozenset({"a\0b"}),
         diagnosis=Diagnosis(cause=cause),
         values={"late": None},
     )

@@ -3,8 +3,8 @@
 import time
 from dataclasses import replace
 
-from monitor.alerts.notice import notice_of
 from monitor.config.settings import Settings
+from monitor.incidents.notice import notice_of
 from monitor.notify import samples
 from monitor.notify.channels import open_channel
 from monitor.notify.templates import load_templates

@@ -4,11 +4,12 @@ import threading
 from dataclasses import replace
 
 from monitor.config.settings import Settings
+from monitor.incidents.news import Told
 from monitor.model.health import ProcessHealth
 from monitor.notify.channels import open_channel
 from monitor.notify.templates import load_templates
 from monitor.notify.worker import OutboxWorker
-from monitor.store import alerts, outbox
+from monitor.store import alerts, incidents, outbox
 from monitor.store.leases import Leases
 from tests.support.records import notice
 from tests.support.simulator import ManualClock
@@ -30,9 +31,11 @@ class Office:
     def configure(self, **section):
         self.settings = Settings.model_validate({"channels": {"hook": section}})
 
-    def save(self, record):
+    def save(self, record, told=()):
         with self.database.writing() as connection:
-            return alerts.save(connection, record)
+            saved = alerts.save(connection, record)
+            incidents.save_told(connection, saved.id, dict.fromkeys(told, Told()))
+        return saved
 
     def owe(self, *records, **fields):
         owed = notice(*records, **{"created_at": self.clock()} | fields)
@@ -49,6 +52,7 @@ class Office:
             if known
             else None,
             channels=self.settings.channels,
+            others_are_checking=lambda _: False,
             database=self.database,
             leases=Leases(self.database, self.clock, "us"),
             clock=self.clock,
@@ -63,7 +67,7 @@ class Office:
 
     def outcomes(self, record):
         with self.database.reading() as connection:
-            return [attempt.outcome for attempt in outbox.attempts_of(connection, record.id)]
+            return [attempt.outcome for attempt in outbox.attempts_of(connection, [record.id])]
 
     def heard(self):
         return [

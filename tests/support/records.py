@@ -3,7 +3,7 @@
 import uuid
 
 from monitor.alerts.alert import Alert
-from monitor.alerts.notice import Notice
+from monitor.incidents.notice import Notice
 from tests.support.simulator import NOW
 
 

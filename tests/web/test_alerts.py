@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from monitor.alerts.silences import covers
+from monitor.incidents.silences import covers
 from monitor.store import alerts, silences
 from monitor.util.resources import RUNBOOKS
 from monitor.web.pages.alerts import runbook_of

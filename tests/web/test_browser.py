@@ -31,6 +31,10 @@ def test_from_an_alert_to_its_slow_handler_then_silence_and_reset(browser, held_
     with tab(browser, timezone_id="Asia/Tokyo") as page:
         page.goto(held_up.url)
         wait_for_charts(page)
+        page.get_by_role("link", name="queue_delayed in default").click()
+        page.get_by_label("Name").fill("Kim")
+        page.get_by_role("button", name="Acknowledge").click()
+        expect(page.locator("#about")).to_contain_text("Acknowledged by Kim")
         page.get_by_role("link", name="queue_delayed").click()
         expect(page.locator("#record time").first).to_contain_text("21:00")
         wait_for_charts(page)
@@ -168,3 +172,23 @@ def test_a_phone_shows_at_once_that_a_double_tap_made_one_silence(browser, held_
         expect(page.get_by_role("button", name="Silence", exact=True)).to_be_in_viewport()
         page.get_by_role("button", name="Silence", exact=True).dblclick()
         expect(page.get_by_role("button", name="End the silence")).to_be_in_viewport()
+
+
+def test_a_second_tap_does_nothing_on_the_page_that_the_first_one_brought(browser, held_up):
+    for queue in ("one", "other"):
+        held_up.http.post("/silences", data={"queue": queue})
+    with tab(browser, width=390, height=844, has_touch=True) as page:
+        page.goto(f"{held_up.url}/silences")
+        with page.expect_navigation():
+            page.get_by_role("button", name="End").first.tap()
+        # However slow this machine is, the second tap comes a quarter of a second after the page.
+        page.evaluate("document.getAnimations().forEach((each) => each.cancel())")
+        page.add_style_tag(content="main, form { animation-play-state: paused !important; }")
+        page.evaluate("document.body.replaceWith(document.body.cloneNode(true))")
+        page.evaluate("document.getAnimations().forEach((each) => (each.currentTime = 250))")
+        box = page.get_by_role("button", name="End").bounding_box()
+        middle = [box["x"] + box["width"] / 2, box["y"] + box["height"] / 2]
+        under_the_finger = "([x, y]) => document.elementFromPoint(x, y).tagName"
+        assert page.evaluate(under_the_finger, middle) == "BODY"
+        page.evaluate("document.getAnimations().forEach((each) => each.finish())")
+        assert page.evaluate(under_the_finger, middle) == "BUTTON"

@@ -104,7 +104,7 @@ def test_what_is_wrong_comes_first_and_costs_the_instance_nothing(tmp_path, data
         watched.check()
         asked = watched.instance.request_count
         text = watched.text("/")
-        assert text.index("2 alerts are firing") < text.index(f"%). {SLOW} is slow") < text.index("Trends")
+        assert text.index("1 incident is open") < text.index(f"%). {SLOW} is slow") < text.index("Trends")
         assert "default Warning 5 1 6m 40s 6m 40s 30 1 77.4% 47.5% 2 2 Timeline" in text
         assert "measured with the Aggregate API" in text
         assert f"By processing time per 15m {SLOW} 13m 12s" in text

@@ -4,11 +4,8 @@ from datetime import datetime
 
 import pytest
 
-from monitor.alerts.alert import Cause
-from monitor.analysis.report import incidents_of
 from monitor.web.report_wording import percent
 from tests.support.browser import chromium, tab
-from tests.support.records import alert
 from tests.support.simulator import NOW, event
 from tests.web.watched import SLOW
 
@@ -57,49 +54,6 @@ def test_in_a_browser_a_month_is_chosen_and_its_file_needs_nothing_else(held_up,
 )
 def test_a_share_is_never_rounded_to_all_or_nothing(share, shown):
     assert percent(share) == shown
-
-
-def test_overlapping_alerts_on_one_queue_are_one_incident():
-    def fired(queue, since, until, **fields):
-        return alert(queue, fired_at=NOW + since, resolved_at=until and NOW + until, **fields)
-
-    found = incidents_of(
-        [
-            fired("default", 0, 1800),
-            fired("default", 900, 2700, severity="critical", rule="queue_stalled"),
-            fired("default", 9000, None),
-            fired("mail", 0, 900),
-        ],
-        NOW + 18000,
-    )
-    assert [(each.queue, each.rules, each.span.length, each.is_open) for each in found] == [
-        ("default", ["queue_stalled", "queue_delayed"], 2700, False),
-        ("default", ["queue_delayed"], 9000, True),
-        ("mail", ["queue_delayed"], 900, False),
-    ]
-
-
-def test_a_chronic_event_neither_merges_nor_lengthens_a_queues_incidents():
-    def about(event, number, since, **fields):
-        return alert(id=number, labels={"queue": "default", "event": event}, fired_at=NOW + since, **fields)
-
-    slow = Cause(kind="slow_handler", event=SLOW, text="", mend="")
-    found = incidents_of(
-        [
-            about("chronic", 1, 0, rule="event_errors"),
-            about(SLOW, 2, 0, rule="event_slow", clearing_since=NOW + 3600, resolved_at=NOW + 10800),
-            alert(id=3, fired_at=NOW + 900, resolved_at=NOW + 3600, last_cause=slow),
-            alert(id=4, fired_at=NOW + 9000, resolved_at=NOW + 9900),
-            about("brief", 5, 80000, rule="event_errors", clearing_since=NOW + 80900),
-        ],
-        NOW + 86400,
-    )
-    assert [(each.event, each.rules, each.span.length, each.is_open) for each in found] == [
-        (None, ["queue_delayed", "event_slow"], 2700, False),
-        (None, ["queue_delayed"], 900, False),
-        ("chronic", ["event_errors"], 86400, True),
-        ("brief", ["event_errors"], 900, False),
-    ]
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from monitor.alerts.notice import Notice
 from monitor.config.settings import Settings
+from monitor.incidents.notice import Notice
 from monitor.notify.channel import Channel, Receipt
 from monitor.notify.channels.alertmanager import Alertmanager
 from monitor.notify.channels.email import Email

@@ -9,11 +9,11 @@ from urllib.parse import urlsplit
 from pydantic import SecretStr
 
 from monitor.alerts.alert import Alert
-from monitor.alerts.notice import Notice
 from monitor.alerts.wording import worded
 from monitor.causes.cause import causes_as_json
 from monitor.config.channels import AlertmanagerSettings
 from monitor.http.session import Reply
+from monitor.incidents.notice import Notice
 from monitor.model.measures import format_value, title_of
 from monitor.notify import channel
 from monitor.notify.channel import Channel, DeliveryError, Receipt, as_preview

@@ -3,16 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from monitor.alerts.explanation import Handlers
 from monitor.notify.templates import NoticeTexts
-from monitor.notify.view import Link, clip, web_link
-from monitor.notify.view_notice import NoticeView, RuleGroup
+from monitor.notify.view import Link, clip
 from monitor.util.locale import _, ngettext
 
-_GROUPS = 8
-_NAMES = 10
-_LINKS = 6  # as many buttons as Teams shows in a row
-_ENTRIES = 20  # each takes two of Slack's 50 blocks
+_IN_A_DIGEST = 10  # incidents, and as many usual warnings; each takes two of Slack's 50 blocks
 
 
 @dataclass(frozen=True)
@@ -23,58 +18,17 @@ class Passage:
 
 
 def passages(texts: NoticeTexts) -> Iterator[Passage]:
-    """The alerts that are told in full, and then one passage that counts the rest."""
-    view = texts.view
-    if view.ongoing:
-        yield Passage("", "\n".join(view.ongoing))
-    yield from _digest(texts) if texts.is_digest else _alerts(texts)
-    if view.usual_rule:
-        yield Passage("", view.usual_rule)
-
-
-def _alerts(texts: NoticeTexts) -> Iterator[Passage]:
-    view = texts.view
-    for alert in view.detailed:
-        title = alert.title if alert.instance == view.instance else f"{alert.instance}: {alert.title}"
-        yield Passage(title if len(view.alerts) > 1 else "", texts.about(alert), alert.links)
-    yield from map(_handlers, view.handlers)
-    if view.groups:
-        lines = [_line(group) for group in view.groups[:_GROUPS]]
-        if left := sum(group.count for group in view.groups[_GROUPS:]):
-            lines.append(ngettext("And %(num)s of another rule.", "And %(num)s of other rules.", left))
-        yield _the_rest(view, len(view.detailed), "\n".join(lines))
-
-
-def _handlers(handlers: Handlers) -> Passage:
-    lines = [": ".join(filter(None, (each.title, each.details))) for each in handlers.records]
-    links = [Link(clip(each.title, 60), web_link(each.url)) for each in handlers.records + handlers.lists]
-    return Passage(
-        _("What handles %(event)s", event=handlers.event),
-        "\n".join(filter(None, (handlers.change, *lines))),
-        tuple(link for link in links if link.url)[:_LINKS],
-    )
-
-
-def _digest(texts: NoticeTexts) -> Iterator[Passage]:
-    view = texts.view
-    for entry in view.entries[:_ENTRIES]:
+    """Yields what is told in full, and then one passage that lists the rest."""
+    view, most = texts.view, _IN_A_DIGEST if texts.is_digest else 1
+    for each in view.incidents[:most]:
+        title = f"{each.instance}: {each.title}" if texts.is_digest or view.incidents[1:] else ""
+        yield Passage(title, texts.about_incident(each), each.links[: 1 if texts.is_digest else None])
+    for entry in view.entries[:most]:
         page = tuple(link for link in entry.alert.links if link.url == entry.alert.page_url)
         yield Passage(f"{entry.alert.instance}: {entry.alert.title}", texts.about_entry(entry), page)
-    if rest := view.entries[_ENTRIES:]:
-        names = [f"{entry.alert.instance}: {entry.alert.title}, {entry.trend}" for entry in rest]
-        yield _the_rest(view, _ENTRIES, clip("\n".join(names), 2500))
-
-
-def _the_rest(view: NoticeView, told: int, text: str) -> Passage:
-    links = (Link(_("All alerts"), view.alerts_url),) if view.alerts_url else ()
-    return Passage(ngettext("%(num)s more", "%(num)s more", len(view.alerts) - told), text, links)
-
-
-def _line(group: RuleGroup) -> str:
-    names = [clip(name, 80) for name in group.names[:_NAMES]] + ["…"] * (group.count > _NAMES)
-    severity = {"critical": _("critical"), "warning": _("warning"), "info": _("info")}[group.severity]
-    head = _(
-        "%(count)s of %(title)s, %(severity)s", count=f"{group.count:,}", title=group.title, severity=severity
-    )
-    figure = "; " + _("%(measure)s in brackets", measure=group.figure.lower()) if group.figure else ""
-    return clip(f"{head}{figure}: {', '.join(names)}", 350)
+    rest = [f"{each.instance}: {each.harm}" for each in view.incidents[most:]]
+    rest += (f"{each.alert.instance}: {each.alert.title}, {each.trend}" for each in view.entries[most:])
+    if rest:
+        count = len(rest) + (len(view.alerts) - len(view.entries) if texts.is_digest else 0)
+        links = (Link(_("All incidents"), view.incidents_url),) if view.incidents_url else ()
+        yield Passage(ngettext("%(num)s more", "%(num)s more", count), clip("\n".join(rest), 2000), links)

@@ -1,6 +1,7 @@
 """The email channel: writes a mail as text and HTML, and delivers it over SMTP."""
 
 import base64
+import hashlib
 import json
 import re
 import smtplib
@@ -16,10 +17,10 @@ from email.utils import format_datetime
 from functools import cache
 from urllib.parse import urlencode
 
-from monitor.alerts.notice import Notice
 from monitor.config.channels import EmailSettings, MailOAuth
 from monitor.http.errors import HttpError
 from monitor.http.tls import tls_context, untrusted
+from monitor.incidents.notice import Notice
 from monitor.notify import channel
 from monitor.notify.channel import Channel, DeliveryError, Receipt, record_key
 from monitor.notify.channels.endpoint import Endpoint
@@ -28,6 +29,7 @@ from monitor.util.clock import Clock, Seconds, Timestamp
 from monitor.util.locale import format_duration
 
 _MOST_ROOTS = 100  # about 5 kB of header
+_BEFORE_1970: int = 11_644_473_600  # seconds from 1601, where a FILETIME begins
 # RFC 5321, 4.5.3.2. A server that is slow to accept a message usually delivers it all the same, so a client
 # that gives up early sends a copy with each retry.
 _REPLY_TIMEOUT: Seconds = 300
@@ -75,12 +77,17 @@ class Email(Channel):
         mail["From"] = self._settings.sender
         mail["To"] = ", ".join(filter(None, notice.recipients)) or ", ".join(recipients)
         # A mail program would decode an encoded word that came in a queue's name.
-        mail["Subject"] = draft.subject.replace("=?", "= ?")
+        subject = draft.subject.replace("=?", "= ?")
+        mail["Subject"] = subject
         mail["Date"] = format_datetime(datetime.fromtimestamp(notice.created_at, UTC))
         mail["Message-ID"] = _identifier(notice.id, domain)
-        if roots := _thread_roots(notice):
+        if threads := _threads(notice):
+            # Not the sender's domain: with a long one the header would be encoded, and no longer thread.
+            roots = [_identifier(key, "alert.invalid") for key in threads]
             mail["In-Reply-To"] = roots[0]
             mail["References"] = " ".join(roots)
+            mail["Thread-Topic"] = re.sub(r"^\[[^\]]*\]\s*", "", subject)
+            mail["Thread-Index"] = _thread_index(threads[0])
         mail["Auto-Submitted"] = "auto-generated"
         mail["X-Auto-Response-Suppress"] = "All"  # Exchange's own way to say the same
         mail.set_content(draft.text, cte="quoted-printable")
@@ -88,14 +95,21 @@ class Email(Channel):
         return mail
 
 
-def _thread_roots(notice: Notice) -> list[str]:
-    """Returns a Message-ID for each trouble in the notice, the oldest first, by which mails are threaded."""
-    if notice.trends:
+def _threads(notice: Notice) -> list[str]:
+    """Returns the keys of the threads that the notice belongs to, the oldest first."""
+    if notice.is_digest:
         return []
-    alerts = sorted(notice.alerts, key=lambda alert: (alert.started_at, alert.id, alert.fingerprint))
-    keys = dict.fromkeys(alert.thread.key or record_key(alert, notice) for alert in alerts)
-    # Not the sender's domain: with a long one the header would be encoded, and no longer thread.
-    return [_identifier(key, "alert.invalid") for key in list(keys)[:_MOST_ROOTS]]
+    keys = [key for each in sorted(notice.incidents, key=lambda i: (i.start, i.id)) for key in each.threads]
+    keys = keys or [record_key(alert, notice) for alert in sorted(notice.alerts, key=lambda a: a.started_at)]
+    return list(dict.fromkeys(keys))[:_MOST_ROOTS]
+
+
+def _thread_index(key: str) -> str:
+    """Makes the 22 bytes by which Outlook knows a conversation (MS-OXOMSG, 2.2.1.3): 1, a time and a GUID."""
+    began = key.rpartition("-")[2]  # an alert's or an incident's key ends in its start
+    filetime = (int(began if began.isdecimal() and len(began) < 12 else 0) + _BEFORE_1970) * 10**7
+    header = b"\1" + filetime.to_bytes(8)[:5] + hashlib.sha256(key.encode()).digest()[:16]
+    return base64.b64encode(header).decode()
 
 
 def _identifier(local: str, domain: str) -> str:

@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from monitor.alerts.notice import Notice
 from monitor.config.channels import PagerDutySettings
 from monitor.http.session import Reply
+from monitor.incidents.notice import Notice
 from monitor.notify.channel import Channel, Receipt, as_preview, record_key
 from monitor.notify.channels.endpoint import Endpoint
 from monitor.notify.templates import NoticeTexts, Templates
@@ -26,13 +26,13 @@ class PagerDuty(Channel):
     def send(self, notice: Notice, recipients: Sequence[str]) -> Receipt:
         if notice.reason == "reminder":  # a trigger would page again for an incident that someone has closed
             return Receipt("not sent: PagerDuty does its own reminding")
-        draft = self._templates.draft(notice)
+        draft = self._templates.draft(notice, for_people=False)
         event = _event(notice, draft) | {"routing_key": self._routing_key.get_secret_value()}
         self._endpoint.post(json.dumps(event).encode())
         return Receipt(f"{event['event_action']} {event['dedup_key']}", template_error=draft.error)
 
     def preview(self, notice: Notice) -> str:
-        return as_preview(_event(notice, self._templates.draft(notice)))
+        return as_preview(_event(notice, self._templates.draft(notice, for_people=False)))
 
 
 def _is_final(reply: Reply) -> bool:

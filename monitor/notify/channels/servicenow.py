@@ -4,8 +4,8 @@ import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 
-from monitor.alerts.notice import Notice
 from monitor.config.channels import ServiceNowSettings
+from monitor.incidents.notice import Notice
 from monitor.notify.channel import Channel, DeliveryError, Receipt, as_preview, record_key
 from monitor.notify.templates import NoticeTexts, Templates
 from monitor.notify.view import clip, one_line
@@ -47,7 +47,7 @@ class ServiceNow(Channel):
             by_hand = f"close the record whose {_KEY} is {record_key(notice.alerts[0], notice)}"
             mend = by_hand if ended else "set the channel's `instance`"
             raise DeliveryError(f"no instance is named {instance}; {mend}", permanent=ended) from None
-        draft = self._templates.draft(notice)
+        draft = self._templates.draft(notice, for_people=False)
         try:
             return Receipt(self._write(client, notice, draft), template_error=draft.error)
         except ReadError as error:
@@ -55,7 +55,7 @@ class ServiceNow(Channel):
             raise DeliveryError(str(error), retry_after=error.retry_after) from None
 
     def preview(self, notice: Notice) -> str:
-        draft = self._templates.draft(notice)
+        draft = self._templates.draft(notice, for_people=False)
         return as_preview(self._record(notice, draft) if _opens(notice) else self._note(notice, draft))
 
     def _write(self, client: Client, notice: Notice, draft: NoticeTexts) -> str:

@@ -5,9 +5,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from monitor.alerts.notice import Notice
 from monitor.config.channels import SlackSettings
 from monitor.http.session import Reply
+from monitor.incidents.notice import Notice
 from monitor.notify.channel import Channel, Receipt, as_preview
 from monitor.notify.channels.chat import Passage, passages
 from monitor.notify.channels.endpoint import Endpoint

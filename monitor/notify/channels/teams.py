@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from monitor.alerts.notice import Notice
 from monitor.config.channels import TeamsSettings
+from monitor.incidents.notice import Notice
 from monitor.notify.channel import Channel, Receipt, as_preview
 from monitor.notify.channels.chat import Passage, passages
 from monitor.notify.channels.endpoint import Endpoint

@@ -7,9 +7,9 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from monitor.alerts.notice import Notice
 from monitor.config.channels import WebhookSettings, signing_key
 from monitor.http.session import Reply
+from monitor.incidents.notice import Notice
 from monitor.notify.channel import Channel, Receipt, as_preview
 from monitor.notify.channels.alertmanager import annotations, ended_at, generator_url
 from monitor.notify.channels.endpoint import Endpoint
@@ -28,7 +28,7 @@ class Webhook(Channel):
         self._endpoint = Endpoint(settings.url, settings, headers=settings.headers, is_final=_is_final)
 
     def send(self, notice: Notice, recipients: Sequence[str]) -> Receipt:
-        draft = self._templates.draft(notice) if self._templated else None
+        draft = self._templates.draft(notice, for_people=False) if self._templated else None
         body = ((draft and draft.body(self._name)) or json.dumps(self._payload(notice))).encode()
         # The receiver compares this with its own clock, so it is the real time whatever clock the daemon has.
         headers = {"webhook-id": notice.id, "webhook-timestamp": str(int(time.time()))}
@@ -41,7 +41,9 @@ class Webhook(Channel):
         return Receipt(f"HTTP {reply.status}", template_error=draft.error if draft else "")
 
     def preview(self, notice: Notice) -> str:
-        return self._templates.draft(notice).body(self._name) or as_preview(self._payload(notice))
+        return self._templates.draft(notice, for_people=False).body(self._name) or as_preview(
+            self._payload(notice)
+        )
 
     def _payload(self, notice: Notice) -> dict[str, Any]:
         external_url = self._templates.external_url

@@ -2,11 +2,12 @@
 
 import glob
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -16,20 +17,21 @@ from starlette.responses import Response
 
 from monitor.alerts.alert import Alert, is_about_a_queue
 from monitor.alerts.explanation import handlers_of
-from monitor.alerts.silences import covers
+from monitor.incidents.silences import covers
 from monitor.model.measures import MEASURES, Values
 from monitor.model.severity import RANK
 from monitor.model.snapshot import Snapshot
 from monitor.rules.groups import EventGroups, table_groups
 from monitor.rules.rule import Rule, Selection, answer_to
-from monitor.service.alert_details import SNAPSHOT_BUDGET, read_details, with_current_holds
+from monitor.service.details import SNAPSHOT_BUDGET, read_details, with_current_holds
 from monitor.store import alerts, history, silences
 from monitor.store.history import AlertFilter, SlotValues
 from monitor.util.clock import Seconds, Timestamp
 from monitor.util.locale import _, lookup
+from monitor.util.problems import did_you_mean
 from monitor.util.resources import RUNBOOKS
 from monitor.util.times import Period
-from monitor.web.choices import did_you_mean, spelt_as
+from monitor.web.choices import spelt_as
 from monitor.web.pages.silences import add_from_form
 from monitor.web.site import NotFoundError, Visit
 from monitor.web.trends import ChartData, thin
@@ -40,28 +42,44 @@ _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table")
 
 
 def show_list(visit: Visit) -> Response:
+    def read(connection: Connection, wanted: AlertFilter, limit: int, offset: int) -> list[Alert]:
+        found = history.page_of_alerts(connection, wanted, limit, offset)
+        return with_current_holds(connection, found, visit.settings, visit.now)
+
+    return show_records(
+        visit, "alerts.html", ("open", "firing", "pending", "resolved"), history.count_alerts, read
+    )
+
+
+def show_records(
+    visit: Visit,
+    template: str,
+    states: Sequence[str],
+    count: Callable[[Connection, AlertFilter], int],
+    read: Callable[[Connection, AlertFilter, int, int], Sequence[object]],
+) -> Response:
+    """Shows one page of a filtered list of alerts or incidents."""
     choices = visit.choices
     chosen = {name: choices.text(name) for name in ("instance", "rule", "queue", "event")} | {
-        "state": choices.one_of("state", ("open", "firing", "pending", "resolved")),
+        "state": choices.one_of("state", states),
         "severity": choices.one_of("severity", RANK),
     }
     period = choices.period_if_any(visit.now)
     since, until = (period.since, period.until) if period else (None, None)
     wanted = AlertFilter(**chosen, since=since, until=until)
     with visit.database.reading() as connection:
-        total = history.count_alerts(connection, wanted)
+        total = count(connection, wanted)
         pages = max(math.ceil(total / _PAGE), 1)
         page = min(choices.number("page", 1), pages)
-        found = history.page_of_alerts(connection, wanted, _PAGE, (page - 1) * _PAGE)
-        alerts = with_current_holds(connection, found, visit.settings, visit.now)
+        records = read(connection, wanted, _PAGE, (page - 1) * _PAGE)
         hints = [] if total else list(_unknown_names(connection, wanted))
     return visit.page(
-        "alerts.html",
+        template,
         chosen=chosen | (period.params if period else {}),
         period=period,
         hints=hints,
         rules=[rule.name for rule in visit.setup.rules.rules],
-        alerts=alerts,
+        records=records,
         total=total,
         page=page,
         pages=pages,
@@ -83,19 +101,22 @@ def show(visit: Visit) -> Response:
     with visit.database.reading() as connection:
         details = read_details(connection, _found(connection, visit), visit.settings, visit.now)
         alert = details.alert
-        rule = visit.setup.rules.get(alert.rule)
-        charts = read_charts(connection, alert, rule, visit.settings.interval, visit.now)
+        evidence = evidence_of(connection, visit, alert)
         own = [each for each in silences.ending_after(connection, visit.now) if covers(each.matchers, alert)]
         others = [each for each in alerts.open_alerts(connection) if each.id != alert.id] if own else []
-    return visit.page(
-        "alert.html",
-        details=details,
-        charts=charts,
-        handlers=handlers_of(alert),
-        silences=[(each, [other for other in others if covers(each.matchers, other)]) for each in own],
-        runbook=runbook_of(alert.rule),
-        timeline_url=_timeline_url(visit, alert),
-    )
+    holding = [(each, [other for other in others if covers(each.matchers, other)]) for each in own]
+    return visit.page("alert.html", details=details, silences=holding, **evidence)
+
+
+def evidence_of(connection: Connection, visit: Visit, alert: Alert) -> dict[str, Any]:
+    """Reads what an alert's page shares with the page of an incident that it leads."""
+    rule = visit.setup.rules.get(alert.rule)
+    return {
+        "charts": read_charts(connection, alert, rule, visit.settings.interval, visit.now),
+        "handlers": handlers_of(alert),
+        "runbook": runbook_of(alert.rule),
+        "timeline_url": _timeline_url(visit, alert),
+    }
 
 
 def reset(visit: Visit) -> Response:

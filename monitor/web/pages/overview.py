@@ -9,13 +9,14 @@ from sqlalchemy import Connection
 from starlette.responses import Response
 
 from monitor.model.snapshot import Snapshot
-from monitor.service.alert_details import with_current_holds
 from monitor.store import history
 from monitor.store.history import AlertFilter, SlotValues
 from monitor.util.clock import Timestamp
 from monitor.util.locale import _
+from monitor.util.problems import did_you_mean
 from monitor.util.times import Period
-from monitor.web.choices import did_you_mean, spelt_as
+from monitor.web.choices import spelt_as
+from monitor.web.pages.incidents import described
 from monitor.web.site import Visit
 from monitor.web.status import RECENT
 from monitor.web.trends import thin
@@ -41,15 +42,15 @@ def show(visit: Visit) -> Response:
     homes = [each.name for each in shown if each.check and each.has_data and queue in each.check.queues]
     charted = instance or (homes[0] if len(homes) == 1 else status.worst_instance)
     period = choices.period(visit.now, 86400)
-    ended = AlertFilter(
-        instance=instance, queue=queue, event=event, state="resolved", since=visit.now - RECENT
-    )
+    ended = AlertFilter(instance=instance, queue=queue, event=event, state="closed", since=visit.now - RECENT)
     with visit.database.reading() as connection:
-        open_alerts = history.page_of_alerts(connection, AlertFilter(state="open"), _LISTED)
+        going_on = history.page_of_incidents(
+            connection, AlertFilter(), min(status.incidents.total(), _LISTED)
+        )
         context = _history(connection, visit, charted, queue, event, period) | {
-            "open_alerts": with_current_holds(connection, open_alerts, visit.settings, visit.now),
-            "ended": history.page_of_alerts(connection, ended, _LISTED),
-            "ended_count": history.count_alerts(connection, ended),
+            "going_on": described(connection, going_on, visit),
+            "ended": described(connection, history.page_of_incidents(connection, ended, _LISTED), visit),
+            "ended_count": history.count_incidents(connection, ended),
         }
     if queue and queues and queue not in queues and (event or not context["checks"]):
         unknown = _("No check has seen a queue named “%(name)s”.", name=queue)

@@ -4,24 +4,25 @@ import threading
 
 from starlette.responses import Response
 
-from monitor.alerts.silences import Matchers, Silence, covers, is_open, matcher_warnings
 from monitor.config.matchers import typed_matchers
-from monitor.store import alerts, silences
+from monitor.incidents.silences import Matchers, Silence, covers, is_open, matcher_warnings
+from monitor.store import alerts, history, silences
 from monitor.util.locale import _
 from monitor.util.problems import InputError
 from monitor.web.site import Visit
 
 _FIELDS = ("rule", "instance", "queue", "event", "cause")
-_adding = threading.Lock()  # PostgreSQL would let the two requests of a double tap run side by side
+adding = threading.Lock()  # PostgreSQL would let the two requests of a double tap run side by side
 
 
 def show(visit: Visit) -> Response:
     def warnings_of(matchers: Matchers) -> list[str]:
-        return matcher_warnings(matchers, visit.settings.instances, visit.setup.rules)
+        return matcher_warnings(matchers, visit.settings.instances, visit.setup.rules, seen)
 
     with visit.database.reading() as connection:
         in_force = silences.ending_after(connection, visit.now)
         open_alerts = alerts.open_alerts(connection) if in_force else []
+        seen = history.names_seen(connection, visit.now) if in_force or visit.settings.maintenance else {}
     return visit.page(
         "silences.html",
         silences=[
@@ -47,7 +48,7 @@ def add_from_form(visit: Visit, matchers: Matchers) -> None:
     """Adds a silence that starts now, with the form's duration and comment."""
     ends_at, comment = visit.now + visit.choices.duration("duration", 7200), visit.choices.text("comment")
     silence = Silence(matchers=matchers, starts_at=visit.now, ends_at=ends_at, comment=comment)
-    with _adding, visit.database.writing() as connection:
+    with adding, visit.database.writing() as connection:
         silences.add_once(connection, silence)
 
 

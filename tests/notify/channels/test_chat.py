@@ -28,7 +28,7 @@ def test_slack_stays_within_its_limits_on_blocks(receiver):
     sent = message(receiver, "slack", *(stalled(rule=f"rule_{n}", **long) for n in range(500)))
     assert len(sent["blocks"]) <= 50
     assert max(map(len, texts_in(sent))) <= 3000
-    assert "And 489 of other rules." in sent["blocks"][-2]["text"]["text"]
+    assert "499 more" in sent["blocks"][-2]["text"]["text"]
 
 
 @pytest.mark.parametrize(
@@ -49,8 +49,8 @@ def test_slack_is_given_up_on_by_its_own_word_only(receiver, status, body, final
 
 
 def test_teams_has_as_much_room_for_japanese_as_its_bytes_need(receiver):
-    sent = message(receiver, "teams", *(stalled(rule=f"rule_{n}", summary="遅" * 900) for n in range(5)))
-    assert "".join(texts_in(sent)).count("遅") >= 4500
+    sent = message(receiver, "teams", *(stalled(rule=f"rule_{n}", summary="遅" * 500) for n in range(4)))
+    assert "".join(texts_in(sent)).count("遅") == 2000
     assert len(receiver.posts[0].body) < 28_000
 
 
@@ -76,14 +76,14 @@ def test_teams_gets_an_adaptive_card_in_the_workflow_envelope(receiver):
 def test_teams_gets_outside_text_only_where_it_reads_no_markup(receiver, odd, shown):
     body = message(receiver, "teams", stalled(summary=odd))["attachments"][0]["content"]["body"]
     assert {element["type"] for element in body} == {"RichTextBlock", "ActionSet"}
-    assert body[1]["inlines"] == [{"type": "TextRun", "text": shown}]
+    assert body[1]["inlines"] == [{"type": "TextRun", "text": f"{shown}. It began at 2026-11-01 12:00 UTC."}]
 
 
-def test_a_storm_names_the_worst_and_says_what_the_figures_are(receiver):
+def test_a_storm_names_the_worst_first(receiver):
     sent = message(receiver, "slack", *(samples.failing("prod", NOW, number) for number in range(1, 13)))
     words = "\n".join(texts_in(sent))
-    assert "*event_errors in default (integration.sync.012)*" in words
-    assert "errors in brackets: integration.sync.011 (87), integration.sync.010 (80)" in words
+    assert "*prod: event_errors in default (integration.sync.012)*" in words
+    assert words.index("87 of 120") < words.index("80 of 120")
 
 
 def test_a_preview_shows_japanese_as_it_is():

@@ -209,7 +209,7 @@ def test_a_channel_posts_through_its_own_proxy(end):
 @pytest.mark.parametrize("end", ["email", "slack", "teams", "pagerduty", "servicenow"], indirect=True)
 def test_a_notice_is_worded_in_its_channels_locale(end, monkeypatch):
     out, seen, draft = end.open(language="ja", timezone="Asia/Tokyo"), set(), Templates.draft
-    monkeypatch.setattr(Templates, "draft", lambda *given: seen.add(current()) or draft(*given))
+    monkeypatch.setattr(Templates, "draft", lambda *given, **how: seen.add(current()) or draft(*given, **how))
     out.send(notice(), OPS)
     out.preview(notice())
     for_people = end.kind in ("email", "slack", "teams")
@@ -277,6 +277,7 @@ def test_a_storm_fits_and_only_chat_leaves_names_out(end):
         assert len(end.received()) == 1
         assert "500 alerts" in words
     if end.kind not in ("slack", "teams"):
+        words = end.server.mails[0].html if end.kind == "email" else words
         assert all(f"integration.sync.{number:03}" in words for number in range(1, size))
 
 

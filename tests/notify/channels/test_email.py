@@ -1,13 +1,19 @@
+import base64
 import json
 import socket
 import threading
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from urllib.parse import parse_qs
 
 import pytest
 
+from monitor.alerts.alert import Usual
+from monitor.config.settings import Settings
+from monitor.incidents.incident import Acknowledgement
 from monitor.notify import samples
 from monitor.notify.channel import DeliveryError
+from monitor.notify.templates import load_templates
 from tests.support.notices import EXTERNAL_URL, OPS, channel, notice, stalled
 from tests.support.programs import free_port
 from tests.support.receivers import Answer, Mailbox
@@ -35,32 +41,71 @@ def refusal(section, recipients=OPS):
     return raised.value
 
 
-def test_the_mail_says_which_queue_how_late_why_and_what_to_do(mailbox):
+def test_the_mail_gives_the_harm_the_cause_the_change_the_first_step_and_a_link_in_that_order(mailbox):
     alert = stalled(runbook_url="https://example.com/runbook")
-    mail = mail_of(mailbox, notice("firing", alert))
+    mail = mail_of(mailbox, samples.about_the_queue("firing", alert, NOW))
     assert mail.subject == "[CRITICAL] prod: queue_stalled in default"
-    cause = alert.diagnosis.cause
-    expected = [alert.summary, cause.text, cause.mend, alert.diagnosis.outlook, "incident.updated", "20,063"]
+    cause, change = alert.diagnosis.cause, "was changed by admin"
+    expected = [
+        "42m late",
+        "20,063",
+        "11:18 UTC",
+        cause.text,
+        change,
+        cause.mend,
+        f"{EXTERNAL_URL}/incidents/7",
+    ]
     for part in (mail.text, mail.html):
-        for words in [*expected, alert.link, alert.runbook_url, f"{EXTERNAL_URL}/alerts/7"]:
-            assert words in part
-    assert f"Threshold: {alert.condition}" in mail.text
-    assert mail.text.index("Oldest wait: 42m") < mail.text.index("Backlog: 20,063")
+        places = [part.index(words) for words in [*expected, alert.link, alert.runbook_url]]
+        assert places == sorted(places)
+        assert "oldest_wait" not in part
 
 
-def test_the_end_gives_the_present_value_the_peak_the_duration_and_the_reason(mailbox):
-    mail = mail_of(mailbox, notice("resolved"))
-    assert "Resolved after 45m." in mail.text
-    assert "Oldest wait: 4s now, 58m at the peak" in mail.text
-    assert "What to do" not in mail.text + mail.html
+def test_the_fullest_mail_has_25_lines():
+    causes = [replace(stalled().diagnosis.cause, event=f"e{n}", mend=f"Step {n}.") for n in range(5)]
+    usual = Usual(state="departed", days=3, text="Often.", departure="Not so.")
+    lead = stalled(
+        runbook_url="https://example.com/", usual=usual, labels={"queue": "q", "event": "cmdb.rollup"}
+    )
+    lead = replace(lead, diagnosis=lead.diagnosis.with_causes([stalled().diagnosis.cause, *causes]))
+    others = [replace(samples.failing("prod", NOW, n), id=10 + n) for n in range(30)]
+    sample = samples.about_the_queue("reminder", lead, NOW)
+    first = replace(
+        sample.incidents[0], alerts=(7, *range(10, 20)), acknowledged=Acknowledgement(by="Kim", at=NOW)
+    )
+    incidents = (first, *(replace(first, id=each.id, alerts=(each.id,)) for each in others[10:]))
+    for reason in ("reminder", "test"):
+        fullest = replace(sample, reason=reason, alerts=(lead, *others), incidents=incidents)
+        text = load_templates(Settings(external_url=EXTERNAL_URL)).draft(fullest).text
+        assert 22 <= len(text.splitlines()) <= 25
+
+
+def test_the_end_says_how_bad_it_was_or_why_it_ended_and_advises_nothing(mailbox):
+    mail = mail_of(
+        mailbox, samples.about_the_queue("resolved", samples.recovered(stalled(), NOW + 2700), NOW)
+    )
+    assert "it ran up to 58m late. About 9,814 events started late." in mail.text
+    assert "First step" not in mail.text + mail.html
     mail = mail_of(mailbox, notice("resolved", stalled(resolution="the rule was removed")))
-    assert all("Resolved after 45m: the rule was removed." in part for part in (mail.text, mail.html))
+    assert all("has ended: the rule was removed." in part for part in (mail.text, mail.html))
+
+
+def test_an_incidents_mails_have_outlooks_headers_for_one_conversation(mailbox):
+    sent = [notice(), notice("resolved"), notice("firing", stalled(fired_at=NOW + 9000))]
+    first, last, other = (mail_of(mailbox, each).message for each in sent)
+    assert first["Thread-Topic"] == last["Thread-Topic"] == "prod: queue_stalled in default"
+    assert first["Thread-Index"] == last["Thread-Index"] != other["Thread-Index"]
+    index = base64.b64decode(first["Thread-Index"])
+    began = datetime(1601, 1, 1, tzinfo=UTC) + timedelta(
+        microseconds=(int.from_bytes(index[1:6]) << 24) // 10
+    )
+    assert (len(index), index[0], began.timestamp()) == (22, 1, pytest.approx(NOW, abs=2))
 
 
 @pytest.mark.parametrize(
     ("reason", "tag", "words"),
     [
-        ("reminder", "[REMINDER]", "still firing"),
+        ("reminder", "[REMINDER]", "still going on"),
         ("new_cause", "[NEW CAUSE]", "new cause"),
         ("test", "[TEST]", "a test"),
     ],

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from monitor.alerts.alert import Destination
+from monitor.incidents.notice import Destination
 from monitor.notify.worker import retry_wait
 from monitor.store import outbox
 from monitor.store.leases import Leases
@@ -243,10 +243,10 @@ def test_a_channel_has_one_sender(office):
 
 def test_resending_repeats_only_what_the_channel_has_been_told(office):
     told = (Destination("hook"),)
-    office.save(alert("told", told=told))
+    office.save(alert("told"), told)
     office.save(alert("silenced from the start"))
-    office.save(ended(alert("over", told=told)))
-    office.owe(office.save(alert("on its way", told=told)))
+    office.save(ended(alert("over")))
+    office.owe(office.save(alert("on its way"), told))
     worker = office.worker()
     worker.resend()
     assert office.heard() == [("told", "firing")]
@@ -256,8 +256,10 @@ def test_alertmanagers_replicas_hear_a_late_end_again_unless_the_alert_is_back(o
     told = (Destination("hook"),)
     office.configure(type="alertmanager", url=[office.hook.url, office.hook.url])
     for queue in ("over", "back"):
-        office.save(ended(alert(queue, told=told)))
-    office.save(alert("back", told=told))
+        office.owe(office.save(ended(alert(queue))))
+    office.save(ended(alert("never told")))
+    office.deliver()
+    office.save(alert("back"), told)
     resent = []
     for wait in (960, 900):
         office.clock.advance(wait)

@@ -6,8 +6,8 @@ from itertools import product
 
 import pytest
 
-from monitor.alerts.step import State, step
 from monitor.config.settings import Settings
+from monitor.incidents.step import State, step
 from monitor.model.measures import MEASURES
 from monitor.model.snapshot import TableQuestion
 from monitor.queries.query import UNFINISHED
@@ -37,7 +37,8 @@ RULES = load_files([])
 def judged(snapshot, open_alerts=()):
     """A day later, so that no `keep_firing_for` hides a false recovery."""
     clearing = [replace(each, clearing_since=0) for each in open_alerts]
-    return step(State(instance="prod", alerts=clearing), snapshot, RULES, Settings(), 86400, 86400)[0].alerts
+    state = State(instance="prod", alerts=clearing, next_id=100 + len(clearing))
+    return step(state, snapshot, RULES, Settings(), 86400, 86400)[0].alerts
 
 
 # These are also tried on a first check, which learns the instance, and on the Table API's way.

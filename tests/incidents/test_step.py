@@ -3,8 +3,8 @@
 from copy import deepcopy
 from dataclasses import replace
 
-from monitor.alerts.step import State, retire_all, step
 from monitor.config.settings import Settings
+from monitor.incidents.step import State, retire_all, step
 from monitor.rules.loading import load_rules
 from tests.support.rules import snapshot
 from tests.support.simulator import NOW

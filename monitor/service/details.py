@@ -1,4 +1,4 @@
-"""Reads what an alert's page and `alerts show` show beside the record, so that they agree."""
+"""Reads what the page and the command show of an alert or an incident, so that they agree."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -6,16 +6,19 @@ from dataclasses import dataclass, replace
 from sqlalchemy import Connection
 
 from monitor.alerts.alert import Alert, is_about_a_queue
-from monitor.alerts.silences import held_now
 from monitor.alerts.story import Harm, harm_of, last_slot
 from monitor.config.settings import Settings
-from monitor.store import alerts, history, outbox, silences
+from monitor.incidents.incident import LATE_RULES, Incident, gravest_first
+from monitor.incidents.silences import held_now
+from monitor.notify.view_incident import IncidentView, incident_view
+from monitor.service.log import LogEntry, read_log
+from monitor.store import alerts, history, incidents, silences, tables
 from monitor.store.history import AlertFilter
-from monitor.store.outbox import Attempt
 from monitor.util.clock import Timestamp
 
 SNAPSHOT_BUDGET = 2_000_000  # stored bytes of snapshots to unpack for one alert
 _MOST_RELATED = 20
+_MOST_ALERTS = 50  # of an incident, the newest
 
 
 @dataclass(frozen=True)
@@ -23,8 +26,18 @@ class AlertDetails:
     alert: Alert
     harm: Harm | None  # None: it is not about a queue's delay, or its snapshots are no longer kept
     related: list[Alert]  # the queue's other alerts of that time
-    attempts: list[Attempt]
-    suppressions: list[tuple[Timestamp, str]]
+    incident: Incident | None  # None while it is pending
+    log: list[LogEntry]
+
+
+@dataclass(frozen=True)
+class IncidentDetails:
+    incident: Incident
+    view: IncidentView
+    alerts: list[Alert]  # the gravest first
+    lead: Alert  # the one whose figures are shown
+    harm: Harm | None
+    log: list[LogEntry]
 
 
 def read_details(connection: Connection, alert: Alert, settings: Settings, now: Timestamp) -> AlertDetails:
@@ -34,9 +47,34 @@ def read_details(connection: Connection, alert: Alert, settings: Settings, now: 
         alert,
         _read_harm(connection, alert, settings, now),
         _read_related(connection, alert, now),
-        outbox.attempts_of(connection, alert.id),
-        alerts.suppressions_of(connection, alert.id),
+        next(iter(incidents.find(connection, incidents.with_alerts(tables.alerts.c.id == alert.id))), None),
+        read_log(connection, [alert]),
     )
+
+
+def read_incident(
+    connection: Connection, incident: Incident, settings: Settings, now: Timestamp
+) -> IncidentDetails:
+    own = alerts_of(connection, incident, settings, now)
+    now = max(now, *(each.measured_at or now for each in own))
+    view = incident_view(incident, own, now)
+    lead = next(each for each in own if each.id == view.alert.id)
+    # The same checks as the harm in the notices, so that the two counts agree.
+    span = [each for each in own if each.rule in LATE_RULES] if lead.rule in LATE_RULES else own
+    ended = None if any(each.is_matching for each in span) else max(last_slot(each, now) for each in span)
+    whole = replace(
+        lead, active_at=min(each.active_at for each in span), clearing_since=None, resolved_at=ended
+    )
+    harm = _read_harm(connection, whole, settings, now)
+    return IncidentDetails(incident, view, own, lead, harm, read_log(connection, own, incident))
+
+
+def alerts_of(connection: Connection, incident: Incident, settings: Settings, now: Timestamp) -> list[Alert]:
+    """Returns its open alerts and the newest of the others, the gravest first."""
+    columns = tables.alerts.c
+    is_shown = alerts.IS_OPEN | columns.id.in_(incident.alerts[-_MOST_ALERTS:])
+    found = alerts.find(connection, columns.incident_id == incident.id, is_shown)
+    return gravest_first(with_current_holds(connection, found, settings, now))
 
 
 def with_current_holds(

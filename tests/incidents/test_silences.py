@@ -3,8 +3,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from monitor.alerts.silences import Silence, covers, is_open, why_quiet
 from monitor.config.maintenance import MaintenanceWindow
+from monitor.incidents.silences import Silence, covers, is_open, why_quiet
 from tests.support.records import alert
 
 

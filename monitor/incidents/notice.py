@@ -5,20 +5,27 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
-from monitor.alerts.alert import Alert, Destination
+from monitor.alerts.alert import Alert
+from monitor.incidents.incident import Incident
+from monitor.model.message import Text
 from monitor.util.clock import Seconds, Timestamp
 
 Reason: TypeAlias = Literal[
     "firing",  # at least one of its alerts is news to the receiver
     "new_cause",
     "reminder",
+    "eased",  # the gravest alert that people were told of has ended, and its incident goes on
     "resolved",
     "report",  # about the monitor itself, such as an undelivered notice; its alert has no record
     "test",
     "usual",  # a warning that people were told of is now usual, or is back to usual
     "digest",
 ]
-News: TypeAlias = Reason | Literal["worse"]  # what one alert owes one receiver
+
+
+class Destination(NamedTuple):
+    channel: str
+    recipient: str = ""  # only email has recipients
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +34,7 @@ class Trend:
 
     measure: str = ""
     peaks: tuple[float | None, ...] = ()  # for each day, the latest last; None if it did not fire
-    start: Timestamp | None = None  # on the latest day
+    start: Timestamp | None = None  # of the last occurrence, as is `lasted`
     lasted: Seconds = 0
 
 
@@ -42,9 +49,16 @@ class Notice:
     created_at: Timestamp
     alerts: tuple[Alert, ...]  # the most severe first; except in a digest, all firing or all resolved
     recipients: tuple[str, ...] = ("",)  # only email has real ones
-    worse: bool = False  # a firing, of a trouble that the receiver knows of
-    ongoing: tuple[Alert, ...] = ()  # with an end, the alerts of the same troubles that are still open
-    trends: tuple[Trend, ...] = ()  # a digest has one for each alert
+    worse: bool = False  # a firing, of an incident that the receiver knows of
+    why: Text = ""  # the particulars of the reason
+    incidents: tuple[Incident, ...] = ()  # those of its alerts, for people; in a digest, those that it lists
+    by_incident: bool = False  # False: it tells of single alerts, whatever the state of their incidents
+    ongoing: tuple[Alert, ...] = ()  # with an incident's end, its alerts that wait out `keep_firing_for`
+    trends: tuple[Trend, ...] = ()  # of a digest's usual warnings, which are the first of `alerts`
+
+    @property
+    def is_digest(self) -> bool:
+        return self.reason == "digest" or bool(self.trends)  # a test of one has another reason
 
 
 def notice_of(

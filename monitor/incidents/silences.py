@@ -1,6 +1,6 @@
 """Times at which people have asked not to be told: silences and maintenance windows."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TypeAlias, get_args
@@ -16,7 +16,7 @@ from monitor.rules.rule import Rule, RuleSet
 from monitor.util.clock import Timestamp
 from monitor.util.globs import matches
 from monitor.util.locale import N_, _
-from monitor.util.problems import choose, nearest
+from monitor.util.problems import choose, did_you_mean, nearest
 
 Matchers: TypeAlias = Mapping[str, Sequence[str]]  # every label must match one of its globs
 
@@ -31,15 +31,55 @@ class Silence:
 
 
 def covers(matchers: Matchers, alert: Alert) -> bool:
-    """Whether the matchers fit the alert's labels and its `cause`, the event that it blames or is about."""
-    labels = ({"cause": event} if (event := event_of(alert)) else {}) | alert.all_labels
-    return all(name in labels and matches(globs, labels[name]) for name, globs in matchers.items())
+    """Whether a silence's matchers fit the alert. `cause` must fit every cause, or one would go untold."""
+    return fits(matchers, alert, {"cause": events_of(alert)}, all)
 
 
-def matcher_warnings(matchers: Matchers, instances: Collection[str], rules: RuleSet | None) -> list[str]:
-    """Why they may match no alert. Without instances or rules, those names go unchecked."""
+def events_of(alert: Alert) -> list[str | None]:
+    """Returns the event of each cause, which is None for a fault of the platform; or else its own event."""
+    events = [each.event for each in alert.diagnosis.causes]
+    return events if any(events) else [event_of(alert) or None]
+
+
+def fits(
+    matchers: Matchers,
+    alert: Alert,
+    blamed: Mapping[str, Sequence[str | None]],
+    enough: Callable[[Iterable[bool]], bool],
+) -> bool:
+    """Whether each label matches. Those in `blamed` have several values, of which `enough` must match."""
+    labels = {name: [value] for name, value in alert.all_labels.items()}
+    values = {**labels, **blamed, **({"cause": labels["cause"]} if "cause" in labels else {})}
+    return all(
+        enough(value is not None and matches(globs, value) for value in values.get(name, [None]))
+        for name, globs in matchers.items()
+    )
+
+
+def matcher_warnings(
+    matchers: Matchers,
+    instances: Collection[str],
+    rules: RuleSet | None,
+    seen: Mapping[str, Collection[str]] | None = None,
+) -> list[str]:
+    """Why they may match no alert. Without instances, rules or `seen` names, those go unchecked."""
     every = (*rules.rules, *rules.disabled) if rules else ()
-    return [*_name_warnings(matchers, instances, every)] or [*_rule_warnings(matchers, every)]
+    found = [*_name_warnings(matchers, instances, every)] or [*_rule_warnings(matchers, every)]
+    return found or [*_unseen_warnings(matchers, seen or {}, every)]
+
+
+def _unseen_warnings(
+    matchers: Matchers, seen: Mapping[str, Collection[str]], rules: Sequence[Rule]
+) -> Iterator[str]:
+    texts = {
+        "queue": N_("No check has seen a queue named “%(name)s”."),
+        "event": N_("No recent check has seen an event named “%(name)s”."),
+    }
+    for label in (each for each in OPEN_LABELS if all(each not in rule.labels for rule in rules)):
+        kind = "event" if label == "cause" else label
+        for glob in matchers.get(label, ()):
+            if seen.get(kind) and not any(matches(glob, name) for name in seen[kind]):
+                yield f"{_(texts[kind], name=glob)} {did_you_mean(glob, seen[kind])}".strip()
 
 
 def _name_warnings(matchers: Matchers, instances: Collection[str], rules: Sequence[Rule]) -> Iterator[str]:

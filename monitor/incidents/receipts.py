@@ -1,10 +1,10 @@
 """What became of the earlier notices about the open alerts."""
 
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from monitor.alerts.alert import Alert, Destination
-from monitor.alerts.notice import Offer
+from monitor.alerts.alert import Alert
+from monitor.incidents.notice import Destination, Offer
 
 
 @dataclass(frozen=True)
@@ -30,14 +30,9 @@ class Receipts:
             return has_news and not any(here)
         return any(each.destination == destination for each in offers)
 
-    def follow_renames(self, alert: Alert) -> Alert:
-        """Moves what a receiver was told to its channel's new name."""
-        moved = {
-            offer.destination: offer.destination._replace(channel=name)
-            for offer in self.offers.get(alert.id, ())
-            if offer.taken and offer.destination.channel not in self.targets
-            for name, target in self.targets.items()
-            if target == offer.target
-        }
-        told = tuple(dict.fromkeys(moved.get(each, each) for each in alert.told))
-        return replace(alert, told=told) if moved else alert
+    def renamed(self, alert_id: int, destination: Destination) -> Destination:
+        """Returns the destination under its channel's new name, if it has one."""
+        offers = () if destination.channel in self.targets else self.offers.get(alert_id, ())
+        targets = {each.target for each in offers if each.taken and each.destination == destination}
+        names = (name for name, target in self.targets.items() if target in targets)
+        return destination._replace(channel=next(names, destination.channel))

@@ -1,24 +1,28 @@
-"""The step from a snapshot to alerts and notices, which the daemon, every replay and `check` share."""
+"""The step from a snapshot to alerts, incidents and notices, for the daemon, every replay and `check`."""
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
 
-from monitor.alerts.alert import Alert, Destination, Diagnosis, Moment, is_about_a_queue
-from monitor.alerts.announcing import announce
-from monitor.alerts.composing import compose
+from monitor.alerts.alert import Alert, Diagnosis, Moment, is_about_a_queue
 from monitor.alerts.diagnosis import diagnose, needs_cause
 from monitor.alerts.lifecycle import INSTANCE_REMOVED, advance, labels_of, retire, to_judge
-from monitor.alerts.notice import Notice, Offer
-from monitor.alerts.occurrences import History
-from monitor.alerts.silences import Silence, why_quiet
 from monitor.alerts.story import at_worst
-from monitor.alerts.usual import Assessor
 from monitor.causes.baseline import Hour
+from monitor.causes.cause import culprits_of
 from monitor.causes.checks import CauseFinder
 from monitor.causes.shortfall import Shortfall
 from monitor.config.settings import Settings
+from monitor.incidents.composing import compose
+from monitor.incidents.grouping import group
+from monitor.incidents.incident import Incident
+from monitor.incidents.notice import Destination, Notice, Offer
+from monitor.incidents.occurrences import KEPT_FOR, History
+from monitor.incidents.receipts import Receipts
+from monitor.incidents.silences import Silence, why_quiet
+from monitor.incidents.telling import Teller, ToldByAlert
+from monitor.incidents.usual import Assessor
 from monitor.model.snapshot import Snapshot
 from monitor.queries import links
 from monitor.rules.evaluation import Verdict, evaluate
@@ -32,7 +36,10 @@ class State:
 
     instance: str
     alerts: Sequence[Alert] = ()  # the open ones, and resolved ones whose end is told now or is still owed
+    incidents: Sequence[Incident] = ()  # those of `alerts`, and any other that is not closed
+    told: ToldByAlert = field(default_factory=dict)
     next_id: int = 1  # for the next new alert
+    next_incident_id: int = 1
     history: History = field(default_factory=History)
     last_seen: Mapping[str, Timestamp] = field(default_factory=dict)  # by queue
     snapshot: Snapshot | None = None
@@ -53,11 +60,6 @@ class State:
         """The newest first."""
         return sorted((each for each in self.alerts if each.state != "resolved"), key=lambda each: -each.id)
 
-    @property
-    def ends_owed(self) -> list[Alert]:
-        """The resolved alerts of whose end someone has yet to be told."""
-        return [each for each in self.alerts if each.state == "resolved" and each.thread.owed_end]
-
 
 def step(
     state: State, snapshot: Snapshot, rules: RuleSet, settings: Settings, slot: Timestamp, now: Timestamp
@@ -67,7 +69,7 @@ def step(
     It does no I/O and changes no argument. Alerts are timed by `slot`, and silences and notices by `now`.
     """
     kept = {queue: at for queue, at in state.last_seen.items() if now - at <= settings.retention.snapshots}
-    last_seen, history = kept | dict.fromkeys(snapshot.queues, now), state.history.copy()
+    last_seen, history = kept | dict.fromkeys(snapshot.queues, now), state.history.since(slot - KEPT_FOR)
     instance, ids = state.instance, count(state.next_id)
     before = [_with_timers_by(slot, alert) for alert in state.open_alerts]
     verdicts = evaluate(
@@ -85,10 +87,12 @@ def step(
             linked = replace(alert, link=_link(alert, rule, url, snapshot))
             alert = _with_moment(linked, rule, slot, snapshot.window, diagnosis)
         alerts.append(alert if alert.id else replace(alert, id=next(ids)))
+    judged = _grouped(state, alerts, slot)
     if snapshot.failure is None:  # a check that failed says nothing of what is usual
-        alerts = Assessor(history, rules.by_name, slot, settings.interval, settings.timezone).assess(alerts)
+        assessor = Assessor(history, rules.by_name, slot, settings.interval)
+        judged = replace(judged, alerts=assessor.assess(judged.incidents, judged.alerts))
     judged = replace(
-        state,
+        judged,
         next_id=next(ids),
         history=history,
         last_seen=last_seen,
@@ -96,7 +100,7 @@ def step(
         verdicts=verdicts,
         shortfalls=causes.shortfalls,
     )
-    return _announce(judged, alerts, rules, settings, slot, now)
+    return _tell(judged, rules, settings, slot, now)
 
 
 def first_step(instance: str, snapshot: Snapshot, rules: RuleSet, settings: Settings) -> State:
@@ -109,41 +113,56 @@ def retire_all(
 ) -> tuple[State, list[Notice]]:
     """Ends the alerts of an instance that is no longer configured, so that none stays open at a receiver."""
     ended = [retire(alert, slot, INSTANCE_REMOVED) for alert in state.open_alerts]
-    return _announce(state, list(filter(None, ended)), RuleSet(()), settings, slot, now)
+    return _tell(_grouped(state, list(filter(None, ended)), slot), RuleSet(()), settings, slot, now)
 
 
-def _announce(
-    state: State, alerts: Sequence[Alert], rules: RuleSet, settings: Settings, slot: Timestamp, now: Timestamp
+def _grouped(state: State, alerts: Sequence[Alert], slot: Timestamp) -> State:
+    """Puts `alerts` in the place of the state's open ones, and each in its incident."""
+    alerts = [*alerts, *(each for each in state.alerts if each.state == "resolved" and each.id in state.told)]
+    ids = count(state.next_incident_id)
+    going_on = (i for i in state.incidents if i.state != "closed" or state.told.keys() & i.alerts)
+    incidents = group(going_on, alerts, slot, ids)
+    return replace(state, alerts=alerts, incidents=incidents, next_incident_id=next(ids))
+
+
+def _tell(
+    state: State, rules: RuleSet, settings: Settings, slot: Timestamp, now: Timestamp
 ) -> tuple[State, list[Notice]]:
-    """Puts `alerts` in the place of the state's open ones, and writes the notices that they owe."""
-    has_digest = settings.digest is not None
-    announcements = announce(
-        alerts if has_digest else [replace(alert, usual=None) for alert in alerts],
+    """Writes the notices that the state owes, and records them in it."""
+    targets = {name: channel.target for name, channel in settings.channels.items() if state.told}
+    receipts = Receipts(targets, state.undelivered, state.offers)
+    teller = Teller(
+        alerts={each.id: each if settings.digest else replace(each, usual=None) for each in state.alerts},
+        told={
+            # What lies ahead was told before the clock was set back.
+            alert_id: {
+                receipts.renamed(alert_id, to): replace(t, at=min(t.at, slot)) for to, t in own.items()
+            }
+            for alert_id, own in state.told.items()
+        },
         rules=rules.by_name,
-        channels=settings.channels,
-        slot=slot,
+        settings=settings,
+        receipts=receipts,
         why_quiet=lambda alert: why_quiet(alert, state.silences, settings.maintenance, now),
-        digest=has_digest,
-        ended=state.ends_owed,
-        undelivered=state.undelivered,
-        offers=state.offers,
+        slot=slot,
     )
-    held = [each.alert for each in announcements if each.is_for_digest and each.alert.clearing_since is None]
+    incidents = list(map(teller.tell, state.incidents))
     after = replace(
-        state, alerts=[each.alert for each in announcements], history=state.history.with_held(held, slot)
+        state,
+        alerts=list(teller.alerts.values()),
+        incidents=incidents,
+        told={alert_id: own for alert_id, own in teller.told.items() if own},
+        history=state.history.with_held(teller.for_digest, slot),
     )
-    return after, compose(announcements, settings.channels, now)
+    return after, compose(teller.owed, settings, now)
 
 
 def _with_timers_by(slot: Timestamp, alert: Alert) -> Alert:
     """Moves timers that lie in the future, after the clock was set back, to this slot."""
-    told_at = alert.thread.notified_at
     return replace(
         alert,
-        thread=replace(alert.thread, notified_at=told_at and min(told_at, slot)),
         active_at=min(alert.active_at, slot) if alert.state == "pending" else alert.active_at,
         clearing_since=alert.clearing_since and min(alert.clearing_since, slot),
-        notified_at=alert.notified_at and min(alert.notified_at, slot),
     )
 
 
@@ -183,6 +202,7 @@ def _with_moment(alert: Alert, rule: Rule, slot: Timestamp, window: Seconds, dia
         alert,
         diagnosis=diagnosis,
         last_cause=diagnosis.cause or alert.last_cause,
+        culprits=alert.culprits.union(culprits_of(diagnosis.causes)),
         latest=moment,
         worst=worst and replace(worst, diagnosis=worst.diagnosis.with_causes(known)),
     )

@@ -1,0 +1,1 @@
+"""Incidents, and what each recipient is told of them. Pure: no I/O."""
