@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from datetime import UTC
+from itertools import count
 from pathlib import Path
 
 from sqlalchemy import Connection, select
@@ -15,9 +16,10 @@ from sqlalchemy import Connection, select
 from monitor.analysis.report import any_period
 from monitor.analysis.rollup import Rollup
 from monitor.config.settings import Settings
+from monitor.incidents.grouping import group
 from monitor.model.measures import QueueFacts, Tally
 from monitor.model.snapshot import Snapshot
-from monitor.store import alerts, rollups, tables
+from monitor.store import alerts, incidents, rollups, tables
 from monitor.store.opening import open_database
 from monitor.store.report import make_report
 from monitor.util.clock import DAY, HOUR
@@ -56,7 +58,8 @@ def write_history(connection: Connection) -> None:
     for number in range(ALERTS):
         fired = NOW - chance.uniform(1, DAYS) * DAY
         ended = {"state": "resolved", "fired_at": fired, "resolved_at": fired + HOUR}
-        alerts.save(connection, alert(f"queue_{number % QUEUES}", **ended))
+        saved = alerts.save(connection, alert(f"queue_{number % QUEUES}", **ended))
+        incidents.save(connection, *group([], [saved], saved.resolved_at, count(1)))
 
 
 def median_seconds(work: Callable[[], object]) -> float:

@@ -10,7 +10,8 @@ from monitor.analysis.rollup import Rollup
 from monitor.causes.baseline import REACH
 from monitor.config.channels import WebhookSettings
 from monitor.config.settings import Settings
-from monitor.incidents.digest import Cursor, digests_due
+from monitor.incidents.digest import Cursor, Past, digests_due
+from monitor.incidents.grouping import members
 from monitor.incidents.incident import Incident
 from monitor.incidents.notice import Notice
 from monitor.incidents.silences import Silence
@@ -60,21 +61,17 @@ class Replay:
         self._rollup.forget(before=slot - REACH)
         self._fired |= {alert.id: alert for alert in self.state.alerts if alert.state != "pending"}
         self._incidents |= {each.id: each for each in self.state.incidents}
-        self._cursors, digests = digests_due(
-            self._cursors,
-            [self.state.history],
-            self._fired.get,
-            lambda since: (each for each in self.incidents if each.news_at and each.news_at >= since),
-            self.rules,
-            self._settings,
-            slot,
-        )
+        self._cursors, digests = digests_due(self._cursors, self._past, self.rules, self._settings, slot)
         self.judged.update(each.rule.name for each in self.state.verdicts if each.health == "ok")
         for notice in notices + digests:
             by_rule = self.digests if notice.reason == "digest" else self.notices
             by_rule.update({alert.rule for alert in notice.alerts})
             self.sent[notice.channel] += 1
         return notices + digests
+
+    def _past(self, since: Timestamp) -> list[Past]:
+        recent = (each for each in self.incidents if (each.cleared_at or since) >= since)
+        return [Past(each, members(each, self._fired), self.state.history) for each in recent]
 
 
 def with_past(

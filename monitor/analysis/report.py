@@ -10,7 +10,8 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from monitor.alerts.alert import Alert
 from monitor.analysis.rollup import Span
-from monitor.incidents.incident import Incident, worst_wait
+from monitor.incidents.figures import worst_wait
+from monitor.incidents.incident import Incident
 from monitor.model.severity import RANK
 from monitor.util.clock import DAY, Seconds, Timestamp
 from monitor.util.locale import _

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from monitor.incidents.digest import digests_due, times_due
 from monitor.service.runtime import Runtime, Setup
-from monitor.store import alerts, incidents, outbox, state
+from monitor.store import outbox, state
 from monitor.store.leases import Leases
 from monitor.util.clock import Timestamp
 
@@ -36,11 +36,11 @@ class Digests:
 
 
 def write_digests(connection: Connection, setup: Setup, now: Timestamp) -> None:
-    settings, find_alert = setup.settings, partial(alerts.get, connection)
+    settings = setup.settings
     before = {channel: state.cursor(connection, channel) for channel in times_due(settings, now)}
-    histories = [state.ledger(connection, name).history for name in settings.instances]
-    news_since = partial(incidents.news_since, connection)
-    after, notices = digests_due(before, histories, find_alert, news_since, setup.rules, settings, now)
+    after, notices = digests_due(
+        before, partial(state.past, connection, settings.instances), setup.rules, settings, now
+    )
     outbox.enqueue(connection, notices)
     for channel, cursor in after.items():
         state.save_cursor(connection, channel, cursor)

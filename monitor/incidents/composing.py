@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
+from uuid import uuid4
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.story import at_worst
@@ -75,24 +77,17 @@ def shared(notices: Iterable[Notice]) -> list[Notice]:
     return list(found.values())
 
 
-def gathered(notices: Sequence[Notice]) -> list[Notice]:
-    """Joins like notices that instances cannot be read, and keeps each instance's news in its order."""
-    merged: list[Notice] = []
-    latest: dict[object, int] = {}  # the position of the last notice of each kind
-    latest_about: dict[str, int] = {}
-    for notice in notices:
-        kind, instances = (notice.recipients, notice.reason), {alert.instance for alert in notice.alerts}
-        position = latest.get(kind, -1)
+def gathered(notices: Iterable[Notice]) -> Iterator[Notice]:
+    """Joins neighbouring notices that say of different instances that they cannot be read, or can again."""
+
+    def kind(notice: Notice) -> object:
         is_only_that = all(alert.rule == INSTANCE_UNREADABLE for alert in notice.alerts)
-        if is_only_that and all(position > latest_about.get(each, -1) for each in instances):
-            first = merged[position]
-            alerts = sorted(first.alerts + notice.alerts, key=lambda alert: alert.instance)
-            # With a new id, in case the first did arrive and only the record of that was lost.
-            joined = notice_of(notice.reason, alerts, notice.created_at, notice.channel, notice.recipients)
-            incidents = first.incidents + notice.incidents
-            merged[position] = replace(joined, incidents=incidents, by_incident=notice.by_incident)
-        else:
-            position = latest[kind] = len(merged)
-            merged.append(notice)
-        latest_about |= dict.fromkeys(instances, position)
-    return merged
+        return (notice.recipients, notice.reason) if is_only_that else notice.id
+
+    for _, (*others, last) in groupby(notices, kind):
+        alerts = sorted(
+            (alert for each in (*others, last) for alert in each.alerts), key=lambda a: a.instance
+        )
+        incidents = tuple(incident for each in (*others, last) for incident in each.incidents)
+        # With a new id, in case one did arrive and only the record of that was lost.
+        yield replace(last, id=uuid4().hex, alerts=tuple(alerts), incidents=incidents) if others else last

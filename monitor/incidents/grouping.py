@@ -6,18 +6,11 @@ from dataclasses import replace
 from monitor.alerts.alert import Alert, is_about_a_queue
 from monitor.alerts.story import last_slot
 from monitor.causes.cause import culprits_of
-from monitor.incidents.incident import (
-    LATE_RULES,
-    Delay,
-    Incident,
-    causes_in,
-    gravest_first,
-    joined_causes,
-    worst_wait,
-)
+from monitor.incidents.figures import LATE_RULES, causes_after, causes_in, delay_after
+from monitor.incidents.incident import Incident, gravest_first
 from monitor.model.severity import RANK
 from monitor.rules.rule import INSTANCE_UNREADABLE
-from monitor.util.clock import DAY, HOUR, Seconds, Timestamp
+from monitor.util.clock import DAY, Seconds, Timestamp
 
 _OF_THE_PAST = {"late", "late_ratio", "max_delay"}  # these still match just after a queue has caught up
 _OF_HEALTH = _OF_THE_PAST | {
@@ -128,31 +121,15 @@ def _updated(incident: Incident, alerts: Sequence[Alert], is_late_pending: bool,
         is_over = not (matching if incident.is_over else firing)
     on_health = list(filter(_is_on_health, matching))
     is_recovering = not matching or (on_health and all(map(has_caught_up, on_health)))
-    named = causes_in(firing or alerts)
-    is_current = named and any(each.rule in LATE_RULES for each in firing)
     cleared_at = incident.cleared_at or max((last_slot(each, slot) for each in alerts), default=slot)
     return replace(
         incident,
         severity=max([incident.severity, *(each.severity for each in alerts)], key=RANK.__getitem__),
         state="closed" if is_over and not firing else "recovering" if is_recovering else "open",
-        causes=named if is_current else joined_causes(incident.causes, named),
-        delay=_delay(incident.delay, alerts, slot),
+        causes=causes_after(incident.causes, alerts),
+        delay=delay_after(incident.delay, alerts, slot),
         opened_at=slot if incident.is_over and not is_over else incident.opened_at,
         cleared_at=None if matching else max(cleared_at, incident.start),
         is_over=is_over,
         holds_queue=incident.holds_queue and not is_over,
     )
-
-
-def _delay(before: Delay | None, alerts: Sequence[Alert], slot: Timestamp) -> Delay | None:
-    """Adds this check to the queue's delay. After a calm hour the count starts again."""
-    measured = [each for each in alerts if each.rule in LATE_RULES and each.measured_at == slot]
-    if not measured or measured[0].latest is None:
-        return before
-    wait, window = worst_wait(measured[0].values), measured[0].latest.window
-    if before is None or (slot - before.until > HOUR and all(each.fired_at == slot for each in measured)):
-        since = min(slot - wait, *(each.active_at for each in measured))
-        before = Delay(since=since, until=slot - window, worst=0, late=0)
-    uncounted = min(max(slot - before.until, 0) / window, 1)  # windows can overlap
-    late = before.late + uncounted * (measured[0].values.get("late") or 0)
-    return replace(before, until=slot, worst=max(before.worst, wait), late=late)

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from monitor.alerts.alert import Alert
-from monitor.incidents.incident import LATE_RULES, gravity, worst_wait
+from monitor.incidents.figures import LATE_RULES, worst_wait
+from monitor.incidents.incident import gravity
 from monitor.model.measures import MEASURES, Values, format_value, unit_of
 from monitor.model.message import Part, duration, message
 from monitor.rules.rule import Rule

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 from monitor.alerts.alert import Alert
 from monitor.model.measures import Values
@@ -27,17 +26,9 @@ class Occurrence:
     has_doubled: bool = False
 
 
-class Held(NamedTuple):
-    """The last check at which a warning was left for the digest."""
-
-    alert_id: int
-    slot: Timestamp
-
-
 @dataclass
 class History:
     occurrences: dict[str, list[Occurrence]] = field(default_factory=dict)  # by fingerprint, the oldest first
-    held: dict[str, Held] = field(default_factory=dict)  # by fingerprint and culprit
 
     def of(self, alert: Alert) -> list[Occurrence]:
         return self.occurrences.get(alert.fingerprint, [])
@@ -45,12 +36,7 @@ class History:
     def since(self, time: Timestamp) -> "History":
         """Returns a copy without what ended before that time."""
         recent = {key: [each for each in own if each.end >= time] for key, own in self.occurrences.items()}
-        held = {key: each for key, each in self.held.items() if each.slot >= time}
-        return History({key: own for key, own in recent.items() if own}, held)
-
-    def with_held(self, alerts: Iterable[Alert], slot: Timestamp) -> "History":
-        held = {f"{alert.fingerprint} {alert.blamed}": Held(alert.id, slot) for alert in alerts}
-        return replace(self, held=self.held | held)
+        return History({key: own for key, own in recent.items() if own})
 
     def with_replayed(self, replayed: "History", since: Timestamp) -> "History":
         """Puts what a replay of the stored snapshots found in the place of what is known of that period."""
@@ -85,7 +71,7 @@ def with_check(
         last,
         end=slot,
         lasted=last.lasted + (0 if is_second_try else interval),
-        culprits=last.culprits | alert.all_blamed,
+        culprits=(last.culprits | alert.all_blamed) - {""} or frozenset({""}),
         peaks=rule.worst_of([last.peaks, values]),
     )
     return [*earlier, last]

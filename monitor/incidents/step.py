@@ -152,7 +152,6 @@ def _tell(
         alerts=list(teller.alerts.values()),
         incidents=incidents,
         told={alert_id: own for alert_id, own in teller.told.items() if own},
-        history=state.history.with_held(teller.for_digest, slot),
     )
     return after, compose(teller.owed, settings, now)
 

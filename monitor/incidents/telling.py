@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 from monitor.alerts.alert import Alert
 from monitor.config.settings import Settings
+from monitor.incidents.figures import LATE_RULES
 from monitor.incidents.grouping import members
-from monitor.incidents.incident import LATE_RULES, Incident, gravity
+from monitor.incidents.incident import Incident, gravity
 from monitor.incidents.news import Heard, News, Situation, Told, news_for
 from monitor.incidents.notice import Destination
 from monitor.incidents.receipts import Receipts
@@ -42,35 +42,36 @@ class Teller:
     why_quiet: Callable[[Alert], str]
     slot: Timestamp
     owed: list[Owed] = field(default_factory=list)
-    for_digest: list[Alert] = field(default_factory=list)
 
     def tell(self, incident: Incident) -> Incident:
         """Tells people of the incident as a whole, and machines of each alert. Returns it up to date."""
-        alerts, first = members(incident, self.alerts), len(self.owed)
+        alerts = members(incident, self.alerts)
         audiences = self._audiences(alerts)
         if _has_grown(incident, alerts, self.slot):
             incident = replace(incident, lapsed=incident.acknowledged)
         people: dict[Destination, None] = {}
         for alert in alerts:
             for each in dict.fromkeys([*audiences[alert.id], *self.told.get(alert.id, ())]):
-                if each.channel in self._by_incident:
+                if self.settings.tells_incidents(each.channel):
                     people[each] = None
                 else:
                     self._tell_of_alert(each, incident, alert, each in audiences[alert.id])
         for person in people:
             taken = [alert for alert in alerts if person in audiences[alert.id] and alert.is_matching]
-            self._tell_of_incident(person, incident, alerts, taken)
-        for alert in alerts:
-            self._note_why_held(alert, audiences[alert.id])
-        if any(each.news.reason == "worse" for each in self.owed[first:]):
-            incident = replace(incident, lapsed=incident.acknowledged)
-        if any(each.is_matching and not (each.is_held_as_usual or self.why_quiet(each)) for each in alerts):
-            incident = replace(incident, news_at=self.slot)
+            if self._tell_of_incident(person, incident, alerts, taken) == "worse":
+                incident = replace(incident, lapsed=incident.acknowledged)
+        self.alerts |= {
+            each.id: replace(each, held=self._why_held(each, audiences[each.id])) for each in alerts
+        }
+        for alert in (each for each in alerts if each.is_matching and not self.why_quiet(each)):
+            is_usual = alert.is_held_as_usual
+            incident = (
+                replace(incident, usual_at=self.slot) if is_usual else replace(incident, news_at=self.slot)
+            )
         return incident
 
-    @cached_property
-    def _by_incident(self) -> set[str]:
-        return {name for name in self.settings.channels if self.settings.tells_incidents(name)}
+    def _is_for_digest(self, alert: Alert, to: Destination) -> bool:
+        return alert.is_held_as_usual and self.settings.tells_incidents(to.channel)
 
     def _routed(self, alert: Alert) -> list[Destination]:
         is_news = alert.state == "firing" and alert.rule in self.rules and not self.why_quiet(alert)
@@ -80,16 +81,13 @@ class Teller:
         """Returns who may be told of each alert now."""
         audiences, hearing = {}, dict[str, Iterable[Destination]]()
         for alert in sorted(alerts, key=lambda alert: alert.rule in HELD_BACK_BY):
-            audiences[alert.id] = [
-                each
-                for each in self._routed(alert)
-                if not (alert.is_held_as_usual and each.channel in self._by_incident)
-                and each not in hearing.get(HELD_BACK_BY.get(alert.rule, ""), ())
+            covered = hearing.get(HELD_BACK_BY.get(alert.rule, ""), ())
+            own = [
+                to for to in self._routed(alert) if to not in covered and not self._is_for_digest(alert, to)
             ]
+            audiences[alert.id] = own
             if alert.state == "firing":
-                hearing[alert.rule] = (
-                    self.told.get(alert.id, ()) if self.why_quiet(alert) else audiences[alert.id]
-                )
+                hearing[alert.rule] = self.told.get(alert.id, ()) if self.why_quiet(alert) else own
         return audiences
 
     def _tell_of_alert(self, to: Destination, incident: Incident, alert: Alert, is_taken: bool) -> None:
@@ -104,7 +102,7 @@ class Teller:
 
     def _tell_of_incident(
         self, person: Destination, incident: Incident, alerts: Sequence[Alert], taken: Sequence[Alert]
-    ) -> None:
+    ) -> str | None:
         heard, matching = self._heard(person, alerts), [each for each in alerts if each.is_matching]
         now = Situation(
             alerts=taken,
@@ -117,11 +115,12 @@ class Teller:
         if news := self._news(person, heard, now):
             about = [alert for alert, _ in heard] if now.is_over else taken or matching
             self._record(Owed(person, news, incident, about), heard)
-            return
+            return news.reason
         for alert, told in heard:
             # A trouble fills only part of its first window, so its counts double with nothing getting worse.
             if self.slot - alert.active_at <= self.settings.interval and alert.rule not in LATE_RULES:
                 self.told[alert.id][person] = replace(told, peaks=alert.at_peak)
+        return None
 
     def _heard(self, to: Destination, alerts: Iterable[Alert]) -> list[Heard]:
         return [Heard(each, told) for each in alerts if (told := self.told.get(each.id, {}).get(to))]
@@ -146,18 +145,16 @@ class Teller:
             if alert.state == "firing" and reason != "resolved":
                 own[to] = Told(at=self.slot, causes=causes, peaks=alert.at_peak, is_usual=reason == "usual")
 
-    def _note_why_held(self, alert: Alert, audience: Sequence[Destination]) -> None:
-        routed, held = self._routed(alert), ""
-        if alert.state != "firing" or (held := self.why_quiet(alert)):
-            pass
-        elif alert.usual and alert.is_held_as_usual and any(e.channel in self._by_incident for e in routed):
-            held = joined([message("usual: mail and chat get it in the digest."), alert.usual.text])
-            self.for_digest += [alert] if alert.is_matching else []
-        elif audience != routed:
-            held = message("%(rule)s is firing for this queue", rule=HELD_BACK_BY[alert.rule])
-        elif alert.is_matching and any(each not in self.told.get(alert.id, ()) for each in audience):
-            held = message("mail and chat were told of this incident through another alert")
-        self.alerts[alert.id] = replace(alert, held=held)
+    def _why_held(self, alert: Alert, audience: Sequence[Destination]) -> str:
+        if not (routed := self._routed(alert)):
+            return self.why_quiet(alert) if alert.state == "firing" else ""
+        if alert.usual and any(self._is_for_digest(alert, each) for each in routed):
+            return joined([message("usual: mail and chat get it in the digest."), alert.usual.text])
+        if audience != routed:
+            return message("%(rule)s is firing for this queue", rule=HELD_BACK_BY[alert.rule])
+        if alert.is_matching and any(each not in self.told.get(alert.id, ()) for each in audience):
+            return message("mail and chat were told of this incident through another alert")
+        return ""
 
 
 def _has_grown(incident: Incident, alerts: Sequence[Alert], slot: Timestamp) -> bool:

@@ -64,13 +64,15 @@ class Assessor:
         known = with_check(self.history.of(alert), alert, rule, since, self.slot, self.interval)
         self.history.occurrences[alert.fingerprint] = known
         *earlier, current = known
-        is_unnamed = not alert.blamed and current.start == self.slot  # a cause often shows a check later
-        alike = [each for each in earlier if is_unnamed or alert.all_blamed <= each.culprits]
-        if repeats := _repeats(alike, current.start):
+        # A cause often shows a check later, so until then any usual trouble may be this one.
+        any_usual = _any_repeats(earlier, current.start)
+        is_unnamed = not alert.blamed and current.start == self.slot
+        alike = [each for each in earlier if alert.all_blamed <= each.culprits]
+        if repeats := any_usual if is_unnamed else _repeats(alike, current.start):
             bounds = _bounds(repeats, rule)
             departure = self._doubled(alert, rule, bounds, known)
             known[-1] = replace(current, bounds=bounds, has_doubled=current.has_doubled or bool(departure))
-        elif repeats := _repeats(earlier, current.start):
+        elif repeats := any_usual:
             departure = _another_culprit(alert, earlier)
         else:
             return None
@@ -112,6 +114,11 @@ class Assessor:
 
 def may_be_usual(alert: Alert, rule: Rule | None) -> bool:
     return rule is not None and rule.digest and alert.severity != "critical" and alert.state != "pending"
+
+
+def _any_repeats(earlier: Sequence[Occurrence], time: Timestamp) -> _Repeats | None:
+    names = sorted({name for each in earlier for name in each.culprits})
+    return next(filter(None, (_repeats([e for e in earlier if n in e.culprits], time) for n in names)), None)
 
 
 def _repeats(earlier: Sequence[Occurrence], time: Timestamp) -> _Repeats | None:

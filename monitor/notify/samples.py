@@ -5,8 +5,8 @@ from dataclasses import replace
 from monitor.alerts.alert import Alert, Diagnosis, Moment, Usual, firing_alert
 from monitor.causes.advice import for_event
 from monitor.causes.surges import Surge
+from monitor.incidents.figures import Delay
 from monitor.incidents.grouping import begun_by
-from monitor.incidents.incident import Delay
 from monitor.incidents.notice import Notice, Reason, Trend, notice_of
 from monitor.model.events import EventFigures
 from monitor.model.explanation import Definition, Explanation

@@ -7,8 +7,9 @@ from functools import cache
 from monitor.alerts.alert import Alert
 from monitor.alerts.story import at_worst, last_slot
 from monitor.causes.cause import Cause, worded_cause
+from monitor.incidents.figures import LATE_RULES, Delay, causes_in
 from monitor.incidents.grouping import has_caught_up
-from monitor.incidents.incident import LATE_RULES, Acknowledgement, Delay, Incident, causes_in
+from monitor.incidents.incident import Acknowledgement, Incident
 from monitor.model.measures import format_value
 from monitor.notify.view import AlertView, Link, alert_view, cause_view, clip, one_line, title_for, web_link
 from monitor.rules.loading import load_files

@@ -180,7 +180,7 @@ class OutboxWorker:
             if len(numbers) < 2 or any(each.tries for each in alike):
                 return
             notices = [outbox.load(connection, number) for number in numbers]
-        if all(each.alerts for each in notices) and len(joined := gathered(notices)) < len(notices):
+        if all(each.alerts for each in notices) and len(joined := list(gathered(notices))) < len(notices):
             with self.database.writing() as connection:
                 self.leases.verify(connection, self._key)
                 outbox.withdraw(connection, numbers)

@@ -8,7 +8,8 @@ from sqlalchemy import Connection
 from monitor.alerts.alert import Alert, is_about_a_queue
 from monitor.alerts.story import Harm, harm_of, last_slot
 from monitor.config.settings import Settings
-from monitor.incidents.incident import LATE_RULES, Incident, gravest_first
+from monitor.incidents.figures import LATE_RULES
+from monitor.incidents.incident import Incident, gravest_first
 from monitor.incidents.silences import held_now
 from monitor.notify.view_incident import IncidentView, incident_view
 from monitor.service.log import LogEntry, read_log

@@ -7,26 +7,26 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, insert, or_, select, update
 
-from monitor.incidents.incident import Acknowledgement, Delay, Incident
+from monitor.incidents.figures import Delay
+from monitor.incidents.incident import Acknowledgement, Incident
 from monitor.incidents.news import Told
 from monitor.incidents.notice import Destination
 from monitor.store.alerts import UNSAVED_ID
 from monitor.store.codec import Codec
 from monitor.store.database import insert_row
 from monitor.store.tables import acknowledgements, alerts, incidents, told
-from monitor.util.clock import Timestamp
 
 INCIDENT = Codec(
     Incident,
     {
         Incident: "id instance queue rule labels severity state alerts causes delay start "
-        "opened_at cleared_at is_over holds_queue merged_into threads news_at acknowledged lapsed",
+        "opened_at cleared_at is_over holds_queue merged_into threads news_at usual_at acknowledged lapsed",
         Delay: "since until worst late",
         Acknowledgement: "by at note",
     },
 )
 TOLD = Codec(Told, {Told: "at causes peaks is_usual"})
-_COLUMNS = ("instance", "queue", "rule", "severity", "state", "start", "cleared_at", "news_at", "merged_into")
+_COLUMNS = ("instance", "queue", "rule", "severity", "state", "start", "cleared_at", "merged_into")
 
 IS_NOT_CLOSED = incidents.c.state != "closed"
 
@@ -75,10 +75,6 @@ def going_on(connection: Connection, instance: str) -> list[Incident]:
     """Returns those that are not closed, or whose end someone has yet to be told."""
     is_owed = with_alerts(alerts.c.id.in_(select(told.c.alert_id)))
     return find(connection, incidents.c.instance == instance, or_(IS_NOT_CLOSED, is_owed))
-
-
-def news_since(connection: Connection, time: Timestamp) -> list[Incident]:
-    return find(connection, incidents.c.news_at >= time)
 
 
 def save(connection: Connection, incident: Incident, before: Incident | None = None) -> Incident:

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from monitor.alerts.alert import Alert
 from monitor.causes.shortfall import Shortfall
-from monitor.incidents.digest import Cursor
+from monitor.incidents.digest import Cursor, Past
 from monitor.incidents.incident import Incident
 from monitor.incidents.notice import Notice
 from monitor.incidents.occurrences import History
@@ -68,12 +68,7 @@ def save(
     for key in before.told.keys() | after.told.keys():
         if before.told.get(key) != after.told.get(key):
             incidents.save_told(connection, ids[key], after.told.get(key, {}))
-    held = {
-        key: each._replace(alert_id=ids.get(each.alert_id, each.alert_id))
-        for key, each in after.history.held.items()
-    }
-    history = replace(after.history, held=held)
-    new = replace(ledger(connection, after.instance), history=history, shortfalls=after.shortfalls)
+    new = replace(ledger(connection, after.instance), history=after.history, shortfalls=after.shortfalls)
     save_ledger(connection, after.instance, new)
 
     def as_saved(told: Iterable[Alert]) -> tuple[Alert, ...]:
@@ -120,6 +115,17 @@ def _save_alerts(
         if alert.held and (old is None or old.held != alert.held):
             alerts.note_suppression(connection, saved[alert.id].id, now, alert.held)
     return saved
+
+
+def past(connection: Connection, instances: Iterable[str], since: Timestamp) -> list[Past]:
+    """Returns the incidents that have matched since that time, for the digest."""
+    columns, found = tables.incidents.c, []
+    is_recent = columns.cleared_at.is_(None) | (columns.cleared_at >= since)
+    for instance in instances:
+        history = ledger(connection, instance).history
+        for each in incidents.find(connection, columns.instance == instance, is_recent):
+            found.append(Past(each, alerts.find(connection, tables.alerts.c.incident_id == each.id), history))
+    return found
 
 
 def ledger(connection: Connection, instance: str) -> Ledger:

@@ -140,7 +140,6 @@ incidents = Table(
     Column("state", Text, nullable=False),
     Column("start", Double, nullable=False),
     Column("cleared_at", Double),
-    Column("news_at", Double),
     Column("merged_into", Integer),
     Column("record", LargeBinary, nullable=False),
     sqlite_autoincrement=True,

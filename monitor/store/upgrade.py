@@ -10,7 +10,7 @@ from sqlalchemy import Connection, delete, select, update
 from monitor.alerts.alert import Alert
 from monitor.alerts.story import at_worst
 from monitor.causes.cause import culprits_of
-from monitor.incidents.grouping import group
+from monitor.incidents.grouping import group, members
 from monitor.incidents.incident import Incident
 from monitor.incidents.news import Told
 from monitor.incidents.notice import Destination
@@ -55,7 +55,15 @@ def make_incidents(connection: Connection) -> None:
         elif alert.state == "firing":
             incidents.save_told(connection, alert.id, dict.fromkeys(_sent_to(connection, alert), Told()))
     for own in grouped((each for each in found if each.fired_at), lambda alert: alert.instance).values():
+        by_id = {alert.id: alert for alert in own}
         for incident in _replayed(own):
+            for alert in sorted(members(incident, by_id), key=lambda alert: alert.measured_at or 0):
+                at = alert.clearing_since or alert.measured_at or alert.started_at
+                incident = (
+                    replace(incident, usual_at=at)
+                    if alert.is_held_as_usual
+                    else replace(incident, news_at=at)
+                )
             keys = dict.fromkeys(each.thread.key for each in map(old.get, incident.alerts) if each)
             incidents.save(
                 connection, replace(incident, threads=tuple(filter(None, keys)) or incident.threads)

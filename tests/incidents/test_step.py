@@ -31,7 +31,9 @@ def test_it_changes_no_argument_and_gives_the_same_again():
         state = after
         reasons += [each.reason for each in notices]
     assert reasons == ["firing", "resolved"] * 3
-    assert [held.alert_id for held in state.history.held.values()] == [5]
+    assert [(each.alerts, bool(each.usual_at), each.news_at) for each in state.incidents] == [
+        ((5,), True, None)
+    ]
 
 
 def test_the_outlook_compares_with_the_check_before():

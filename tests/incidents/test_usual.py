@@ -46,6 +46,14 @@ def test_an_event_that_gets_15_percent_slower_each_day_is_told_at_each_doubling(
     assert [day for day in told if day > 2] == [5, 10, 15, 20]
 
 
+def test_two_unlike_troubles_make_no_third_usual():
+    days = Days()
+    for name in ("one", "other"):
+        days.check(flood(backlog=5), flood(name), *[{}] * 8)
+    assert days.check(flood(backlog=5)) == ["firing"]
+    assert "usual" not in days.last_text()
+
+
 def test_the_digest_lists_the_incidents_since_the_last_one():
     days = Days()
     days.check(flood(wait=2200), {})

@@ -22,7 +22,6 @@ def upgrade() -> None:
         sa.Column("state", sa.Text, nullable=False),
         sa.Column("start", sa.Double, nullable=False),
         sa.Column("cleared_at", sa.Double),
-        sa.Column("news_at", sa.Double),
         sa.Column("merged_into", sa.Integer),
         sa.Column("record", sa.LargeBinary, nullable=False),
         sqlite_autoincrement=True,
