@@ -43,6 +43,7 @@ AWAIT_THE_UPGRADE = Advice(
     N_("Wait for it to end. The events are kept, and run late."),
     N_("Afterwards, see that the backlog drains: event jobs can go missing in an upgrade."),
 )
+_HAS_ENDED = N_("Nothing for now: this has ended. See that the backlog drains.")
 _FOR_AN_EVENT = {
     "flood": Advice(
         N_(
@@ -102,7 +103,11 @@ def without_baseline(kind: CauseKind, event: str, evidence: str) -> Cause:
 
 def over(cause: Cause) -> Cause:
     """Replaces the first step of a cause that has ended, since taking it would only do harm."""
-    return replace(cause, mend=message("Nothing for now: this has ended. See that the backlog drains."))
+    return replace(cause, mend=message(_HAS_ENDED))
+
+
+def has_ended(cause: Cause) -> bool:
+    return cause.mend == _HAS_ENDED
 
 
 def can_move(event: str) -> bool:

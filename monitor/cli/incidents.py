@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 
 from monitor.alerts.explanation import handlers_of
 from monitor.alerts.export import harm_as_json
-from monitor.causes.cause import causes_as_json, share_of
+from monitor.causes.cause import causes_as_json
 from monitor.cli import options
 from monitor.cli.alerts import alert_listing, show_evidence, show_log
 from monitor.cli.output import SEVERITY_STYLES, console, plain, print_json, say, table
@@ -151,9 +151,10 @@ def _show(details: IncidentDetails) -> None:
     console().print(Text.assemble(title, (severity, SEVERITY_STYLES[severity]), f", {view.state}\n"))
     for line in filter(None, (view.harm, *view.details, view.acknowledged)):
         say(line)
-    for cause in view.causes:
-        say(f"\n{f'Cause {share_of(cause)}'.strip()}: {cause.text}")
-        say(f"Lasting fix: {cause.fix}")
+    for heading, cause in zip(view.headings, view.causes, strict=True):
+        say(f"\n{heading}: {cause.text}")
+        if cause.fix:
+            say(f"Lasting fix: {cause.fix}")
     for step in view.steps:
         say(f"\nFirst step: {step}")
     show_evidence(handlers_of(details.lead), details.harm)

@@ -1,16 +1,20 @@
 """An incident in a few sentences, for notices, pages and commands: the harm first, then the cause."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
+from itertools import filterfalse
 
 from monitor.alerts.alert import Alert
+from monitor.alerts.explanation import handlers_of
 from monitor.alerts.story import at_worst, last_slot
-from monitor.causes.cause import Cause, worded_cause
+from monitor.causes.advice import has_ended
+from monitor.causes.cause import Cause, share_of, worded_cause
 from monitor.incidents.figures import LATE_RULES, Delay, causes_in
 from monitor.incidents.grouping import has_caught_up
 from monitor.incidents.incident import Acknowledgement, Incident
 from monitor.model.measures import format_value
+from monitor.model.message import translated
 from monitor.notify.view import AlertView, Link, alert_view, cause_view, clip, one_line, title_for, web_link
 from monitor.rules.loading import load_files
 from monitor.util.clock import Timestamp
@@ -41,6 +45,7 @@ class IncidentView:
     harm: str
     details: tuple[str, ...]
     causes: tuple[Cause, ...]
+    headings: tuple[str, ...]  # one for each cause
     steps: tuple[str, ...]
     change: Link | None
     acknowledged: str
@@ -60,14 +65,8 @@ def incident_view(
     lead = late if late and delay else alerts[0]
     first = alert_view(lead, now, external_url)
     others = [each for each in alerts if (_has_own_summary(each) if delay else each is not lead)]
-    views = [alert_view(each, now, external_url) for each in others[:_SUMMARIES]]
-    details = [*_others(others, views), first.outlook if delay and _is_behind(lead) else "", first.usual]
-    named = incident.causes if incident.is_over else causes_in(alerts)
-    causes = tuple(cause_view(worded_cause(each)) for each in named[:_CAUSES])
-    steps = [each.mend for each in causes[:2]] or (
-        [_(_FIRST_STEPS[lead.rule])] if lead.rule in _FIRST_STEPS else []
-    )
-    handlers = next((each.handlers for each in (first, *views) if each.handlers), None)
+    details = [*_others(others, now), first.outlook if delay and _is_behind(lead) else "", first.usual]
+    causes = (incident.causes if incident.is_over else causes_in(alerts))[:_CAUSES]
     page = web_link(f"{external_url}/incidents/{incident.id}") if external_url and incident.id else ""
     own = [Link(_("Incident %(id)s", id=incident.id), page)] if page else []
     return IncidentView(
@@ -79,11 +78,10 @@ def incident_view(
         resolved=not lead.is_matching,
         harm=" ".join(_of_delay(delay, lead, first) if delay else _of_alert(lead, first, now)),
         details=tuple(filter(None, details)),
-        causes=causes,
-        steps=tuple(dict.fromkeys(steps)) if lead.is_matching and not lead.is_held_as_usual else (),
-        change=Link(handlers.change, web_link(handlers.records[0].url))
-        if handlers and handlers.change
-        else None,
+        causes=tuple(cause_view(worded_cause(each)) for each in causes),
+        headings=tuple(_heading(each, len(causes), is_past=not lead.is_matching) for each in causes),
+        steps=_steps(lead, causes) if lead.is_matching and not lead.is_held_as_usual else (),
+        change=_change([lead, *others], delay),
         acknowledged=acknowledged_by(incident.acknowledged) if incident.acknowledged else "",
         page_url=page,
         links=(*own, *(link for link in first.links if link.url != first.page_url)),
@@ -99,6 +97,26 @@ def acknowledged_by(acknowledgement: Acknowledgement) -> str:
     )
     name, note = one_line(acknowledgement.by), one_line(acknowledgement.note, 500)
     return _(text, name=name, time=format_time(acknowledgement.at), note=note)
+
+
+def _heading(cause: Cause, count: int, *, is_past: bool) -> str:
+    title = _("Cause, now ended") if is_past or has_ended(cause) else _("Cause")
+    return f"{title} ({share_of(cause)})" if count > 1 and cause.share else title
+
+
+def _steps(lead: Alert, causes: Sequence[Cause]) -> tuple[str, ...]:
+    """Returns what to do now. Restoring processors comes before stopping anyone's work."""
+    going_on = sorted(filterfalse(has_ended, causes), key=lambda cause: cause.event is not None)
+    if steps := [one_line(translated(each.mend), 1000) for each in going_on or causes]:
+        return tuple(dict.fromkeys(steps))[:2]
+    return (_(_FIRST_STEPS[lead.rule]),) if lead.rule in _FIRST_STEPS else ()
+
+
+def _change(alerts: Sequence[Alert], delay: Delay | None) -> Link | None:
+    """Finds a recent change to a handler. It is dated from the delay's start, so that all notices agree."""
+    from_the_start = [replace(each, active_at=delay.since) for each in alerts if delay]
+    found = (each for each in map(handlers_of, (*from_the_start, *alerts)) if each and each.change)
+    return next((Link(each.change, web_link(each.records[0].url)) for each in found), None)
 
 
 def _of_delay(delay: Delay, alert: Alert, view: AlertView) -> Iterator[str]:
@@ -152,11 +170,11 @@ def _of_alert(alert: Alert, view: AlertView, now: Timestamp) -> Iterator[str]:
         yield _("At its worst: %(summary)s", summary=_sentence(view.summary))
 
 
-def _others(alerts: Sequence[Alert], views: Sequence[AlertView]) -> Iterator[str]:
-    for alert, view in zip(alerts, views, strict=False):
-        summary = _sentence(view.summary or view.title)
+def _others(alerts: Sequence[Alert], now: Timestamp) -> Iterator[str]:
+    for alert in alerts[:_SUMMARIES]:
+        summary = _sentence(alert_view(alert, now, None).summary or alert.rule)
         yield summary if alert.is_matching else _("At its worst: %(summary)s", summary=summary)
-    if titles := dict.fromkeys(title_for(each.rule, each.labels) for each in alerts[len(views) :]):
+    if titles := dict.fromkeys(title_for(each.rule, each.labels) for each in alerts[_SUMMARIES:]):
         yield _("Also: %(alerts)s.", alerts=one_line("; ".join(titles), 400))
 
 

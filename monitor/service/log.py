@@ -37,10 +37,9 @@ def read_log(
     connection: Connection, found: Sequence[Alert], incident: Incident | None = None
 ) -> list[LogEntry]:
     """Lists the alerts' notices and why any was held back. With their incident, it lists all else too."""
-    entries: list[LogEntry] = []
+    entries = [entry for alert in found[::-1] if incident for entry in _changes(alert)]
     for alert in found[::-1]:
         title = title_for(alert.rule, alert.labels) if incident else ""
-        entries += _changes(alert, title) if incident else ()
         held = alerts.suppressions_of(connection, alert.id)
         entries += (LogEntry(at, "held", translated(reason), title) for at, reason in held)
     for each in incidents.acknowledgements_of(connection, incident.id) if incident else ():
@@ -57,7 +56,8 @@ def read_log(
     return sorted(entries, key=lambda entry: entry.at)
 
 
-def _changes(alert: Alert, title: str) -> Iterator[LogEntry]:
+def _changes(alert: Alert) -> Iterator[LogEntry]:
+    title = title_for(alert.rule, alert.labels)
     yield LogEntry(alert.started_at, "fired", title)
     if alert.clearing_since and alert.clearing_since != alert.resolved_at:
         yield LogEntry(alert.clearing_since, "cleared", title)

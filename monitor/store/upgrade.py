@@ -1,7 +1,7 @@
 """Makes incidents of the alerts that 0.1.0 and 0.2.0 stored, and carries over who was told of them."""
 
 from base64 import b64decode
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 
@@ -10,6 +10,7 @@ from sqlalchemy import Connection, delete, select, update
 from monitor.alerts.alert import Alert
 from monitor.alerts.story import at_worst
 from monitor.causes.cause import culprits_of
+from monitor.incidents.figures import LATE_RULES, Delay, worst_wait
 from monitor.incidents.grouping import group, members
 from monitor.incidents.incident import Incident
 from monitor.incidents.news import Told
@@ -57,18 +58,31 @@ def make_incidents(connection: Connection) -> None:
     for own in grouped((each for each in found if each.fired_at), lambda alert: alert.instance).values():
         by_id = {alert.id: alert for alert in own}
         for incident in _replayed(own):
-            for alert in sorted(members(incident, by_id), key=lambda alert: alert.measured_at or 0):
-                at = alert.clearing_since or alert.measured_at or alert.started_at
-                incident = (
-                    replace(incident, usual_at=at)
-                    if alert.is_held_as_usual
-                    else replace(incident, news_at=at)
-                )
             keys = dict.fromkeys(each.thread.key for each in map(old.get, incident.alerts) if each)
+            threads = tuple(filter(None, keys)) or incident.threads
             incidents.save(
-                connection, replace(incident, threads=tuple(filter(None, keys)) or incident.threads)
+                connection, _completed(replace(incident, threads=threads), members(incident, by_id))
             )
     _move_notices(connection)
+
+
+def _completed(incident: Incident, own: Sequence[Alert]) -> Incident:
+    """Adds what the checks would have recorded: the delay, without its count, and when it last matched."""
+
+    def last(some: Iterable[Alert]) -> Timestamp | None:
+        return max(
+            (each.clearing_since or each.measured_at or each.started_at for each in some), default=None
+        )
+
+    late = [each for each in own if each.rule in LATE_RULES]
+    if until := last(late):
+        since, worst = min(each.active_at for each in late), max(worst_wait(each.at_peak) for each in late)
+        incident = replace(incident, delay=Delay(since=since, until=until, worst=worst, late=0))
+    return replace(
+        incident,
+        news_at=last(each for each in own if not each.is_held_as_usual),
+        usual_at=last(each for each in own if each.is_held_as_usual),
+    )
 
 
 def _told(alert: Alert, old: _Delivery) -> Iterator[tuple[Destination, Told]]:
@@ -100,7 +114,7 @@ def _replayed(fired: Sequence[Alert]) -> list[Incident]:
         present += starting.get(time, ())
         after = group(going_on, [_as_of(time, each) for each in present], time, ids)
         closed += (each for each in after if each.state == "closed" and not each.merged_into)
-        going_on = [each for each in after if each.state != "closed"]
+        going_on = [replace(each, news_at=time) for each in after if each.state != "closed"]
         present = [each for each in present if (each.resolved_at or time + 1) > time]
     return sorted(closed + going_on, key=lambda incident: incident.start)
 

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import pytest
 
+from monitor.alerts.alert import Diagnosis
+from monitor.causes.advice import for_event, over
 from monitor.incidents.incident import Acknowledgement
 from monitor.model.measures import QueueFacts, Tally
 from monitor.model.snapshot import Failure, Snapshot, failed_snapshot
@@ -63,6 +65,20 @@ def test_a_mail_opens_with_the_harm_and_gives_one_figure_for_the_wait():
     assert heads == ["Cause", "First step", "Incident 1"]
     assert " 9m" not in days.last_text()
     assert ">" not in days.last_text()
+
+
+def test_a_cause_that_has_ended_is_marked_and_gets_no_step():
+    days = Days()
+    days.check(flood())
+    causes = [over(for_event("flood", "old", "Old.")), for_event("flood", "new", "New.")]
+    [mail] = days.mails()
+    both = replace(mail, alerts=(replace(mail.alerts[0], diagnosis=Diagnosis().with_causes(causes)),))
+    text = load_templates(days.settings).draft(both).text
+    assert (
+        "Cause, now ended: Old.\nCause: New.\nFirst step: Stop the import, job or business rule that fires new."
+        in text
+    )
+    assert "Nothing for now" not in text
 
 
 def test_a_users_own_summary_is_in_the_mail(tmp_path):
