@@ -14,6 +14,7 @@ from monitor.util.clock import HOUR, Seconds, Timestamp
 from monitor.util.locale import N_
 
 _SHORT_WAIT: Seconds = 300  # a wait below this doubles by chance
+_LAST_CHECKS: Seconds = 900  # a recovering incident is usually over by then, and needs no update
 _OF_A_CLAIM = {"oldest_claim", "longest_wait", "max_delay"}
 
 
@@ -67,7 +68,8 @@ def news_for(
     causes = {key for alert in now.alerts for key in alert.cause_keys}
     if causes.difference(*(told.causes for _, told in heard)) and not now.is_recovering:
         return News("new_cause")
-    if (why := _eased(heard, now.alerts, slot)) and not (now.is_recovering or now.is_silenced):
+    ended_before = slot - _LAST_CHECKS if now.is_recovering else slot
+    if (why := _eased(heard, now.alerts, ended_before)) and not now.is_silenced:
         return News("eased", why)
     repeats = [rules[alert.rule].repeat for alert in now.alerts if alert.reset_at is None]
     if repeats and age >= min(repeats) and not now.is_acknowledged:
@@ -105,11 +107,11 @@ def _doubled(heard: Sequence[Heard], alerts: Sequence[Alert], rules: Mapping[str
     return ""
 
 
-def _eased(heard: Sequence[Heard], alerts: Sequence[Alert], slot: Timestamp) -> str:
-    """Names the gravest alert heard of, if it ended before this check and nothing as grave is left."""
+def _eased(heard: Sequence[Heard], alerts: Sequence[Alert], time: Timestamp) -> str:
+    """Names the gravest alert heard of, if it ended before that time and nothing as grave is left."""
     left = [*alerts, *(alert for alert, _ in heard if alert.state == "firing")]
     gravest = max((alert for alert, _ in heard), key=gravity)
-    if (gravest.resolved_at or slot) < slot and all(gravity(alert) < gravity(gravest) for alert in left):
+    if (gravest.resolved_at or time) < time and all(gravity(alert) < gravity(gravest) for alert in left):
         return message("%(rule)s has ended, but the incident is not over.", rule=gravest.rule)
     return ""
 

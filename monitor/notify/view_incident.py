@@ -100,7 +100,7 @@ def acknowledged_by(acknowledgement: Acknowledgement) -> str:
 
 
 def _heading(cause: Cause, count: int, *, is_past: bool) -> str:
-    title = _("Cause, now ended") if is_past or has_ended(cause) else _("Cause")
+    title = _("Cause at the time") if is_past else _("Cause, now ended") if has_ended(cause) else _("Cause")
     return f"{title} ({share_of(cause)})" if count > 1 and cause.share else title
 
 

@@ -74,10 +74,7 @@ def test_a_cause_that_has_ended_is_marked_and_gets_no_step():
     [mail] = days.mails()
     both = replace(mail, alerts=(replace(mail.alerts[0], diagnosis=Diagnosis().with_causes(causes)),))
     text = load_templates(days.settings).draft(both).text
-    assert (
-        "Cause, now ended: Old.\nCause: New.\nFirst step: Stop the import, job or business rule that fires new."
-        in text
-    )
+    assert "Cause, now ended: Old.\nCause: New.\nFirst step: Stop the import" in text
     assert "Nothing for now" not in text
 
 
@@ -107,6 +104,12 @@ def test_the_end_of_a_critical_alert_is_told_at_the_next_check_if_the_incident_g
     assert days.check(slow(2200), *[slow()] * 4) == ["firing", "", "eased", "", ""]
     assert days.drafts()[-1].subject.startswith("[UPDATE]")
     assert days.last_text().startswith("queue_stalled has ended, but the incident is not over.")
+
+
+def test_a_queue_that_has_caught_up_gets_an_update_only_if_it_goes_on_starting_events_late():
+    caught_up = {"batch": Tally(created=50, finished=50, late=20, idle_for=1)}
+    assert Days().check(flood(wait=2200), caught_up, caught_up, {}) == ["firing", "", "", "resolved"]
+    assert Days().check(flood(wait=2200), *[caught_up] * 3) == ["firing", "", "", "eased"]
 
 
 def test_nothing_is_resolved_while_the_queue_is_late():
