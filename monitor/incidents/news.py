@@ -41,7 +41,7 @@ class Situation:
     is_over: bool
     is_usual: bool = False
     is_recovering: bool = False
-    is_silenced: bool = False
+    may_update: bool = False  # something still matches, and what they heard of is not silenced
     is_acknowledged: bool = False
 
 
@@ -59,7 +59,7 @@ def news_for(
     if all(told.is_usual for _, told in heard):
         return News("firing") if now.alerts else None
     if now.is_usual:
-        return None if now.is_silenced else News("usual")
+        return News("usual") if now.may_update else None
 
     age = slot - max(told.at for _, told in heard)
     may_double = age >= HOUR and not now.is_recovering
@@ -69,7 +69,7 @@ def news_for(
     if causes.difference(*(told.causes for _, told in heard)) and not now.is_recovering:
         return News("new_cause")
     ended_before = slot - _LAST_CHECKS if now.is_recovering else slot
-    if (why := _eased(heard, now.alerts, ended_before)) and not now.is_silenced:
+    if (why := _eased(heard, now.alerts, ended_before)) and now.may_update:
         return News("eased", why)
     repeats = [rules[alert.rule].repeat for alert in now.alerts if alert.reset_at is None]
     if repeats and age >= min(repeats) and not now.is_acknowledged:

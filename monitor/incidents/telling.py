@@ -109,7 +109,7 @@ class Teller:
             is_over=incident.is_over,
             is_usual=bool(matching) and all(each.is_held_as_usual for each in matching),
             is_recovering=incident.state == "recovering",
-            is_silenced=all(self.why_quiet(alert) for alert, _ in heard),
+            may_update=bool(matching) and not all(self.why_quiet(alert) for alert, _ in heard),
             is_acknowledged=incident.stops_reminders,
         )
         if news := self._news(person, heard, now):

@@ -12,6 +12,8 @@ pytestmark = pytest.mark.slow
 def test_three_steady_days_with_four_troubles_bring_at_most_15_mails(tmp_path):
     week = live_a_week(tmp_path)
     assert len(week.steady_mails()) <= 15
+    assert len(week.mails) <= 35
+    assert max(len(mail.text.splitlines()) for _, mail in week.mails) <= 25
     assert sum(mail.subject.startswith("[DIGEST]") for mail in week.steady_mails()) == 3
 
     for culprit, began in week.troubles.items():

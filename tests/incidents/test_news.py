@@ -122,7 +122,12 @@ def test_nothing_is_resolved_while_the_queue_is_late():
 def test_a_delay_that_is_still_pending_keeps_the_incident_open(tmp_path):
     (tmp_path / "own.yaml").write_text("rules: [{name: queue_delayed, for: 1h}]")
     days = Days(rules=[tmp_path / "own.yaml"])
-    assert days.check(one_job_down(), one_job_down(), flood(), {}) == ["", "firing", "", "resolved"]
+    assert days.check(one_job_down(), one_job_down(), *[flood()] * 4, {}) == [
+        "",
+        "firing",
+        *[""] * 4,
+        "resolved",
+    ]
 
 
 @pytest.mark.parametrize(
