@@ -13,7 +13,7 @@ instances:
 
 # timezone: UTC             # for notices, pages and reports, such as Asia/Tokyo
 # language: en              # or ja
-# digest: "09:00"           # when usual warnings are told; `off` tells each at once
+# digest: "09:00"           # when the daily digest goes; `off` tells each alert at once
 # interval: 15m             # the time between checks
 # listen: 127.0.0.1:9863    # metrics and pages
 # database: monitor.db      # or postgresql://USER:PASSWORD@HOST/NAME

@@ -88,7 +88,7 @@ def _graver(heard: Sequence[Heard], alerts: Sequence[Alert], rules: Mapping[str,
         if alert.severity == "critical" or gravity(alert)[0] > severity or not rules[alert.rule].digest:
             return message("%(rule)s is now firing.", rule=alert.rule)
         if alert.rule in LATE_RULES and not was_late:
-            return message("The whole queue is now late.")
+            return message("The whole queue has run late.")
     return ""
 
 

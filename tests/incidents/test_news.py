@@ -32,7 +32,7 @@ def test_an_incident_is_told_at_its_start_when_it_gets_worse_and_when_it_is_over
     heard = days.check(slow(), slow(400), slow(1300), slow(2200), slow(400), {})
     assert heard == ["firing", "worse", "", "worse", "", "resolved"]
     assert [mail.why for mail in days.mails()][1:3] == [
-        "The whole queue is now late.",
+        "The whole queue has run late.",
         "queue_stalled is now firing.",
     ]
     assert [draft.subject for draft in days.drafts()] == [
