@@ -44,10 +44,10 @@ _PASSING = re.compile(
     r"^5\.(2\.2|3\.[12]|4\.[235]|5\.3)\b|quota|(rate|daily|sending|relay) limit|at a rate|try again",
     re.IGNORECASE,
 )
+# Microsoft 365 waits for the whole message before it refuses the sender, whose permission can be mended.
+_ABOUT_THE_SENDER = re.compile(r"^5\.(1\.[78]|2\.252|7\.60)\b|SendAsDenied", re.IGNORECASE)
 # Relays wait for RCPT before they refuse the client itself: its greeting, address or right to relay.
-_ABOUT_THE_CLIENT = re.compile(
-    r"^5\.(1\.[78]|[57]\.\d+)\b|relay(ing| access| not)|unable to relay", re.IGNORECASE
-)
+_ABOUT_THE_CLIENT = re.compile(r"^5\.[57]\.\d+\b|relay(ing| access| not)|unable to relay", re.IGNORECASE)
 
 
 class Email(Channel):
@@ -285,8 +285,9 @@ class MailServer:
 
 
 def _is_final(reply: tuple[int, bytes]) -> bool:
-    code, text = reply
-    return code >= 500 and code not in _LOGIN_CODES and not _PASSING.search(text.decode(errors="replace"))
+    code, text = reply[0], reply[1].decode(errors="replace")
+    may_pass = code in _LOGIN_CODES or _PASSING.search(text) or _ABOUT_THE_SENDER.search(text)
+    return code >= 500 and not may_pass
 
 
 def _is_final_for_recipient(reply: tuple[int, bytes]) -> bool:
