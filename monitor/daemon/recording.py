@@ -25,7 +25,7 @@ from monitor.util.memory import Memory, MemoryKey
 
 log = logging.getLogger(__name__)
 
-# Before another try within the slot.
+# Before another try within the slot. A query that the instance may have run in vain gets only one more.
 _BACKOFFS: Mapping[FailureKind, Backoff] = {
     "network": Backoff(10, longest=86400, factor=3),
     "bad_reply": Backoff(20, longest=86400, factor=3),
@@ -126,7 +126,8 @@ def retire_instance(runtime: Runtime, leases: Leases, setup: Setup, instance: st
 def _summarise(reading: FinishedRead, last: Check | None, after: State) -> Check:
     snapshot, now = reading.snapshot, reading.ended_at
     tries = last.tries + 1 if last and last.slot == reading.slot else 1
-    backoff = _BACKOFFS.get(snapshot.failure.kind) if snapshot.failure else None
+    failure = snapshot.failure
+    backoff = _BACKOFFS.get(failure.kind) if failure and not (failure.costly and tries > 1) else None
     return Check(
         instance=reading.instance,
         slot=reading.slot,

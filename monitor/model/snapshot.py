@@ -32,6 +32,7 @@ class Failure:
     kind: FailureKind
     text: Text
     mend: Text = ""
+    costly: bool = False  # the instance may have run the query, and may still be running it
 
     @property
     def whole(self) -> str:

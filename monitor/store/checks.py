@@ -80,7 +80,7 @@ SNAPSHOT = Codec(
         TableAnswer: "question groups failure table_empty",
         TableQuestion: "table query within time_field by figures",
         TableGroup: "by figures",
-        Failure: "kind text mend",
+        Failure: "kind text mend costly",
     },
 )
 

@@ -7,6 +7,7 @@ import pytest
 import schedule
 
 from monitor.daemon.loop import tick
+from monitor.simulator.wire import html_reply
 from monitor.store import checks
 from tests.support.daemon import instance_at
 from tests.support.simulator import NOW
@@ -38,6 +39,15 @@ def test_a_network_fault_is_retried_ever_more_slowly_until_the_slot_is_complete(
     assert [bool(watch.turn(wait)) for wait in (1, 400)] == [True, False]
     assert watch.slots() == {0: True}
     assert watch.alerts() == []
+
+
+@pytest.mark.parametrize("fault", [html_reply(504, "Gateway Timeout"), "internal_error", "truncated_json"])
+def test_a_query_that_the_instance_may_have_run_in_vain_is_sent_only_once_more(watch, fault):
+    watch.turn()
+    watch.break_down(fault, when=lambda request: request.query.startswith("stateNOT IN"))
+    tries = [bool(watch.turn(wait)) for wait in (SLOT, *[30] * 29)]
+    assert sum(tries) == 2
+    assert watch.turn(30)
 
 
 def test_a_cancelled_query_is_not_tried_again_in_its_slot_even_after_a_restart(watch):

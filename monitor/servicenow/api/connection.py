@@ -11,7 +11,7 @@ from monitor.config.instance import Instance
 from monitor.http.errors import HttpError
 from monitor.http.session import MIB, Reply, Session
 from monitor.model.message import message
-from monitor.model.snapshot import Failure
+from monitor.model.snapshot import Failure, FailureKind
 from monitor.servicenow.api import replies
 from monitor.servicenow.api.auth import Login
 from monitor.servicenow.api.gate import Gate
@@ -151,7 +151,9 @@ class Connection:
         except HttpError as error:
             if error.kind == "stale" and repeatable:
                 return self._send(method, path, params, headers, body, repeatable=False)
-            failure = Failure("bad_reply" if error.kind == "body" else "network", error.text, error.mend)
+            was_sent = error.kind not in ("setup", "connect", "tls")
+            kind: FailureKind = "bad_reply" if error.kind == "body" else "network"
+            failure = Failure(kind, error.text, error.mend, costly=was_sent)
             raise ReadError(failure, cut_off=True) from None
         self.slow_replies += self._clock() - began >= SLOW
         self._note_url_limit(len(f"{self.url}{path}?{urlencode(params, errors='replace')}"), self._latest)

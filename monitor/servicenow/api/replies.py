@@ -13,6 +13,7 @@ from monitor.util.text import printable
 
 UNREACHABLE = ("network", "login", "throttled")  # the next request would fare no better
 _QUOTA: Seconds = 58  # the platform cancels at 60 s, and does not always say so
+_NOT_PASSED_ON = (407, 502, 503)  # by a proxy or gateway. After a 504 the query was, and took too long
 _CANCELLED = (b"Transaction cancelled", b"maximum execution time exceeded")
 
 
@@ -121,7 +122,7 @@ def explain(reply: Reply, body: dict[str, Any], target: Target, secrets: Iterabl
             target=target.title,
             status=status,
         )
-        return Failure("network", text)
+        return Failure("network", text, costly=reply.status not in _NOT_PASSED_ON)
     if reply.status == 200 and not said:
         return _not_an_answer(reply, target)
     mend = ""
@@ -201,7 +202,7 @@ def _not_an_answer(reply: Reply, target: Target) -> Failure:
         text = message("The reply to %(target)s is a web page, not JSON.", target=target.title)
         return Failure("bad_reply", text, mend)
     text = message("The reply to %(target)s is not whole JSON with a result.", target=target.title)
-    return Failure("bad_reply", text)
+    return Failure("bad_reply", text, costly=True)
 
 
 def _said(body: dict[str, Any], secrets: Iterable[str]) -> str:
