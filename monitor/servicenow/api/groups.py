@@ -69,6 +69,10 @@ def term(field: str, operator: str, time: Timestamp) -> str:
     return f"{field}{operator}{literal(time)}"
 
 
+def due_by(time: Timestamp) -> str:
+    return f"{term(PROCESS_ON, '<=', time)}^OR{PROCESS_ON}ISEMPTY"
+
+
 def ask(
     client: Client,
     query: str,

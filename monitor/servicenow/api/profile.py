@@ -52,7 +52,8 @@ class Profile:
 
     own_clock: bool = field(default=False, compare=False)  # the Date header is missing or wrong
     skew: Seconds = field(default=0, compare=False)  # of the Date header from our clock, as last proven
-    compared: int = field(default=0, compare=False)  # the events on which aggregates and rows agreed
+    compared: int = field(default=0, compare=False)  # the finished events on which both APIs agreed
+    compared_backlog: int = field(default=0, compare=False)  # and the unfinished ones
     witnesses: tuple[Witness, ...] = field(default=(), compare=False)
     learned_at: Timestamp = field(default=0, compare=False)  # on our clock
     lasts: Seconds = field(default=0, compare=False)

@@ -27,10 +27,10 @@ from monitor.servicenow.api.events import (
     UPDATED,
     read_event,
 )
-from monitor.servicenow.api.groups import queue_key, term
+from monitor.servicenow.api.groups import due_by, queue_key, term
 from monitor.servicenow.api.results import hidden_rows, require_fields, time_in, uncounted
 from monitor.servicenow.collect.extent import CreatedRange
-from monitor.servicenow.collect.questions import due_by, ended_in
+from monitor.servicenow.collect.questions import ended_in
 from monitor.servicenow.collect.reading import Reading
 from monitor.servicenow.collect.waits import Claim, is_plain
 from monitor.servicenow.verify.proofs import prove_again

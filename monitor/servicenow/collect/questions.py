@@ -6,7 +6,15 @@ from monitor.model.message import message
 from monitor.queries.query import FINISHED, UNFINISHED
 from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.api.events import CREATED, PROCESS_ON, STARTED, UPDATED
-from monitor.servicenow.api.groups import FINAL_STATES, EventGroup, ask, not_honoured, require_within, term
+from monitor.servicenow.api.groups import (
+    FINAL_STATES,
+    EventGroup,
+    ask,
+    due_by,
+    not_honoured,
+    require_within,
+    term,
+)
 from monitor.servicenow.collect.extent import CreatedRange
 from monitor.util.clock import Seconds, Timestamp
 
@@ -26,10 +34,6 @@ class Window:
 
     def on(self, field: str) -> str:
         return f"{term(field, '>=', self.first)}^{term(field, '<=', self.last)}"
-
-
-def due_by(time: Timestamp) -> str:
-    return f"{term(PROCESS_ON, '<=', time)}^OR{PROCESS_ON}ISEMPTY"
 
 
 def ended_in(client: Client, window: Window) -> str:

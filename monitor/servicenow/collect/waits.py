@@ -13,8 +13,16 @@ from monitor.model.snapshot import Snapshot
 from monitor.queries.query import UNFINISHED
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.api.events import CREATED, PROCESS_ON, UPDATED
-from monitor.servicenow.api.groups import Cohort, EventGroup, ask, by_cohort, least_of, require_within, term
-from monitor.servicenow.collect.questions import due_by
+from monitor.servicenow.api.groups import (
+    Cohort,
+    EventGroup,
+    ask,
+    by_cohort,
+    due_by,
+    least_of,
+    require_within,
+    term,
+)
 from monitor.util.clock import Seconds, Timestamp
 
 NOTICEABLE = 60  # a shorter wait pages nobody

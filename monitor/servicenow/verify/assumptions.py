@@ -18,6 +18,7 @@ from monitor.servicenow.api.events import (
 )
 from monitor.servicenow.api.groups import range_mend, term
 from monitor.servicenow.api.profile import InstanceZone, Profile, offset_at
+from monitor.servicenow.verify.crosscheck import SETTLED
 from monitor.servicenow.verify.losses import hidden_column
 from monitor.servicenow.verify.probes import prove_none_hidden
 from monitor.servicenow.verify.proofs import relearn
@@ -25,7 +26,6 @@ from monitor.util.clock import DAY, Clock, Seconds, Timestamp
 from monitor.util.locale import format_duration
 
 _COMPARED: Seconds = 3600
-_SETTLED: Seconds = 60  # by this age an event's row is surely committed
 _CLAIMS_READ = 200
 _ROWS = "Events are read through the Table API."
 
@@ -106,10 +106,17 @@ def _about_aggregates(profile: Profile, now: Timestamp) -> Iterator[Assumption]:
     needs = "the Aggregate API" if unused else "a finished event"
     yield _judged(
         "Aggregate API",
-        "It gives the same figures as the rows do.",
+        "It answers, and its counts, errors and durations of finished events are those of the rows.",
         False if unused else profile.compared > 0 or None,
         f"{profile.without_aggregates} {_ROWS}",
         needs=needs,
+    )
+    yield _judged(
+        "Backlog",
+        "The Aggregate API's backlog and oldest wait are those of the rows.",
+        None if unused else profile.compared_backlog > 0 or None,
+        "",
+        needs=needs if unused else "an event that has been due for a minute, and no ACL that hides one",
     )
     yield _judged(
         "Times in aggregates",
@@ -155,7 +162,7 @@ def _about_hidden_rows(client: Client, now: Timestamp) -> Assumption:
     )
     if not client.profile.compares(CREATED):
         return _judged(name, claim, None, "", needs=f"comparisons on {CREATED}")
-    query = f"{term(CREATED, '>', now - _SETTLED - _COMPARED)}^{term(CREATED, '<=', now - _SETTLED)}"
+    query = f"{term(CREATED, '>', now - SETTLED - _COMPARED)}^{term(CREATED, '<=', now - SETTLED)}"
     try:
         prove_none_hidden(client, TABLE, query, client.count(TABLE, query))
     except ReadError as error:

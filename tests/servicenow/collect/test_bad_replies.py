@@ -12,6 +12,7 @@ from monitor.model.measures import MEASURES
 from monitor.model.snapshot import TableQuestion
 from monitor.queries.query import UNFINISHED
 from monitor.rules.loading import load_files
+from monitor.servicenow.verify.proofs import proven_time
 from monitor.simulator.faults import Reply
 from monitor.util.memory import Memory
 from tests.support.reading import DAY, HOUR
@@ -166,6 +167,7 @@ def test_slow_replies_lighten_the_next_checks(rig):
 
 def test_retries_after_a_gateway_time_out_do_not_scan_the_whole_table(rig):
     rig.add_trouble()
+    proven_time(rig.client, rig.clock)
     rig.instance.faults.inject(
         Reply(504), when=lambda request: request.query.startswith("stateNOT IN"), times=None
     )

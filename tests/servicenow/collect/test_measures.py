@@ -171,7 +171,7 @@ def test_a_check_with_every_question_stays_within_its_requests_and_fetches_no_se
     rig.add(*(event(f"name.{n}", created=NOW - 20 * MINUTE - age) for n in range(300) for age in (0, 1)))
     rig.add(*(event(state="processed", created=NOW - ago - 400, delay=400) for ago in range(1, 900, 5)))
     first, second = rig.check(), rig.check()
-    assert (first.complete, first.requests, second.requests, len(rig.asked)) == (True, 15, 11, 11)
+    assert (first.complete, first.requests, second.requests, len(rig.asked)) == (True, 17, 11, 11)
     assert not any(
         "parm1" in request.target or "user_" in request.target for request in rig.instance.requests
     )

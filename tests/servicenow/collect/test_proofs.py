@@ -209,6 +209,49 @@ def test_aggregates_that_disagree_with_the_rows_are_not_used(rig):
     assert "differ from their" in snapshot.problems[0]
 
 
+@pytest.mark.parametrize("waiting", [0, 300])
+@pytest.mark.parametrize(
+    ("true", "false"),
+    [(b'"count":"2"', b'"count":"1"'), (b"2026-11-01 11:00:00", b"2026-11-01 11:58:00")],
+    ids=["backlog", "oldest wait"],
+)
+def test_aggregates_that_misstate_the_backlog_are_not_used(rig, true, false, waiting):
+    rig.add_trouble()
+    rig.add(*(event("more", created=NOW - 100) for _ in range(waiting)))
+    rig.instance.faults.inject(
+        lambda _request, run: Reply(200, run().body.replace(true, false)),
+        when=lambda request: request.api == "stats" and request.query.startswith("stateNOT IN"),
+        times=None,
+    )
+    snapshot = rig.check()
+    assert (snapshot.method, snapshot.queue_values("default")["backlog"]) == ("rows", 3 + waiting)
+    assert "backlog or oldest wait differs" in snapshot.problems[0]
+
+
+def test_a_backlog_that_drains_during_the_cross_check_is_no_difference(rig):
+    rig.add_trouble()
+    rig.add(*(event(f"n{n}", created=NOW - 2 * HOUR + n) for n in range(40)))
+    rig.instance.before_request.append(
+        lambda request: rig.instance.delete("sysevent", name=f"n{request.number - 1}")
+    )
+    assert {each.name: each.verdict for each in cross_check(rig.client, rig.clock)}["Backlog"] == "held"
+
+
+def test_a_backlog_that_was_not_there_is_not_said_to_agree(rig):
+    rig.add_history()
+    verdicts = {each.name: each.verdict for each in cross_check(rig.client, rig.clock)}
+    assert (verdicts["Aggregate API"], verdicts["Backlog"]) == ("held", "not testable yet")
+
+
+def test_a_negative_duration_does_not_fail_the_cross_check(rig):
+    rig.add_trouble()
+    rig.add(
+        event("odd", state="processed", created=NOW - 50, processing_duration=-700),
+        event("odd", state="processed", created=NOW - 40, duration=2),
+    )
+    assert rig.check().method == "aggregates"
+
+
 def test_the_cross_check_is_repeated_daily_and_sooner_for_a_mended_acl(rig):
     rig.add_history()
     rig.flip(NO_STATS)
