@@ -122,7 +122,7 @@ def _matched(alert: Alert, rule: Rule, finding: Finding, slot: Timestamp) -> Ale
         measured_at=slot,
         clearing_since=None,
     )
-    if alert.state == "pending" and slot - alert.active_at >= rule.pending_for:
+    if alert.state == "pending" and slot - alert.active_at >= max(rule.pending_for, finding.pending_for):
         return replace(alert, state="firing", fired_at=slot, at_firing=finding.values)
     return alert
 

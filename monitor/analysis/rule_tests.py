@@ -235,21 +235,23 @@ class UnitTest:
         """What differs at the first check that is not as expected. Nothing, if the test passes."""
         state, slot = State(instance=self.case.instance), 0.0
         settings = Settings().model_copy(update={"interval": self.case.interval})
+        broken: set[str] = set()  # a measure that the test makes unknown is no fault of the rule
         for index, (check, snapshot) in enumerate(zip(self.case.checks, self.snapshots, strict=True)):
             for _ in range(check.times):
                 state, _notices = step(state, replace(snapshot, time=slot), self.rules, settings, slot, slot)
-                if differences := "\n".join(self._differences(check, state.open_alerts[::-1])):
+                broken.update(each.rule.name for each in state.verdicts if each.health == "broken")
+                if differences := "\n".join(self._differences(check, state.open_alerts[::-1], broken)):
                     cause = f"At {format_duration(slot)}, the alerts are not as expected."
                     return [self.document.problem((*self.path, "checks", index), cause, differences)]
                 slot += self.case.interval
         return []
 
-    def _differences(self, check: GivenCheck, alerts: list[Alert]) -> Iterator[str]:
+    def _differences(self, check: GivenCheck, alerts: list[Alert], broken: set[str]) -> Iterator[str]:
         counted = [
             alert
             for alert in alerts
             if alert.rule in self.compared
-            or (alert.rule == RULE_BROKEN and alert.labels["rule"] in self.compared)
+            or (alert.rule == RULE_BROKEN and alert.labels["rule"] in broken.intersection(self.compared))
         ]
         for state, expected in (("firing", check.firing), ("pending", check.pending)):
             if expected is None:

@@ -53,6 +53,7 @@ class CheckResult:
     matches: list[Alert]  # the most severe first
     problems: list[str]
     is_known: bool  # everything was read, and every rule judged
+    can_all_fire: bool  # no rule lacks a measure without which it cannot
 
 
 def check_all(settings: Settings, rules: RuleSet, clock: Clock) -> list[CheckResult]:
@@ -67,11 +68,11 @@ def _check(name: str, settings: Settings, rules: RuleSet, clock: Clock) -> Check
 
     problems = [str(snapshot.failure)] if snapshot.failure else []
     problems += snapshot.problems
-    problems += [
-        f"Rule {verdict.rule.name} is broken: {verdict.error}"
-        for verdict in state.verdicts
-        if verdict.health == "broken"
-    ]
+    for verdict in state.verdicts:
+        if verdict.health == "broken":
+            problems.append(f"Rule {verdict.rule.name} is broken: {verdict.error}")
+        elif not verdict.can_fire:
+            problems.append(f"Rule {verdict.rule.name}: {verdict.error}")
     # The monitor's alerts about itself watch no measure. Here they are the status and the problems instead.
     matches = [alert for alert in state.alerts if alert.watches]
     return CheckResult(
@@ -80,6 +81,7 @@ def _check(name: str, settings: Settings, rules: RuleSet, clock: Clock) -> Check
         matches=sorted(matches, key=lambda alert: -RANK[alert.severity]),
         problems=list(dict.fromkeys(problems)),
         is_known=snapshot.complete and all(verdict.health == "ok" for verdict in state.verdicts),
+        can_all_fire=all(verdict.can_fire for verdict in state.verdicts),
     )
 
 
@@ -137,8 +139,12 @@ def _show(out: Console, result: CheckResult) -> None:
     snapshot, count = result.snapshot, len(result.matches)
     if count:
         verdict = Text(f"{count} match{'es' if count > 1 else ''}", "bold red")
+    elif result.is_known and result.can_all_fire:
+        verdict = Text("all clear", "bold green")
     else:
-        verdict = Text("all clear", "bold green") if result.is_known else Text("unknown", "bold yellow")
+        verdict = Text(
+            "no match, but not every rule can fire" if result.is_known else "unknown", "bold yellow"
+        )
     about = f"  {format_time(snapshot.time, seconds=True)}, {plural(snapshot.requests, 'request')}"
     if not snapshot.failure:
         about += f", {method_title(snapshot.method)}"

@@ -144,6 +144,7 @@ def _summarise(reading: FinishedRead, last: Check | None, after: State) -> Check
         queues={queue: snapshot.queue_values(queue) for queue in sorted(after.last_seen)},
         last_seen=after.last_seen,
         broken_rules=tuple(each.rule.name for each in after.verdicts if each.health == "broken"),
+        blind_rules=tuple(each.rule.name for each in after.verdicts if not each.can_fire),
     )
 
 

@@ -1,16 +1,24 @@
 """Evaluates the rules on a snapshot. Pure: no I/O, no clock and no state."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from monitor.model.measures import Values
 from monitor.model.message import message
 from monitor.model.snapshot import Snapshot, TableAnswer
 from monitor.rules.groups import EventGroups, GroupKey, Groups, as_named, table_groups
-from monitor.rules.rule import INSTANCE_UNREADABLE, Labels, Rule, RuleSet, Selection, answer_to
+from monitor.rules.rule import (
+    INSTANCE_UNREADABLE,
+    Labels,
+    Rule,
+    RuleSet,
+    Selection,
+    answer_to,
+)
 from monitor.rules.summaries import phrases
 from monitor.rules.templating import TemplateError
+from monitor.util.clock import Seconds
 from monitor.util.locale import N_
 
 Health: TypeAlias = Literal["ok", "unknown", "broken"]
@@ -22,6 +30,10 @@ _NOT_ASKED = message(
     "Its query was left out of this check, to spare an instance that is struggling to answer."
 )
 _UNREADABLE = N_("Cannot read %(instance)s: %(why)s")
+_UNJUDGED_FOR: Seconds = 1800  # longer than the lighter checks after a passing strain
+_UNJUDGED = N_("Rule %(rule)s cannot be judged on %(instance)s. %(why)s")
+_CANNOT_FIRE = N_("It cannot fire, since it lacks %(measures)s.")
+_PARTLY_JUDGED = N_("It is judged without %(measures)s.")
 _BROKEN = N_("Rule %(rule)s is broken on %(instance)s. %(why)s")
 
 
@@ -35,6 +47,7 @@ class Finding:
     values: Values  # every measure of the group
     grounds: frozenset[str] = frozenset()  # the measures whose comparisons made `when` true
     summary: str = ""
+    pending_for: Seconds = 0  # if this is longer than the rule's `for`
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -48,7 +61,8 @@ class Verdict:
     rule: Rule
     findings: tuple[Finding, ...]
     health: Health = "ok"  # unknown: some group could not be judged
-    error: str = ""
+    error: str = ""  # why it is unknown or broken, or which absent measures it lacks
+    can_fire: bool = True  # false if absent measures make its condition false, whatever the others are
     worst: Values | None = None  # of each measure that the rule watches, over all of its groups
 
 
@@ -116,7 +130,19 @@ class _RuleEvaluator:
             self.health = "unknown"
             self.error = self.snapshot.failure.whole if self.snapshot.failure else _UNREAD
         worst = {name: groups.worst(name, falling=name in rule.falling) for name in rule.watches}
-        return Verdict(rule=rule, findings=tuple(findings), health=self.health, error=self.error, worst=worst)
+        # A table's figure without a value was read all the same.
+        lacking = [] if rule.question else [name for name in worst if worst[name] is None and name in absent]
+        can_fire = not lacking or judge(dict.fromkeys(rule.watches), lacking) is not False
+        if lacking and not self.error:
+            self.error = message(_PARTLY_JUDGED if can_fire else _CANNOT_FIRE, measures=", ".join(lacking))
+        return Verdict(
+            rule=rule,
+            findings=tuple(findings),
+            health=self.health,
+            error=self.error,
+            can_fire=can_fire,
+            worst=worst,
+        )
 
     def _groups(self, events: EventGroups) -> Groups:
         question = self.rule.question
@@ -198,10 +224,7 @@ class _RuleEvaluator:
 
 
 def why_unanswered(answer: TableAnswer | None, snapshot: Snapshot) -> tuple[Health, str]:
-    """A table rule whose query failed is broken, unless `instance_unreadable` speaks for it.
-
-    A query is left out only for a few checks after one that failed, so that cannot last in silence.
-    """
+    """A table rule whose query failed is broken, unless `instance_unreadable` speaks for it."""
     failure = answer.failure if answer else None
     if snapshot.failure is None:
         return ("broken", failure.whole) if failure else ("unknown", _NOT_ASKED)
@@ -218,20 +241,22 @@ def judge_own(
         why = snapshot.failure.whole if snapshot.failure else ""
         findings = [_finding(rule, {}, holds, message(_UNREADABLE, instance=instance, why=why))]
     else:
-        results = {"ok": False, "unknown": None, "broken": True}
-        findings = [
-            _finding(
-                rule,
-                {"rule": other.rule.name},
-                results[other.health],
-                message(_BROKEN, rule=other.rule.name, instance=instance, why=other.error),
-            )
-            for other in others
-            if alerts or other.health == "broken"
-        ]
+        concerned = (other for other in others if alerts or other.health != "ok")
+        findings = [_about_rule(rule, other, snapshot, instance) for other in concerned]
     return Verdict(
         rule=rule, findings=tuple(each for each in findings if each.holds or each.labels in alerts)
     )
+
+
+def _about_rule(rule: Rule, other: Verdict, snapshot: Snapshot, instance: str) -> Finding:
+    """Judges `rule_broken` on another rule. While a check fails, `instance_unreadable` speaks for it."""
+    name = other.rule.name
+    if other.health != "unknown":
+        summary = message(_BROKEN, rule=name, instance=instance, why=other.error)
+        return _finding(rule, {"rule": name}, other.health == "broken", summary)
+    summary = message(_UNJUDGED, rule=name, instance=instance, why=next(iter(snapshot.problems), other.error))
+    finding = _finding(rule, {"rule": name}, None if snapshot.failure else True, summary)
+    return replace(finding, pending_for=_UNJUDGED_FOR)
 
 
 def _finding(rule: Rule, group: dict[str, str], holds: bool | None, summary: str) -> Finding:

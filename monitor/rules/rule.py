@@ -120,7 +120,7 @@ OWN_RULES = {
     RULE_BROKEN: Rule(
         name=RULE_BROKEN,
         kind="monitor",
-        condition=N_("a rule's own query or evaluation fails"),
+        condition=N_("a rule's own query or evaluation fails, or it lacks an unknown measure for 30m"),
         by=("rule",),
         origins=(BUILT_IN,),
     ),

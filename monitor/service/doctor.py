@@ -19,8 +19,10 @@ from monitor.queries.native_alerts import CONFIGURATIONS
 from monitor.queries.query import equals
 from monitor.rules.parser import measures_of
 from monitor.rules.rule import QUEUE_STALLED, Rule, RuleSet, Selector, answer_to
+from monitor.service.lacking import FIELDS, SAMPLE, SCOPES, find_lacking
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.api.events import TABLE
+from monitor.servicenow.api.grants import field_acl, range_acl, table_acl
 from monitor.servicenow.api.replies import UNREACHABLE, ReadError
 from monitor.servicenow.api.results import require_fields
 from monitor.servicenow.collect import optional, tables
@@ -35,8 +37,6 @@ from monitor.util.problems import InputError
 
 StepResult: TypeAlias = Literal["ok", "warning", "failed", "skipped"]
 _OUTCOMES: dict[str, StepResult] = {"held": "ok", "false": "warning", "not testable yet": "skipped"}
-_SAMPLE = 10  # row ACLs apply after the limit, so one would be too few
-_SCOPES = "sys_scope"
 _SENSITIVE = {
     TABLE: ("parm1", "parm2", "uri"),
     EXPLAINING["script_actions"]: ("script", "condition_script"),
@@ -47,15 +47,16 @@ _WITHOUT = {
         table: f"`explain` and alerts give only a link to an event's {kind.replace('_', ' ')}"
         for kind, table in EXPLAINING.items()
     },
-    _SCOPES: "`explain` shows a scope's id in place of its name",
+    SCOPES: "`explain` shows a scope's id in place of its name",
     CONFIGURATIONS: "`rules import` cannot bring in the instance's own alerts",
 }
+_TO_CLOSE = "Add a read ACL on each that lists the roles which read it today, and none of the account's."
 _SLOW: Seconds = 30  # half of what the platform allows a query
 _MOST_NAMES = 5  # more than this are the queue's trouble, and not a few stranded rows
 _METHODS = {
     "aggregates": "through the Aggregate API",
     "rows": "as rows from the Table API",
-    "counts": "from the Table API's counts",
+    "counts": "from the Table API's counts and samples",
 }
 
 
@@ -101,15 +102,38 @@ def _steps(client: Client, name: str, settings: Settings, rules: RuleSet, clock:
     try:
         assumptions = cross_check(client, clock)
     except ReadError as error:
+        assumptions = []
         yield failed("Events", TABLE, error.failure)
         yield Step("Queries", "All", "skipped", "Mend the failure above first.")
-        yield from optional_tables(client, clock)
-        return
-    yield Step("Events", TABLE, "ok", "The account sees its rows.")
+    else:
+        yield Step("Events", TABLE, "ok", "The account sees its rows.")
     yield from map(_assumption, assumptions)
     yield from optional_tables(client, clock)
     yield from sensitive_columns(client)
-    yield from first_check(client, name, settings, rules, clock)
+    if assumptions:
+        yield from first_check(client, name, settings, rules, clock)
+    yield from _to_grant(client, rules.questions(name))
+
+
+def _to_grant(client: Client, questions: Sequence[TableQuestion]) -> Iterator[Step]:
+    step = partial(Step, "Still to grant")
+    try:
+        lacking = find_lacking(client, (question.table for question in questions))
+    except ReadError as error:
+        yield step("All", "skipped", f"Not tested. {error.failure.text}")
+        return
+    if lacking.tables:
+        detail = "The account cannot read these tables. Their fields are tested once it can."
+        yield step("Tables", "warning", detail, table_acl(*lacking.tables))
+    if lacking.ranges:
+        yield step(
+            "Range queries", "warning", "Comparisons fail on these tables.", range_acl(*lacking.ranges)
+        )
+    if lacking.fields:
+        detail = "These fields are hidden, or this release lacks them."
+        yield step("Fields", "warning", detail, field_acl(lacking.fields))
+    if not (lacking.tables or lacking.ranges or lacking.fields):
+        yield step("All", "ok", "No table or field is closed to the account.")
 
 
 def _access(client: Client) -> Iterator[Step]:
@@ -165,26 +189,24 @@ def optional_tables(client: Client, clock: Clock) -> Iterator[Step]:
         running = optional.is_upgrading(client, client.instance_time or clock())
         return "An upgrade is running." if running else "No upgrade is running."
 
-    of_change = ("sys_id", "event_name", "sys_scope", "sys_updated_by", "sys_updated_on")
     reads: dict[str, Callable[[], str]] = {
         optional.JOBS: jobs,
         optional.NODES: lambda: f"{plural(optional.count_nodes(client), 'active node')}.",
         optional.REGISTRY: registry,
         optional.UPGRADES: upgrades,
-        **{table: partial(_sample, client, table, of_change) for table in EXPLAINING.values()},
-        _SCOPES: partial(_sample, client, _SCOPES, ["name"]),
-        CONFIGURATIONS: partial(_sample, client, CONFIGURATIONS, ["sys_id"]),
+        **{
+            table: partial(_sample, client, table) for table in (*EXPLAINING.values(), SCOPES, CONFIGURATIONS)
+        },
     }
     for table, read in reads.items():
         yield attempt("Optional tables", table, read, without=_WITHOUT[table])
 
 
-def _sample(client: Client, table: str, fields: Sequence[str]) -> str:
-    rows = client.rows(table, "", fields=fields, limit=_SAMPLE, count=False).rows
+def _sample(client: Client, table: str) -> str:
+    rows = client.rows(table, "", fields=FIELDS[table], limit=SAMPLE, count=False).rows
     if not rows:
-        mend = f"If it has some, grant the account's role a read ACL on {table}."
-        raise ReadError.of("unproven", f"The account sees no rows in {table}.", mend)
-    require_fields(table, rows, fields)
+        raise ReadError.of("unproven", f"The account sees no rows in {table}.", table_acl(table))
+    require_fields(table, rows, FIELDS[table])
     return "The account sees its rows."
 
 
@@ -204,9 +226,7 @@ def sensitive_columns(client: Client) -> Iterator[Step]:
                 f"The account can read {', '.join(readable)}, which can hold secrets. "
                 "The monitor never fetches them, but whoever has its password could."
             )
-            yield step(
-                "warning", detail, "Add a read ACL on each that requires a role which the account lacks."
-            )
+            yield step("warning", detail, _TO_CLOSE)
         else:
             yield step("ok", f"The account cannot read {', '.join(columns)}.")
 
@@ -216,7 +236,7 @@ def _is_readable(client: Client, table: str, column: str) -> bool:
 
     def ids(query: str) -> list[str]:
         try:
-            rows = client.rows(table, query, fields=["sys_id"], limit=_SAMPLE, count=False).rows
+            rows = client.rows(table, query, fields=["sys_id"], limit=SAMPLE, count=False).rows
         except ReadError as error:
             if error.failure.kind not in ("forbidden", "missing"):
                 raise
@@ -247,9 +267,16 @@ def first_check(
     if snapshot.failure:
         return
     yield from _table_rules(rules.table_rules(name), snapshot)
-    alerts = first_step(name, snapshot, rules, settings).alerts
+    state = first_step(name, snapshot, rules, settings)
+    lacking = [each for each in state.verdicts if each.error and not each.rule.question]
+    yield from (Step("Rules", each.rule.name, "warning", each.error) for each in lacking)
     # The monitor's alerts about itself watch no measure. The steps above have said the same.
-    yield from _would_fire([alert for alert in alerts if alert.watches], rules, snapshot)
+    if alerts := [alert for alert in state.alerts if alert.watches]:
+        yield from _would_fire(alerts, rules, snapshot)
+    elif all(each.health == "ok" and each.can_fire for each in state.verdicts):
+        yield Step("First check", "Alerts", "ok", "Nothing would fire.")
+    else:
+        yield Step("First check", "Alerts", "warning", "No rule matches, but some could not be judged.")
 
 
 def _timed(query: str, seconds: Seconds) -> Step:
@@ -290,9 +317,6 @@ def _table_rules(questions: Mapping[str, TableQuestion], snapshot: Snapshot) -> 
 
 def _would_fire(alerts: Sequence[Alert], rules: RuleSet, snapshot: Snapshot) -> Iterator[Step]:
     step = partial(Step, "First check")
-    if not alerts:
-        yield step("Alerts", "ok", "Nothing would fire.")
-        return
     excluded: dict[str, list[Selector]] = defaultdict(list)
     for alert in alerts:
         rule = rules.by_name[alert.rule]

@@ -14,6 +14,7 @@ from monitor.queries import links
 from monitor.queries.grammar import is_script
 from monitor.queries.query import equals, escape
 from monitor.servicenow.api.client import Client, ReadError, Row
+from monitor.servicenow.api.grants import field_acl, table_acl
 from monitor.servicenow.api.results import hidden_rows, require_fields, time_in
 from monitor.util.clock import Timestamp
 
@@ -86,12 +87,12 @@ def _read(client: Client, kind: DefinitionKind, event: str) -> tuple[list[Defini
     page = client.rows(table, _query(kind, event), fields=[*_COMMON, *_COLUMNS[kind]], limit=_MOST_ROWS)
     require_fields(table, page.rows, ["sys_id", column])
     if any(row[column].casefold() not in map(str.casefold, values) for row in page.rows):
-        mend = message("Grant the account's role a read ACL on %(table)s.", table=f"{table}.{column}")
+        mend = field_acl([f"{table}.{column}"])
         text = message("The instance ignored the filter on %(table)s.", table=table)
         raise ReadError.of("unproven", text, mend)
     # Every instance has stock rows in these tables, so an empty one is hidden from the account.
     if not page.rows and not client.rows(table, "", fields=["sys_id"], limit=1, count=False).rows:
-        mend = message("Grant the account's role a read ACL on %(table)s.", table=table)
+        mend = table_acl(table)
         text = message("The account sees no rows in %(table)s.", table=table)
         raise ReadError.of("forbidden", text, mend)
     # A notification keeps its event's name after it is set to another trigger.

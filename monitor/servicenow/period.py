@@ -20,6 +20,7 @@ from monitor.servicenow.api.events import (
     UPDATED,
     read_event,
 )
+from monitor.servicenow.api.grants import range_acl
 from monitor.servicenow.api.groups import FINAL_STATES, EventGroup, ask, queue_key, term
 from monitor.servicenow.api.results import hidden_rows, number_in, require_fields, time_in, uncounted
 from monitor.servicenow.verify.probes import prove, prove_none_hidden
@@ -58,13 +59,8 @@ class Order:
         plain = [key for key in keys if key[1].isalnum()]  # databases differ on how punctuation sorts
         ranks = [rank for rank, _ in keys]
         if ranks != sorted(ranks) or plain != sorted(plain) or len(set(keys)) < len(keys):
-            mend = message(
-                "Grant the account's role query_range on %(table)s.%(field)s and %(table)s.sys_id.",
-                table=TABLE,
-                field=self.field,
-            )
             text = message("The instance did not sort %(table)s by %(field)s.", table=TABLE, field=self.field)
-            raise ReadError.of("unproven", text, mend)
+            raise ReadError.of("unproven", text, range_acl(TABLE))
 
     def _rank(self, text: str) -> float:
         value = (time_in if ":" in text else number_in)(text, self.field) or 0
@@ -233,9 +229,8 @@ class PeriodReader:
         require_fields(TABLE, rows, ESSENTIAL)
         events = list(map(read_event, rows))
         if not all(map(self._selects, events)):
-            mend = message("Grant the account's role query_range on sysevent.*, and run doctor.")
             text = message("The instance returned events that lie outside the filter.")
-            raise ReadError.of("unproven", text, mend)
+            raise ReadError.of("unproven", text, range_acl(TABLE))
         return events
 
     def _selects(self, event: EventRow) -> bool:

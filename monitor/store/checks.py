@@ -43,6 +43,7 @@ class Check:
     queues: Mapping[str, Values] = field(default_factory=dict)  # every queue seen within retention
     last_seen: Mapping[str, Timestamp] = field(default_factory=dict)  # by queue
     broken_rules: tuple[str, ...] = ()
+    blind_rules: tuple[str, ...] = ()  # those that cannot fire, for lack of an absent measure
 
     @property
     def progress(self) -> Progress:
@@ -65,7 +66,7 @@ CHECK = Codec(
     Check,
     {
         Check: "instance slot checked_at duration requests complete succeeded_at failure problems tries "
-        "retry_at queues last_seen broken_rules method",
+        "retry_at queues last_seen broken_rules method blind_rules",
     },
 )
 RULE_STATES = Codec(dict[str, RuleState], {RuleState: "health error matches worst definition"})

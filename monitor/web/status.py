@@ -142,6 +142,17 @@ def _why_unknown(name: str, check: Check | None, fresh: bool, now: Timestamp) ->
             instance=name,
         )
         text = _("Broken: %(rules)s.", rules=", ".join(broken))
+    elif blind := check.blind_rules:
+        title = ngettext(
+            "%(num)s rule cannot fire on %(instance)s",
+            "%(num)s rules cannot fire on %(instance)s",
+            len(blind),
+            instance=name,
+        )
+        text = _(
+            "For lack of a measure: %(rules)s. Run doctor to see what to grant, or turn the rule off.",
+            rules=", ".join(blind),
+        )
     else:
         return None
     return Banner("unknown", title, text)

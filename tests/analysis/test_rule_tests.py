@@ -25,7 +25,7 @@ def outcome(folder, checks, header="rule_files: r.yaml"):
     "checks",
     [
         "{measures: {backlog: 2, late: 1, oldest_wait: 1h}, firing: mine}",
-        "{measures: {backlog: 2, late: 1}, firing: mine}, {unknown: backlog, firing: mine}, {}",
+        "{measures: {backlog: 2, late: 1}, firing: mine}, {unknown: backlog, times: 4, firing: mine}, {}",
         "{measures: {longest_wait: 3h}, firing: derived}, {measures: {oldest_wait: 3h}, firing: derived}, {}",
         "{measures: {late: 6, finished: 10}, firing: derived}, {measures: {late: 5, finished: 10}}",
         "{measures: {busy_time: 10m, jobs: 1}, firing: derived}, {measures: {busy_time: 10m, jobs: 2}}",

@@ -57,6 +57,13 @@ def test_it_names_the_zone_and_the_method_and_shows_how_full_the_processors_are(
     assert cli("check", "--json").json["instances"][0]["method"] == "aggregates"
 
 
+def test_it_is_not_all_clear_while_a_rule_cannot_fire(instance):
+    instance.switches.unreadable_fields = {"sysevent.processing_duration"}
+    result = cli("check")
+    assert result.out.startswith("prod: no match, but not every rule can fire")
+    assert "Rule event_slow: It cannot fire, since it lacks max_duration." in result.out
+
+
 def test_three_variables_are_enough(instance, tmp_path, monkeypatch):
     (tmp_path / "monitor.yaml").unlink()
     for name, value in {"URL": instance.url, "USERNAME": USERNAME, "PASSWORD": PASSWORD}.items():

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 import typer
@@ -131,6 +132,14 @@ def test_a_false_assumption_only_warns_and_says_what_is_done_instead(rig, switch
     assert instead in f"{warning['detail']} {warning['mend']}"
 
 
+def test_it_does_not_say_that_nothing_would_fire_while_a_rule_cannot(rig):
+    rig.instance.delete("sysevent", name="stuck")
+    rig.switches.unreadable_fields |= {"sysevent.processing_duration"}
+    warned = steps(run("--json"), "warning")
+    assert warned["event_slow"]["detail"] == "It cannot fire, since it lacks max_duration."
+    assert warned["Alerts"]["detail"] == "No rule matches, but some could not be judged."
+
+
 def test_each_table_rule_of_the_instance_is_tried(rig, tmp_path):
     rig.instance.add("ecc_queue", state="ready")
     rules = [
@@ -156,6 +165,29 @@ def test_optional_tables_only_warn(rig):
     result = run()
     assert result.exit_code == 0
     assert "sysevent-monitor rules import" not in result.stdout
+
+
+@pytest.mark.parametrize("essential", [set(), {"sysevent.state"}])
+def test_one_run_lists_all_that_is_still_to_grant(rig, essential):
+    assert steps(run("--json"), "ok")["All"]["section"] == "Still to grant"
+    rig.instance.add("sys_user", user_name="someone")
+    fields = {"sysevent.claimed_by", "sys_trigger.state", "sys_trigger.job_id", "sys_user.email"} | essential
+    rig.switches.unreadable_fields |= fields
+    rig.switches.refused_tables |= {"sys_cluster_state", "sys_node_type", "sysevent_event_stats"}
+    rig.switches.missing_tables |= {"sysevent_handler_stats"}
+    rig.switches.query_range = {"sysevent.processed": "dropped", "sys_trigger.name": "403"}
+
+    warned = steps(run("--json"), "warning")
+
+    assert "on sys_cluster_state, sys_node_type, sysevent_event_stats, with" in warned["Tables"]["mend"]
+    assert "conditional_table_query_range on sysevent, sys_trigger, and" in warned["Range queries"]["mend"]
+    assert set(re.findall(r"\w+\.\w+", warned["Fields"]["mend"])) == fields
+    assert "hides it from everyone else" in warned["Fields"]["mend"]
+
+
+def test_no_mend_asks_for_a_wildcard_field_acl(rig):
+    rig.switches.blind_tables |= {"sys_trigger", "sysevent_register"}
+    assert ".*" not in run("--json").stdout
 
 
 def test_readable_parameters_get_a_warning_and_are_not_fetched(rig):

@@ -285,3 +285,21 @@ def test_a_reload_warns_once_of_a_rule_that_can_never_fire(watch, caplog):
         watch.write([PILED_UP | {"match": {"queue": "a"}, "exclude": {"queue": "a"}}])
         assert Reloader(watch.runtime, lambda: load_setup(watch.config), 0).reload()
     assert caplog.text.count("can never fire") == 1
+
+
+def test_people_are_told_once_rules_have_gone_unjudged_for_half_an_hour(watch):
+    def add_too_many():
+        done = event(state="processed", created=watch.clock() + SLOT - 60)
+        watch.instance.insert("sysevent", [done] * 10_100)
+
+    watch.instance.switches.stats_refused = {"*"}
+    watch.instance.switches.query_range = {"sysevent.processing_duration": "dropped"}
+    heard = []
+    for _ in range(3):
+        add_too_many()
+        watch.turn(SLOT)
+        heard.append(watch.heard())
+    assert heard == [[], [], [("rule_broken", "firing")]]
+    assert "event_slow cannot be judged on prod. There were too many events" in watch.alerts()[0].summary
+    watch.turn(SLOT)
+    assert watch.heard()[1:] == [("rule_broken", "resolved")]

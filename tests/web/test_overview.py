@@ -61,6 +61,18 @@ def test_a_broken_rule_is_not_green(watched):
     assert "Broken prod" in watched.text("/rules")
 
 
+def test_a_rule_that_cannot_fire_is_not_green_and_one_that_lacks_a_measure_says_so(watched):
+    watched.instance.switches.refused_tables = {"sys_trigger"}
+    watched.check()
+    assert verdict(watched) == "ok"
+    assert "It is judged without jobs_failing, jobs_missing." in watched.text("/rules")
+    watched.instance.switches.unreadable_fields = {"sysevent.processing_duration"}
+    watched.check(after=900)
+    assert_not_green(watched, "1 rule cannot fire on prod")
+    assert "For lack of a measure: event_slow." in watched.text("/")
+    assert "Cannot fire prod" in watched.text("/rules")
+
+
 def test_one_unread_instance_spoils_the_verdict(watched):
     watched.check()
     watched.reload(instances=dict.fromkeys(["prod", "test"], instance_at(watched.instance_url)))

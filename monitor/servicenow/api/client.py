@@ -15,6 +15,7 @@ from monitor.queries.query import fields_of, secret_columns
 from monitor.servicenow.api import results
 from monitor.servicenow.api.connection import Connection
 from monitor.servicenow.api.events import TABLE
+from monitor.servicenow.api.grants import table_acl
 from monitor.servicenow.api.profile import Profile
 from monitor.servicenow.api.replies import ReadError, Target
 from monitor.servicenow.api.results import Aggregate, Function, Group, Page, Row
@@ -233,7 +234,7 @@ class Client:
         result, _ = self._connection.ask(method, target, _RAW_VALUES, record, body)
         row = results.read_row(result, table)
         if not row.get("sys_id"):
-            mend = message("Grant the account's role a read ACL on %(table)s.", table=table)
+            mend = table_acl(table)
             text = message("The instance did not show the %(table)s record that it wrote.", table=table)
             raise ReadError.of("bad_reply", text, mend)
         return row

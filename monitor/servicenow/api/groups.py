@@ -12,6 +12,7 @@ from monitor.model.snapshot import DEFAULT_QUEUE
 from monitor.queries.query import literal
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.api.events import CREATED, DURATION, PROCESS_ON, TABLE, TIMES
+from monitor.servicenow.api.grants import range_acl
 from monitor.servicenow.api.replies import ReadError
 from monitor.servicenow.api.results import Aggregate, Function, Group, time_in
 from monitor.util import grouped
@@ -138,13 +139,7 @@ def not_honoured(field: str) -> ReadError:
         table=TABLE,
         field=field,
     )
-    return ReadError.of("unproven", text, range_mend(field))
-
-
-def range_mend(field: str) -> str:
-    return message(
-        "Grant the account's role read and query_range ACLs on %(table)s.%(field)s.", table=TABLE, field=field
-    )
+    return ReadError.of("unproven", text, range_acl(TABLE))
 
 
 def by_key(groups: Iterable[EventGroup]) -> dict[EventKey, list[EventGroup]]:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from monitor.http.session import Reply
-from monitor.model.message import message
+from monitor.model.message import joined, message
 from monitor.model.snapshot import Failure, FailureKind
+from monitor.servicenow.api.grants import field_acl, range_acl
 from monitor.util.clock import Seconds
 from monitor.util.text import printable
 
@@ -173,11 +174,9 @@ def _to_open(target: Target, said: str) -> str:
             "Give the OAuth application an auth scope that covers the %(api)s API.", api=target.api
         )
     if "field(s)" in words or "insufficient rights" in words:
-        fields = ", ".join(f"{table}.{name}" for name in target.fields)
-        return message(
-            "Grant the account's role a read ACL on %(fields)s, and query_range on those compared.",
-            fields=fields or message("the fields of %(table)s in use", table=table),
-        )
+        fields = [f"{table}.{name}" for name in target.fields]
+        if_hidden = field_acl(fields or [message("the fields of %(table)s in use", table=table)])
+        return joined([range_acl(table), message("If that is not enough:"), if_hidden])
     if "web service" in words:
         return message("Turn on 'Allow access to this table via web services' for %(table)s.", table=table)
     return message(

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, Literal, TypeAlias
 
-from monitor.model.message import message
+from monitor.model.message import joined, message
 from monitor.queries.grammar import parse_time
+from monitor.servicenow.api.grants import field_acl, range_acl, table_acl
 from monitor.servicenow.api.replies import ReadError
 from monitor.util import grouped
 from monitor.util.clock import Timestamp
@@ -169,11 +170,7 @@ def _text(value: Any) -> str:
 
 
 def no_such_field(table: str, name: str) -> ReadError:
-    mend = message(
-        "Grant the account's role a read ACL on %(table)s.%(name)s. In a rule, check its spelling too.",
-        table=table,
-        name=name,
-    )
+    mend = joined([message("In a rule, check its spelling."), field_acl([f"{table}.{name}"])])
     text = message("The instance ignores the field %(name)s of %(table)s.", name=name, table=table)
     return ReadError.of("missing", text, mend)
 
@@ -190,10 +187,7 @@ def require_fields(table: str, rows: Sequence[Row], fields: Sequence[str]) -> No
 
 
 def hidden_rows(table: str) -> ReadError:
-    mend = message(
-        "Grant the account's role a read ACL with no condition or script, and query_range, on %(table)s.*.",
-        table=table,
-    )
+    mend = joined([table_acl(table), range_acl(table)])
     text = message("The instance counts rows of %(table)s that it does not show.", table=table)
     return ReadError.of("forbidden", text, mend)
 

@@ -9,6 +9,7 @@ from monitor.model.measures import QueueFacts, Tally, measures_from
 from monitor.model.message import Text, joined, message
 from monitor.model.snapshot import Snapshot
 from monitor.servicenow.api.client import Client
+from monitor.servicenow.api.grants import range_acl, table_acl
 from monitor.servicenow.api.replies import ReadError
 from monitor.servicenow.api.results import Row, no_such_field, number_in, require_fields, time_in
 from monitor.servicenow.collect.jobs import (
@@ -120,21 +121,14 @@ def is_upgrading(client: Client, now: Timestamp) -> bool:
 def _rows(client: Client, table: str, query: str, needed: Sequence[str], *helpful: str) -> Sequence[Row]:
     rows = client.rows(table, query, fields=[*needed, *helpful], limit=_MOST_ROWS, count=False).rows
     if len(rows) == _MOST_ROWS:
-        mend = message(
-            "Grant the account's role query_range on %(table)s.*, so that the filter is honoured.",
-            table=table,
-        )
         text = message("The instance returned too many rows of %(table)s to read whole.", table=table)
-        raise ReadError.of("unproven", text, mend)
+        raise ReadError.of("unproven", text, range_acl(table))
     require_fields(table, rows, needed)
     return rows
 
 
 def _blind(table: str) -> ReadError:
-    mend = message(
-        "Grant its role read and query_range ACLs on %(table)s and %(table)s.*, with no condition or script.",
-        table=table,
-    )
+    mend = joined([table_acl(table), range_acl(table)])
     return ReadError.of("unproven", message("The account sees no rows in %(table)s.", table=table), mend)
 
 

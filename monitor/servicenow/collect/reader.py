@@ -42,7 +42,12 @@ _CLAIMS_UNDATED = N_(
     "Claiming an event seems not to set its sys_updated_on, so oldest_claim is not measured."
 )
 _COUNTED = N_(
-    "There were too many events to read as rows, so some were only counted, and some measures are absent."
+    "There were too many events to read as rows, so the commonest were counted and sampled. "
+    "Their figures by name, their mean duration and how many were late are estimates."
+)
+_TOO_MANY = N_(
+    "There were too many events to measure these through the Table API: %(measures)s. "
+    "Let the account use the Aggregate API."
 )
 
 
@@ -151,6 +156,8 @@ def _with_losses(reading: Reading, snapshot: Snapshot, claims: list[Claim]) -> S
     reading.problems += [loss.text for loss in lost]
     if snapshot.method == "counts":
         reading.problems.append(message(_COUNTED))
+    if not (reading.errors or reading.pace.light) and (too_many := snapshot.unknown - absent):
+        reading.problems.insert(0, message(_TOO_MANY, measures=", ".join(sorted(too_many))))
     if "name" in reading.client.profile.hidden:
         snapshot = replace(snapshot, by_queue_only=frozenset(MEASURES))
     snapshot = replace(snapshot, absent=snapshot.absent | absent, unknown=snapshot.unknown - absent)

@@ -11,6 +11,7 @@ from monitor.queries.lint import flaws
 from monitor.queries.native_alerts import INTERVAL_END, STATISTICS
 from monitor.queries.query import bounded, literal
 from monitor.servicenow.api.client import Client, Group, ReadError
+from monitor.servicenow.api.grants import range_acl
 from monitor.servicenow.api.replies import UNREACHABLE
 from monitor.servicenow.api.results import Function, number_in
 from monitor.servicenow.verify.probes import open_mend, prove, prove_none_hidden
@@ -192,8 +193,7 @@ def _require_within(question: TableQuestion, groups: Sequence[Group], since: Tim
     if any(time is None or time < since for time in times):
         name = f"{question.table}.{question.time_field}"
         text = message("The instance counted rows outside the period set on %(name)s.", name=name)
-        mend = message("Grant the account's role query_range on %(name)s, and run doctor.", name=name)
-        raise ReadError.of("unproven", text, mend)
+        raise ReadError.of("unproven", text, range_acl(question.table))
 
 
 def _worked_out(question: TableQuestion, groups: Sequence[Group], now: Timestamp) -> TableAnswer:

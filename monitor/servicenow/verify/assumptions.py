@@ -16,7 +16,8 @@ from monitor.servicenow.api.events import (
     UPDATED,
     read_event,
 )
-from monitor.servicenow.api.groups import range_mend, term
+from monitor.servicenow.api.grants import field_acl, range_acl
+from monitor.servicenow.api.groups import term
 from monitor.servicenow.api.profile import InstanceZone, Profile, offset_at
 from monitor.servicenow.verify.crosscheck import SETTLED
 from monitor.servicenow.verify.losses import hidden_column
@@ -79,7 +80,7 @@ def _about_filters(profile: Profile, now: Timestamp) -> Iterator[Assumption]:
         f"The account can read {', '.join(COLUMNS)}.",
         not profile.hidden,
         " ".join(hidden_column(name).text for name in profile.hidden),
-        mend="Grant the account's role a read ACL on each.",
+        mend=field_acl(f"{TABLE}.{name}" for name in profile.hidden),
     )
     for name in (*TIMES, DURATION):
         if name not in profile.hidden:
@@ -88,7 +89,7 @@ def _about_filters(profile: Profile, now: Timestamp) -> Iterator[Assumption]:
             )
             claim = f"Comparisons on {name} are honoured."
             yield _judged(
-                name, claim, profile.compares(name), instead or "None is made.", mend=range_mend(name)
+                name, claim, profile.compares(name), instead or "None is made.", mend=range_acl(TABLE)
             )
     yield _judged("Unions", "A filter can have several ^NQ parts.", profile.unions, "None is sent.")
     yield _judged(

@@ -11,6 +11,7 @@ from monitor.model.message import message
 from monitor.queries.query import FINISHED
 from monitor.servicenow.api.client import Client, ReadError, Row
 from monitor.servicenow.api.events import COLUMNS, CREATED, DURATION, ESSENTIAL, TABLE, TIMES, read_event
+from monitor.servicenow.api.grants import field_acl
 from monitor.servicenow.api.groups import term
 from monitor.servicenow.api.profile import Profile, Witness
 from monitor.servicenow.api.results import time_in
@@ -180,7 +181,7 @@ def _lifetime(profile: Profile) -> Seconds:
 
 def _require_essentials(hidden: Sequence[str]) -> None:
     if lacking := [f"{TABLE}.{name}" for name in hidden if name in ESSENTIAL]:
-        mend = message("Grant the account's role a read ACL on each.")
+        mend = field_acl(lacking)
         raise ReadError.of(
             "missing", message("The instance hides or lacks %(columns)s.", columns=", ".join(lacking)), mend
         )

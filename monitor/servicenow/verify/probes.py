@@ -13,6 +13,7 @@ from monitor.queries.grammar import Term, is_script, terms_of
 from monitor.queries.query import literal
 from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.api.events import CREATED, TABLE
+from monitor.servicenow.api.grants import range_acl, table_acl
 from monitor.servicenow.api.profile import Witness
 from monitor.servicenow.api.results import time_in
 from monitor.util.clock import Seconds, Timestamp
@@ -129,11 +130,7 @@ def prove_none_hidden(client: Client, table: str, query: str, counted: int) -> N
 
 
 def open_mend(table: str) -> str:
-    return message(
-        "Grant its role a read ACL on %(table)s with no condition or script, and exempt it from data "
-        "filters.",
-        table=table,
-    )
+    return joined([table_acl(table), message("Exempt the role from data filters.")])
 
 
 def _probes_of(term: Term) -> Iterator[Probe]:
@@ -200,11 +197,7 @@ def _unproven(table: str, probe: Probe, *, dropped: bool) -> ReadError:
         return ReadError.of(
             "unproven", text, message("Write a time as YYYY-MM-DD HH:MM:SS in UTC, or use within.")
         )
-    mend = message(
-        "Grant the account's role query_range on %(table)s.%(field)s, and check that the value suits it.",
-        table=table,
-        field=probe.field,
-    )
+    mend = joined([message("Check that the value suits the field."), range_acl(table)])
     if "javascript:" in probe.condition:
         mend = joined([mend, message("The instance may not allow this script in a query.")])
     return ReadError.of(

@@ -1,0 +1,86 @@
+"""Finds all that the account is still to be granted, a table at a time, so that no lack hides another."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from monitor.model.explanation import TABLES as EXPLAINING
+from monitor.queries.native_alerts import CONFIGURATIONS, INTERVAL_END, STATISTICS
+from monitor.servicenow.api.client import Client, ReadError
+from monitor.servicenow.api.events import COLUMNS, TABLE, TIMES
+from monitor.servicenow.api.profile import Witness
+from monitor.servicenow.collect import optional
+from monitor.servicenow.verify.probes import ANY_TIME, Probe, holds
+
+SCOPES = "sys_scope"
+SAMPLE = 10  # row ACLs apply after the limit, so one would be too few
+
+_OF_CHANGE = ("event_name", "sys_scope", "sys_updated_by", "sys_updated_on")
+FIELDS: Mapping[str, Sequence[str]] = {
+    TABLE: (*COLUMNS, "claimed_by"),
+    optional.JOBS: ("name", "state", "next_action", "system_id", "job_id", "job_context", "trigger_type"),
+    optional.NODES: ("status", "schedulers", "node_type"),
+    "sys_node_type": ("schedulers",),
+    optional.REGISTRY: ("queue_ref", "status", "requested_jobs", "actual_jobs"),
+    "sysevent_queue": ("queue",),
+    optional.UPGRADES: ("upgrade_started", "upgrade_finished"),
+    EXPLAINING["registry"]: ("table", "queue", "fired_by", *_OF_CHANGE),
+    EXPLAINING["script_actions"]: ("name", "active", *_OF_CHANGE),
+    EXPLAINING["notifications"]: ("name", "active", "collection", "generation_type", *_OF_CHANGE),
+    SCOPES: ("name",),
+    CONFIGURATIONS: ("condition", "active"),
+    "sys_user": ("user_name", "email", "active"),
+    **dict.fromkeys(STATISTICS, (INTERVAL_END,)),
+}
+_COMPARED: Mapping[str, Sequence[str]] = {
+    TABLE: TIMES,
+    optional.JOBS: ("name", "job_context"),
+    EXPLAINING["notifications"]: ("sys_updated_on",),
+    **dict.fromkeys(STATISTICS, (INTERVAL_END,)),
+}
+_NEVER_EMPTY = (TABLE, optional.JOBS, optional.NODES, *EXPLAINING.values(), SCOPES)
+
+
+@dataclass
+class Lacking:
+    tables: list[str] = field(default_factory=list)
+    ranges: list[str] = field(default_factory=list)  # the tables on which comparisons fail
+    fields: list[str] = field(default_factory=list)  # as `table.field`
+
+
+def find_lacking(client: Client, tables_of_rules: Iterable[str]) -> Lacking:
+    """Raises `ReadError` on any failure but a refusal."""
+    lacking = Lacking()
+    for table in dict.fromkeys([*FIELDS, *tables_of_rules]):
+        fields = list(dict.fromkeys(["sys_id", *FIELDS.get(table, ())]))
+        try:
+            rows = client.rows(table, "", fields=fields, limit=SAMPLE, count=False).rows
+            is_closed = not rows and (table in _NEVER_EMPTY or _counts_rows(client, table))
+        except ReadError as error:
+            if not error.is_refusal:
+                raise
+            rows, is_closed = [], error.failure.kind == "forbidden"  # not every release has every table
+        if is_closed:
+            lacking.tables.append(table)
+        if not rows:
+            continue
+        shown = [name for name in fields if any(name in row for row in rows)]
+        lacking.fields += (f"{table}.{name}" for name in fields if name not in shown)
+        compared = [name for name in _COMPARED.get(table, ()) if name in shown]
+        if compared and not _compares(client, table, compared, Witness(rows[0].get("sys_id", ""))):
+            lacking.ranges.append(table)
+    return lacking
+
+
+def _counts_rows(client: Client, table: str) -> bool:
+    """Whether the table has rows. The count is taken before ACLs."""
+    return bool(client.rows(table, "", fields=["sys_id"], limit=1).total)
+
+
+def _compares(client: Client, table: str, fields: Sequence[str], row: Witness) -> bool:
+    probes = [Probe(name, f"{name}>={ANY_TIME}", f"{name}<{ANY_TIME}", (name,)) for name in fields]
+    try:
+        return all(holds(client, table, [row], [probe]) for probe in probes)
+    except ReadError as error:
+        if error.is_refusal:
+            return False
+        raise
