@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +14,6 @@ from sqlalchemy import Connection
 from monitor.cli import options
 from monitor.cli.output import fail, progress_bar, say, warn
 from monitor.cli.stored import database_of
-from monitor.config.instance import Instance
 from monitor.config.load import load_settings
 from monitor.config.settings import Settings
 from monitor.daemon.recording import lease_of
@@ -23,7 +22,8 @@ from monitor.exports.reading import Export, read_exports
 from monitor.model.snapshot import Snapshot
 from monitor.model.tallying import sweep
 from monitor.servicenow.api.client import Client, ReadError
-from monitor.servicenow.period import SURELY_KEPT, Download, Order, PeriodReader
+from monitor.servicenow.past import Past, Stretch
+from monitor.servicenow.period import LEAST_REST, SURELY_KEPT
 from monitor.servicenow.verify.proofs import proven_time
 from monitor.store import checks, rollups, state
 from monitor.store.database import Database
@@ -31,20 +31,10 @@ from monitor.store.errors import LeaseLostError
 from monitor.store.leases import Leases
 from monitor.util import times
 from monitor.util.clock import Seconds, Timestamp
-from monitor.util.locale import Locale, format_time, plural, using
+from monitor.util.locale import Locale, format_duration, format_time, plural, using
 from monitor.util.problems import InputError
-from monitor.util.times import Period
 
-_WORTH_A_NEW_READ: Seconds = 3600  # a shorter stretch of stored slots is cheaper to read through
 _LEASE_POLL: Seconds = 0.2
-
-
-@dataclass(frozen=True)
-class Stretch:
-    """Slots to fill, and the rows that one read fetches for them."""
-
-    slots: Sequence[Timestamp]
-    download: Download
 
 
 class Backfill:
@@ -64,24 +54,6 @@ class Backfill:
             taken = checks.stored_slots(connection, self._instance, since, until)
         numbers = range(math.ceil((since + self._settings.window) / interval), int(until // interval) + 1)
         return [slot for number in numbers if (slot := number * interval) not in taken]
-
-    def plan(self, client: Client, since: Timestamp, now: Timestamp) -> list[Stretch]:
-        """Counts the rows to fetch. Time of which the instance holds none is left out, not taken as calm."""
-        if since < now - SURELY_KEPT:
-            since = max(since, min(_first_start(client, since, now), now - SURELY_KEPT))
-        window, stretches = self._settings.window, []
-        for slots in _runs(self.empty_slots(since, now), window + _WORTH_A_NEW_READ):
-            download = Download(client, Period(slots[0] - window, slots[-1] + 1))
-            if download.oldest is not None:
-                stretches.append(Stretch([slot for slot in slots if slot >= download.oldest], download))
-        return [stretch for stretch in stretches if stretch.slots]
-
-    def of_instance(self, stretches: Sequence[Stretch]) -> Iterator[Snapshot]:
-        """Reads a page at a time, and raises ReadError once the instance strains."""
-        window, late_after = self._settings.window, self._settings.late_after
-        for each in stretches:
-            rows = each.download.fetch()
-            yield from sweep(rows, each.slots, window, late_after=late_after, missing=each.download.missing)
 
     def of_export(self, export: Export, slots: Sequence[Timestamp]) -> Iterator[Snapshot]:
         window, late_after = self._settings.window, self._settings.late_after
@@ -112,23 +84,6 @@ class Backfill:
         return True
 
 
-def _first_start(client: Client, since: Timestamp, now: Timestamp) -> Timestamp:
-    """Returns when the instance's record begins. Creation would mislead: rotation copies waiting events."""
-    reader = PeriodReader(client, Period(since - 86400, now), "created")
-    column = reader.start_column
-    events, _ = reader.first(f"state=processed^{column}ISNOTEMPTY", Order(column), 1, count=False)
-    return (events[0].started if events else None) or now
-
-
-def _runs(slots: Sequence[Timestamp], longest_gap: Seconds) -> list[list[Timestamp]]:
-    runs: list[list[Timestamp]] = []
-    for slot in slots:
-        if not runs or slot - runs[-1][-1] > longest_gap:
-            runs.append([])
-        runs[-1].append(slot)
-    return runs
-
-
 def backfill(
     files: Annotated[
         list[Path] | None,
@@ -146,8 +101,9 @@ def backfill(
 ) -> None:
     """Store snapshots of past days, so that trends, backtests, usual warnings and reports work at once.
 
-    It says what it will cost and asks first. It sends no notice, replaces no check, and can run beside the
-    daemon. It exits with 3 if the instance is overloaded or unreadable: run it again to go on from there.
+    It says what it will cost and how long it will take, and asks first. It sends no notice, replaces no
+    check, and can run beside the daemon. It exits with 3 if the instance is overloaded or unreadable: run it
+    again to go on from there.
 
     Example: sysevent-monitor backfill --since 3d
     """
@@ -165,7 +121,7 @@ def backfill(
                 if export:
                     _from_export(job, export, start, yes, zone.key)
                 else:
-                    _from_instance(job, settings.instances[name], since, yes)
+                    _from_instance(job, settings, name, since, yes)
             except (ReadError, LeaseLostError) as error:
                 why = error if isinstance(error, ReadError) else "The daemon took over the database."
                 kept = f"Stored {plural(job.stored, 'snapshot')}. Run it again to go on from there."
@@ -173,16 +129,36 @@ def backfill(
     say(f"Stored {plural(job.stored, 'snapshot')} of {name}.")
 
 
-def _from_instance(job: Backfill, instance: Instance, since: str | None, yes: bool) -> None:
-    with closing(Client(instance, time.time)) as client:
-        now = proven_time(client, time.time)
-        stretches = job.plan(client, times.moment(since, "--since", now) if since else now - SURELY_KEPT, now)
-        rows = plural(sum(each.download.rows for each in stretches), "row")
-        requests = plural(sum(each.download.requests for each in stretches), "request")
-        _warn_of_lacking(frozenset().union(*(each.download.missing for each in stretches)))
-        cost = f"{rows} from {instance.url} in {requests}, resting as long as each takes"
-        slots = [slot for each in stretches for slot in each.slots]
-        _store(job, job.of_instance(stretches), slots, cost, yes)
+def _from_instance(job: Backfill, settings: Settings, name: str, since: str | None, yes: bool) -> None:
+    with closing(Client(settings.instances[name], time.time)) as client:
+        now, past = proven_time(client, time.time), Past(client, settings)
+        start, oldest = past.held_since(
+            times.moment(since, "--since", now) if since else now - SURELY_KEPT, now
+        )
+        began, asked = time.monotonic(), client.requests
+        # Time of which the instance holds no event is left out, not taken as calm.
+        planned = past.plan([slot for slot in job.empty_slots(start, now) if slot >= oldest])
+        each_takes = (time.monotonic() - began) / max(client.requests - asked, 1)
+        stretches = list(filter(past.can_read, planned))
+        if left_out := sum(len(each.slots) for each in planned if not past.can_read(each)):
+            why = "Without the Aggregate API, their rows would cost the instance more than checks do."
+            warn([f"{plural(left_out, 'slot')} will be left out. {why}"])
+        slots = sorted(slot for each in stretches for slot in each.slots)
+        snapshots = chain.from_iterable(map(past.read, stretches))
+        _store(job, snapshots, slots, _cost(stretches, client.url, each_takes), yes)
+
+
+def _cost(stretches: Sequence[Stretch], url: str, each_takes: Seconds) -> str:
+    rows = sum(each.events for each in stretches if each.by_rows)
+    grouped = sum(each.events for each in stretches) - rows
+    read = [plural(rows, "row")] if rows or not grouped else []
+    read += [f"the totals of {plural(grouped, 'event')}"] if grouped else []
+    requests = sum(each.requests for each in stretches)
+    lasting = format_duration(max(requests * (each_takes + max(each_takes, LEAST_REST / 2)), 1))
+    return (
+        f"{' and '.join(read)} from {url}, the newest first, in about {plural(requests, 'request')}. "
+        f"It rests as long as each takes, and needs about {lasting}"
+    )
 
 
 def _from_export(job: Backfill, export: Export, since: Timestamp | None, yes: bool, zone: str) -> None:
@@ -190,16 +166,12 @@ def _from_export(job: Backfill, export: Export, since: Timestamp | None, yes: bo
         cause = "It was probably cut short and is not sorted by creation time, so any slot may lack events."
         raise refusal(export.with_holes[0], cause)
     warn(export.problems)
-    _warn_of_lacking(export.missing)
+    if "process_on" in export.missing:
+        warn(["Without process_on, the report will count this time as not observed."])
     covered = ((max(first, since or first), min(last, time.time())) for first, last in export.spans)
     slots = [slot for span in covered for slot in job.empty_slots(*span)]
     assumed = f", with local times read as {zone} (see --timezone)" if export.local else ""
     _store(job, job.of_export(export, slots), slots, plural(len(export.rows), "row") + assumed, yes)
-
-
-def _warn_of_lacking(columns: frozenset[str]) -> None:
-    if "process_on" in columns:
-        warn(["Without process_on, the report will count this time as not observed."])
 
 
 def _store(

@@ -35,7 +35,7 @@ _COLUMNS = (*COLUMNS, "claimed_by")
 _RETENTION: Seconds = 7 * DAY  # the daily shards
 SURELY_KEPT: Seconds = 6 * DAY  # the oldest shard may just have been emptied
 _NAME_SAMPLE = 1000
-_LEAST_REST: Seconds = 0.1
+LEAST_REST: Seconds = 0.1
 _STRAINED: Seconds = 20  # for one page; the platform cancels a query at 60 s
 
 
@@ -293,7 +293,7 @@ class Download:
                         duration=duration(took),
                     )
                     raise ReadError.of("cancelled", text, message("Try again when it is less busy."))
-                rest(max(took, _LEAST_REST))
+                rest(max(took, LEAST_REST))
             began = time.monotonic()
         # Rotation may have emptied a shard meanwhile, so only a new count shows that rows are hidden.
         if read < self.rows and read < self.reader.client.count(TABLE, self.reader.query()):

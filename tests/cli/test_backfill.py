@@ -1,6 +1,7 @@
 """`backfill`, from a simulated instance and from its exports."""
 
 import io
+import re
 import threading
 import time
 from contextlib import closing
@@ -63,7 +64,9 @@ def test_the_instances_days_feed_the_report_and_nothing_is_sent(past, since):
         state.note_relearned(connection, "prod")
     result = backfill(past, "--since", since, "--yes")
     assert result.status == 0, result.err
-    assert "2,400 rows" in result.out
+    assert re.search(
+        r"reads 2,\d{3} rows from .* in about \d+ requests.* needs about \d", " ".join(result.out.split())
+    )
     assert reported(past) == (1, 2400, 240, None)
     assert min(stored(past)) == past.start, "the time before the first row is not known to be calm"
     assert all("jobs" in snapshot.absent for snapshot in stored(past).values())
@@ -91,18 +94,23 @@ def test_it_states_the_cost_and_asks_first(past, monkeypatch, answer, status, st
     monkeypatch.setattr("sys.stdin", io.StringIO(answer))
     result = backfill(past)
     assert (result.status, bool(stored(past))) == (status, stores)
-    assert result.out.index("2,400 rows") < result.out.index("Go on?")
+    assert result.out.index("needs about") < result.out.index("Go on?")
 
 
 def test_it_stops_when_the_instance_strains_and_goes_on_from_there(past):
     def is_page(request):
         return request.api == "table" and int(request.params["sysparm_limit"]) >= 500
 
-    past.instance.faults.inject("rate_limited", when=is_page, nth=2)
+    def is_older(request):
+        return is_page(request) and bool(stored(past))
+
+    fault = past.instance.faults.inject("rate_limited", when=is_older, times=None)
     result = backfill(past, "--yes")
-    assert (result.status, sum(map(is_page, past.instance.requests))) == (3, 2)
+    assert (result.status, fault.hits) == (3, 1)
     assert 0 < reported(past)[0] < 1
-    assert "2,400 rows" not in backfill(past, "--yes").out
+    assert max(stored(past)) > time.time() - 2 * SLOT, "the newest come first"
+    past.instance.faults.clear()
+    backfill(past, "--yes")
     assert reported(past) == (1, 2400, 240, None)
 
 

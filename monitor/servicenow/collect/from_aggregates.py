@@ -1,7 +1,7 @@
 """Reads the events through the Aggregate API, in a few requests whatever their number."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
 
@@ -10,7 +10,7 @@ from monitor.model.snapshot import Snapshot
 from monitor.servicenow.api.events import CREATED, PROCESS_ON, STARTED, UPDATED
 from monitor.servicenow.api.groups import Cohort, EventGroup, EventKey, by_key
 from monitor.servicenow.collect import lateness, questions, rotation, waits
-from monitor.servicenow.collect.extent import OldBacklog
+from monitor.servicenow.collect.extent import CreatedRange, OldBacklog
 from monitor.servicenow.collect.lateness import any_late
 from monitor.servicenow.collect.reading import Reading
 from monitor.servicenow.collect.rotation import count_created
@@ -84,6 +84,28 @@ def read(reading: Reading) -> tuple[Snapshot, list[Claim]]:
     if not reading.pace.light:
         answers.created = reading.ask("Created", partial(questions.created, client, reading.window))
         _read_lateness(reading, answers)
+    snapshot = _snapshot(reading, answers)
+    claims = [group for group in backlog or [] if group.claimed]
+    return snapshot, [Claim(g.queue, g.state, g.least.get(CREATED), g.least.get(UPDATED)) for g in claims]
+
+
+def read_past(reading: Reading, spans: list[CreatedRange]) -> Snapshot:
+    """Reads the events as they were at a past time. The last of the `spans` holds all that have finished."""
+    client, then, since = reading.client, reading.now, spans[-1].first or 0
+    backlog = [group for span in spans for group in questions.not_started_at(client, then, span)]
+    exact = waits.confirmed(client, backlog, then)
+    backlog += questions.running_at(client, then, since)
+    answers = Answers(
+        backlog, waits.estimates(backlog) | exact, questions.ended(client, reading.window, since)
+    )
+    # An event that rotation moved afterwards was still new then.
+    answers.created = [replace(group, state="ready") for group in questions.created(client, reading.window)]
+    _read_lateness(reading, answers)
+    return _snapshot(reading, answers)
+
+
+def _snapshot(reading: Reading, answers: Answers) -> Snapshot:
+    client, now = reading.client, reading.now
     # Rows prove that the account saw them. No rows are believed only between two proofs.
     doubted = answers.empty(reading.settings.late_after)
     if doubted and not reading.halted and not reading.ask("Proof, again", partial(prove_again, client)):
@@ -92,15 +114,13 @@ def read(reading: Reading) -> tuple[Snapshot, list[Claim]]:
 
     spelt = answers.queues
     delays = lateness.worst_delays(answers.starts or [])
-    snapshot = Snapshot(
+    return Snapshot(
         time=now,
         window=reading.settings.window,
         events={spelt.get(queue) or queue: names for queue, names in tally(answers, now).items()},
         facts={queue: QueueFacts(max_delay=delay) for queue, delay in delays.items()},
         unknown=frozenset(answers.unknown),
     )
-    claims = [group for group in backlog or [] if group.claimed]
-    return snapshot, [Claim(g.queue, g.state, g.least.get(CREATED), g.least.get(UPDATED)) for g in claims]
 
 
 def _read_ended(reading: Reading, backlog: list[EventGroup] | None) -> list[EventGroup] | None:

@@ -1,6 +1,6 @@
 """The Aggregate API requests of a check. Each reply is checked against the bounds that were sent."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from monitor.model.message import message
 from monitor.queries.query import FINISHED, UNFINISHED
@@ -19,6 +19,7 @@ from monitor.servicenow.collect.extent import CreatedRange
 from monitor.util.clock import Seconds, Timestamp
 
 _BY_STATE = ("queue", "name", "state")
+_LEAST = (PROCESS_ON, CREATED, UPDATED)  # of the backlog
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,12 +52,37 @@ def scan(client: Client, span: CreatedRange) -> list[tuple[Timestamp, Timestamp]
 
 def unfinished(client: Client, now: Timestamp, span: CreatedRange) -> list[EventGroup]:
     query = f"{UNFINISHED}^{due_by(now)}{span.terms}"
-    groups = ask(
-        client, query, _BY_STATE, least=(PROCESS_ON, CREATED, UPDATED), greatest=(PROCESS_ON, CREATED)
-    )
+    groups = ask(client, query, _BY_STATE, least=_LEAST, greatest=(PROCESS_ON, CREATED))
     require_within(groups, PROCESS_ON, None, now, or_empty=True)
     _require_unfinished(groups, span)
     return groups
+
+
+def not_started_at(client: Client, time: Timestamp, span: CreatedRange) -> list[EventGroup]:
+    """Reads the events that were due and had not started at a past time, in the states that they then had."""
+    query = (
+        f"{UNFINISHED}^OR{term(UPDATED, '>', time)}^{due_by(time)}{span.terms}^{term(CREATED, '<=', time)}"
+    )
+    if client.profile.compares(STARTED):
+        query += f"^{term(STARTED, '>', time)}^OR{STARTED}ISEMPTY^ORstateNOT INprocessed,error"
+    groups = ask(client, query, _BY_STATE, least=_LEAST, greatest=(PROCESS_ON, CREATED))
+    require_within(groups, PROCESS_ON, None, time, or_empty=True)
+    require_within(groups, CREATED, span.first, time)
+    return [
+        group if group.claimed and group.least.get(UPDATED, 0) <= time else replace(group, state="ready")
+        for group in groups
+    ]
+
+
+def running_at(client: Client, time: Timestamp, created_since: Timestamp) -> list[EventGroup]:
+    """Reads the events that had started at a past time and finished later, as claimed since their start."""
+    if not client.profile.compares(STARTED):
+        return []
+    created = Window(created_since, time).on(CREATED)
+    query = f"{FINISHED}^{term(STARTED, '<=', time)}^{term(UPDATED, '>', time)}^{created}"
+    groups = ask(client, query, _BY_STATE, least=(*_LEAST, STARTED), greatest=(PROCESS_ON, CREATED))
+    require_within(groups, STARTED, None, time)
+    return [replace(g, state="queued", least={**g.least, UPDATED: g.least[STARTED]}) for g in groups]
 
 
 def _require_unfinished(groups: list[EventGroup], span: CreatedRange) -> None:
@@ -68,7 +94,8 @@ def _require_unfinished(groups: list[EventGroup], span: CreatedRange) -> None:
 def ended(client: Client, window: Window, created_since: Timestamp) -> list[EventGroup]:
     """Reads the events that finished in the window, and those that rotation transferred in it."""
     times = (CREATED, UPDATED, PROCESS_ON)
-    query = f"stateIN{','.join(FINAL_STATES)}^{ended_in(client, window)}^{term(CREATED, '>=', created_since)}"
+    created = Window(created_since, window.last).on(CREATED)
+    query = f"stateIN{','.join(FINAL_STATES)}^{ended_in(client, window)}^{created}"
     groups = ask(
         client, query, _BY_STATE, least=times, greatest=(UPDATED, PROCESS_ON, STARTED), durations=True
     )
@@ -100,7 +127,7 @@ def created(client: Client, window: Window) -> list[EventGroup]:
 
 def finished_query(window: Window, finished: list[EventGroup]) -> str:
     """Writes the query for these finished events, with the tightest bound on their creation time."""
-    return f"{FINISHED}^{window.on(UPDATED)}^{term(CREATED, '>=', _first_created(finished))}"
+    return f"{FINISHED}^{window.on(UPDATED)}^{Window(_first_created(finished), window.last).on(CREATED)}"
 
 
 def starts(client: Client, window: Window, finished: list[EventGroup]) -> list[EventGroup]:

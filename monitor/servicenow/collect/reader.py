@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from monitor.config.settings import Settings
-from monitor.model.measures import MEASURES
+from monitor.model.measures import MEASURES, measures_from
 from monitor.model.message import message
 from monitor.model.snapshot import DEFAULT_QUEUE, Snapshot, TableAnswer, TableQuestion, failed_snapshot
 from monitor.model.tallying import classify_claims
@@ -20,7 +20,7 @@ from monitor.servicenow.collect.reading import PACE, Pace, Reading
 from monitor.servicenow.collect.waits import Claim, ages_may_be_waits
 from monitor.servicenow.verify import proofs
 from monitor.servicenow.verify.losses import losses
-from monitor.util.clock import Clock, Seconds
+from monitor.util.clock import Clock, Seconds, Timestamp
 from monitor.util.locale import N_
 from monitor.util.memory import Memory, MemoryKey
 
@@ -80,6 +80,20 @@ def read_snapshot(
     memory.remember(PROFILE, client.profile)
     memory.remember(PACE, _next_pace(reading, is_slow=client.slow_replies - slow_before > 1))
     return replace(snapshot, requests=reading.requests)
+
+
+def read_past_snapshot(
+    client: Client, settings: Settings, time: Timestamp, spans: list[CreatedRange]
+) -> Snapshot:
+    """Reads a past time by aggregates, among the events created in the `spans`. Raises `ReadError`."""
+    reading = Reading(client, Memory(), settings, Pace(), client.requests, now=time)
+    snapshot = from_aggregates.read_past(reading, spans)
+    if reading.errors:
+        raise reading.errors[0]
+    spelt = _spellings(snapshot.events, {})
+    snapshot = replace(_respelt(snapshot, queue_key), absent=frozenset(measures_from("jobs", "nodes")))
+    snapshot = _with_losses(reading, snapshot, [])
+    return classify_claims(_respelt(snapshot, lambda queue: spelt.get(queue, queue)))
 
 
 def _read(reading: Reading, clock: Clock, questions: Sequence[TableQuestion], *, is_first: bool) -> Snapshot:

@@ -159,7 +159,7 @@ def looks_back_to(rig):
     (query,) = (
         request.query for request in rig.asked if "stateINprocessed,error,transferred" in request.query
     )
-    return query.rpartition("sys_created_on>=")[2]
+    return query.rpartition("sys_created_on>=")[2].partition("^")[0]
 
 
 def finish(rig, sys_id):
