@@ -16,7 +16,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from monitor.exports.formats import COLUMNS
+from monitor.exports.sheet import COLUMNS
 
 MILLION = 1_000_000
 # Rows and event names. The targets are for as many names as the simulator has; the last shows what more cost.

@@ -7,7 +7,6 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
-from zoneinfo import ZoneInfo
 
 import typer
 
@@ -25,6 +24,7 @@ from monitor.config.settings import Settings
 from monitor.exports.cells import DateOrder
 from monitor.exports.file import PLATFORM_LIMIT
 from monitor.exports.reading import read_exports
+from monitor.model.message import translated
 from monitor.rules.loading import load_rules
 from monitor.service.analysis import export_link, period_of_alert, record_of_instance
 from monitor.servicenow.api.client import Client, ReadError
@@ -85,6 +85,10 @@ def analyze(
         int | None, typer.Option(min=1, max=2**31 - 1, metavar="ID", help="That alert's queue and period.")
     ] = None,
     timezone: options.Timezone = None,
+    display_timezone: Annotated[
+        str | None,
+        typer.Option(metavar="ZONE", help="In which times are shown. Default: --timezone, or as configured."),
+    ] = None,
     date_order: options.OrderOfDates = None,
     move: Annotated[
         list[str] | None, typer.Option(metavar="EVENT", help="What if this event had a queue of its own?")
@@ -111,8 +115,9 @@ def analyze(
     Example: sysevent-monitor analyze sysevent.csv --timezone Asia/Tokyo
     """
     settings = load_settings(config, need_instances=not (files or link))
-    zone = options.zone_of(timezone)
-    locale = Locale(_language(language) or settings.language, zone if timezone else settings.timezone)
+    zone = options.zone_of(timezone) if timezone else settings.timezone  # of the times that were typed
+    shown = options.zone_of(display_timezone, "--display-timezone") if display_timezone else zone
+    locale = Locale(_language(language) or settings.language, shown)
     found = None
     if alert is not None:
         # The database's libraries take longer to import than most exports take to read.
@@ -122,28 +127,30 @@ def analyze(
     queue = found.labels.get("queue") if found and queue is None else queue
     asked = _Asked(since, until, queue if queue is None else queue.strip() or "default", found, settings)
     instance = instance or (found.instance if found else None)
-    with using(Locale(zone=locale.zone)):
+    with using(Locale(zone=zone)):
         if link:
             _print_link(settings, instance, asked)
             return
         outputs, rules = _outputs(output, as_json), load_rules(settings)
         if files:
-            record = _narrowed(_record_of_files(files, zone, date_order), asked)
+            record = _narrowed(_record_of_files(files, timezone, date_order), asked)
         else:
             record = _read(settings, options.chosen_instance(settings, instance), asked)
+    with using(Locale(zone=shown)):
         analysis = analysis_of(record, settings, rules)
         if move or processors:
             analysis.what_if = try_change(analysis, move or (), processors)
         for each in outputs:
             with using(locale):
                 each.write(_WRITERS[each.format](analysis))
-        warn(analysis.problems)
+        warn(map(translated, [*record.notes, *analysis.problems]))
         if all(each.path for each in outputs):
             summarise(analysis)
             say(f"\nWrote {outputs[0].path}.")
 
 
-def _record_of_files(paths: Sequence[Path], zone: ZoneInfo, order: DateOrder | None) -> Record:
+def _record_of_files(paths: Sequence[Path], timezone: str | None, order: DateOrder | None) -> Record:
+    zone = options.zone_of(timezone)
     export = read_exports(paths, zone, order)
     return Record(
         rows=export.rows,
@@ -151,7 +158,10 @@ def _record_of_files(paths: Sequence[Path], zone: ZoneInfo, order: DateOrder | N
         as_of=export.latest,
         spans=export.spans,
         missing=export.missing,
+        left_out=export.left_out,
+        misread=bool(export.misread),
         problems=tuple(export.problems),
+        notes=tuple(options.unused_zone(timezone, export)),
         files=tuple(sorted({path.name for path in paths})),
         assumed_zone=zone.key if export.local else "",
     )
@@ -222,6 +232,8 @@ def summarise(analysis: Analysis) -> None:
     period = f"{format_time(record.period.since)} to {format_time(record.period.until)}"
     found = plural(len(incidents), "incident") if incidents else "no incident among them"
     say(f"{plural(len(record.rows), 'event')} from {period}: {found}.", "bold")
+    if not incidents and analysis.other_trouble:
+        say(analysis.other_trouble, "yellow")
     if record.assumed_zone:
         say(f"The files' times were read as {record.assumed_zone}; --timezone changes that.")
     for place in analysis.largest:
@@ -236,6 +248,8 @@ def _describe(incident: RowIncident) -> None:
     end = "and not over" if incident.end is None else f"to {format_time(incident.end)}"
     kind = ", ".join(cause_title(each.kind) for each in incident.causes) or "no clear cause"
     say(f"\nQueue {incident.queue}, from {format_time(incident.start)} {end}: {kind}", "bold")
+    if incident.is_partial:
+        say("  It touches an edge of the covered time, so it may be longer and larger than this.")
     if incident.max_delay is not None:
         say(f"  {incident.late:,} started late, the worst by {format_duration(incident.max_delay)}.")
     if incident.longest_wait is not None:

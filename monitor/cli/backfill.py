@@ -17,8 +17,8 @@ from monitor.cli.stored import database_of
 from monitor.config.load import load_settings
 from monitor.config.settings import Settings
 from monitor.daemon.recording import lease_of
-from monitor.exports.formats import refusal
 from monitor.exports.reading import Export, read_exports
+from monitor.exports.sheet import refusal
 from monitor.model.snapshot import Snapshot
 from monitor.model.tallying import sweep
 from monitor.servicenow.api.client import Client, ReadError
@@ -119,6 +119,7 @@ def backfill(
             job = Backfill(database, settings, name, lease_of(name))
             try:
                 if export:
+                    warn(options.unused_zone(timezone, export))
                     _from_export(job, export, start, yes, zone.key)
                 else:
                     _from_instance(job, settings, name, since, yes)
@@ -154,18 +155,23 @@ def _cost(stretches: Sequence[Stretch], url: str, each_takes: Seconds) -> str:
     read = [plural(rows, "row")] if rows or not grouped else []
     read += [f"the totals of {plural(grouped, 'event')}"] if grouped else []
     requests = sum(each.requests for each in stretches)
-    lasting = format_duration(max(requests * (each_takes + max(each_takes, LEAST_REST / 2)), 1))
+    # The counts that were timed are lighter than most requests.
+    least = max(requests * (each_takes + max(each_takes, LEAST_REST / 2)), 1)
     return (
         f"{' and '.join(read)} from {url}, the newest first, in about {plural(requests, 'request')}. "
-        f"It rests as long as each takes, and needs about {lasting}"
+        f"It rests as long as each takes, and needs about {format_duration(least)} to {format_duration(3 * least)}"
     )
 
 
 def _from_export(job: Backfill, export: Export, since: Timestamp | None, yes: bool, zone: str) -> None:
-    if export.with_holes:
-        cause = "It was probably cut short and is not sorted by creation time, so any slot may lack events."
-        raise refusal(export.with_holes[0], cause)
     warn(export.problems)
+    if export.misread:
+        raise refusal(export.misread[0], "Its times are impossible, so nothing was stored.")
+    if export.with_holes:
+        cause = (
+            "It was cut short and is not sorted by creation time, or is an excerpt. Any slot may lack events."
+        )
+        raise refusal(export.with_holes[0], cause)
     if "process_on" in export.missing:
         warn(["Without process_on, the report will count this time as not observed."])
     covered = ((max(first, since or first), min(last, time.time())) for first, last in export.spans)

@@ -12,7 +12,9 @@ import typer
 from monitor.config.fields import read_zone
 from monitor.config.settings import Settings, same_name
 from monitor.exports.cells import DateOrder
-from monitor.util.locale import UTC_ZONE
+from monitor.exports.reading import Export
+from monitor.model.message import message
+from monitor.util.locale import N_, UTC_ZONE
 from monitor.util.problems import FieldError, InputError, choose
 
 STANDARD_OUTPUT = Path("-")  # as the value of --output
@@ -46,7 +48,7 @@ Instance: TypeAlias = Annotated[
 ]
 Timezone: TypeAlias = Annotated[
     str | None,
-    typer.Option("--timezone", metavar="ZONE", help="Of the times in CSV and XLSX files. Default: UTC."),
+    typer.Option("--timezone", metavar="ZONE", help="Of a file's times that name none. Default: UTC."),
 ]
 OrderOfDates: TypeAlias = Annotated[
     DateOrder | None,
@@ -58,6 +60,14 @@ def require_instances(settings: Settings) -> None:
     """Raises if none is configured, for a command that needs their names but not their logins."""
     if not settings.instances:
         raise InputError.of("No instance is configured.", "Add one under `instances`, or give --config.")
+
+
+def unused_zone(written: str | None, export: Export) -> list[str]:
+    """Says why a given --timezone was not used for some files."""
+    if not written or zone_of(written).key == "UTC":
+        return []
+    text = N_("--timezone was not used for %(file)s: its times are stored values in UTC, or name their zone.")
+    return [message(text, file=path.name) for path in export.zoned]
 
 
 def chosen_instances(settings: Settings, written: str | None) -> list[str]:
@@ -79,12 +89,12 @@ def chosen_instance(settings: Settings, written: str | None) -> str:
     return names[0]
 
 
-def zone_of(written: str | None) -> ZoneInfo:
-    """Reads --timezone as the configuration's `timezone` is read."""
+def zone_of(written: str | None, option: str = "--timezone") -> ZoneInfo:
+    """Reads a zone as the configuration's `timezone` is read."""
     try:
         return UTC_ZONE if written is None else read_zone(written)
     except FieldError as error:
-        raise InputError.of(f"--timezone: {written} {error.cause}.", error.mend) from None
+        raise InputError.of(f"{option}: {written} {error.cause}.", error.mend) from None
 
 
 @dataclass(frozen=True)

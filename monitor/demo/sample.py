@@ -4,7 +4,7 @@ import csv
 import io
 from contextlib import closing
 
-from monitor.exports.formats import COLUMNS
+from monitor.exports.sheet import COLUMNS
 from monitor.queries.query import literal
 from monitor.servicenow.api.events import TIMES
 from monitor.simulator import Instance, Platform, incidents

@@ -83,6 +83,10 @@ def duration(cell: str) -> Seconds | None:
     return max(milliseconds, 0) / 1000
 
 
+def seconds(cell: str) -> Seconds | None:
+    return duration(cell and str(round(float(cell.replace(",", ".")) * 1000)))
+
+
 class WrongDateOrderError(Exception):
     """A date showed that the earlier ones were misread. `Times.orders` holds those still possible."""
 

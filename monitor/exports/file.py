@@ -9,16 +9,19 @@ from itertools import product, repeat, starmap
 from pathlib import Path
 from typing import Any, get_args
 
-from monitor.exports import cells, formats
+from monitor.exports import cells
 from monitor.exports.cells import Converter, DateOrder, Times, WrongDateOrderError
-from monitor.exports.formats import Cells, Sheet, no_header, refusal, sheets
+from monitor.exports.formats import sheets
+from monitor.exports.sheet import COLUMNS, LEFT_OUT, SECONDS, Cells, Sheet, no_header, refusal, why_unusable
+from monitor.exports.sheet import places as places_in
 from monitor.model.events import EventRow
 from monitor.model.snapshot import DEFAULT_QUEUE
 from monitor.util.clock import Timestamp
 from monitor.util.problems import InputError
 
 MOST_ROWS = 5_000_000
-PLATFORM_LIMIT = 10_000
+PLATFORM_LIMIT = 10_000  # by default
+_LOWEST_LIMIT, _ROUND = 1000, 500  # an administrator, or a request, may set another
 
 _TIMES = ("process_on", "sys_created_on", "processed", "sys_updated_on")
 _OFTEN_EMPTY = {"queue", "claimed_by", "processed", "processing_duration"}
@@ -38,12 +41,13 @@ class ExportedFile:
     stopped: bool = False  # it says itself that the export stopped early
     local: bool = False  # its times name no zone, and its format does not settle one
     clocks_went_back: bool = False
+    left_out: str = ""  # what it says that it lacks, if the monitor wrote it
     unknown_states: int = 0
     skipped_sheets: list[str] = field(default_factory=list)
 
     @property
     def cut_short(self) -> bool:
-        return self.stopped or len(self.rows) == PLATFORM_LIMIT
+        return self.stopped or (len(self.rows) >= _LOWEST_LIMIT and len(self.rows) % _ROUND == 0)
 
     @property
     def has_holes(self) -> bool:
@@ -75,13 +79,12 @@ class _Reader:
             "state": Converter(cells.state),
             "queue": Converter(cells.queue),
             "claimed_by": Converter(cells.processor),
-            "processing_duration": Converter(cells.duration),
         }
 
     def read(self) -> ExportedFile:
         file, refusals, usable = self._file, [], False
         for sheet in sheets(file.path):
-            if why := formats.why_unusable(sheet.header):
+            if why := why_unusable(sheet.header):
                 file.skipped_sheets.append(sheet.name)
                 refusals += [refusal(file.path, why)] if sheet.header else []
             else:
@@ -102,11 +105,15 @@ class _Reader:
         return file
 
     def _read_sheet(self, sheet: Sheet) -> None:
-        file, places = self._file, formats.places(sheet.header)
+        file, places = self._file, places_in(sheet.header)
         if sheet.in_utc:
             self.times = Times(UTC, self.times.orders)
         self._converters |= dict.fromkeys(_TIMES, self.times)
-        file.missing |= set(formats.COLUMNS) - set(places)
+        in_seconds = (
+            "processing_duration" in places and sheet.header[places["processing_duration"]] == SECONDS
+        )
+        self._converters["processing_duration"] = Converter(cells.seconds if in_seconds else cells.duration)
+        file.missing |= set(COLUMNS) - set(places)
         for first, rows in sheet.chunks:
             try:
                 self._add(rows, places, len(sheet.header))
@@ -139,8 +146,10 @@ class _Reader:
             by_start = ("ready" if start is None else "processed" for start in values["processed"])
             values["state"] = [state or guess for state, guess in zip(states, by_start, strict=True)]
         unread = {"sys_id": "", "queue": DEFAULT_QUEUE}
-        fields = [values.get(column) or repeat(unread.get(column)) for column in formats.COLUMNS]
+        fields = [values.get(column) or repeat(unread.get(column)) for column in COLUMNS]
         self._file.rows += starmap(EventRow, zip(*fields, strict=False))
+        if LEFT_OUT in places:
+            self._file.left_out = str(table[places[LEFT_OUT]][0]).strip().lower() or self._file.left_out
         if "sys_id" in places:
             self._file.ids.fromlist(list(map(hash, filter(None, table[places["sys_id"]]))))
 
@@ -154,7 +163,7 @@ class _Reader:
             filled = [text for cell in row if (text := str(cell).strip())]
             if filled and filled[0].startswith("Export stopped"):
                 self._file.stopped = True
-            elif filled and formats.places(row) != places and not _is_remark(filled):
+            elif filled and places_in(row) != places and not _is_remark(filled):
                 if len(row) <= needed or any(str(cell).strip() for cell in row[width:]):
                     raise self._damaged(sheet, number, f"It has {len(row)} cells for {width} headings.")
                 row = [*row, *[""] * width][:width]

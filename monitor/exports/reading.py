@@ -5,15 +5,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import pairwise
 from operator import attrgetter
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from monitor.exports.cells import DateOrder
+from monitor.exports.coverage import LONGEST_KEPT, Impossible, impossible_in, spans_of
 from monitor.exports.file import MOST_ROWS, ExportedFile, read_file
-from monitor.model.events import EventRow
-from monitor.model.message import message, timestamp
+from monitor.model.events import OTHER_NAMES, PART_OF_THE_PERIOD, SOME_EVENTS, EventRow
+from monitor.model.message import duration, joined, message, timestamp
 from monitor.util.clock import Seconds, Timestamp
 from monitor.util.locale import N_, UTC_ZONE
 from monitor.util.problems import InputError
@@ -22,6 +23,16 @@ _CREATED = attrgetter("created")
 _ADJOINING: Seconds = 300  # whole files that follow each other this closely leave no gap
 _SAME_MOMENT: Seconds = 60
 _TOO_MANY_FOR_CHANCE = 20  # times that all fall on the minute
+_TOO_MANY_FOR_SCRIPTS = 3  # impossible rows; a script may have written one or two
+_MISREAD = message(
+    "Its times were probably changed or misread: a 12-hour clock with no AM or PM, or days and months that a "
+    "spreadsheet swapped. Export it from the address that analyze --export-link prints, and do not edit it."
+)
+_LACKING = {
+    PART_OF_THE_PERIOD: N_("%(file)s lacks part of the period that was asked for."),
+    SOME_EVENTS: N_("%(file)s holds only some of its period's events, so its counts are too low."),
+    OTHER_NAMES: N_("%(file)s holds the events of one name only."),
+}
 _WITHOUT = {
     "process_on": N_(
         "The export has no process_on, so delays count from creation and are estimates. "
@@ -41,8 +52,11 @@ class Export:
     missing: frozenset[str]  # the columns that any of the files lacks
     spans: list[tuple[Timestamp, Timestamp]]  # the stretches of creation time that the files cover
     latest: Timestamp  # the last thing that the rows record, which stands for the time of the export
-    with_holes: list[Path]  # files that were cut short and are not in order of creation
+    with_holes: list[Path]  # files that may lack events from between their first and their last
+    misread: list[Path]  # files whose times are impossible
+    left_out: str  # what the files are known to lack, as a CSV of these rows would say it
     local: bool  # some times named no zone, and were read in the one given
+    zoned: list[Path]  # files whose times are UTC or name their zone
     problems: list[str]  # what a reader should know; `translated` puts them in another language
 
 
@@ -57,7 +71,8 @@ def read_exports(paths: Sequence[Path], zone: ZoneInfo = UTC_ZONE, order: DateOr
         raise InputError.of(cause, "Export a period of the last six days, which the instance keeps.")
     # Where files overlap, the one with the most columns is used.
     files.sort(key=lambda file: (-len(file.missing), str(file.path)))
-    with_holes = [file.path for file in files if file.has_holes]  # before the rows are sorted
+    with_holes = [file.path for file in files if file.left_out or file.has_holes]  # before rows are sorted
+    impossible = {file.path: impossible_in(file.rows) for file in files}
     identified = all(len(file.ids) == len(file.rows) for file in files)
     rows = _distinct_by_id(files) if identified else _distinct_by_values(files)
     latest = max(file.latest for file in files)
@@ -67,7 +82,8 @@ def read_exports(paths: Sequence[Path], zone: ZoneInfo = UTC_ZONE, order: DateOr
     rows.sort(key=_CREATED)
     missing = frozenset().union(*(file.missing for file in files if file.rows))
     spans = _spans(files)
-    problems = [*chain.from_iterable(map(_problems_of, files)), *_gaps(spans)]
+    problems = [text for file in files for text in _problems_of(file, impossible[file.path])]
+    problems += _gaps(spans)
     problems += (message(text) for column, text in _WITHOUT.items() if column in missing)
     return Export(
         rows=rows,
@@ -75,7 +91,10 @@ def read_exports(paths: Sequence[Path], zone: ZoneInfo = UTC_ZONE, order: DateOr
         spans=spans,
         latest=latest,
         with_holes=with_holes,
+        misread=[path for path, counts in impossible.items() if sum(counts) >= _TOO_MANY_FOR_SCRIPTS],
+        left_out=_left_out(files, spans),
         local=any(file.local for file in files),
+        zoned=[file.path for file in files if file.rows and not file.local],
         problems=problems,
     )
 
@@ -151,14 +170,20 @@ def _close_unfinished(file: ExportedFile) -> None:
 
 def _spans(files: list[ExportedFile]) -> list[tuple[Timestamp, Timestamp]]:
     spans: list[tuple[Timestamp, Timestamp]] = []
-    times = (list(map(_CREATED, file.rows)) for file in files if file.rows)
     adjoining = 1 if any(file.cut_short for file in files) else _ADJOINING
-    for first, last in sorted((min(each), max(each)) for each in times):
+    for first, last in sorted(span for file in files if file.rows for span in spans_of(file.rows)):
         if spans and first - spans[-1][1] <= adjoining:
             spans[-1] = (spans[-1][0], max(spans[-1][1], last))
         else:
             spans.append((first, last))
     return spans
+
+
+def _left_out(files: list[ExportedFile], spans: list[tuple[Timestamp, Timestamp]]) -> str:
+    said = {file.left_out for file in files}
+    if len(spans) > 1 or any(file.cut_short for file in files):
+        said.add(PART_OF_THE_PERIOD)
+    return next((each for each in (OTHER_NAMES, SOME_EVENTS, PART_OF_THE_PERIOD) if each in said), "")
 
 
 def _gaps(spans: list[tuple[Timestamp, Timestamp]]) -> Iterator[str]:
@@ -167,8 +192,26 @@ def _gaps(spans: list[tuple[Timestamp, Timestamp]]) -> Iterator[str]:
         yield message(text, since=timestamp(since), until=timestamp(until))
 
 
-def _problems_of(file: ExportedFile) -> Iterator[str]:
+def _impossibilities(file: ExportedFile, impossible: Impossible) -> Iterator[str]:
+    name, created = file.path.name, [row.created or 0 for row in file.rows if row.finished]
+    if count := impossible.early:
+        yield message(
+            "Rows of %(file)s that start before they were created: %(count)s.", file=name, count=count
+        )
+    if count := impossible.late:
+        text = N_("Rows of %(file)s that waited longer than an instance keeps events: %(count)s.")
+        yield message(text, file=name, count=count)
+    if created and (length := max(created) - min(created)) > LONGEST_KEPT:
+        text = N_("%(file)s spans %(duration)s, and an instance keeps about seven days.")
+        yield message(text, file=name, duration=duration(length))
+
+
+def _problems_of(file: ExportedFile, impossible: Impossible) -> Iterator[str]:
     name, rows = file.path.name, file.rows
+    if found := list(_impossibilities(file, impossible)):
+        yield joined([*found, _MISREAD])
+    if file.left_out in _LACKING:
+        yield message(_LACKING[file.left_out], file=name)
     if file.cut_short:
         yield message(
             "%(file)s has %(rows)s rows and was probably cut short at the instance's export limit. "

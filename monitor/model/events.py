@@ -136,3 +136,7 @@ def total_busy_time(figures: Iterable[EventFigures]) -> Seconds:
 def by_busy_time(figures: Iterable[EventFigures]) -> list[EventFigures]:
     """Sorts by processing time and then by the number of events, the most first."""
     return sorted(figures, key=lambda each: (-(each.busy_time or 0), -each.events, each.name))
+
+
+# What a CSV that the monitor writes can lack. Without all events of a time, no cause can be told.
+PART_OF_THE_PERIOD, SOME_EVENTS, OTHER_NAMES = "part of the period", "some events", "other event names"

@@ -5,7 +5,8 @@ from urllib.parse import quote, urlencode
 from monitor.alerts.alert import Alert
 from monitor.analysis.investigation.record import Record
 from monitor.config.settings import Settings
-from monitor.exports.formats import COLUMNS
+from monitor.exports.sheet import COLUMNS
+from monitor.model.events import OTHER_NAMES, PART_OF_THE_PERIOD
 from monitor.model.message import message, timestamp
 from monitor.queries.query import bounded, in_queue, literal
 from monitor.servicenow.period import SURELY_KEPT, Download, OnProgress
@@ -28,6 +29,7 @@ def record_of_instance(download: Download, instance: str, now: Timestamp, progre
             time=timestamp(known_from),
         )
         problems.append(text)
+    left_out = PART_OF_THE_PERIOD if problems else ""
     if download.missing:
         hidden = N_("The account may not read %(columns)s, so what depends on that is left out.")
         problems.append(message(hidden, columns=", ".join(sorted(download.missing))))
@@ -37,6 +39,7 @@ def record_of_instance(download: Download, instance: str, now: Timestamp, progre
         as_of=now,
         spans=[(known_from, period.until)],
         missing=download.missing,
+        left_out=OTHER_NAMES if download.reader.event else left_out,
         problems=tuple(problems),
         instance=instance,
         url=download.reader.client.url,

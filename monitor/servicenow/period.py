@@ -260,10 +260,12 @@ def totals_by_state(reader: PeriodReader) -> dict[str, int]:
 class Download:
     """Every event that was active in a period. They are counted at once, and fetched on request."""
 
-    def __init__(self, client: Client, period: Period, queue: str | None = None) -> None:
+    def __init__(
+        self, client: Client, period: Period, queue: str | None = None, event: str | None = None
+    ) -> None:
         some = client.rows(TABLE, "", fields=_COLUMNS, limit=20, count=False).rows
         self.missing = frozenset(name for name in _COLUMNS if some and not any(name in row for row in some))
-        reader = PeriodReader(client, period, "active", queue)
+        reader = PeriodReader(client, period, "active", queue, event)
         [(self.rows, self.oldest, _)] = reader.count(ANY_STATE)  # the one request that opens every shard
         self.reader = replace(reader, created_from=min(self.oldest or math.inf, period.since))
         prove_none_hidden(client, TABLE, self.reader.query(), self.rows)

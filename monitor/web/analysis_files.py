@@ -11,11 +11,11 @@ from monitor.analysis.investigation.queues import Queue
 from monitor.analysis.investigation.what_if import Delays, queue_name_for, scoped_queue_for
 from monitor.causes.advice import can_move
 from monitor.causes.cause import cause_title, causes_as_json
-from monitor.exports.formats import COLUMNS
+from monitor.exports.sheet import COLUMNS
 from monitor.model.events import EventRow
 from monitor.util.clock import rfc3339, rfc3339_or_none
 from monitor.util.locale import current, format_time
-from monitor.web.downloads import CHARTS, csv_file, html_file
+from monitor.web.downloads import CHARTS, events_csv, html_file
 
 
 def as_html(analysis: Analysis) -> bytes:
@@ -44,7 +44,7 @@ def as_csv(analysis: Analysis) -> bytes:
     """In the platform's columns, so that `analyze` reads it again after the instance has forgotten it."""
     kept = [column for column in COLUMNS if column not in analysis.record.missing]
     rows = (dict(zip(COLUMNS, _cells(row), strict=True)) for row in analysis.record.rows)
-    return csv_file(kept, ([row[column] for column in kept] for row in rows))
+    return events_csv(kept, ([row[column] for column in kept] for row in rows), analysis.record.left_out)
 
 
 def as_json(analysis: Analysis) -> bytes:
@@ -53,7 +53,9 @@ def as_json(analysis: Analysis) -> bytes:
         "since": rfc3339(record.period.since),
         "until": rfc3339(record.period.until),
         "events": len(record.rows),
+        "covered": [{"since": rfc3339(since), "until": rfc3339(until)} for since, until in record.spans],
         "problems": analysis.problems,
+        "notes": record.notes,
         "assumed_timezone": record.assumed_zone or None,
         "queues": {name: _queue(queue, analysis) for name, queue in analysis.queues.items()},
         "incidents": list(map(_incident, analysis.incidents)),
@@ -87,7 +89,9 @@ def _queue(queue: Queue, analysis: Analysis) -> dict[str, Any]:
         "waiting": len(queue.overdue),
         "max_delay": _seconds(queue.percentile(100)),
         "errors": None if "state" in missing else queue.errors,
-        "processors": None if "claimed_by" in missing else len(queue.processors),
+        "processors": None
+        if "claimed_by" in missing or not queue.names_processors
+        else len(queue.processors),
         "utilization": utilization and round(utilization[0], 4),
         "delay_percentiles": {str(percent): _seconds(queue.percentile(percent)) for percent in (50, 90, 99)},
     }
@@ -98,6 +102,7 @@ def _incident(incident: RowIncident) -> dict[str, Any]:
         "queue": incident.queue,
         "start": rfc3339(incident.start),
         "end": rfc3339_or_none(incident.end),
+        "partial": incident.is_partial,
         "late": incident.late,
         "max_delay": _seconds(incident.max_delay),
         **causes_as_json(incident.causes),

@@ -13,6 +13,7 @@ from urllib.parse import quote
 from markupsafe import Markup
 from starlette.responses import Response
 
+from monitor.exports.sheet import LEFT_OUT
 from monitor.util.text import printable
 from monitor.web.rendering import PLOTLY, render, static_files
 
@@ -42,6 +43,13 @@ def csv_file(columns: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
     contents = text.getvalue()
     # Without the mark, Excel reads anything beyond ASCII in the machine's own code page.
     return contents.encode("utf-8" if contents.isascii() else "utf-8-sig")
+
+
+def events_csv(columns: Sequence[str], rows: Iterable[Iterable[object]], left_out: str) -> bytes:
+    """Writes events. What is left out stands in a last column, where it outlasts sorting and renaming."""
+    if not left_out:
+        return csv_file(columns, rows)
+    return csv_file([*columns, LEFT_OUT], ([*row, left_out] for row in rows))
 
 
 def file_name(*parts: str, ending: str) -> str:

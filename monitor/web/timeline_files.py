@@ -4,9 +4,10 @@ import json
 from typing import Any
 
 from monitor.analysis.timeline import TimelineReport
-from monitor.model.events import EventRow
+from monitor.model.events import OTHER_NAMES, PART_OF_THE_PERIOD, SOME_EVENTS, EventRow
+from monitor.servicenow.period import SURELY_KEPT
 from monitor.util.clock import rfc3339, rfc3339_or_none
-from monitor.web.downloads import CHARTS, csv_file, file_name, html_file
+from monitor.web.downloads import CHARTS, events_csv, file_name, html_file
 
 _COLUMNS = (
     *("sys_id", "name", "state", "queue", "claimed_by"),
@@ -32,7 +33,15 @@ def as_json(report: TimelineReport) -> bytes:
 
 
 def as_csv(report: TimelineReport) -> bytes:
-    return csv_file(_COLUMNS, (_fields(event).values() for event in report.events))
+    return events_csv(_COLUMNS, (_fields(event).values() for event in report.events), _left_out(report))
+
+
+def _left_out(report: TimelineReport) -> str:
+    if report.truncated:
+        return SOME_EVENTS
+    if report.event:
+        return OTHER_NAMES
+    return PART_OF_THE_PERIOD if report.period.since < report.read_at - SURELY_KEPT else ""
 
 
 def as_html(report: TimelineReport) -> bytes:

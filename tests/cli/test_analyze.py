@@ -3,7 +3,9 @@
 import time
 from contextlib import closing
 from dataclasses import replace
+from datetime import timedelta, timezone
 from urllib.parse import parse_qs, urlsplit
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -23,6 +25,8 @@ from tests.support.exports import (
     late_delays,
     run_analyze,
     simulate,
+    table,
+    write_csv,
 )
 from tests.support.simulator import NOW, event
 from tests.web.watched import SCRIPT
@@ -169,6 +173,65 @@ def test_files_can_be_narrowed(folder, slow_rows):
     assert "already late" in analyzed("events.csv", "--since", rfc3339(NOW + 1800))["problems"][0]
 
 
+def test_an_incident_that_touches_an_edge_is_marked_and_one_inside_is_not(folder, slow_rows):
+    def marks(*arguments):
+        found = analyzed(*arguments)
+        return [each["partial"] for each in found["incidents"]], " ".join(found["problems"])
+
+    assert marks(export(folder / "events.csv", slow_rows)) == ([False], "")
+    edge = NOW + 1500
+    export(folder / "early.csv", [row for row in slow_rows if row["sys_created_on"] < edge])
+    export(folder / "late.csv", [row for row in slow_rows if row["sys_created_on"] >= edge])
+    for arguments, words in [
+        (["events.csv", "--until", rfc3339(edge)], "still late where the events end, at 2026-11-01 12:25"),
+        (["early.csv"], "still late where the events end, at 2026-11-01 12:2"),
+        (["late.csv"], "already late where the events begin, at 2026-11-01 12:25"),
+    ]:
+        partial, problems = marks(*arguments)
+        assert (partial, words in problems) == ([True], True)
+    assert analyzed("early.csv")["until"] < rfc3339(edge + 301)
+    assert "touches an edge" in run_analyze("early.csv", "-o", "out.html").stdout
+    assert "Seen in part" in (folder / "out.html").read_text()
+
+
+def test_failures_get_no_green_banner(folder):
+    rows = [event(state=("error", "processed")[n % 2], created=NOW + 3 * n) for n in range(980)]
+    assert "ended in error: 490" in run_analyze(export(folder / "a.csv", rows), "-o", "out.html").stdout
+    assert "banner ok" not in (folder / "out.html").read_text()
+    run_analyze(export(folder / "a.csv", rows[1::2]), "-o", "out.html")
+    assert "banner ok" in (folder / "out.html").read_text()
+
+
+def test_impossible_times_blame_nobody(folder, slow_rows):
+    write_csv(
+        folder / "a.csv",
+        [LABELS, *table(slow_rows, zone=timezone(timedelta(minutes=30)), spelling="%Y-%m-%d %I:%M:%S")],
+    )
+    found = analyzed("a.csv")
+    assert "12-hour clock" in found["problems"][0]
+    assert {each["cause"] for each in found["incidents"]} == {None}
+
+
+def test_a_zone_that_was_not_used_is_explained_and_another_only_changes_what_is_shown(folder, slow_rows):
+    result = run_analyze(export(folder / "a.json", slow_rows), "--timezone", "Asia/Tokyo", "--json")
+    assert "--timezone was not used for a.json" in result.stderr
+    export(folder / "a.csv", slow_rows, zone=ZoneInfo("Asia/Tokyo"))
+    options = ("a.csv", "--timezone", "Asia/Tokyo", "--since", "2026-11-01T20:50")
+    shown = ("--display-timezone", "America/Denver")
+    assert analyzed(*options, *shown) == analyzed(*options)
+    assert "from 2026-11-01 04:50 MST" in run_analyze(*options, *shown, "-o", "out.html").stdout
+    assert "JST" not in (folder / "out.html").read_text()
+
+
+def test_a_processor_for_each_event_is_not_modelled(folder, slow_rows):
+    found = analyzed(export(folder / "a.csv", [row | {"claimed_by": row["sys_id"]} for row in slow_rows]))
+    assert (found["queues"]["default"]["processors"], found["incidents"][0]["cause"]["kind"]) == (
+        None,
+        "slow_handler",
+    )
+    assert "claimed_by has too many values" in found["problems"][0]
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [
@@ -176,6 +239,7 @@ def test_files_can_be_narrowed(folder, slow_rows):
         (["--since", "2026-11-05"], "They cover 2026-11-01T11:40"),
         (["--since", "1h", "--until", "2h"], "must be before"),
         (["--timezone", "Tokio"], "Asia/Tokyo"),
+        (["--display-timezone", "Tokio"], "--display-timezone: Tokio"),
         (["--language", "fr"], "Choose from: en, ja"),
         (["--alert", "7"], "no alert 7"),
     ],

@@ -126,14 +126,19 @@ def test_exports_fill_only_the_slots_that_they_cover(past, tmp_path):
     assert not {5, 6, 7, 8} & {*slots}
 
 
-def test_an_export_with_holes_stores_no_false_calm(past, tmp_path, monkeypatch):
-    monkeypatch.setattr("monitor.exports.file.PLATFORM_LIMIT", 1000)
+def test_an_export_with_holes_stores_no_false_calm(past, tmp_path):
     rows = sorted(past.instance.rows("sysevent"), key=lambda row: row["sys_created_on"])
     result = backfill(past, export(tmp_path / "a.csv", rows[500:1000] + rows[:500]), "--yes")
     assert (result.status, stored(past)) == (2, {})
     assert "not sorted by creation time" in result.err
     assert backfill(past, export(tmp_path / "a.csv", rows[:1000][::-1]), "--yes").status == 0
     assert max(stored(past)) <= rows[999]["sys_created_on"]
+
+
+def test_an_export_with_impossible_times_is_not_stored(past, tmp_path):
+    rows = [row | {"processed": row["processed"] - 12 * HOUR} for row in past.instance.rows("sysevent")]
+    result = backfill(past, export(tmp_path / "a.csv", rows), "--yes")
+    assert (result.status, stored(past), "12-hour clock" in " ".join(result.err.split())) == (2, {}, True)
 
 
 def test_an_export_that_cannot_tell_lateness_is_not_counted_as_on_time(past, tmp_path):

@@ -1,17 +1,31 @@
 """Exports in every usual shape give the same rows, and those that cannot be used a clear error."""
 
+import gzip
 import json
 import random
+import zipfile
 from dataclasses import astuple
+from xml.sax.saxutils import escape
 from zoneinfo import ZoneInfo
 
+import openpyxl
 import pytest
 
-from monitor.exports import file, formats
+from monitor.exports import file, formats, sheet, workbook
 from monitor.exports.reading import read_exports
 from monitor.model.events import EventRow
 from monitor.util.problems import InputError
-from tests.support.exports import DEFAULT_LIST, FORMATS, LABELS, export, table, write_csv, write_workbook
+from tests.support.exports import (
+    DEFAULT_LIST,
+    FORMATS,
+    LABELS,
+    export,
+    share_texts,
+    table,
+    write_csv,
+    write_records,
+    write_workbook,
+)
 from tests.support.simulator import NODES, event
 
 TOKYO = ZoneInfo("Asia/Tokyo")
@@ -95,10 +109,10 @@ def test_states_that_the_encoding_lost_count_as_missing(path):
     assert (found.missing, [row.finished for row in found.rows]) == ({"state"}, [True, True, False, False])
 
 
-def test_a_file_that_was_cut_short_adjoins_no_later_one(tmp_path, monkeypatch):
-    monkeypatch.setattr(file, "PLATFORM_LIMIT", 3)
-    found = read_exports([export(tmp_path / "a.csv", ROWS[:3]), export(tmp_path / "b.csv", ROWS[3:])])
-    assert found.spans == [(AT, AT + 20), (AT + 30, AT + 30)]
+def test_a_file_that_was_cut_short_adjoins_no_later_one(tmp_path):
+    cut, later = [event(created=AT + n) for n in range(1000)], [event(created=AT + 1010)]
+    found = read_exports([export(tmp_path / "a.csv", cut), export(tmp_path / "b.csv", later)])
+    assert found.spans == [(AT, AT + 999), (AT + 1010, AT + 1010)]
 
 
 @pytest.mark.parametrize(
@@ -156,6 +170,63 @@ def test_json_of_the_table_api(tmp_path):
     assert read_exports([tmp_path / "events.json"], TOKYO).rows == EXPECTED
 
 
+@pytest.mark.parametrize(
+    "field", ["<{0}>{1}</{0}>", "<{0}><display_value>x</display_value><value>{1}</value></{0}>"]
+)
+def test_xml_of_the_table_api(tmp_path, field):
+    records = ("".join(map(field.format, HEADER, map(escape, row))) for row in table(ROWS))
+    path = tmp_path / "events.xml"
+    path.write_text(f"<response><result>{'</result><result>'.join(records)}</result></response>", "utf-8")
+    assert read_exports([path], TOKYO).rows == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("labels", "spelling"),
+    [
+        ({"processed": "処理済み", "error": "エラー"}, "%Y-%m-%d %H:%M:%S"),
+        ({"processed": "Processed"}, "%Y-%m-%d %H:%M:%S"),
+        ({}, "%d/%m/%Y %H:%M:%S"),
+    ],
+)
+@pytest.mark.parametrize("ending", ["json", "xml"])
+def test_display_values_are_in_the_given_zone_whichever_row_comes_first(path, ending, labels, spelling):
+    rows = [row | {"state": labels.get(row["state"], row["state"])} for row in ROWS[2:] + ROWS[:2]]
+    found = read_exports(
+        [write_records(path.with_suffix(f".{ending}"), table(rows, zone=TOKYO, spelling=spelling))], TOKYO
+    )
+    assert (found.rows, found.local, found.zoned) == (EXPECTED, True, [])
+
+
+@pytest.mark.parametrize("ending", FORMATS)
+def test_a_long_cell_in_an_unused_column_does_no_harm(path, ending):
+    rows = [ROWS[0] | {"parm2": "x" * 300_000}, *ROWS[1:]]
+    assert read_exports([export(path.with_suffix(f".{ending}"), rows)]).rows == EXPECTED
+
+
+def test_a_long_text_that_all_rows_share_is_not_copied_for_each(tmp_path):
+    rows = [event(created=AT + n, parm1="x" * 30_000) for n in range(40)]
+    path = write_workbook(tmp_path / "events.xlsx", Page=[HEADER, *table(rows)])
+    share_texts(path)
+    [page] = workbook.workbook_sheets(path)
+    assert max(len(str(cell)) for _, chunk in page.chunks for row in chunk for cell in row) < 100
+    assert [row.name for row in read_exports([path]).rows] == ["incident.updated"] * 40
+
+
+def test_a_cell_far_from_the_others_is_refused_before_room_is_made_for_it(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(HEADER)
+    book.active["BZ1000000"] = "x"
+    book.save(tmp_path / "events.xlsx")
+    assert "far from the others" in refusal(tmp_path / "events.xlsx")
+
+
+def test_a_packed_file_is_called_that(path):
+    with zipfile.ZipFile(path.with_suffix(".zip"), "w") as packed:
+        packed.write(export(path, ROWS), "events.csv")
+    path.write_bytes(gzip.compress(path.read_bytes()))
+    assert all("Unpack it" in refusal(each) for each in (path, path.with_suffix(".zip")))
+
+
 @pytest.mark.parametrize("columns", [LABELS, DEFAULT_LIST], ids=["with sys_id", "without"])
 def test_overlapping_files_in_any_order_count_each_event_once(tmp_path, columns):
     done = [event(state="processed", created=AT + n // 2, delay=9, sys_id=f"id{n}") for n in range(40)]
@@ -190,6 +261,12 @@ def test_times_without_seconds_are_pointed_out(path):
         (b"<unload><incident><number>1</number></incident></unload>", "export of incident"),
         (b"<!DOCTYPE html><html><body>Log in</body></html>", "web page"),
         (b'{"error": {"message": "hunter2"}}', "no list of records"),
+        (b"Name,Status,Erstellt,Verarbeitet\n", "English or Japanese labels"),
+        (b"Name,Created,Parm1,Table\n", "it has no column processed."),
+        (b'{"result": [{"name": "a"}], "error": {"message": "x"}, "status": "failure"}', "cancelled"),
+        (b'{"result": [{"name": "a"}""],"error":{"message":"Transaction cancelled: too long"}}', "cancelled"),
+        (b"<response><result><name>a</name></result><error>hunter2</error></response>", "cancelled"),
+        (b"<response><error>hunter2</error></response>", "error reply"),
         (b"[" * 100_000, "nested too deeply"),
         (b"PK\x03\x04" + bytes(100), "not a workbook"),
         (random.Random(1).randbytes(3000), "This is not"),
@@ -217,9 +294,9 @@ def test_limits(path, monkeypatch):
     assert "Cannot read it" in refusal(path)
     assert "not a file" in refusal(path.parent)
     with path.open("wb") as huge:
-        huge.truncate(formats.LARGEST + formats.MEGABYTE)
+        huge.truncate(sheet.LARGEST + sheet.MEGABYTE)
     assert "2,001 MB, and the limit is 2,000 MB" in refusal(path)
     with pytest.raises(InputError, match="more rows than the limit"):
         file.read_file(export(path, ROWS), TOKYO, None, room=3)
-    monkeypatch.setattr(formats, "LARGEST_WHOLE", 100)
+    monkeypatch.setattr(workbook, "LARGEST_WHOLE", 100)
     assert "the limit is" in refusal(export(path.with_suffix(".xlsx"), ROWS))

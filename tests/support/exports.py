@@ -2,6 +2,8 @@
 
 import csv
 import json
+import re
+import zipfile
 from contextlib import closing
 from datetime import UTC, datetime
 from xml.sax.saxutils import escape
@@ -82,6 +84,23 @@ def write_workbook(path, **sheets):
     return path
 
 
+def share_texts(path):
+    """Stores each text of a workbook once, as Excel does."""
+    with zipfile.ZipFile(path) as packed:
+        parts = {name: packed.read(name).decode() for name in packed.namelist()}
+    texts = {}
+    parts["xl/worksheets/sheet1.xml"] = re.sub(
+        r't="inlineStr"><is>(.*?)</is>',
+        lambda found: f't="s"><v>{texts.setdefault(found[1], len(texts))}</v>',
+        parts["xl/worksheets/sheet1.xml"],
+    )
+    assert texts
+    parts["xl/sharedStrings.xml"] = f"<sst>{''.join(f'<si>{text}</si>' for text in texts)}</sst>"
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as packed:
+        for name, text in parts.items():
+            packed.writestr(name, text)
+
+
 def export(path, rows, columns=LABELS, zone=UTC):
     """In the format that the path ends in. XML and JSON are in UTC, whatever the user's zone."""
     if path.suffix == ".csv":
@@ -90,7 +109,11 @@ def export(path, rows, columns=LABELS, zone=UTC):
         return write_workbook(
             path, Page=[[LABELS[name] for name in columns], *table(rows, columns, zone, "")]
         )
-    records = [dict(zip(columns, line, strict=True)) for line in table(rows, columns)]
+    return write_records(path, table(rows, columns), columns)
+
+
+def write_records(path, lines, columns=LABELS):
+    records = [dict(zip(columns, line, strict=True)) for line in lines]
     if path.suffix == ".json":
         path.write_text(json.dumps({"records": records}))
         return path

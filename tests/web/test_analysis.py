@@ -2,11 +2,18 @@
 
 import csv
 import io
+import re
+from html import unescape
 from types import SimpleNamespace
 
+import pytest
+
+from monitor.simulator import incidents
+from monitor.util.clock import rfc3339
 from monitor.web.pages import analysis
 from tests.support.daemon import write_config
-from tests.support.exports import analyzed
+from tests.support.exports import analyzed, export, simulate
+from tests.support.simulator import NOW, event
 from tests.web.watched import FORMULA, SLOW
 
 
@@ -29,6 +36,60 @@ def test_the_csv_shares_the_reports_read_and_holds_no_formula(held_up):
     ]
     assert held_up.instance.request_count == asked
     assert (names.count(SLOW), FORMULA in names, f"'{FORMULA}" in names) == (8, False, True)
+
+
+def read_back(watched, folder, path):
+    reply = watched.http.get(path)
+    assert reply.status_code == 200, reply.text
+    (folder / "saved.csv").write_bytes(reply.content)
+    return analyzed(folder / "saved.csv")
+
+
+def csv_link(watched, page):
+    return unescape(re.search(r'href="([^"]*)">Download the events as CSV', watched.http.get(page).text)[1])
+
+
+@pytest.mark.parametrize("path", ["/analysis.csv?", "/timeline?format=csv&"])
+def test_each_csv_of_events_is_read_back_with_the_figures_of_an_export(watched, tmp_path, path):
+    rows = [
+        row
+        for row in simulate(incidents.slow_handler(), start=NOW - 4800, lasting=1800, until=4700)
+        if row["processed"] and not row["queue"]
+    ]
+    watched.instance.delete("sysevent")
+    watched.instance.insert("sysevent", rows)
+    found, expected = (
+        read_back(watched, tmp_path, f"{path}queue=default&period=2h"),
+        analyzed(export(tmp_path / "a.xml", rows)),
+    )
+    assert found == expected
+    assert found["incidents"][0]["cause"] == {"kind": "slow_handler", "event": SLOW}
+
+
+@pytest.mark.parametrize("limit", [5, 1000])
+def test_a_timelines_csv_keeps_its_filter_and_says_so(held_up, tmp_path, limit):
+    held_up.reload(timeline_limit=limit)
+    found = read_back(held_up, tmp_path, csv_link(held_up, f"/timeline?queue=default&event={SLOW}"))
+    assert (found["events"], found["incidents"][0]["cause"]) == (8, None)
+    assert "holds the events of one name only" in found["problems"][0]
+
+
+def test_an_alerts_events_past_six_days_do_not_pass_as_whole(held_up, tmp_path):
+    alert, other = held_up.alert("queue_delayed"), held_up.alert("event_slow")
+    held_up.instance.delete("sysevent")
+    held_up.instance.insert("sysevent", [event(state="processed", created=NOW + 800)])
+    held_up.check(after=900)
+    held_up.clock.advance(8 * 86400)
+    assert (
+        "lacks part of the period"
+        in read_back(held_up, tmp_path, f"/analysis.csv?alert={alert.id}")["problems"][0]
+    )
+
+    held_up.instance.update("sysevent", {"sys_created_on": held_up.clock.advance(600) - 60})
+    assert "no longer holds these events" in held_up.text(f"/analysis.csv?alert={other.id}", 404)
+    period = f"since={rfc3339(NOW - 900)}&until={rfc3339(NOW)}"
+    kept = read_back(held_up, tmp_path, csv_link(held_up, f"/timeline?queue=default&{period}"))
+    assert "holds only some of its period's events" in kept["problems"][0]
 
 
 def test_what_cannot_be_read_is_explained(held_up, monkeypatch):

@@ -1,7 +1,7 @@
 """All that a record shows: queues, incidents, remedies, and the alerts that it would have raised."""
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -15,7 +15,7 @@ from monitor.analysis.timeline import TimelineReport
 from monitor.causes.advice import can_move
 from monitor.config.settings import Settings
 from monitor.model.events import EventFigures, EventRow, by_busy_time
-from monitor.model.message import message, timestamp
+from monitor.model.message import joined, message, timestamp
 from monitor.model.snapshot import DEFAULT_QUEUE
 from monitor.model.tallying import sweep
 from monitor.model.timeline import Timeline, timeline_of
@@ -63,6 +63,14 @@ class Analysis:
         return by_busy_time(each for queue in self.queues.values() for each in queue.names)
 
     @property
+    def other_trouble(self) -> str:
+        """What went wrong although no event was late, if anything."""
+        errors = sum(queue.errors for queue in self.queues.values())
+        rules = ", ".join(dict.fromkeys(alert.rule for alert in self.alerts))
+        failed = message("Events that ended in error: %(count)s.", count=errors) if errors else ""
+        return joined([failed, rules and message("These rules would have fired: %(rules)s.", rules=rules)])
+
+    @property
     def largest(self) -> list[int]:
         """The places in `incidents` of those that are described in full."""
         sizes = {place: each.late + each.overdue for place, each in enumerate(self.incidents)}
@@ -75,7 +83,10 @@ class Analysis:
 
     def utilization(self, queue: Queue) -> tuple[float, float] | None:
         """The share of the processors' time that was used: over the period, and in the fullest window."""
-        if not queue.processors or "processing_duration" in self.record.missing:
+        if (
+            not (queue.processors and self.record.shows_causes)
+            or "processing_duration" in self.record.missing
+        ):
             return None
         spans, period = self.record.spans, self.record.period
         gaps = sum(max(start - end, 0) for (_, end), (start, _) in pairwise(spans))
@@ -101,7 +112,7 @@ class Analysis:
             timeline=_timeline(rows, period, self.settings.timeline_limit),
         )
         can_replay = incident.late or (incident.lost_processors and queue.delays)
-        if not can_replay or "processing_duration" in record.missing:
+        if not (can_replay and record.shows_causes) or "processing_duration" in record.missing:
             return Detail(timeline, None, [])
         trial = trial_of_incident(queue, incident, record.as_of, self.settings.late_after)
         return Detail(timeline, trial, remedies(trial, incident))
@@ -130,15 +141,37 @@ def analyze(record: Record, settings: Settings, rules: RuleSet) -> Analysis:
         )
         for name, time in uncovered.items()
     )
+    analysis.problems += dict.fromkeys(text for each in incidents for text in _cuts(each, record, settings))
     analysis.problems += (
         message(
-            "Queue %(queue)s was already late when the period began. Start earlier to see it all.",
-            queue=name,
+            "In queue %(queue)s, claimed_by has too many values to name processors, and was not used.",
+            queue=queue.name,
         )
-        for name in dict.fromkeys(each.queue for each in incidents if each.start < record.period.since)
+        for queue in queues.values()
+        if not queue.names_processors
     )
     _replay_checks(analysis, rules)
     return analysis
+
+
+def _cuts(incident: RowIncident, record: Record, settings: Settings) -> Iterator[str]:
+    if (edge := incident.cut_before) is not None:
+        yield message(
+            "Queue %(queue)s was already late where the events begin, at %(time)s. "
+            "That incident may be larger: start earlier to see it all.",
+            queue=incident.queue,
+            time=timestamp(edge),
+        )
+    # One that went on until the rows were read is shown as not over, and no later rows exist.
+    if (edge := incident.cut_after) is not None and (
+        incident.end or record.as_of - edge > settings.late_after
+    ):
+        yield message(
+            "Queue %(queue)s was still late where the events end, at %(time)s. "
+            "That incident may be larger: end later to see it all.",
+            queue=incident.queue,
+            time=timestamp(edge),
+        )
 
 
 def try_change(analysis: Analysis, moved: Sequence[str], processors: int | None) -> WhatIf:

@@ -19,7 +19,6 @@ from monitor.util.clock import HOUR, Seconds, Timestamp
 
 _WINDOW: Seconds = 900
 _MOST_WINDOWS = 12  # longer ones are used for a long incident, since each goes through the whole backlog
-_MOST_PROCESSORS = 64  # with more names than this, `claimed_by` names something else
 
 
 def calm_hours(queue: Queue, record: Record, troubles: Iterable[Span]) -> dict[Timestamp, Hour]:
@@ -75,7 +74,7 @@ def _usual_processors(queue: Queue, began: Timestamp) -> int:
 
 def _seen(rows: Sequence[EventRow], now: Timestamp, usual: int) -> Seen:
     """Counts the processors that worked in the last minutes, if there was work for each to take."""
-    if not 0 < usual <= _MOST_PROCESSORS:
+    if not usual:
         return Seen(0, 0)
     since, working, was_work = now - LONG_WAIT, set(), False
     for row in rows:

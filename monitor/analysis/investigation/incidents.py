@@ -10,9 +10,11 @@ from monitor.analysis.investigation.record import Record
 from monitor.analysis.rollup import Span
 from monitor.causes.cause import Cause, culprits_of
 from monitor.model.events import EventFigures, EventRow
+from monitor.model.message import message
 from monitor.util.clock import Seconds, Timestamp
 
 QUIET: Seconds = 900  # with no late event waiting, which ends an incident
+_NO_EVIDENCE = message("No cause is named, since events are missing or their times cannot be trusted.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,10 +27,17 @@ class RowIncident:
     waiting: list[EventFigures]  # those that are late and have not started, with their wait so far
     causes: Sequence[Cause] = ()  # the largest first
     remark: str = ""  # what can be said in place of a cause
+    # The edges of the covered time that it touches. It may be larger than the rows show.
+    cut_before: Timestamp | None = None
+    cut_after: Timestamp | None = None
 
     @property
     def culprits(self) -> list[str]:
         return culprits_of(self.causes)
+
+    @property
+    def is_partial(self) -> bool:
+        return self.cut_before is not None or self.cut_after is not None
 
     @property
     def lost_processors(self) -> bool:
@@ -66,18 +75,27 @@ def incidents_of(queue: Queue, record: Record, late_after: Seconds) -> list[RowI
             affected=_by_name(late, waits[: len(late)]),
             waiting=_by_name(overdue, waits[len(late) :]),
         )
-        incidents.append(incident)
+        incidents.append(_with_edges(incident, record, late_after))
         until = incident.last_seen
         # A few claims that a dead node left behind last for ever, and must not take in later trouble.
         if overdue and all(row.claimed for row in overdue):
             until = min(until, max([*ends[: len(late)], due_of(group[-1]) + QUIET + 1]))
         troubles.append(Span(incident.start, until))
+    if not record.shows_causes:
+        return [replace(incident, remark=_NO_EVIDENCE) for incident in incidents]
     hours = calm_hours(queue, record, troubles) if incidents else {}
     attributions = (attribution_in(queue, record, each, hours, late_after) for each in troubles)
     return [
         replace(incident, causes=found.causes, remark=found.remark)
         for incident, found in zip(incidents, attributions, strict=True)
     ]
+
+
+def _with_edges(incident: RowIncident, record: Record, late_after: Seconds) -> RowIncident:
+    start, last_seen = incident.start, incident.last_seen
+    before = (first for first, _ in record.spans if start - late_after <= first <= last_seen)
+    after = (last for _, last in reversed(record.spans) if start <= last <= last_seen)
+    return replace(incident, cut_before=next(before, None), cut_after=next(after, None))
 
 
 def _groups(queue: Queue, late_after: Seconds) -> list[list[EventRow]]:

@@ -15,7 +15,7 @@ from operator import attrgetter, mul, sub
 from statistics import fmean, median, mode
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from monitor.analysis.investigation.queues import due_of
+from monitor.analysis.investigation.queues import MOST_NAMED, due_of
 from monitor.analysis.rollup import Span
 from monitor.model.events import EventRow
 from monitor.util import grouped
@@ -238,7 +238,7 @@ def _processor_counts(rows: Sequence[EventRow]) -> list[int]:
             edge = min((start // _BUCKET + 1) * _BUCKET, end)
             work[start // _BUCKET] += edge - start
             start = edge
-    at_once = max(math.ceil(0.95 * max(work.values(), default=0) / _BUCKET), 1)
+    at_once = min(max(math.ceil(0.95 * max(work.values(), default=0) / _BUCKET), 1), MOST_NAMED)
     named = len({row.claimed_by for row in rows} - {None})
     # Processors that pause between short batches never all show as busy.
     return [named] if named >= at_once else list(range(at_once, 2 * at_once + 2))

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from operator import attrgetter
 
@@ -12,6 +12,8 @@ from monitor.model.events import EventFigures, EventRow, total_busy_time
 from monitor.model.snapshot import DEFAULT_QUEUE
 from monitor.util import grouped
 from monitor.util.clock import Seconds, Timestamp
+
+MOST_NAMED = 200  # with more values than this, `claimed_by` names something other than processors
 
 
 @dataclass
@@ -24,6 +26,7 @@ class Queue:
     processors: set[str] = field(default_factory=set)  # that ran an event
     late: list[EventRow] = field(default_factory=list)  # started late
     overdue: list[EventRow] = field(default_factory=list)  # late already, and not started
+    names_processors: bool = True
 
     @property
     def errors(self) -> int:
@@ -91,6 +94,9 @@ def _queue(name: str, rows: list[EventRow], as_of: Timestamp, late_after: Second
             queue.late.append(row)
         durations[row.name].append(row.duration or 0)
         processors.add(row.claimed_by)
+    if len(processors) > MOST_NAMED:
+        unnamed = _queue(name, [replace(row, claimed_by=None) for row in rows], as_of, late_after)
+        return replace(unnamed, names_processors=False)
     queue.scheduled.sort(key=due_of)
     for delay, count in Counter(delays).items():
         queue.delays[max(delay, 0)] += count

@@ -8,7 +8,7 @@ from itertools import accumulate
 from math import inf
 from operator import attrgetter
 
-from monitor.model.events import EventRow, join_transferred
+from monitor.model.events import PART_OF_THE_PERIOD, EventRow, join_transferred
 from monitor.model.message import message
 from monitor.model.tallying import unfinished_after
 from monitor.util import grouped
@@ -25,11 +25,19 @@ class Record:
     as_of: Timestamp  # when the rows were read, which may be after the period
     spans: Sequence[tuple[Timestamp, Timestamp]]  # the stretches in which no event is known to be left out
     missing: frozenset[str] = frozenset()  # columns
+    left_out: str = ""  # what the rows are known to lack
+    misread: bool = False  # some of their times are impossible
     problems: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # what a reader should know, and is no gap in the rows
     instance: str = ""  # and its address, if the rows came from there
     url: str = ""
     files: tuple[str, ...] = ()
     assumed_zone: str = ""  # in which the files' times were read, if they named none
+
+    @property
+    def shows_causes(self) -> bool:
+        """Whether the rows can be trusted to hold all the work that the processors did."""
+        return not self.misread and self.left_out in ("", PART_OF_THE_PERIOD)
 
     def narrowed(self, since: Timestamp | None, until: Timestamp | None, queue: str | None) -> "Record":
         """The rows that reading this period and queue from the instance would give."""
@@ -58,9 +66,9 @@ def prepared(record: Record, late_after: Seconds) -> Record:
     problems = _set_aside_scheduled(rows, record, late_after) if record.missing else []
     period, last_created = record.period, record.spans[-1][1]
     if period.until - last_created > late_after:
-        # An export also shows scheduled events that ran hours or days after the time that it covers.
-        ends = (row.ended or 0 for row in rows if (row.process_on or 0) <= last_created)
-        period = Period(period.since, min(period.until, max(last_created, max(ends, default=0))))
+        # An export also shows late and scheduled events that ran long after the time that it covers.
+        ends = (end for row in rows if (end := row.ended or 0) <= last_created + late_after)
+        period = Period(period.since, max(last_created, max(ends, default=0)))
     return replace(record, rows=rows, period=period, problems=(*record.problems, *problems))
 
 

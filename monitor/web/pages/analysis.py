@@ -38,12 +38,13 @@ def _download(visit: Visit, ending: str, write: Callable[[Analysis], bytes]) -> 
     if instance not in visit.settings.instances:
         raise NotFoundError(_("%(instance)s is no longer configured.", instance=instance))
     queue = (alert.labels.get("queue") if alert else choices.text("queue")) or None
-    question = ("analysis", alert.id) if alert else ("analysis", queue, *_period_params(visit))
+    event = choices.text("event") or None
+    question = ("analysis", event, alert.id) if alert else ("analysis", event, queue, *_period_params(visit))
 
     def ask(client: Client) -> Analysis | int:
         now = proven_time(client, visit.runtime.clock)
         period = period_of_alert(alert, visit.settings, now) if alert else choices.period(now, _USUAL)
-        download = Download(client, period, queue)
+        download = Download(client, period, queue, event)
         if download.rows > MOST_EVENTS:
             return download.rows
         record = record_of_instance(download, instance, now, deadline())
@@ -55,7 +56,12 @@ def _download(visit: Visit, ending: str, write: Callable[[Analysis], bytes]) -> 
         return visit.error(error.status, _("The events could not be read"), str(error))
     if isinstance(found, int):
         raise _too_many(found)
-    name = file_name("analysis", instance, queue or "", rfc3339(found.record.period.since), ending=ending)
+    record = found.record
+    if ending == "csv" and record.spans[0][0] > record.period.since and not record.rows:
+        raise NotFoundError(_("The instance keeps about six days, and no longer holds these events."))
+    name = file_name(
+        "analysis", instance, queue or "", event or "", rfc3339(record.spans[0][0]), ending=ending
+    )
     return attachment(name, write(found))
 
 
