@@ -157,9 +157,10 @@ def _cost(stretches: Sequence[Stretch], url: str, each_takes: Seconds) -> str:
     requests = sum(each.requests for each in stretches)
     # The counts that were timed are lighter than most requests.
     least = max(requests * (each_takes + max(each_takes, LEAST_REST / 2)), 1)
+    lasting = f"{format_duration(least)} to {format_duration(3 * least)}"
     return (
         f"{' and '.join(read)} from {url}, the newest first, in about {plural(requests, 'request')}. "
-        f"It rests as long as each takes, and needs about {format_duration(least)} to {format_duration(3 * least)}"
+        f"It rests as long as each takes, and needs about {lasting}"
     )
 
 

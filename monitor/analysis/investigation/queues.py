@@ -13,7 +13,7 @@ from monitor.model.snapshot import DEFAULT_QUEUE
 from monitor.util import grouped
 from monitor.util.clock import Seconds, Timestamp
 
-MOST_NAMED = 200  # with more values than this, `claimed_by` names something other than processors
+MOST_NAMED = 64  # with more values than this, `claimed_by` names something other than processors
 
 
 @dataclass
