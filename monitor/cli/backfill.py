@@ -22,7 +22,7 @@ from monitor.exports.sheet import refusal
 from monitor.model.snapshot import Snapshot
 from monitor.model.tallying import sweep
 from monitor.servicenow.api.client import Client, ReadError
-from monitor.servicenow.past import Past, Stretch
+from monitor.servicenow.past import PastReader, Stretch
 from monitor.servicenow.period import LEAST_REST, SURELY_KEPT
 from monitor.servicenow.verify.proofs import proven_time
 from monitor.store import checks, rollups, state
@@ -132,7 +132,7 @@ def backfill(
 
 def _from_instance(job: Backfill, settings: Settings, name: str, since: str | None, yes: bool) -> None:
     with closing(Client(settings.instances[name], time.time)) as client:
-        now, past = proven_time(client, time.time), Past(client, settings)
+        now, past = proven_time(client, time.time), PastReader(client, settings)
         start, oldest = past.held_since(
             times.moment(since, "--since", now) if since else now - SURELY_KEPT, now
         )

@@ -255,7 +255,9 @@ def _about_rule(rule: Rule, other: Verdict, snapshot: Snapshot, instance: str) -
         summary = message(_BROKEN, rule=name, instance=instance, why=other.error)
         return _finding(rule, {"rule": name}, other.health == "broken", summary)
     summary = message(_UNJUDGED, rule=name, instance=instance, why=next(iter(snapshot.problems), other.error))
-    finding = _finding(rule, {"rule": name}, None if snapshot.failure else True, summary)
+    # A backtest's past checks never asked a new table rule's query, and left nothing out.
+    is_left_out = snapshot.unknown and not snapshot.failure
+    finding = _finding(rule, {"rule": name}, True if is_left_out else None, summary)
     return replace(finding, pending_for=_UNJUDGED_FOR)
 
 

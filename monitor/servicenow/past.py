@@ -54,7 +54,7 @@ class Stretch:
         return 1 + _REQUESTS_A_SLOT * len(self.slots)
 
 
-class Past:
+class PastReader:
     """Plans and reads an instance's past. Prove the instance first. Each method raises `ReadError`."""
 
     def __init__(self, client: Client, settings: Settings) -> None:

@@ -26,14 +26,15 @@ def test_the_demo_tells_one_incident_and_ignores_the_users_own_settings(tmp_path
                     assert line, told + demo.stderr.read()
                     told += line
                 metrics = httpx.get(re.search(r"\S+/metrics", told)[0], trust_env=False)
-                mail = httpx.get(re.search(r"\S+/mail/\d+", told)[0], trust_env=False)
+                mail = httpx.get(re.search(r"WARNING.*?(\S+/mail/\d+)", told, re.DOTALL)[1], trust_env=False)
                 demo.send_signal(signal.SIGINT)
                 _, errors = demo.communicate(timeout=20)
             finally:
                 demo.kill()
 
     assert (demo.returncode, errors, outsider.attempts) == (0, "", [])
-    steps = re.findall(r"^\d\d:\d\d  (?!check)(\w+)", told, re.MULTILINE)
+    # The demo runs on the time of day, so a digest may fall due meanwhile.
+    steps = re.findall(r"^\d\d:\d\d  (?!check|mail +\[DIGEST)(\w+)", told, re.MULTILINE)
     assert steps == ["incident", "firing", "webhook", "mail", "fixed", "resolved", "webhook", "mail"]
     assert "All data is simulated" in told
     assert samples(metrics.text)["sysevent_up", "demo"] == 1

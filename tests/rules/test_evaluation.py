@@ -233,6 +233,5 @@ def test_a_table_rule_whose_query_failed_always_raises_an_alert(tmp_path, of_the
     assert results(found["t"]) == [(None, None)]
     broken = own != "unasked" and (of_the_check is None or own != DOWN)
     assert found["t"].health == ("broken" if broken else "unknown")
-    waits = [finding.pending_for for finding in found["rule_broken"].findings]
-    assert waits == ([0] if broken else [] if of_the_check else [1800])
+    assert bool(found["rule_broken"].findings) == broken
     assert bool(found["instance_unreadable"].findings) == (of_the_check is not None)

@@ -9,7 +9,7 @@ from monitor.model.tallying import measure
 from monitor.queries.query import literal
 from monitor.servicenow.api.client import ReadError
 from monitor.servicenow.api.events import COLUMNS, TIMES, read_event
-from monitor.servicenow.past import Past
+from monitor.servicenow.past import PastReader
 from monitor.servicenow.verify.proofs import proven_time
 from monitor.simulator import Platform, incidents
 from tests.support.reading import DAY, HOUR, rigged
@@ -30,7 +30,7 @@ def rig(monkeypatch):
 
 def past_of(rig):
     proven_time(rig.client, rig.clock)
-    return Past(rig.client, Settings())
+    return PastReader(rig.client, Settings())
 
 
 def read(rig, slots):

@@ -74,19 +74,17 @@ def test_a_timelines_csv_keeps_its_filter_and_says_so(held_up, tmp_path, limit):
     assert "holds the events of one name only" in found["problems"][0]
 
 
-def test_an_alerts_events_past_six_days_do_not_pass_as_whole(held_up, tmp_path):
-    alert, other = held_up.alert("queue_delayed"), held_up.alert("event_slow")
+@pytest.mark.parametrize("last_held", [NOW + 800, NOW + 7 * 86400], ids=["some are held", "none is"])
+def test_an_alerts_events_past_six_days_do_not_pass_as_whole(held_up, tmp_path, last_held):
+    path = f"/analysis.csv?alert={held_up.alert('queue_delayed').id}"
     held_up.instance.delete("sysevent")
-    held_up.instance.insert("sysevent", [event(state="processed", created=NOW + 800)])
-    held_up.check(after=900)
+    held_up.instance.insert("sysevent", [event(state="processed", created=last_held)])
+    held_up.check(after=900)  # which ends the alert
     held_up.clock.advance(8 * 86400)
-    assert (
-        "lacks part of the period"
-        in read_back(held_up, tmp_path, f"/analysis.csv?alert={alert.id}")["problems"][0]
-    )
-
-    held_up.instance.update("sysevent", {"sys_created_on": held_up.clock.advance(600) - 60})
-    assert "no longer holds these events" in held_up.text(f"/analysis.csv?alert={other.id}", 404)
+    if last_held < NOW + 900:
+        assert "lacks part of the period" in read_back(held_up, tmp_path, path)["problems"][0]
+    else:
+        assert "no longer holds these events" in held_up.text(path, 404)
     period = f"since={rfc3339(NOW - 900)}&until={rfc3339(NOW)}"
     kept = read_back(held_up, tmp_path, csv_link(held_up, f"/timeline?queue=default&{period}"))
     assert "holds only some of its period's events" in kept["problems"][0]
