@@ -19,7 +19,7 @@ from monitor.queries.native_alerts import CONFIGURATIONS
 from monitor.queries.query import equals
 from monitor.rules.parser import measures_of
 from monitor.rules.rule import QUEUE_STALLED, Rule, RuleSet, Selector, answer_to
-from monitor.service.lacking import FIELDS, SAMPLE, SCOPES, find_lacking
+from monitor.service.lacking import FIELDS, SAMPLE, SCOPES, Lacking, find_lacking
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.api.events import TABLE
 from monitor.servicenow.api.grants import field_acl, range_acl, table_acl
@@ -132,8 +132,10 @@ def _to_grant(client: Client, questions: Sequence[TableQuestion]) -> Iterator[St
     if lacking.fields:
         detail = "These fields are hidden, or this release lacks them."
         yield step("Fields", "warning", detail, field_acl(lacking.fields))
-    if not (lacking.tables or lacking.ranges or lacking.fields):
-        yield step("All", "ok", "No table or field is closed to the account.")
+    if lacking.aggregates:
+        yield step("Aggregates", "warning", lacking.aggregates.text, lacking.aggregates.mend)
+    if lacking == Lacking():
+        yield step("All", "ok", "No table, field or API is closed to the account.")
 
 
 def _access(client: Client) -> Iterator[Step]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from monitor.model.explanation import TABLES as EXPLAINING
+from monitor.model.snapshot import Failure
 from monitor.queries.native_alerts import CONFIGURATIONS, INTERVAL_END, STATISTICS
 from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.api.events import COLUMNS, TABLE, TIMES
@@ -45,6 +46,7 @@ class Lacking:
     tables: list[str] = field(default_factory=list)
     ranges: list[str] = field(default_factory=list)  # the tables on which comparisons fail
     fields: list[str] = field(default_factory=list)  # as `table.field`
+    aggregates: Failure | None = None  # the Aggregate API's refusal of sysevent
 
 
 def find_lacking(client: Client, tables_of_rules: Iterable[str]) -> Lacking:
@@ -68,7 +70,19 @@ def find_lacking(client: Client, tables_of_rules: Iterable[str]) -> Lacking:
         compared = [name for name in _COMPARED.get(table, ()) if name in shown]
         if compared and not _compares(client, table, compared, Witness(rows[0].get("sys_id", ""))):
             lacking.ranges.append(table)
+    if TABLE not in lacking.tables:
+        lacking.aggregates = _refusal_of_aggregates(client)
     return lacking
+
+
+def _refusal_of_aggregates(client: Client) -> Failure | None:
+    try:
+        client.aggregate(TABLE, "sys_id=0", (), ())
+    except ReadError as error:
+        if not error.is_refusal:
+            raise
+        return error.failure
+    return None
 
 
 def _counts_rows(client: Client, table: str) -> bool:

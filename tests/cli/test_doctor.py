@@ -175,6 +175,7 @@ def test_one_run_lists_all_that_is_still_to_grant(rig, essential):
     rig.switches.unreadable_fields |= fields
     rig.switches.refused_tables |= {"sys_cluster_state", "sys_node_type", "sysevent_event_stats"}
     rig.switches.missing_tables |= {"sysevent_handler_stats"}
+    rig.switches.stats_refused |= {"sysevent"}
     rig.switches.query_range = {"sysevent.processed": "dropped", "sys_trigger.name": "403"}
 
     warned = steps(run("--json"), "warning")
@@ -182,6 +183,7 @@ def test_one_run_lists_all_that_is_still_to_grant(rig, essential):
     assert "on sys_cluster_state, sys_node_type, sysevent_event_stats, with" in warned["Tables"]["mend"]
     assert "conditional_table_query_range on sysevent, sys_trigger, and" in warned["Range queries"]["mend"]
     assert set(re.findall(r"\w+\.\w+", warned["Fields"]["mend"])) == fields
+    assert "snc_platform_rest_api_access" in warned["Aggregates"]["mend"]
     assert "hides it from everyone else" in warned["Fields"]["mend"]
 
 

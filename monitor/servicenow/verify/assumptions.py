@@ -105,9 +105,10 @@ def _about_filters(profile: Profile, now: Timestamp) -> Iterator[Assumption]:
 def _about_aggregates(profile: Profile, now: Timestamp) -> Iterator[Assumption]:
     unused = bool(profile.without_aggregates)
     needs = "the Aggregate API" if unused else "a finished event"
+    compared = "counts and errors" if DURATION in profile.hidden else "counts, errors and durations"
     yield _judged(
         "Aggregate API",
-        "It answers, and its counts, errors and durations of finished events are those of the rows.",
+        f"It answers, and its {compared} of finished events are those of the rows.",
         False if unused else profile.compared > 0 or None,
         f"{profile.without_aggregates} {_ROWS}",
         needs=needs,
