@@ -121,11 +121,11 @@ class _Reader:
         extremes = [Extreme(latest), Extreme(f"DESC{DURATION}")]
         if self._compares(STARTED) and self._compares(PROCESS_ON):
             extremes.append(Extreme(PROCESS_ON, self._may_be_late()))
-        failed = self._lister.split(f"{query}^state=error", extremes)
+        failed = self._lister.split(f"{query}^state=error", extremes, merge=True)
         # The error ratio of a rare name would be 100% if its successes were left to a sample.
         failing = Counter(row.name.lower() for each in failed for row in each.rows)
         wanted = [name for name, _ in failing.most_common()]
-        return failed + self._lister.split(f"{query}^state=processed", extremes, wanted)
+        return failed + self._lister.split(f"{query}^state=processed", extremes, wanted, merge=True)
 
     def read_created(self) -> None:
         """Reads the new events that no other question finds, and the originals of copies."""
@@ -137,6 +137,7 @@ class _Reader:
         if reading.pace.light or self.unknown or is_uncounted:  # the other questions find most of them
             self.unknown.update(measures_from("created"))
             return
+        self._lister.reserve = 0  # these are the last listings
         if self._compares(PROCESS_ON):
             query = UNFINISHED + self._terms((PROCESS_ON, ">", now), (CREATED, ">=", first))
             self._keep(

@@ -5,7 +5,7 @@ rows that matter most, such as the oldest, and a fair sample, which stands for t
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
@@ -32,6 +32,7 @@ _REQUESTS = 30  # of 40 a check; the smaller listings, jobs, nodes and the last 
 _SAMPLE = 500
 _EXTREMES = 200
 _COMMON = 10  # rows of a sample, from which a name's count is a fair estimate
+_RARE = 3  # rows of a sample, below which a name may be far commoner than it seems
 _MOST_NAMES = 12  # in one URL
 
 
@@ -60,29 +61,27 @@ class Listing:
 
 
 class _Part(NamedTuple):
-    """The events of one queue that have one of these names or, if `but`, none of them."""
+    """The events of some queues that have one of these names or, if `but`, none of them."""
 
-    queue: str  # empty if the account cannot read that column
+    queues: Sequence[str]  # none if the account cannot read that column
     names: Sequence[str]
     but: bool
 
     def holds(self, row: EventRow) -> bool:
         is_named = row.name.lower() in self.names
-        return self.queue in ("", queue_key(row.queue)) and is_named != self.but
+        return (not self.queues or queue_key(row.queue) in self.queues) and is_named != self.but
 
     @property
     def terms(self) -> str:
-        parts = (self.queue and in_queue(self.queue), "^OR".join(self._names(negated=self.but)))
-        return "".join(f"^{each}" for each in parts if each)
+        return _all_of([map(in_queue, self.queues), self._names(negated=self.but)])
 
     @property
     def others(self) -> str:
-        """The terms for all other events; empty if there are none. `!=` alone leaves out empty values."""
-        other_queue = [[f"queue!={self.queue}", "queueISEMPTY"] if self.queue else []]
-        if self.queue == DEFAULT_QUEUE:
+        """The terms for all other events; empty if there are none. `NOT IN` alone leaves out empty values."""
+        other_queue = [[f"queueNOT IN{','.join(self.queues)}", "queueISEMPTY"] if self.queues else []]
+        if DEFAULT_QUEUE in self.queues:
             other_queue.append(["queueISNOTEMPTY"])
-        clauses = ("^OR".join([*terms, *self._names(negated=not self.but)]) for terms in other_queue)
-        return "".join(f"^{each}" for each in clauses if each)
+        return _all_of([*terms, *self._names(negated=not self.but)] for terms in other_queue)
 
     def _names(self, *, negated: bool) -> list[str]:
         if not self.names:
@@ -91,26 +90,38 @@ class _Part(NamedTuple):
         return [f"nameNOT IN{listed}", "nameISEMPTY"] if negated else [f"nameIN{listed}"]
 
 
+def _all_of(clauses: Iterable[Iterable[str]]) -> str:
+    """Writes the terms to append to a query, in which one term of each clause must hold."""
+    return "".join(f"^{clause}" for clause in map("^OR".join, clauses) if clause)
+
+
 class Lister:
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
         self._profile = reading.client.profile
         self._rows_left = _LIGHT_ROWS if reading.pace.light else _ROWS
+        self.reserve = _KEPT_FOR_SAMPLES  # rows that no whole listing may take
 
-    def split(self, query: str, extremes: Sequence[Extreme], wanted: Collection[str] = ()) -> list[Listing]:
+    def split(
+        self, query: str, extremes: Sequence[Extreme], wanted: Collection[str] = (), *, merge: bool = False
+    ) -> list[Listing]:
         """Reads a query's rows, after counting and sampling its largest parts if there are too many.
 
-        The first of the `extremes` must have no terms. `wanted` names are read whole if they are rare.
+        The first of the `extremes` must have no terms. `wanted` names are read whole if they are rare. With
+        `merge`, the last part that the budget allows takes all the large queues, whose counts are then
+        estimates.
         """
         listings: list[Listing] = []
         while True:
             # An event's id says nothing of its name or time. Sorting needs the same right as comparing.
             rest = self.first(query, "sys_id" if self._profile.compares(CREATED) else CREATED)
-            can_count = (
-                self._reading.requests + len(extremes) < _REQUESTS
-                and self._rows_left > len(extremes) * _EXTREMES
+            parts_left = min(
+                (_REQUESTS + 1 - self._reading.requests) // (len(extremes) + 2),
+                self._rows_left // (len(extremes) * _EXTREMES + _SAMPLE),
             )
-            if rest.is_whole or not can_count or not (part := self._largest_part(rest, wanted)):
+            if rest.is_whole or parts_left < 1:
+                return [*listings, rest]
+            if not (part := self._largest_part(rest, wanted, merge=merge and parts_left == 1)):
                 return [*listings, rest]
             listings.append(self._count(query, part, rest.rows, extremes))
             if not part.others:
@@ -134,23 +145,24 @@ class Lister:
 
     @property
     def _room(self) -> int:
-        return min(self._rows_left - _KEPT_FOR_SAMPLES, MOST_ROWS)
+        return min(self._rows_left - self.reserve, MOST_ROWS)
 
-    def _largest_part(self, listing: Listing, wanted: Collection[str]) -> _Part | None:
-        """Picks the fewest names of the largest queue that leave few enough rows, or else that queue."""
-        queues = grouped(listing.rows, lambda row: queue_key(row.queue))
-        queue = max(filter(is_plain, queues), key=lambda name: len(queues[name]), default=None)
-        if queue is None:
+    def _largest_part(self, listing: Listing, wanted: Collection[str], *, merge: bool) -> _Part | None:
+        """Picks the fewest names of the largest queue that leave few enough rows, or else whole queues."""
+        sizes = Counter(queue_key(row.queue) for row in listing.rows)
+        queues = [queue for queue, _ in sizes.most_common(_MOST_NAMES) if is_plain(queue)]
+        if not queues:
             return None
-        counts = Counter(row.name.lower() for row in queues[queue])
-        queue = "" if "queue" in self._profile.hidden else queue
+        queues = [queues[0], *(queue for queue in queues[1:] if merge and sizes[queue] >= _COMMON)]
+        counts = Counter(row.name.lower() for row in listing.rows if queue_key(row.queue) in queues)
+        queues = [] if "queue" in self._profile.hidden else queues
+        room = self._room / 2 * len(listing.rows) / listing.total  # in rows of the sample
         common = [name for name, n in counts.most_common(_MOST_NAMES) if n >= _COMMON and is_plain(name)]
         for end in range(1, len(common) + 1):
-            left = counts.total() - sum(counts[name] for name in common[:end])
-            if left * listing.total / len(listing.rows) <= self._room / 2:
-                return _Part(queue, common[:end], but=False)
-        rare = [name for name in wanted if counts[name] < _COMMON and is_plain(name)]
-        return _Part(queue, rare[:_MOST_NAMES], but=True)
+            if len(listing.rows) - sum(counts[name] for name in common[:end]) <= room:
+                return _Part(queues, common[:end], but=False)
+        rare = [name for name in wanted if counts[name] < _RARE and is_plain(name)]
+        return _Part(queues, rare[: min(max(int(room / _RARE), 1), _MOST_NAMES)], but=True)
 
     def _count(
         self, query: str, part: _Part, sampled: Sequence[EventRow], extremes: Sequence[Extreme]

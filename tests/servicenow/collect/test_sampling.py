@@ -7,6 +7,7 @@ import pytest
 from monitor.config.settings import Settings
 from monitor.incidents.step import first_step
 from monitor.rules.loading import load_rules
+from monitor.simulator import Platform, incidents
 from tests.support.reading import HOUR, truth
 from tests.support.simulator import NOW, add_healthy_jobs, event
 
@@ -88,6 +89,16 @@ def test_queues_of_many_names_are_counted_exactly_and_their_names_are_estimated(
         assert values["late"] == pytest.approx(expected["late"], rel=0.1)
 
 
+@pytest.mark.parametrize("seed", [100, 110])
+def test_five_busy_queues_are_judged_even_at_the_first_check(rig, seed):
+    platform = Platform(rig.instance, seed=seed, start=NOW - 1300, rate=30, nodes=12)
+    platform.start(incidents.slow_handler() if seed == 100 else incidents.failing_event(), at=NOW - 1200)
+    platform.advance(NOW)
+    snapshot = rig.check()
+    assert (snapshot.complete, snapshot.requests <= 40) == (True, True)
+    assert firing(snapshot) == firing(truth(rig.instance)) != set()
+
+
 def test_what_load_takes_away_is_unknown_and_not_absent(rig):
     add_traffic(rig, random.Random(3), 10_500, 20)
     rig.switches.query_range = {"sysevent.processing_duration": "dropped"}  # so the longest cannot be found
@@ -99,8 +110,7 @@ def test_what_load_takes_away_is_unknown_and_not_absent(rig):
 def test_a_check_that_runs_out_of_rows_says_so_and_blames_no_acl(rig):
     chance = random.Random(4)
     rig.add(*(event(f"n{n % 40}", created=NOW - HOUR + n // 5) for n in range(9900)))
-    for queue in "abcdefg":
-        rig.add(*(ran(chance, f"n{n % 40}", queue=queue) for n in range(5000)))
+    rig.add(*(ran(chance, f"n{n % 41}", queue=f"q{n % 80}") for n in range(24_000)))
     rig.check()
     snapshot = rig.check()
     assert (snapshot.failure, snapshot.queue_values("default")["backlog"]) == (None, 9900)
