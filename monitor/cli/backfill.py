@@ -190,10 +190,14 @@ def _store(
     period = f"from {format_time(slots[0])} to {format_time(slots[-1])}"
     say(f"To store {plural(len(slots), 'snapshot')} {period}, this reads {cost}.")
     if yes or _agrees():
+        done = 0
         with progress_bar("Storing snapshots") as progress:
             for done, snapshot in enumerate(snapshots, start=1):
                 job.store(snapshot)
                 progress(done, len(slots))
+        if done < len(slots):
+            why = "The instance dropped their events meanwhile, or they have too many rows."
+            warn([f"{plural(len(slots) - done, 'slot')} could not be read. {why}"])
 
 
 def _agrees() -> bool:

@@ -12,7 +12,16 @@ from typing import Any, get_args
 from monitor.exports import cells
 from monitor.exports.cells import Converter, DateOrder, Times, WrongDateOrderError
 from monitor.exports.formats import sheets
-from monitor.exports.sheet import COLUMNS, LEFT_OUT, SECONDS, Cells, Sheet, no_header, refusal, why_unusable
+from monitor.exports.sheet import (
+    COLUMNS,
+    LEFT_OUT,
+    Cells,
+    Sheet,
+    no_header,
+    place_of_seconds,
+    refusal,
+    why_unusable,
+)
 from monitor.exports.sheet import places as places_in
 from monitor.model.events import EventRow
 from monitor.model.snapshot import DEFAULT_QUEUE
@@ -109,9 +118,7 @@ class _Reader:
         if sheet.in_utc:
             self.times = Times(UTC, self.times.orders)
         self._converters |= dict.fromkeys(_TIMES, self.times)
-        in_seconds = (
-            "processing_duration" in places and sheet.header[places["processing_duration"]] == SECONDS
-        )
+        in_seconds = place_of_seconds(sheet.header) is not None
         self._converters["processing_duration"] = Converter(cells.seconds if in_seconds else cells.duration)
         file.missing |= set(COLUMNS) - set(places)
         for first, rows in sheet.chunks:

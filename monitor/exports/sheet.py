@@ -25,7 +25,6 @@ _LABELS = {
 }
 COLUMNS = tuple(_LABELS)
 LEFT_OUT = "left_out"  # in a CSV that the monitor wrote, if it is not the whole of its period
-SECONDS = "duration"  # a timeline's CSV has this and `delay` in place of processing_duration
 _BY_HEADING = {
     heading: column
     for column, labels in _LABELS.items()
@@ -61,9 +60,16 @@ def places(header: Sequence[object]) -> dict[str, int]:
     for place, heading in enumerate(header):
         if column := _BY_HEADING.get(_plain(heading)):
             found.setdefault(column, place)
-    if SECONDS in header and "delay" in header:
-        found.setdefault("processing_duration", header.index(SECONDS))
+    if (place := place_of_seconds(header)) is not None:
+        found["processing_duration"] = place
     return found
+
+
+def place_of_seconds(header: Sequence[object]) -> int | None:
+    """Where a timeline's CSV has its durations, which are seconds; None for any other file."""
+    plain = list(map(_plain, header))
+    is_timeline = {"duration", "delay"} <= set(plain) and "processingduration" not in plain
+    return plain.index("duration") if is_timeline else None
 
 
 def is_header(row: Sequence[object]) -> bool:
