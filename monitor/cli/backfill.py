@@ -30,7 +30,7 @@ from monitor.store.database import Database
 from monitor.store.errors import LeaseLostError
 from monitor.store.leases import Leases
 from monitor.util import times
-from monitor.util.clock import Seconds, Timestamp
+from monitor.util.clock import Seconds, Timestamp, slot_of
 from monitor.util.locale import Locale, format_duration, format_time, plural, using
 from monitor.util.problems import InputError
 
@@ -45,6 +45,7 @@ class Backfill:
         self._database, self._settings, self._instance, self._lease = database, settings, instance, lease
         self._leases = Leases(database, time.time, "backfill")
         self._queues: set[str] = set()  # one that was seen reads zero from then on, as in a check
+        self.planned: set[Timestamp] = set()  # the slots that are to be stored
         self.stored = 0
 
     def empty_slots(self, since: Timestamp, until: Timestamp) -> list[Timestamp]:
@@ -79,7 +80,10 @@ class Backfill:
             return False
         values = {queue: snapshot.queue_values(queue) for queue in self._queues}
         checks.save_snapshot(connection, instance, slot, snapshot, values)
-        rollups.add(connection, instance, slot, snapshot, settings.interval, settings.timezone)
+        # Overlapping windows would be prorated as they come. Those that meet end to end count exactly.
+        before = slot_of(slot, settings.window)
+        if slot == before or not {before, before + settings.window} <= self.planned:
+            rollups.add(connection, instance, slot, snapshot, settings.interval, settings.timezone)
         state.ask_to_relearn(connection, instance)
         return True
 
@@ -190,7 +194,7 @@ def _store(
     period = f"from {format_time(slots[0])} to {format_time(slots[-1])}"
     say(f"To store {plural(len(slots), 'snapshot')} {period}, this reads {cost}.")
     if yes or _agrees():
-        done = 0
+        job.planned, done = set(slots), 0
         with progress_bar("Storing snapshots") as progress:
             for done, snapshot in enumerate(snapshots, start=1):
                 job.store(snapshot)

@@ -60,8 +60,8 @@ def places(header: Sequence[object]) -> dict[str, int]:
     for place, heading in enumerate(header):
         if column := _BY_HEADING.get(_plain(heading)):
             found.setdefault(column, place)
-    if (place := place_of_seconds(header)) is not None:
-        found["processing_duration"] = place
+    if (seconds := place_of_seconds(header)) is not None:
+        found["processing_duration"] = seconds
     return found
 
 

@@ -79,7 +79,7 @@ def test_the_instances_days_feed_the_report_and_nothing_is_sent(past, since):
 def test_windows_that_overlap_count_once_although_the_newest_come_first(past):
     past.config.write_text(json.dumps(json.loads(past.config.read_text()) | {"window": "1h"}))
     assert backfill(past, "--yes").status == 0
-    assert reported(past) == pytest.approx((1, 2400, 240, None), rel=0.02)
+    assert reported(past) == (1, 2400, 240, None)
 
 
 def test_a_real_check_is_never_replaced_and_a_second_run_adds_nothing(past):
