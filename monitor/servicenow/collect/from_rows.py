@@ -24,6 +24,7 @@ from monitor.servicenow.verify.proofs import prove_again
 from monitor.util.clock import DAY, Timestamp
 
 _SCANNED = 500
+_KEPT_FOR_CREATED = 1000  # rows
 _RUN_LENGTHS = (10, 100, 1000, 10_000)  # seconds
 _LATE_STEPS = 8  # as many as fit a short URL
 # By exact states, since STARTSWITH needs query_range.
@@ -118,13 +119,15 @@ class _Reader:
         """Lists the finished events. Where there are too many, the failed and the longest are still read."""
         if (listing := self._lister.first(query, latest)).is_whole:
             return [listing]
-        extremes = [Extreme(latest), Extreme(f"DESC{DURATION}")]
+        longest = Extreme(f"DESC{DURATION}")
+        extremes = [Extreme(latest), longest]
         if self._compares(STARTED) and self._compares(PROCESS_ON):
             extremes.append(Extreme(PROCESS_ON, self._may_be_late()))
-        failed = self._lister.split(f"{query}^state=error", extremes, merge=True)
+        failed = self._lister.split(f"{query}^state=error", [longest], merge=True)
         # The error ratio of a rare name would be 100% if its successes were left to a sample.
         failing = Counter(row.name.lower() for each in failed for row in each.rows)
         wanted = [name for name, _ in failing.most_common()]
+        self._lister.reserve = _KEPT_FOR_CREATED
         return failed + self._lister.split(f"{query}^state=processed", extremes, wanted, merge=True)
 
     def read_created(self) -> None:

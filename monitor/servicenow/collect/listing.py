@@ -100,7 +100,7 @@ class Lister:
         self._reading = reading
         self._profile = reading.client.profile
         self._rows_left = _LIGHT_ROWS if reading.pace.light else _ROWS
-        self.reserve = _KEPT_FOR_SAMPLES  # rows that no whole listing may take
+        self.reserve = _KEPT_FOR_SAMPLES  # rows for later listings, which no whole one may take
 
     def split(
         self, query: str, extremes: Sequence[Extreme], wanted: Collection[str] = (), *, merge: bool = False
