@@ -161,7 +161,7 @@ def _record_of_files(paths: Sequence[Path], timezone: str | None, order: DateOrd
         left_out=export.left_out,
         misread=bool(export.misread),
         problems=tuple(export.problems),
-        notes=tuple(options.unused_zone(timezone, export)),
+        notes=tuple(options.unused_zone(timezone, export.zoned)),
         files=tuple(sorted({path.name for path in paths})),
         assumed_zone=zone.key if export.local else "",
     )

@@ -123,7 +123,7 @@ def backfill(
             job = Backfill(database, settings, name, lease_of(name))
             try:
                 if export:
-                    warn(options.unused_zone(timezone, export))
+                    warn(options.unused_zone(timezone, export.zoned))
                     _from_export(job, export, start, yes, zone.key)
                 else:
                     _from_instance(job, settings, name, since, yes)

@@ -12,7 +12,6 @@ import typer
 from monitor.config.fields import read_zone
 from monitor.config.settings import Settings, same_name
 from monitor.exports.cells import DateOrder
-from monitor.exports.reading import Export
 from monitor.model.message import message
 from monitor.util.locale import N_, UTC_ZONE
 from monitor.util.problems import FieldError, InputError, choose
@@ -62,12 +61,12 @@ def require_instances(settings: Settings) -> None:
         raise InputError.of("No instance is configured.", "Add one under `instances`, or give --config.")
 
 
-def unused_zone(written: str | None, export: Export) -> list[str]:
-    """Says why a given --timezone was not used for some files."""
+def unused_zone(written: str | None, zoned: Sequence[Path]) -> list[str]:
+    """Says why a given --timezone was not used for these files."""
     if not written or zone_of(written).key == "UTC":
         return []
     text = N_("--timezone was not used for %(file)s: its times are stored values in UTC, or name their zone.")
-    return [message(text, file=path.name) for path in export.zoned]
+    return [message(text, file=path.name) for path in zoned]
 
 
 def chosen_instances(settings: Settings, written: str | None) -> list[str]:
