@@ -8,14 +8,7 @@ from monitor.model.measures import Values
 from monitor.model.message import message
 from monitor.model.snapshot import Snapshot, TableAnswer
 from monitor.rules.groups import EventGroups, GroupKey, Groups, as_named, table_groups
-from monitor.rules.rule import (
-    INSTANCE_UNREADABLE,
-    Labels,
-    Rule,
-    RuleSet,
-    Selection,
-    answer_to,
-)
+from monitor.rules.rule import INSTANCE_UNREADABLE, Labels, Rule, RuleSet, Selection, answer_to
 from monitor.rules.summaries import phrases
 from monitor.rules.templating import TemplateError
 from monitor.util.clock import Seconds

@@ -10,6 +10,7 @@ from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.api.events import COLUMNS, TABLE, TIMES
 from monitor.servicenow.api.profile import Witness
 from monitor.servicenow.collect import optional
+from monitor.servicenow.explanation import OWN_COLUMNS
 from monitor.servicenow.verify.probes import ANY_TIME, Probe, holds
 
 SCOPES = "sys_scope"
@@ -24,9 +25,7 @@ FIELDS: Mapping[str, Sequence[str]] = {
     optional.REGISTRY: ("queue_ref", "status", "requested_jobs", "actual_jobs"),
     "sysevent_queue": ("queue",),
     optional.UPGRADES: ("upgrade_started", "upgrade_finished"),
-    EXPLAINING["registry"]: ("table", "queue", "fired_by", *_OF_CHANGE),
-    EXPLAINING["script_actions"]: ("name", "active", *_OF_CHANGE),
-    EXPLAINING["notifications"]: ("name", "active", "collection", "generation_type", *_OF_CHANGE),
+    **{table: (*OWN_COLUMNS[kind], *_OF_CHANGE) for kind, table in EXPLAINING.items()},
     SCOPES: ("name",),
     CONFIGURATIONS: ("condition", "active"),
     "sys_user": ("user_name", "email", "active"),

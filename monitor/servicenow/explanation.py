@@ -23,7 +23,7 @@ REFUSALS = ("forbidden", "missing", "unproven")  # these concern one table, and 
 _MOST_ROWS = 100
 _REGISTERED_LENGTH = 40  # the registry cuts a longer name without saying so
 _COMMON = ("sys_id", "event_name", "sys_scope", "sys_scope.name", "sys_updated_by", "sys_updated_on")
-_COLUMNS: dict[DefinitionKind, tuple[str, ...]] = {
+OWN_COLUMNS: dict[DefinitionKind, tuple[str, ...]] = {
     "registry": ("table", "queue", "fired_by"),
     "script_actions": ("name", "active"),
     "notifications": ("name", "active", "collection", "generation_type"),
@@ -84,7 +84,7 @@ def _read(client: Client, kind: DefinitionKind, event: str) -> tuple[list[Defini
     """The records, and why there may be more."""
     table, is_engine = TABLES[kind], _is_engine(kind, event)
     column, values = ("generation_type", ["engine"]) if is_engine else ("event_name", _names(event))
-    page = client.rows(table, _query(kind, event), fields=[*_COMMON, *_COLUMNS[kind]], limit=_MOST_ROWS)
+    page = client.rows(table, _query(kind, event), fields=[*_COMMON, *OWN_COLUMNS[kind]], limit=_MOST_ROWS)
     require_fields(table, page.rows, ["sys_id", column])
     if any(row[column].casefold() not in map(str.casefold, values) for row in page.rows):
         mend = field_acl([f"{table}.{column}"])

@@ -11,7 +11,7 @@ from monitor.model.snapshot import Snapshot
 from monitor.model.tallying import sweep
 from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.api.events import CREATED, TABLE
-from monitor.servicenow.api.groups import EventGroup, ask, least_of
+from monitor.servicenow.api.groups import BY_STATE, EventGroup, ask, least_of
 from monitor.servicenow.collect.extent import SCAN_EVERY, CreatedRange
 from monitor.servicenow.collect.reader import read_past_snapshot
 from monitor.servicenow.period import (
@@ -110,7 +110,7 @@ class PastReader:
         """Rests after each slot as long as it took, and stops once the instance grows slow."""
         client, slow_before = self._client, self._client.slow_replies
         query = PeriodReader(client, stretch.period, "active").query()
-        groups = ask(client, query, ("queue", "name", "state"), least=(CREATED,), greatest=(CREATED,))
+        groups = ask(client, query, BY_STATE, least=(CREATED,), greatest=(CREATED,))
         if sum(group.count for group in groups) < stretch.events:
             return
         spans = _spans(groups, stretch.period.since)

@@ -19,6 +19,7 @@ from monitor.util import grouped
 from monitor.util.clock import Seconds, Timestamp
 
 FINAL_STATES = ("processed", "error", "transferred")
+BY_STATE = ("queue", "name", "state")
 
 EventKey: TypeAlias = tuple[str, str]  # a queue and an event name, in lower case
 Cohort: TypeAlias = tuple[EventKey, bool]  # the waiting events of one key, or (True) its claimed ones

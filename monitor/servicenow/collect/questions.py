@@ -7,6 +7,7 @@ from monitor.queries.query import FINISHED, UNFINISHED
 from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.api.events import CREATED, PROCESS_ON, STARTED, UPDATED
 from monitor.servicenow.api.groups import (
+    BY_STATE,
     FINAL_STATES,
     EventGroup,
     ask,
@@ -18,7 +19,6 @@ from monitor.servicenow.api.groups import (
 from monitor.servicenow.collect.extent import CreatedRange
 from monitor.util.clock import Seconds, Timestamp
 
-_BY_STATE = ("queue", "name", "state")
 _LEAST = (PROCESS_ON, CREATED, UPDATED)  # of the backlog
 
 
@@ -45,14 +45,14 @@ def ended_in(client: Client, window: Window) -> str:
 
 def scan(client: Client, span: CreatedRange) -> list[tuple[Timestamp, Timestamp]]:
     """Reads the first and last creation time of each group of unfinished events, due or not."""
-    groups = ask(client, UNFINISHED + span.terms, _BY_STATE, least=(CREATED,), greatest=(CREATED,))
+    groups = ask(client, UNFINISHED + span.terms, BY_STATE, least=(CREATED,), greatest=(CREATED,))
     _require_unfinished(groups, span)
     return [(group.least[CREATED], group.greatest[CREATED]) for group in groups if CREATED in group.least]
 
 
 def unfinished(client: Client, now: Timestamp, span: CreatedRange) -> list[EventGroup]:
     query = f"{UNFINISHED}^{due_by(now)}{span.terms}"
-    groups = ask(client, query, _BY_STATE, least=_LEAST, greatest=(PROCESS_ON, CREATED))
+    groups = ask(client, query, BY_STATE, least=_LEAST, greatest=(PROCESS_ON, CREATED))
     require_within(groups, PROCESS_ON, None, now, or_empty=True)
     _require_unfinished(groups, span)
     return groups
@@ -65,7 +65,7 @@ def not_started_at(client: Client, time: Timestamp, span: CreatedRange) -> list[
     )
     if client.profile.compares(STARTED):
         query += f"^{term(STARTED, '>', time)}^OR{STARTED}ISEMPTY^ORstateNOT INprocessed,error"
-    groups = ask(client, query, _BY_STATE, least=_LEAST, greatest=(PROCESS_ON, CREATED))
+    groups = ask(client, query, BY_STATE, least=_LEAST, greatest=(PROCESS_ON, CREATED))
     require_within(groups, PROCESS_ON, None, time, or_empty=True)
     require_within(groups, CREATED, span.first, time)
     return [
@@ -80,7 +80,7 @@ def running_at(client: Client, time: Timestamp, created_since: Timestamp) -> lis
         return []
     created = Window(created_since, time).on(CREATED)
     query = f"{FINISHED}^{term(STARTED, '<=', time)}^{term(UPDATED, '>', time)}^{created}"
-    groups = ask(client, query, _BY_STATE, least=(*_LEAST, STARTED), greatest=(PROCESS_ON, CREATED))
+    groups = ask(client, query, BY_STATE, least=(*_LEAST, STARTED), greatest=(PROCESS_ON, CREATED))
     require_within(groups, STARTED, None, time)
     return [replace(g, state="queued", least={**g.least, UPDATED: g.least[STARTED]}) for g in groups]
 
@@ -97,7 +97,7 @@ def ended(client: Client, window: Window, created_since: Timestamp) -> list[Even
     created = Window(created_since, window.last).on(CREATED)
     query = f"stateIN{','.join(FINAL_STATES)}^{ended_in(client, window)}^{created}"
     groups = ask(
-        client, query, _BY_STATE, least=times, greatest=(UPDATED, PROCESS_ON, STARTED), durations=True
+        client, query, BY_STATE, least=times, greatest=(UPDATED, PROCESS_ON, STARTED), durations=True
     )
     require_within(groups, UPDATED, window.first, window.last)
     require_within(groups, CREATED, created_since, None)
@@ -111,7 +111,7 @@ def ended(client: Client, window: Window, created_since: Timestamp) -> list[Even
 def transferred(client: Client, now: Timestamp, created_since: Timestamp) -> list[EventGroup]:
     """Reads the originals of due copies. `ended` may miss them, as rotation may not set their update time."""
     query = f"state=transferred^{term(PROCESS_ON, '<=', now)}^{term(CREATED, '>=', created_since)}"
-    groups = ask(client, query, _BY_STATE, least=(CREATED, PROCESS_ON), greatest=(PROCESS_ON,))
+    groups = ask(client, query, BY_STATE, least=(CREATED, PROCESS_ON), greatest=(PROCESS_ON,))
     require_within(groups, CREATED, created_since, None)
     if not all(group.transferred for group in groups):
         raise not_honoured("state")
@@ -120,7 +120,7 @@ def transferred(client: Client, now: Timestamp, created_since: Timestamp) -> lis
 
 def created(client: Client, window: Window) -> list[EventGroup]:
     times = (CREATED, PROCESS_ON)
-    groups = ask(client, window.on(CREATED), _BY_STATE, least=times, greatest=times)
+    groups = ask(client, window.on(CREATED), BY_STATE, least=times, greatest=times)
     require_within(groups, CREATED, window.first, window.last)
     return groups
 

@@ -14,6 +14,7 @@ from monitor.queries.query import UNFINISHED
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.api.events import CREATED, PROCESS_ON, UPDATED
 from monitor.servicenow.api.groups import (
+    BY_STATE,
     Cohort,
     EventGroup,
     ask,
@@ -84,7 +85,7 @@ def _earliest_due(
     """
     cohorts = by_cohort(suspects)
     edges = _earliest((group.cohort, min(edge_of(group), now)) for group in suspects)
-    by = ["queue", "name", "state", *([] if client.profile.groups_times is False else [PROCESS_ON])]
+    by = [*BY_STATE, *([] if client.profile.groups_times is False else [PROCESS_ON])]
 
     def query(batch: Sequence[Cohort]) -> str:
         return "^NQ".join(

@@ -11,7 +11,17 @@ from monitor.model.tallying import measure
 from monitor.queries.query import FINISHED, UNFINISHED
 from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.api.events import COLUMNS, CREATED, PROCESS_ON, STARTED, TABLE, UPDATED, read_event
-from monitor.servicenow.api.groups import EventGroup, EventKey, ask, by_key, due_by, least_of, queue_key, term
+from monitor.servicenow.api.groups import (
+    BY_STATE,
+    EventGroup,
+    EventKey,
+    ask,
+    by_key,
+    due_by,
+    least_of,
+    queue_key,
+    term,
+)
 from monitor.servicenow.api.profile import Profile
 from monitor.util.clock import HOUR, Seconds, Timestamp
 
@@ -20,7 +30,6 @@ SETTLED: Seconds = 60  # by this age an event's row is surely committed
 _MOST_ROWS = 1500
 _LONGEST_STRETCH: Seconds = HOUR
 _BACKLOG_REACH: Seconds = 6 * HOUR  # no further than every check reads
-_BY_STATE = ("queue", "name", "state")
 
 
 def finish_updates(rows: Sequence[EventRow]) -> bool | None:
@@ -48,7 +57,7 @@ def compare(client: Client, newest: Sequence[EventRow], read_at: Timestamp) -> P
         for row in newest
         if row.finished and first <= (row.created or 0) and 0 < (row.updated or 0) < read_at
     ]
-    groups = ask(client, query, _BY_STATE, least=(CREATED, PROCESS_ON), durations=True)
+    groups = ask(client, query, BY_STATE, least=(CREATED, PROCESS_ON), durations=True)
     counted = sum(group.count for group in groups)
     if not _agree(groups, rows):
         page = client.rows(TABLE, query, fields=COLUMNS, limit=_MOST_ROWS)
@@ -105,7 +114,7 @@ def _compare_backlog(client: Client, read_at: Timestamp) -> int:
     before = _listed_backlog(client, query)
     if before is None or not before.events:
         return 0
-    groups = ask(client, query, _BY_STATE, least=(CREATED, PROCESS_ON))
+    groups = ask(client, query, BY_STATE, least=(CREATED, PROCESS_ON))
     counted = _Backlog(
         sum(group.count for group in groups), *(least_of(groups, name, inf) for name in (CREATED, PROCESS_ON))
     )
