@@ -28,7 +28,7 @@ from monitor.util.clock import DAY, HOUR, Seconds, Timestamp
 from monitor.util.times import Period
 
 _WORTH_A_NEW_READ: Seconds = HOUR  # a shorter stretch of stored slots is cheaper to read through
-_MOST_PAGES = 10  # a slot, where there are no aggregates; with the counts that is within a check's 12
+_MOST_PAGES = 10  # a slot, where there are no aggregates; the counts add about 8 requests a stretch
 _REQUESTS_TO_COUNT = 6  # before a download
 _REQUESTS_A_SLOT = 6  # by aggregates, while nothing is late
 
