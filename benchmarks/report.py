@@ -13,6 +13,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection, select
 
+from monitor.analysis.criteria import Criteria
 from monitor.analysis.report import any_period
 from monitor.analysis.rollup import Rollup
 from monitor.config.settings import Settings
@@ -83,7 +84,9 @@ def main() -> None:
 
             def report() -> bytes:
                 with using(settings.locale):
-                    return report_files.as_html(make_report(connection, settings, ["prod"], period, NOW))
+                    return report_files.as_html(
+                        make_report(connection, settings, ["prod"], period, Criteria(), NOW)
+                    )
 
             def fetch() -> object:
                 return [

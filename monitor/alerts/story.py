@@ -1,5 +1,6 @@
 """What an alert's page, the list and `alerts show` say of it: its worst check, and who was hurt."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -41,6 +42,11 @@ def at_worst(alert: Alert) -> Alert:
 def last_slot(alert: Alert, now: Timestamp) -> Timestamp:
     """When its trouble ended, which `keep_firing_for` can put well before it resolves."""
     return alert.clearing_since or alert.resolved_at or now
+
+
+def seen_until(alert: Alert) -> Timestamp:
+    """By when a check should have followed the last one that it matched. If none did, its end is unknown."""
+    return alert.latest.at + alert.latest.window if alert.latest else math.inf
 
 
 def harm_of(

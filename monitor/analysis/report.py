@@ -1,5 +1,6 @@
 """The report on a period: what started on time, how full the processors were, and what went wrong."""
 
+import math
 import re
 import unicodedata
 from collections import defaultdict
@@ -9,6 +10,8 @@ from datetime import date, datetime, timedelta, tzinfo
 from typing import Literal, NamedTuple, TypeAlias
 
 from monitor.alerts.alert import Alert
+from monitor.analysis.criteria import HOURS_A_WEEK, Criteria
+from monitor.analysis.headroom import Headroom
 from monitor.analysis.rollup import Span
 from monitor.incidents.figures import worst_wait
 from monitor.incidents.incident import Incident
@@ -17,7 +20,6 @@ from monitor.util.clock import DAY, Seconds, Timestamp
 from monitor.util.locale import _
 from monitor.util.problems import InputError
 
-HOURS_A_WEEK = 168
 _LEAST_TO_COMPARE = 0.1  # the share of the period before that must have been observed
 _TOP_EVENTS, _GROWN_EVENTS = 5, 3  # of each queue
 _LEAST_GROWTH = 0.1  # less is noise
@@ -35,7 +37,21 @@ class IncidentRow:
 
     @property
     def span(self) -> Span:
-        return Span(self.record.start, self.record.cleared_at or max(self.now, self.record.start))
+        return Span(self.record.start, self.record.last_seen(self.now))
+
+    @property
+    def lasted(self) -> Seconds:
+        return self.record.lasted(self.now)
+
+    @property
+    def late(self) -> float | None:
+        """About how many events started late, if its queue ran late."""
+        return (self.record.delay and self.record.delay.late) or None
+
+    @property
+    def is_usual(self) -> bool:
+        """Whether it only ever waited for the digest."""
+        return self.record.usual_at is not None and self.record.news_at is None
 
     @property
     def is_open(self) -> bool:
@@ -56,8 +72,12 @@ class IncidentRow:
 
 
 def worst_first(rows: Iterable[IncidentRow]) -> list[IncidentRow]:
-    """Sorts by severity, then a whole queue's first, then by length."""
-    return sorted(rows, key=lambda i: (-RANK[i.record.severity], bool(i.event), -i.span.length, i.span.since))
+    """Sorts by harm: severity, then the events that started late, the worst wait and the length."""
+
+    def harm(row: IncidentRow) -> tuple[float, ...]:
+        return RANK[row.record.severity], row.late or 0, not row.event, row.worst_wait or 0, row.lasted
+
+    return sorted(rows, key=harm, reverse=True)
 
 
 @dataclass(frozen=True)
@@ -112,6 +132,7 @@ class EventTotals(NamedTuple):
     name: str
     finished: float
     busy_time: Seconds
+    late: float
     expected: Seconds | None = None  # its busy time at the rate of the period before
 
     @property
@@ -128,6 +149,7 @@ class Figures:
     queues: Mapping[str, Mapping[int, Totals]]  # by queue, then hour of the week, from Monday 00:00
     events: Mapping[str, Sequence[EventTotals]]  # by queue
     hours: Mapping[Timestamp, Totals]  # finished and late, of all queues together
+    unnamed: float = 0  # events that a filter by name left out, since their names were not stored
 
     @property
     def seconds(self) -> Seconds:
@@ -143,15 +165,11 @@ class QueueReport:
     name: str
     totals: Totals
     before: Totals | None
+    headroom: Headroom | None
     heat: Sequence[float | None]  # utilization by hour of the week; None where it is not known
     assumed_processors: float | None  # what `heat` takes for hours whose processors are not known
     top_events: Sequence[EventTotals]
     grown_events: Sequence[EventTotals]
-
-    @property
-    def busiest_hour(self) -> int | None:
-        known = [hour for hour, value in enumerate(self.heat) if value]
-        return max(known, key=lambda hour: self.heat[hour] or 0, default=None)
 
 
 class Bar(NamedTuple):
@@ -172,12 +190,15 @@ class InstanceReport:
     before: Totals | None  # None if too little of the period before was observed
     queues: Sequence[QueueReport]  # the most events first
     bars: Sequence[Bar]
-    incidents: Sequence[IncidentRow]  # the worst first
+    incidents: Sequence[IncidentRow]  # the worst first, without the usual warnings
+    usual: Sequence[IncidentRow]
+    unnamed: float
+    mostly_late: EventTotals | None  # an event that most of the late ones were
 
     @property
     def fullest_queue(self) -> QueueReport | None:
-        known = [queue for queue in self.queues if queue.totals.utilization is not None]
-        return max(known, key=lambda queue: queue.totals.utilization or 0, default=None)
+        known = [queue for queue in self.queues if queue.headroom]
+        return max(known, key=lambda each: each.headroom.utilization if each.headroom else 0, default=None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -185,6 +206,7 @@ class Report:
     period: ReportPeriod
     made_at: Timestamp
     late_after: Seconds
+    criteria: Criteria
     instances: Sequence[InstanceReport]
 
 
@@ -194,6 +216,7 @@ def report_on(
     before: Figures,
     incidents: Sequence[IncidentRow],
     processors: Mapping[str, float | None],
+    headroom: Mapping[str, Headroom | None],
     zone: tzinfo,
 ) -> InstanceReport:
     """Makes an instance's report. `processors` are each queue's at the latest check."""
@@ -201,28 +224,54 @@ def report_on(
     hours = [part for span in figures.observed for part in span.by_hour(zone)]
     week: dict[int, Seconds] = defaultdict(float)
     for start, seconds in hours:
-        local = datetime.fromtimestamp(start, zone)
-        week[local.weekday() * 24 + local.hour] += seconds
+        week[hour_of_week(start, zone)] += seconds
     queues = [
-        _queue_report(queue, figures, before if comparable else None, week, processors.get(queue) or 1)
+        _queue_report(
+            queue,
+            figures,
+            before if comparable else None,
+            week,
+            processors.get(queue) or 1,
+            headroom.get(queue),
+        )
         for queue in figures.queues
     ]
     earlier = total_of(cell for cells in before.queues.values() for cell in cells.values())
+    totals = total_of(queue.totals for queue in queues)
     return InstanceReport(
         name=name,
         observed=figures.share,
         gaps=figures.period.gaps(figures.observed),
-        totals=total_of(queue.totals for queue in queues),
+        totals=totals,
         observed_before=before.share,
         before=earlier if comparable else None,
         queues=sorted(queues, key=lambda queue: (-queue.totals.finished, queue.name)),
         bars=_bars(figures, hours, zone),
-        incidents=incidents,
+        incidents=[each for each in incidents if not each.is_usual],
+        usual=[each for each in incidents if each.is_usual],
+        unnamed=figures.unnamed,
+        mostly_late=_mostly_late(figures, totals),
     )
 
 
+def _mostly_late(figures: Figures, totals: Totals) -> EventTotals | None:
+    """Finds the name that over half of the late events had, unless the totals are of other events."""
+    events = [each for own in figures.events.values() for each in own]
+    if totals.late < 1 or not math.isclose(sum(each.late for each in events), totals.late, rel_tol=0.001):
+        return None
+    name = max(events, key=lambda each: each.late).name
+    own = [each[1:4] for each in events if each.name == name]
+    found = EventTotals(name, *map(sum, zip(*own, strict=True)))
+    return found if name and found.late > totals.late / 2 and found.finished < totals.finished - 1 else None
+
+
 def _queue_report(
-    name: str, figures: Figures, before: Figures | None, week: Mapping[int, Seconds], processors: float
+    name: str,
+    figures: Figures,
+    before: Figures | None,
+    week: Mapping[int, Seconds],
+    processors: float,
+    headroom: Headroom | None,
 ) -> QueueReport:
     cells = figures.queues[name]
     heat: list[float | None] = [None] * HOURS_A_WEEK
@@ -234,7 +283,8 @@ def _queue_report(
             heat[hour] = min(cell.busy_time / (seconds * processors), 1)
             assumed = processors if cell.busy_time else assumed
 
-    events = sorted(figures.events.get(name, ()), key=lambda event: (-event.busy_time, event.name))
+    events = [event for event in figures.events.get(name, ()) if event.busy_time]
+    events.sort(key=lambda event: (-event.busy_time, event.name))
     if before:
         scale = figures.seconds / before.seconds
         earlier = {event.name: event.busy_time * scale for event in before.events.get(name, ())}
@@ -244,11 +294,17 @@ def _queue_report(
         name=name,
         totals=total_of(cells.values()),
         before=total_of(before.queues.get(name, {}).values()) if before else None,
+        headroom=headroom,
         heat=heat,
         assumed_processors=assumed,
         top_events=events[:_TOP_EVENTS],
         grown_events=sorted(grown, key=lambda event: -(event.growth or 0))[:_GROWN_EVENTS],
     )
+
+
+def hour_of_week(time: Timestamp, zone: tzinfo) -> int:
+    local = datetime.fromtimestamp(time, zone)
+    return local.weekday() * 24 + local.hour
 
 
 def step_of(period: Span) -> BarStep:

@@ -45,6 +45,9 @@ Instances: TypeAlias = Annotated[
 Instance: TypeAlias = Annotated[
     str | None, typer.Option("--instance", metavar="NAME", help="Needed if there are several.")
 ]
+Events: TypeAlias = Annotated[
+    list[str] | None, typer.Option("--event", metavar="GLOB", help="Only these events. Default: all.")
+]
 Timezone: TypeAlias = Annotated[
     str | None,
     typer.Option("--timezone", metavar="ZONE", help="Of a file's times that name none. Default: UTC."),

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from monitor.analysis.criteria import read_criteria
 from monitor.analysis.report import Report, ReportPeriod, any_period, month_period
 from monitor.cli import options
 from monitor.cli.output import ExitStatus, say
@@ -30,33 +31,50 @@ def report(
         str | None, typer.Option(metavar="TIME", help="A time, or a duration before now. Default: now.")
     ] = None,
     instance: options.Instances = None,
+    event: options.Events = None,
+    exclude_event: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="Leave out these events.")
+    ] = None,
+    hours: Annotated[
+        str,
+        typer.Option(
+            metavar="SPAN", help='Only these hours, such as "mon-fri 08:00-18:00".', show_default=False
+        ),
+    ] = "",
+    target: Annotated[
+        str,
+        typer.Option(
+            metavar="PERCENT", help="The share that should start on time, such as 99%.", show_default=False
+        ),
+    ] = "",
     as_json: options.Json = False,
     as_csv: options.Csv = False,
     output: options.OutputFile = None,
     config: options.Config = None,
 ) -> None:
-    """Report what share of events started on time, how full the processors were, and the incidents.
+    """Report what share of events started on time, how much room is left, and the incidents.
 
     It reads the monitor's database, never the instance. Exits with 3 when there is no database.
 
-    Example: sysevent-monitor report --month 2026-11
+    Example: sysevent-monitor report --month 2026-11 --exclude-event 'import.*' --target 99%
     """
     settings, now = load_settings(config, need_instances=False), time.time() // 1
     options.require_instances(settings)
     names = options.chosen_instances(settings, instance)
     with using(Locale(zone=settings.timezone)):
         period = _period(month, since, until, now)
+        criteria = read_criteria(event or (), exclude_event or (), hours, target)
         html_name = report_files.name_of(period, names[0] if instance else "", "html")
-        target = options.choose_output(output, html_name=html_name, as_json=as_json, as_csv=as_csv)
+        written = options.choose_output(output, html_name=html_name, as_json=as_json, as_csv=as_csv)
         if not has_database(settings):
             raise typer.Exit(ExitStatus.UNKNOWN)
         with database_of(settings) as database, database.reading() as connection:
-            made = make_report(connection, settings, names, period, now)
+            made = make_report(connection, settings, names, period, criteria, now)
         with using(settings.locale):
-            target.write(report_files.WRITERS[target.format](made))
-        if target.path:
+            written.write(report_files.WRITERS[written.format](made))
+        if written.path:
             _summarise(made)
-            say(f"Wrote {target.path}")
+            say(f"Wrote {written.path}")
 
 
 def _period(month: str | None, since: str | None, until: str | None, now: Timestamp) -> ReportPeriod:

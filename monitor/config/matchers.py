@@ -94,6 +94,11 @@ def typed_matchers(given: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
         raise InputError.of(f"`{error.at[0]}` {error.cause}.", error.mend) from None
 
 
+def event_globs(written: Iterable[str]) -> tuple[str, ...]:
+    """Reads the values of an option that takes event globs. Raises InputError."""
+    return tuple(typed_matchers(("event", each) for each in written if each.strip()).get("event", ()))
+
+
 def split_matchers(text: str) -> list[tuple[str, str]]:
     """The labels and values of `queue=a,b instance=prod`, which is how silences are listed."""
     parts = [

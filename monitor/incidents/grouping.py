@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from monitor.alerts.alert import Alert, is_about_a_queue
-from monitor.alerts.story import last_slot
+from monitor.alerts.story import last_slot, seen_until
 from monitor.causes.cause import culprits_of
 from monitor.incidents.figures import LATE_RULES, causes_after, causes_in, delay_after
 from monitor.incidents.incident import Incident, gravest_first
@@ -122,8 +122,12 @@ def _updated(incident: Incident, alerts: Sequence[Alert], is_late_pending: bool,
     on_health = list(filter(_is_on_health, matching))
     is_recovering = not matching or (on_health and all(map(has_caught_up, on_health)))
     cleared_at = incident.cleared_at or max((last_slot(each, slot) for each in alerts), default=slot)
+    seen = max((seen_until(each) for each in matching if each.latest), default=incident.seen_until)
+    is_seen_again = seen != incident.seen_until and not incident.cleared_at
     return replace(
         incident,
+        seen_until=seen,
+        unseen=incident.unseen + (max(slot - (incident.seen_until or slot), 0) if is_seen_again else 0),
         severity=max([incident.severity, *(each.severity for each in alerts)], key=RANK.__getitem__),
         state="closed" if is_over and not firing else "recovering" if is_recovering else "open",
         causes=causes_after(incident.causes, alerts),

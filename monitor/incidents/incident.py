@@ -8,7 +8,7 @@ from monitor.alerts.alert import Alert
 from monitor.causes.cause import Cause
 from monitor.incidents.figures import LATE_RULES, Delay
 from monitor.model.severity import RANK, Severity
-from monitor.util.clock import Timestamp
+from monitor.util.clock import Seconds, Timestamp
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +36,8 @@ class Incident:
     start: Timestamp
     opened_at: Timestamp  # later than `start` if it came back after it was over
     cleared_at: Timestamp | None = None  # since when nothing has matched
+    seen_until: Timestamp | None = None  # the latest of its alerts
+    unseen: Seconds = 0  # between its checks, while the daemon was off or could not read
     is_over: bool = False  # it may still hold event alerts that wait out `keep_firing_for`
     holds_queue: bool = False  # whether the queue's next health alert joins it
     merged_into: int | None = None
@@ -49,6 +51,13 @@ class Incident:
     @property
     def end(self) -> Timestamp | None:
         return self.cleared_at if self.state == "closed" else None
+
+    def last_seen(self, now: Timestamp) -> Timestamp:
+        """When it cleared, or the checks stopped; else now."""
+        return max(min(self.cleared_at or now, self.seen_until or now), self.start)
+
+    def lasted(self, now: Timestamp) -> Seconds:
+        return max(self.last_seen(now) - self.start - self.unseen, 0)
 
     @property
     def stops_reminders(self) -> bool:

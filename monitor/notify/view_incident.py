@@ -7,7 +7,7 @@ from itertools import filterfalse
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.explanation import handlers_of
-from monitor.alerts.story import at_worst, last_slot
+from monitor.alerts.story import at_worst, last_slot, seen_until
 from monitor.causes.advice import has_ended
 from monitor.causes.cause import Cause, share_of, worded_cause
 from monitor.incidents.figures import LATE_RULES, Delay, causes_in
@@ -159,11 +159,11 @@ def _of_alert(alert: Alert, view: AlertView, now: Timestamp) -> Iterator[str]:
     if alert.resolution:
         yield _("%(alert)s has ended: %(reason)s.", alert=view.title, reason=view.resolution.rstrip(".。"))
     else:
-        lasted, time = format_duration(max(end - alert.started_at, 0)), format_time(end)
+        lasted = format_duration(max(min(end, seen_until(alert)) - alert.started_at, 0))
         yield _(
             "%(alert)s has been clear since %(time)s. It lasted %(lasted)s.",
             alert=view.title,
-            time=time,
+            time=format_time(end),
             lasted=lasted,
         )
     if view.summary:

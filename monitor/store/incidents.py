@@ -20,7 +20,8 @@ INCIDENT = Codec(
     Incident,
     {
         Incident: "id instance queue rule labels severity state alerts causes delay start "
-        "opened_at cleared_at is_over holds_queue merged_into threads news_at usual_at acknowledged lapsed",
+        "opened_at cleared_at seen_until unseen is_over holds_queue merged_into threads news_at usual_at "
+        "acknowledged lapsed",
         Delay: "since until worst late",
         Acknowledgement: "by at note",
     },

@@ -1,8 +1,10 @@
 """Makes a report from the stored roll-ups and alerts. It asks nothing of an instance."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import datetime, tzinfo
+from functools import cache
 from itertools import pairwise
 from math import ceil
 from typing import Any
@@ -21,8 +23,9 @@ from sqlalchemy import (
     union_all,
 )
 
+from monitor.analysis.criteria import HOURS_A_WEEK, Criteria
+from monitor.analysis.headroom import LOOKS_BACK, Headroom, headroom_of
 from monitor.analysis.report import (
-    HOURS_A_WEEK,
     EventTotals,
     Figures,
     IncidentRow,
@@ -30,10 +33,13 @@ from monitor.analysis.report import (
     Report,
     ReportPeriod,
     Totals,
+    hour_of_week,
     report_on,
+    total_of,
     worst_first,
 )
 from monitor.analysis.rollup import Span
+from monitor.causes.baseline import Runs
 from monitor.config.settings import Settings
 from monitor.incidents.grouping import members
 from monitor.rules.rule import OWN_RULES
@@ -45,24 +51,35 @@ _MONDAY = 4 * DAY  # the first after the epoch
 
 
 def make_report(
-    connection: Connection, settings: Settings, instances: Iterable[str], period: ReportPeriod, now: Timestamp
+    connection: Connection,
+    settings: Settings,
+    instances: Iterable[str],
+    period: ReportPeriod,
+    criteria: Criteria,
+    now: Timestamp,
 ) -> Report:
     def of_instance(name: str) -> InstanceReport:
         zone, latest = settings.timezone, checks.latest(connection, [name]).get(name)
+        processors = {queue: values.get("jobs") for queue, values in latest.queues.items()} if latest else {}
+        found = figures(connection, name, period.span, zone, criteria)
+        seen = Span(period.span.since, max((each.until for each in found.observed), default=0))
         return report_on(
             name,
-            figures(connection, name, period.span, zone),
-            figures(connection, name, period.before, zone),
+            found,
+            figures(connection, name, period.before, zone, criteria),
             _incidents(connection, name, period.span, now),
-            {queue: values.get("jobs") for queue, values in latest.queues.items()} if latest else {},
+            processors,
+            _headroom(connection, name, seen, processors),
             zone,
         )
 
     reports = [of_instance(name) for name in instances]
-    return Report(period=period, made_at=now, late_after=settings.late_after, instances=reports)
+    return Report(
+        period=period, made_at=now, late_after=settings.late_after, criteria=criteria, instances=reports
+    )
 
 
-def figures(connection: Connection, instance: str, period: Span, zone: tzinfo) -> Figures:
+def figures(connection: Connection, instance: str, period: Span, zone: tzinfo, criteria: Criteria) -> Figures:
     """Sums a period's roll-ups. An hour that the period cuts counts by its observed time inside."""
     observed = rollups.observed(connection, instance, Span(period.since - HOUR, period.until + HOUR))
     shares = _cut_hours(connection, instance, period, observed)
@@ -74,15 +91,65 @@ def figures(connection: Connection, instance: str, period: Span, zone: tzinfo) -
     by_queue = select(table.queue, hour, *sums).where(*within).group_by(table.queue, "hour")
     queues: dict[str, dict[int, Totals]] = defaultdict(dict)
     for queue, cell, *totals in connection.execute(by_queue):
-        queues[queue][cell] = Totals(*totals)
-    by_hour = select(table.start, *sums[:2]).where(*within).group_by(table.start)
-    return Figures(
+        whole = Totals(*totals)
+        queues[queue][cell] = whole if cell in criteria.week else whole._replace(finished=0, late=0)
+    by_hour = connection.execute(select(table.start, *sums[:2]).where(*within).group_by(table.start))
+    found = Figures(
         period=period,
         observed=period.overlaps(observed),
         queues=queues if period.overlaps(observed) else {},
         events=_events(connection, instance, period, shares),
-        hours={start: Totals(*totals) for start, *totals in connection.execute(by_hour)},
+        hours={
+            start: Totals(*totals) for start, *totals in by_hour if hour_of_week(start, zone) in criteria.week
+        },
     )
+    return _by_name(connection, instance, found, shares, zone, criteria) if criteria.is_by_name else found
+
+
+def _by_name(
+    connection: Connection,
+    instance: str,
+    whole: Figures,
+    shares: Mapping[Timestamp, float],
+    zone: tzinfo,
+    criteria: Criteria,
+) -> Figures:
+    """Counts `finished` and `late` again, from the events that the criteria name."""
+    queues = {
+        queue: {cell: totals._replace(finished=0, late=0) for cell, totals in cells.items()}
+        for queue, cells in whole.queues.items()
+    }
+    hours, counts = defaultdict[Timestamp, Totals](Totals), cache(criteria.counts)
+    unnamed = sum(each.finished for each in whole.hours.values())
+    period = Span(min([whole.period.since, *whole.hours]), whole.period.until)
+    for queue, start, hour in rollups.named_hours(connection, instance, period):
+        if start in whole.hours and queue in queues:
+            share, cell = shares.get(start, 1), hour_of_week(start, zone)
+            own = [runs for event, runs in hour.events.items() if counts(event)]
+            counted = Totals(
+                share * sum(each.finished for each in own), share * sum(each.late for each in own)
+            )
+            queues[queue][cell] = total_of([queues[queue][cell], counted])
+            hours[start] = total_of([hours[start], counted])
+            unnamed -= share * sum(each.finished for each in hour.events.values())
+    return replace(whole, queues=queues, hours=hours, unnamed=round(unnamed))
+
+
+def _headroom(
+    connection: Connection, instance: str, period: Span, processors: Mapping[str, float | None]
+) -> dict[str, Headroom | None]:
+    table, hours = tables.queue_rollups.c, defaultdict[str, dict[Timestamp, float]](dict)
+    seconds = func.coalesce(table.seconds, HOUR)
+    stored = select(
+        table.queue, table.start, table.used / func.nullif(table.capacity, 0), table.busy_time / seconds
+    )
+    within = (table.start > period.until - LOOKS_BACK, table.start < period.until, seconds >= HOUR / 4)
+    for queue, start, utilization, load in connection.execute(
+        stored.where(table.instance == instance, *within)
+    ):
+        if load is not None:
+            hours[queue][start] = min(utilization or load / (processors.get(queue) or 1), 1)
+    return {queue: headroom_of(own, period) for queue, own in hours.items()}
 
 
 def _incidents(connection: Connection, instance: str, period: Span, now: Timestamp) -> list[IncidentRow]:
@@ -152,7 +219,7 @@ def _events(
     last = max(slot_of(period.until - HOUR, DAY), first)  # a day's last hour may end in the next
 
     def stored(length: int, cut: dict[Timestamp, float], *within: ColumnElement[bool]) -> Select[Any]:
-        values = [_weighted(table[name], table.start, cut).label(name) for name in ("finished", "busy_time")]
+        values = [_weighted(table[name], table.start, cut).label(name) for name in Runs._fields]
         chosen = select(table.queue, table.event, *values)
         return chosen.where(table.instance == instance, table.length == length, *within)
 
@@ -161,9 +228,10 @@ def _events(
         stored(DAY, {}, table.start >= first, table.start < last),
         stored(HOUR, shares, table.start >= last, table.start < period.until),
     ).subquery()
-    summed = select(rows.c.queue, rows.c.event, func.sum(rows.c.finished), func.sum(rows.c.busy_time))
+    sums = (func.coalesce(func.sum(rows.c[name]), 0) for name in Runs._fields)
     events = defaultdict(list)
-    for queue, *totals in connection.execute(summed.group_by(rows.c.queue, rows.c.event)):
-        if (event := EventTotals(*totals)).busy_time:
-            events[queue].append(event)
+    for queue, *totals in connection.execute(
+        select(rows.c.queue, rows.c.event, *sums).group_by(rows.c.queue, rows.c.event)
+    ):
+        events[queue].append(EventTotals(*totals))
     return events

@@ -1,7 +1,7 @@
-"""The hourly roll-ups, which outlast the snapshots and feed the baseline and the report."""
+"""The hourly roll-ups, which outlast the snapshots and feed the baseline, `changes` and the report."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import timedelta, timezone, tzinfo
 from itertools import pairwise
 from math import inf
@@ -17,6 +17,7 @@ from monitor.model.snapshot import Snapshot
 from monitor.store.checks import find_snapshots
 from monitor.store.database import accumulate
 from monitor.store.tables import event_rollups, observed_spans, queue_rollups, queue_samples, snapshots
+from monitor.util import grouped
 from monitor.util.clock import DAY, HOUR, Seconds, Timestamp, slot_of
 
 
@@ -61,6 +62,19 @@ def hours_for(
         if start in chosen.get(queue, ()):
             chosen[queue][start].events = events
     return chosen
+
+
+def named_hours(connection: Connection, instance: str, period: Span) -> Iterator[tuple[str, Timestamp, Hour]]:
+    """Yields each queue's hours that start in the period, in order, where every event is known by name."""
+    columns = queue_rollups.c
+    stored = select(columns.queue, columns.start, columns.seconds).filter_by(instance=instance)
+    within = (columns.seconds > 0, columns.start >= period.since, columns.start < period.until)
+    hours = connection.execute(stored.where(*within).order_by(columns.start))
+    for own in grouped(hours, lambda row: row.start // DAY).values():  # a day at a time, to bound memory
+        events = _events(connection, instance, event_rollups.c.start.between(own[0].start, own[-1].start))
+        for queue, start, seconds in own:
+            if events[queue, start].keys() != {""}:  # the account may not read names
+                yield queue, start, Hour(seconds, events=events[queue, start])
 
 
 def fill(connection: Connection) -> None:

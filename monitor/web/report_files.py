@@ -4,6 +4,8 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from monitor.analysis.criteria import Criteria
+from monitor.analysis.headroom import Headroom
 from monitor.analysis.report import (
     EventTotals,
     IncidentRow,
@@ -16,7 +18,7 @@ from monitor.analysis.report import (
 )
 from monitor.analysis.rollup import Span
 from monitor.causes.cause import causes_as_json
-from monitor.util.clock import rfc3339
+from monitor.util.clock import rfc3339, rfc3339_or_none
 from monitor.util.locale import current, format_time, local_time
 from monitor.web import downloads, report_wording
 
@@ -24,6 +26,10 @@ _TOTALS = ("finished", "late", "on_time", "errors", "busy_time", "utilization")
 _COLUMNS = (
     *("instance", "queue", "since", "until", "observed", *_TOTALS, "incidents", "top_event"),
     *(f"previous_{name}" for name in ("observed", *_TOTALS)),
+    *("event", "exclude_event", "hours", "target", "target_met", "headroom", "headroom_trend", "full_at"),
+    *("critical_incidents", "usual_warnings"),
+    *(f"worst_incident_{name}" for name in ("start", "duration", "severity", "cause", "event")),
+    *(f"instance_{name}" for name in ("finished", "late", "on_time", "errors", "target_met", "incidents")),
 )
 
 
@@ -47,52 +53,91 @@ def as_json(report: Report) -> bytes:
         "timezone": current().zone.key,
         "late_after": report.late_after,
         "previous": _span(report.period.before),
-        "instances": [_instance(instance) for instance in report.instances],
+        **_criteria(report.criteria),
+        "instances": [_instance(instance, report.criteria) for instance in report.instances],
     }
     return f"{json.dumps(data, indent=2, allow_nan=False)}\n".encode()
 
 
 def as_csv(report: Report) -> bytes:
-    """A row for each queue. An instance of which nothing was observed has one, without a queue."""
-    rows = []
+    """A row for each queue, with its instance's totals. An unobserved instance has one, without a queue."""
+    rows, criteria = [], report.criteria
+    chosen = _criteria(criteria) | {
+        "event": ",".join(criteria.events),
+        "exclude_event": ",".join(criteria.excluded),
+    }
     for instance in report.instances:
-        common = {"instance": instance.name, **_span(report.period.span)}
-        common |= {
-            "observed": _share(instance.observed),
-            "previous_observed": _share(instance.observed_before),
-        }
-        rows += [common | _csv_fields(instance, queue) for queue in instance.queues] or [common]
+        common = {"instance": instance.name, **_span(report.period.span), **chosen, **_observed(instance)}
+        if instance.observed:
+            totals = _judged(instance.totals, criteria) | {"incidents": len(instance.incidents)}
+            common |= _prefixed("instance", totals)
+        rows += [common | _csv_fields(instance, queue, criteria) for queue in instance.queues] or [common]
     return downloads.csv_file(_COLUMNS, (map(row.get, _COLUMNS) for row in rows))
 
 
 WRITERS: Mapping[str, Callable[[Report], bytes]] = {"html": as_html, "csv": as_csv, "json": as_json}
 
 
-def _csv_fields(instance: InstanceReport, queue: QueueReport) -> dict[str, Any]:
-    before = _totals(queue.before) if queue.before else {}
+def _csv_fields(instance: InstanceReport, queue: QueueReport, criteria: Criteria) -> dict[str, Any]:
+    incidents = [each for each in instance.incidents if each.record.queue == queue.name]
+    worst = _incident(incidents[0]) if incidents else {}
+    cause = worst.get("cause") or {}
     return {
         "queue": queue.name,
-        **_totals(queue.totals),
-        "incidents": sum(incident.record.queue == queue.name for incident in instance.incidents),
+        **_judged(queue.totals, criteria),
+        **_headroom(queue.headroom),
+        "incidents": len(incidents),
+        "critical_incidents": sum(each.record.severity == "critical" for each in incidents),
+        "usual_warnings": sum(each.record.queue == queue.name for each in instance.usual),
+        **_prefixed("worst_incident", worst | {"cause": cause.get("kind"), "event": cause.get("event")}),
         "top_event": next((event.name for event in queue.top_events), None),
-        **{f"previous_{name}": value for name, value in before.items()},
+        **_prefixed("previous", _totals(queue.before) if queue.before else {}),
     }
 
 
-def _instance(instance: InstanceReport) -> dict[str, Any]:
+def _prefixed(prefix: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {f"{prefix}_{name}": value for name, value in values.items()}
+
+
+def _criteria(criteria: Criteria) -> dict[str, Any]:
+    events = {"event": criteria.events, "exclude_event": criteria.excluded}
+    return events | {"hours": criteria.hours or None, "target": criteria.target}
+
+
+def _observed(instance: InstanceReport) -> dict[str, Any]:
+    return {"observed": _share(instance.observed), "previous_observed": _share(instance.observed_before)}
+
+
+def _instance(instance: InstanceReport, criteria: Criteria) -> dict[str, Any]:
+    totals = _judged(instance.totals, criteria)
+    incidents = sorted([*instance.incidents, *instance.usual], key=lambda each: each.span)
     return {
         "name": instance.name,
-        "observed": _share(instance.observed),
-        "previous_observed": _share(instance.observed_before),
+        **_observed(instance),
         "unobserved": [_span(gap) for gap in instance.gaps],
-        "queues": {queue.name: _queue(queue) for queue in instance.queues},
-        "incidents": [_incident(each) for each in sorted(instance.incidents, key=lambda each: each.span)],
+        **(totals if instance.observed else dict.fromkeys(totals)),
+        "unnamed": instance.unnamed,
+        "queues": {queue.name: _queue(queue, criteria) for queue in instance.queues},
+        "incidents": list(map(_incident, incidents)),
     }
 
 
-def _queue(queue: QueueReport) -> dict[str, Any]:
+def _headroom(headroom: Headroom | None) -> dict[str, Any]:
     return {
-        **_totals(queue.totals),
+        "headroom": _rounded(headroom.more_work, 4) if headroom else None,
+        "headroom_trend": _rounded(headroom.growth, 4) if headroom else None,
+        "full_at": rfc3339_or_none(headroom.full_at) if headroom else None,
+    }
+
+
+def _judged(totals: Totals, criteria: Criteria) -> dict[str, Any]:
+    return _totals(totals) | {"target_met": criteria.is_met_by(totals.on_time)}
+
+
+def _queue(queue: QueueReport, criteria: Criteria) -> dict[str, Any]:
+    return {
+        **_judged(queue.totals, criteria),
+        **_headroom(queue.headroom),
         "previous": queue.before and _totals(queue.before),
         "top_events": [_event(event) for event in queue.top_events],
         "grown_events": [_event(event) for event in queue.grown_events],
@@ -124,6 +169,9 @@ def _incident(incident: IncidentRow) -> dict[str, Any]:
         "event": incident.event,
         "start": rfc3339(incident.span.since),
         "end": None if incident.is_open else rfc3339(incident.span.until),
+        "duration": incident.lasted,
+        "late": _rounded(incident.late),
+        "usual": incident.is_usual,
         "severity": incident.record.severity,
         "rules": incident.rules,
         "alerts": sorted(alert.id for alert in incident.alerts),

@@ -1,33 +1,79 @@
 """A report's sentences, dates and percentages, in the current locale."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 
 from babel.dates import format_date, format_skeleton
 
-from monitor.analysis.report import BarStep, InstanceReport, Report, ReportPeriod, Totals
+from monitor.analysis.headroom import Headroom
+from monitor.analysis.report import BarStep, InstanceReport, QueueReport, Report, ReportPeriod, Totals
 from monitor.causes.cause import Cause, cause_title, share_of
+from monitor.model.message import joined, translated
 from monitor.util.clock import Timestamp
-from monitor.util.locale import _, current, format_duration, format_time, local_time, ngettext
+from monitor.util.locale import N_, _, current, format_duration, format_time, local_time, ngettext
 
 _A_MONDAY = date(2024, 1, 1)
 _NOISE = 1e-9  # of floating point
 
 
 def headlines(report: Report, instance: InstanceReport) -> list[str]:
-    """What started on time, how full the processors were, and what went wrong."""
+    """What started on time, how much room the processors had, and what went wrong."""
     if not instance.observed:
         return [_("Nothing of this period was observed, so nothing is known of it.")]
-    return [_punctuality(report, instance), _load(instance), _trouble(instance)]
+    lines = (
+        [_verdict(report, instance), _punctuality(report, instance), *_counted(report, instance)],
+        _room(instance),
+        [_trouble(instance), _critical(instance), _usual(instance)],
+    )
+    return [translated(joined(each)) for each in lines]
+
+
+def _verdict(report: Report, instance: InstanceReport) -> str:
+    is_met = report.criteria.is_met_by(instance.totals.on_time)
+    if is_met is None:
+        return ""
+    values = {"target": percent(report.criteria.target, 6), "share": percent(instance.observed, 1)}
+    if not is_met:
+        return _("The target of %(target)s was missed.", **values)
+    if instance.gaps:
+        return _(
+            "The target of %(target)s was met in the %(share)s of the period that was observed.", **values
+        )
+    return _("The target of %(target)s was met.", **values)
+
+
+def _counted(report: Report, instance: InstanceReport) -> Iterator[str]:
+    """Says which events the share is of; or, if it is of all, which name weighs most on it."""
+    criteria, totals = report.criteria, instance.totals
+    if criteria.events:
+        yield _("Only %(events)s is counted.", events=", ".join(criteria.events))
+    if criteria.excluded:
+        yield _("%(events)s is not counted.", events=", ".join(criteria.excluded))
+    if criteria.hours:
+        yield _("The hours are %(hours)s, %(zone)s.", hours=criteria.hours, zone=current().zone.key)
+    if instance.unnamed:
+        yield _(
+            "%(count)s events are left out, since their names were not stored.", count=count(instance.unnamed)
+        )
+    if (event := instance.mostly_late) and not (criteria.is_by_name or criteria.hours):
+        rest = Totals(totals.finished - event.finished, totals.late - event.late)
+        yield _(
+            "Most late events were %(event)s; of the other events, %(share)s were on time.",
+            event=event.name,
+            share=percent(rest.on_time),
+        )
 
 
 def _punctuality(report: Report, instance: InstanceReport) -> str:
     totals, before = instance.totals, instance.before and instance.before.on_time
     if totals.on_time is None:
+        if report.criteria.is_by_name or report.criteria.hours:
+            return _("No such event finished in the time that was observed.")
         return _("No event finished in the time that was observed.")
     values = {
-        "share": percent(totals.on_time),
+        "share": on_time(totals, report),
         "events": count(totals.finished),
         "limit": format_duration(report.late_after),
         "before": percent(before),
@@ -50,30 +96,73 @@ def _punctuality(report: Report, instance: InstanceReport) -> str:
     )
 
 
-def _load(instance: InstanceReport) -> str:
+def _room(instance: InstanceReport) -> list[str]:
     queue = instance.fullest_queue
-    if queue is None:
-        return _("How full the processors were is not known, since no check counted them.")
-    values = {"queue": queue.name, "share": percent(queue.totals.utilization, 1)}
-    if (hour := queue.busiest_hour) is None:
-        return _("The fullest queue, %(queue)s, used %(share)s of its processors' time.", **values)
-    return _(
-        "The fullest queue, %(queue)s, used %(share)s of its processors' time, "
-        "and %(peak)s in its busiest hour of the week, %(hour)s.",
-        **values,
-        peak=percent(queue.heat[hour], 1),
-        hour=hour_of_week(hour),
+    if queue is None or queue.headroom is None:
+        return [_("How much more work the queues could take is not known.")]
+    headroom = queue.headroom
+    text = (
+        N_(
+            "In its busiest hours the fullest queue, %(queue)s, is %(share)s busy, "
+            "and could take at most %(more)s more work."
+        )
+        if headroom.more_work
+        else N_("In its busiest hours the queue %(queue)s is full, and could take no more work.")
+    )
+    level = _(text, queue=queue.name, share=percent(headroom.utilization, 1), more=more_work(headroom))
+    return [level, assumed(queue), trend(headroom)]
+
+
+def more_work(headroom: Headroom | None) -> str:
+    return _("unknown") if headroom is None else f"{headroom.more_work:,.0%}"
+
+
+def assumed(queue: QueueReport) -> str:
+    if not queue.assumed_processors:
+        return ""
+    return ngettext(
+        "For hours in which no check counted the processors, %(num)s is assumed.",
+        "For hours in which no check counted the processors, %(num)s are assumed.",
+        queue.assumed_processors,
+    )
+
+
+def trend(headroom: Headroom) -> str:
+    if headroom.growth is None:
+        return _("A trend needs four weeks.")
+    change = f"{round(headroom.growth * 100, 1) or 0:+g}"
+    if headroom.full_at:
+        text = N_("The trend is %(change)s points a week, which would fill those hours in %(month)s.")
+        return _(text, change=change, month=month(local_time(headroom.full_at)))
+    return _("The trend is %(change)s points a week.", change=change)
+
+
+def _usual(instance: InstanceReport) -> str:
+    """Sums up the usual warnings, by what they blamed."""
+    names = Counter(
+        each.alerts[0].culprit or each.event or each.rules[0] for each in instance.usual if each.alerts
+    )
+    if not names:
+        return ""
+    named = [f"{name} ({number:,})" for name, number in names.most_common(3)] + ["…"] * (len(names) > 3)
+    return ngettext(
+        "%(num)s usual warning waited for the digest: %(names)s.",
+        "%(num)s usual warnings waited for the digest: %(names)s.",
+        len(instance.usual),
+        names=", ".join(named),
     )
 
 
 def _trouble(instance: InstanceReport) -> str:
     if not instance.incidents:
-        return _("The monitor raised no alert on the queues.")
+        return (
+            _("There was no incident.") if instance.usual else _("The monitor raised no alert on the queues.")
+        )
     worst, number = instance.incidents[0], len(instance.incidents)
     values = {
         "where": worst.event or worst.record.queue or worst.rules[0],
         "date": day(worst.span.since),
-        "length": format_duration(worst.span.length),
+        "length": format_duration(worst.lasted),
     }
     if not worst.record.causes:
         return ngettext(
@@ -88,6 +177,17 @@ def _trouble(instance: InstanceReport) -> str:
         number,
         **values,
         cause=causes(worst.record.causes),
+    )
+
+
+def _critical(instance: InstanceReport) -> str:
+    if len(instance.incidents) < 2:
+        return ""
+    number = sum(each.record.severity == "critical" for each in instance.incidents)
+    return (
+        ngettext("%(num)s was critical.", "%(num)s were critical.", number)
+        if number
+        else _("None was critical.")
     )
 
 
@@ -107,7 +207,16 @@ def title(period: ReportPeriod) -> str:
 
 
 def percent(share: float | None, digits: int = 2) -> str:
-    return _("unknown") if share is None else f"{_percentage(share, digits):g}%"
+    return _("unknown") if share is None else f"{_percentage(share, digits):.9g}%"
+
+
+def on_time(totals: Totals, report: Report) -> str:
+    """The share that was on time, with as many digits as show on which side of the target it lies."""
+    share, is_met_by = totals.on_time, report.criteria.is_met_by
+    enough = (
+        n for n in range(2, 7) if not share or is_met_by(_percentage(share, n) / 100) == is_met_by(share)
+    )
+    return percent(share, next(enough, 7))
 
 
 def _percentage(share: float, digits: int) -> float:
@@ -145,15 +254,6 @@ def day(time: Timestamp) -> str:
 
 def weekday(number: int) -> str:
     return format_date(_A_MONDAY + timedelta(number), "EEE", locale=current().language)
-
-
-def hour_of_week(hour: int) -> str:
-    return _(
-        "%(weekday)s %(hour)s:00 %(zone)s",
-        weekday=weekday(hour // 24),
-        hour=f"{hour % 24:02}",
-        zone=current().zone.key,
-    )
 
 
 def bar_title(start: Timestamp, step: BarStep) -> str:

@@ -91,12 +91,34 @@ def test_csv_has_a_row_for_each_queue(watch):
     assert {row["queue"]: int(row["late"]) for row in rows} == {q: each["late"] for q, each in queues.items()}
 
 
+def test_csv_holds_the_totals_the_verdict_and_the_worst_incident_that_the_page_leads_with(watch):
+    options = (*PERIOD, "--target", "99%")
+    [instance] = report(watch, *options, "--json").json["instances"]
+    rows = {row["queue"]: row for row in csv.DictReader(io.StringIO(report(watch, *options, "--csv").out))}
+    row = rows["default"]
+    assert float(row["instance_on_time"]) == instance["on_time"] < 0.99
+    assert (row["target"], row["instance_target_met"], instance["target_met"]) == ("0.99", "False", False)
+    assert float(row["headroom"]) == instance["queues"]["default"]["headroom"]
+    assert (row["worst_incident_cause"], row["worst_incident_event"]) == ("slow_handler", SLOW)
+
+
+def test_a_target_is_judged_only_where_it_is_given_and_something_was_counted(watch):
+    def verdicts(*options):
+        [instance] = report(watch, *PERIOD, *options, "--json").json["instances"]
+        return instance["target_met"], instance["queues"]["default"]["target_met"]
+
+    assert verdicts() == verdicts("--target", "1%", "--event", "nothing.*") == (None, None)
+    assert (verdicts("--target", " 1 % "), verdicts("--target", "100")) == ((True, True), (False, False))
+    page = report(watch, *PERIOD, "--target", "1%", "-o", "-").out
+    assert "The target of 1% was met in the 75% of the period that was observed." in page
+
+
 def test_by_default_it_writes_a_file_and_prints_the_three_sentences(watch, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     heading, on_time, full, trouble, wrote = report(watch, "--month", "2026-11").out.splitlines()
     assert (heading, wrote) == ("prod, November 2026 (0.4% observed)", "Wrote report-2026-11.html")
     assert "events started within 5m of being due." in on_time
-    assert "The fullest queue, default," in full
+    assert "the fullest queue, default," in full
     assert f"(slow handler: {SLOW})" in trouble
     assert on_time.strip() in (tmp_path / "report-2026-11.html").read_text("utf-8")
 
@@ -107,6 +129,12 @@ def test_by_default_it_writes_a_file_and_prints_the_three_sentences(watch, tmp_p
         (["--month", "2026-13"], "not a month"),
         (["--month", "2026-11", "--since", "3d"], "not both"),
         (["--since", "1d", "--until", "2d"], "must be before"),
+        (["--target", "0.99"], "not a percentage"),
+        (["--target", "101%"], "not a percentage"),
+        (["--hours", "08:30-18:00"], "whole hours"),
+        (["--hours", "office"], "not a span of hours"),
+        (["--hours", "mon-fri 8-18"], "not a span of hours"),
+        (["--event", "^hr"], "not a regular expression"),
         (["--instance", "dev"], "no instance dev"),
         (["--json", "--csv"], "not both"),
     ],

@@ -11,6 +11,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import insert, inspect, make_url, select, text
 
+from monitor.analysis.criteria import Criteria
 from monitor.analysis.rollup import Span
 from monitor.model.measures import Tally
 from monitor.model.snapshot import Snapshot
@@ -174,7 +175,7 @@ def test_an_upgrade_counts_overlapping_windows_once_and_passes_over_a_damaged_sn
             sample = {"instance": "prod", "slot": slot, "queue": "default", "busy_time": 450, "jobs": 2}
             connection.execute(insert(tables.queue_samples), sample | {"finished": 30, "late": 3})
     with closing(open_database(database_url)) as database, database.reading() as connection:
-        hour = report.figures(connection, "prod", Span(NOW, NOW + 3600), UTC)
+        hour = report.figures(connection, "prod", Span(NOW, NOW + 3600), UTC, Criteria())
         sample = connection.execute(select(tables.queue_samples).filter_by(slot=slots[0])).one()
     assert (hour.share, *hour.hours[NOW][:2]) == pytest.approx((1, 120, 12))
     assert (sample.late_ratio, sample.utilization) == (0.1, 0.25)

@@ -3,13 +3,14 @@
 import random
 from bisect import bisect_left
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import astuple, replace
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 import pytest
 from sqlalchemy import delete, select, update
 
+from monitor.analysis.criteria import Criteria, read_criteria
 from monitor.analysis.report import any_period, month_period
 from monitor.analysis.rollup import Span
 from monitor.config.settings import Retention, Settings
@@ -20,7 +21,7 @@ from monitor.model.tallying import measure
 from monitor.store import checks, retention, rollups
 from monitor.store.opening import open_database
 from monitor.store.report import make_report
-from monitor.store.tables import event_rollups, queue_rollups, snapshots
+from monitor.store.tables import event_rollups, observed_spans, queue_rollups, snapshots
 from monitor.util.clock import DAY, HOUR
 from tests.support.simulator import NOW
 
@@ -65,9 +66,11 @@ class History:
         checks.save_snapshot(self.connection, "prod", slot, snapshot, queues)
         rollups.add(self.connection, "prod", slot, snapshot, interval, self.zone)
 
-    def report(self, period):
+    def report(self, period, criteria=None, now=NOW):
         settings = Settings.model_validate({"timezone": str(self.zone)})
-        return make_report(self.connection, settings, ["prod"], period, NOW).instances[0]
+        return make_report(
+            self.connection, settings, ["prod"], period, criteria or Criteria(), now
+        ).instances[0]
 
     def reported(self, since, until):
         report = self.report(any_period(since, until))
@@ -181,7 +184,10 @@ def test_a_month_ends_at_the_zones_midnight(history, zone):
     months = [history.report(month_period(each, "", history.zone)) for each in ("2026-11", "2026-12")]
     assert [month.totals.busy_time for month in months] == [360, 3600]
     assert [month.queues[0].top_events[0].busy_time for month in months] == [360, 3600]
-    assert [month.queues[0].busiest_hour for month in months] == [23, 24]  # Monday, then Tuesday
+    assert [max(range(168), key=lambda hour: month.queues[0].heat[hour] or 0) for month in months] == [
+        23,
+        24,
+    ]  # Monday, then Tuesday
 
 
 @pytest.mark.parametrize(
@@ -261,3 +267,62 @@ def test_roll_ups_outlast_snapshots_until_their_own_retention(history):
     retention.prune(history.connection, Retention(), NOW)
     assert list(checks.history(history.connection, "prod", 0)) == []
     assert history.reported(NOW - 500 * DAY, NOW)[:2] == pytest.approx((SLOT / 500 / DAY, 100))
+
+
+def in_office(local):
+    return local.weekday() < 5 and 8 <= local.hour < 18
+
+
+def test_a_filtered_report_agrees_with_a_count_of_the_rows(history):
+    history.zone, start = ZoneInfo("Asia/Kolkata"), NOW + HOUR / 2
+    end = start + 8 * DAY
+    history.traffic(start, end, every=600)
+    for slot in slots(start, end, HOUR):
+        history.check(slot, HOUR, HOUR)
+    for events, excluded, hours, counts in [
+        (["A"], [], "", lambda name, _: name == "a"),
+        ([], ["a"], "", lambda name, _: name == "b"),
+        ([], [], "Mon-Fri 08:00 - 18:00", lambda _, local: in_office(local)),
+        (["a, b"], ["b*"], "weekdays 8am to 6pm", lambda name, local: name == "a" and in_office(local)),
+        ([], [], "22:00-06:00", lambda _, local: not 6 <= local.hour < 22),
+        ([], [], "sun 22:00-02:00", lambda _, local: f"{local:%a%H}" in ("Sun22", "Sun23", "Mon00", "Mon01")),
+        ([], [], "sat,sun", lambda _, local: local.weekday() >= 5),
+    ]:
+        report = history.report(any_period(start, end), read_criteria(events, excluded, hours, ""))
+        rows = [r for r in history.rows if counts(r.name, datetime.fromtimestamp(r.updated, history.zone))]
+        assert report.totals[:2] == pytest.approx((len(rows), sum(row.delay > 300 for row in rows)))
+        assert sum(bar.totals.finished for bar in report.bars) == pytest.approx(len(rows))
+        assert (report.totals.busy_time, report.unnamed) == (pytest.approx(2 * len(history.rows)), 0)
+
+
+def test_a_filter_by_name_leaves_out_the_hours_whose_names_were_not_stored_and_says_so(history):
+    for slot in slots(NOW, NOW + 3 * HOUR):
+        history.store(slot, steady(slot))
+    history.connection.execute(update(queue_rollups).filter_by(start=NOW).values(seconds=None))
+    history.connection.execute(update(event_rollups).filter_by(start=NOW + HOUR).values(event=""))
+    report = history.report(any_period(NOW, NOW + 3 * HOUR), Criteria(excluded=("b",)))
+    assert (report.totals.finished, report.unnamed) == (400, 800)
+
+
+def test_headroom_is_that_of_the_busiest_hours_and_has_a_trend_from_four_weeks(history):
+    start = NOW // DAY * DAY
+    for hour in range(28 * 24):
+        share = 1 if hour % 24 == 2 else 0.3 + 0.1 * (hour // 168) if 8 <= hour % 24 < 18 else 0.05
+        row = {"instance": "prod", "queue": "default", "start": start + hour * HOUR, "seconds": HOUR}
+        used = share * 2 * HOUR
+        sums = {"finished": 1, "late": 0, "busy_time": used, "used": used, "capacity": 2 * HOUR}
+        history.connection.execute(queue_rollups.insert(), row | sums)
+    history.connection.execute(
+        observed_spans.insert(), {"instance": "prod", "since": start, "until": start + 28 * DAY}
+    )
+
+    def headroom(day):
+        end = start + day * DAY
+        return history.report(any_period(end - 6 * DAY, end + DAY), now=end).queues[0].headroom
+
+    assert (headroom(21).more_work, headroom(21).growth, headroom(26).full_at) == (
+        pytest.approx(1),
+        None,
+        None,
+    )
+    assert astuple(headroom(28)) == pytest.approx((0.6, 0.1, start + 56 * DAY), rel=1e-6)

@@ -22,10 +22,12 @@ def test_the_page_leads_with_what_was_late_and_says_what_it_did_not_see(held_up)
     held_up.check(900)
     text = held_up.text("/report?period=1h")
     assert "50% of the period (30m) was not observed" in text
-    assert text.index("events started within 5m") < text.index("The fullest queue") < text.index(SLOW)
+    assert text.index("events started within 5m") < text.index("fullest queue") < text.index(SLOW)
 
 
-@pytest.mark.parametrize("query", ["month=soon", "period=2026-13", "instance=dev", "format=pdf", "since=x"])
+@pytest.mark.parametrize(
+    "query", ["month=soon", "period=2026-13", "instance=dev", "format=pdf", "since=x", "target=x", "hours=9"]
+)
 def test_a_bad_choice_is_refused(watched, query):
     text = watched.text(f"/report?{query}", 400)
     assert ("Last 30 days" in text, "System events" in text.partition("Period")[2]) == (True, False)

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from starlette.responses import Response
 
+from monitor.analysis.criteria import read_criteria
 from monitor.analysis.report import any_period, month_period
 from monitor.store.report import DEFAULT_LENGTH, first_observed, make_report
 from monitor.util.clock import Timestamp
@@ -25,9 +26,12 @@ def show(visit: Visit) -> Response:
     else:
         chosen = choices.period(visit.now, DEFAULT_LENGTH)
         period, params = any_period(chosen.since, chosen.until), chosen.params
+    typed = {name: choices.text(name) for name in ("event", "exclude_event", "hours", "target")}
+    excluded = typed["exclude_event"] = typed["exclude_event"] or choices.text("exclude-event")
+    criteria = read_criteria([typed["event"]], [excluded], typed["hours"], typed["target"])
     with visit.database.reading() as connection:
         names = [instance] if instance else settings.instances
-        report = make_report(connection, settings, names, period, visit.now)
+        report = make_report(connection, settings, names, period, criteria, visit.now)
         first = first_observed(connection)
     if ending:
         name = report_files.name_of(period, instance, ending)
@@ -36,7 +40,7 @@ def show(visit: Visit) -> Response:
         "report.html",
         **report_files.template_values(report),
         chosen=chosen,
-        params={"instance": instance, **params},
+        params={"instance": instance, **params, **typed},
         months=_months(first or visit.now, visit.now),
     )
 
