@@ -24,7 +24,7 @@ _WRITE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF)
 # Each is a module of this package that holds a Typer `app`, or a function of the same name.
 _COMMANDS = (
     *("demo", "init", "doctor", "check", "run"),
-    *("analyze", "explain", "timeline", "report", "backfill"),
+    *("analyze", "explain", "trace", "timeline", "changes", "report", "backfill"),
     *("incidents", "alerts", "silences", "notify", "rules", "accept-jobs"),
 )
 

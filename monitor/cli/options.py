@@ -13,8 +13,10 @@ from monitor.config.fields import read_zone
 from monitor.config.settings import Settings, same_name
 from monitor.exports.cells import DateOrder
 from monitor.model.message import message
-from monitor.util.locale import N_, UTC_ZONE
+from monitor.util.clock import Seconds, Timestamp
+from monitor.util.locale import N_, UTC_ZONE, current
 from monitor.util.problems import FieldError, InputError, choose
+from monitor.util.times import Period, moment
 
 STANDARD_OUTPUT = Path("-")  # as the value of --output
 
@@ -47,6 +49,10 @@ Instance: TypeAlias = Annotated[
 ]
 Events: TypeAlias = Annotated[
     list[str] | None, typer.Option("--event", metavar="GLOB", help="Only these events. Default: all.")
+]
+Until: TypeAlias = Annotated[
+    str | None,
+    typer.Option("--until", metavar="TIME", help="A time, or a duration before now. Default: now."),
 ]
 Timezone: TypeAlias = Annotated[
     str | None,
@@ -89,6 +95,16 @@ def chosen_instance(settings: Settings, written: str | None) -> str:
         mend = f"Name one with --instance: {', '.join(names)}."
         raise InputError.of("There are several instances.", mend)
     return names[0]
+
+
+def period_of(since: str | None, until: str | None, now: Timestamp, usual: Seconds = 0) -> Period:
+    """Reads --since and --until, in the current zone. Without --since, the period is `usual` long."""
+    end = moment(until or "now", "--until", now)
+    start = moment(since, "--since", now) if since else end - usual
+    if start >= end:
+        mend = f"Times are in {current().zone} unless they name an offset."
+        raise InputError.of("--since must be before --until.", mend)
+    return Period(start, end)
 
 
 def zone_of(written: str | None, option: str = "--timezone") -> ZoneInfo:

@@ -12,7 +12,6 @@ from monitor.cli.output import ExitStatus, say
 from monitor.cli.stored import database_of, has_database
 from monitor.config.load import load_settings
 from monitor.store.report import DEFAULT_LENGTH, make_report
-from monitor.util import times
 from monitor.util.clock import Timestamp
 from monitor.util.locale import Locale, current, using
 from monitor.util.problems import InputError
@@ -27,9 +26,7 @@ def report(
         str | None,
         typer.Option(metavar="TIME", help="A time, or a duration before now. Default: 30d earlier."),
     ] = None,
-    until: Annotated[
-        str | None, typer.Option(metavar="TIME", help="A time, or a duration before now. Default: now.")
-    ] = None,
+    until: options.Until = None,
     instance: options.Instances = None,
     event: options.Events = None,
     exclude_event: Annotated[
@@ -82,12 +79,8 @@ def _period(month: str | None, since: str | None, until: str | None, now: Timest
         if since or until:
             raise InputError.of("Give --month, or --since and --until, not both.")
         return month_period(month, "--month", current().zone)
-    end = times.moment(until or "now", "--until", now)
-    start = times.moment(since, "--since", now) if since else end - DEFAULT_LENGTH
-    if start >= end:
-        mend = f"Times are in {current().zone} unless they name an offset."
-        raise InputError.of("--since must be before --until.", mend)
-    return any_period(start, end)
+    period = options.period_of(since, until, now, DEFAULT_LENGTH)
+    return any_period(period.since, period.until)
 
 
 def _summarise(made: Report) -> None:

@@ -31,9 +31,17 @@ _NOT_READ = dict.fromkeys(TABLES, Failure("network", message("It has not been re
 
 
 class Explainer:
-    """For one check of one instance. It reads on a thread and a session of its own, which can fail alone."""
+    """For one check or digest. It reads on a thread and a session of its own, which can fail alone."""
 
-    def __init__(self, runtime: Runtime, name: str, instance: Instance) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        name: str,
+        instance: Instance,
+        events: int = _EVENTS_A_CHECK,
+        wait: Seconds = _WAIT,
+    ) -> None:
+        self._events, self._wait = events, wait
         self._clock = runtime.clock
         self._name, self._instance = name, instance
         self._health = runtime.health
@@ -46,7 +54,7 @@ class Explainer:
         known = self._recall()
         unread = [alert for alert in lacking if self._known_to(alert, known) is None]
         if unread and snapshot.complete:
-            known = self._read_briefly(list(dict.fromkeys(map(event_of, unread)))[:_EVENTS_A_CHECK])
+            known = self._read_briefly(list(dict.fromkeys(map(event_of, unread)))[: self._events])
 
         def explained(alert: Alert) -> Alert:
             explanation = self._known_to(alert, known) or self._links_alone(event_of(alert))
@@ -70,7 +78,7 @@ class Explainer:
         thread = threading.Thread(target=self._read, args=(events,), name="explaining", daemon=True)
         with suppress(RuntimeError):  # no thread can be started
             thread.start()
-            thread.join(_WAIT)
+            thread.join(self._wait)
         return self._recall()
 
     def _read(self, events: list[str]) -> None:

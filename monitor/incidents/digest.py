@@ -1,14 +1,16 @@
-"""The daily digest: when it is due, and the incidents and usual warnings that it lists for each recipient."""
+"""The daily digest: when it is due, and the incidents, usual warnings and changes that it lists."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time, timedelta
+from itertools import chain
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.story import last_slot
 from monitor.config.settings import Settings
+from monitor.incidents.changes import ChangeNews, ToldChange, untold
 from monitor.incidents.composing import shared
 from monitor.incidents.figures import LATE_RULES
 from monitor.incidents.incident import Incident, gravest_first
@@ -26,6 +28,7 @@ class Cursor:
     """How far a channel's digests have got."""
 
     day: date | None = None  # of the last one, in the channel's zone; None for a new channel
+    changes: Mapping[str, ToldChange] = field(default_factory=dict)
 
     def is_behind(self, day: date) -> bool:
         """Whether a digest is owed. A cursor far in the future came from a wrong clock, and is ignored."""
@@ -61,6 +64,7 @@ def digests_due(
     rules: RuleSet,
     settings: Settings,
     now: Timestamp,
+    changes: Sequence[ChangeNews] = (),
 ) -> tuple[dict[str, Cursor], list[Notice]]:
     """Writes each channel's digest, if it is due. Returns the new cursors and the notices."""
     after, notices = dict(cursors), list[Notice]()
@@ -69,25 +73,33 @@ def digests_due(
             after[channel] = Cursor(due.date())
             if cursor.day:  # a new channel starts empty
                 since = datetime.combine(cursor.day, due.timetz()).timestamp()
-                notices += _compose(channel, incidents_since(since), since, rules, settings, now)
+                news, told = untold(changes, cursor.changes, now)
+                after[channel] = Cursor(due.date(), told)
+                changed = [each.alert for each in news]
+                notices += _compose(channel, incidents_since(since), changed, since, rules, settings, now)
     return after, shared(notices)
 
 
 def _compose(
-    channel: str, past: Sequence[Past], since: Timestamp, rules: RuleSet, settings: Settings, now: Timestamp
+    channel: str,
+    past: Sequence[Past],
+    changed: Sequence[Alert],
+    since: Timestamp,
+    rules: RuleSet,
+    settings: Settings,
+    now: Timestamp,
 ) -> Iterator[Notice]:
-    """Writes a notice for each recipient who takes any of the incidents or usual warnings."""
+    """Writes a notice for each recipient who takes any of the incidents, usual warnings or changes."""
     takers = {
-        alert.id: [
+        id(alert): [
             to for name, to in route(alert, rules.get(alert.rule), settings.channels) if name == channel
         ]
-        for each in past
-        for alert in each.alerts
+        for alert in chain(changed, *(each.alerts for each in past))
     }
     for recipient in dict.fromkeys(to for own in takers.values() for to in own):
         usual, news = dict[object, tuple[Alert, Trend]](), []
         for incident, alerts, history in sorted(past, key=lambda each: each.incident.start):
-            own = [alert for alert in gravest_first(alerts) if recipient in takers[alert.id]]
+            own = [alert for alert in gravest_first(alerts) if recipient in takers[id(alert)]]
             held = [
                 a
                 for a in own
@@ -101,7 +113,8 @@ def _compose(
             if (incident.news_at or 0) >= since and (told := [each for each in own if each not in held]):
                 news.append((incident, next((each for each in told if each.is_matching), told[0])))
         news.sort(key=lambda pair: -RANK[pair[0].severity])
-        if alerts := [*(alert for alert, _ in usual.values()), *(alert for _, alert in news)]:
+        taken = [alert for alert in changed if recipient in takers[id(alert)]]
+        if alerts := [*(alert for alert, _ in usual.values()), *(alert for _, alert in news), *taken]:
             trends, listed = tuple(trend for _, trend in usual.values()), tuple(each for each, _ in news)
             notice = notice_of("digest", alerts, now, channel, [recipient])
             yield replace(notice, trends=trends, incidents=listed, by_incident=True)

@@ -72,6 +72,26 @@ class EventRow(HasState):
         return self.updated if self.processed is None else self.processed
 
 
+@dataclass(frozen=True)
+class MailRow:
+    """One outbound row of `sys_email`."""
+
+    sys_id: str
+    type: str
+    created: Timestamp
+    updated: Timestamp
+    is_sms: bool = False
+
+    @property
+    def sent(self) -> Timestamp | None:
+        """The table has no time of sending, so its last change stands for it."""
+        return self.updated if self.type == "sent" else None
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.type not in ("sent", "send-ignored", "send-failed")
+
+
 def join_transferred(rows: Iterable[EventRow]) -> list[EventRow]:
     """One row for each event: a copy made by shard rotation takes its original's place and creation time.
 

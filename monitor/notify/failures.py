@@ -43,7 +43,8 @@ def tell_of_losses(
     connection: Connection, channel: str, channels: Mapping[str, ChannelSettings], now: Timestamp
 ) -> None:
     """Writes one report for each instance. A lost report is not reported in turn: that would never end."""
-    taken = [loss for loss in outbox.take_losses(connection, channel) if loss.notice.alerts[0].id]
+    lost = outbox.take_losses(connection, channel)
+    taken = [loss for loss in lost if loss.notice.alerts[0].id or loss.notice.is_digest]
     others = {name: settings for name, settings in channels.items() if name != channel}
     for losses in grouped(taken, attrgetter("notice.instance")).values():
         outbox.enqueue(connection, notices_about(_loss_alert(losses, now), "report", others, now))
@@ -123,7 +124,12 @@ def _loss_alert(losses: Sequence[LostNotice], now: Timestamp) -> Alert:
     first = losses[0].notice
     alerts = {alert.id: alert for loss in losses for alert in loss.notice.alerts}.values()
     recipients = sorted({loss.recipient for loss in losses})
-    named = [message(_STATES[alert.state], id=str(alert.id), rule=alert.rule) for alert in alerts]
+    named = [
+        message(_STATES[alert.state], id=str(alert.id), rule=alert.rule)
+        if alert.id
+        else alert.labels["event"]
+        for alert in alerts
+    ]
     summary = message(
         N_("Channel %(channel)s could not deliver to %(recipients)s: %(cause)s. It concerned %(alerts)s.")
         if any(recipients)

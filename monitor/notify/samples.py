@@ -4,7 +4,9 @@ from dataclasses import replace
 
 from monitor.alerts.alert import Alert, Diagnosis, Moment, Usual, firing_alert
 from monitor.causes.advice import for_event
+from monitor.causes.changes import Change, Level
 from monitor.causes.surges import Surge
+from monitor.incidents.changes import news_of
 from monitor.incidents.figures import Delay
 from monitor.incidents.grouping import begun_by
 from monitor.incidents.notice import Notice, Reason, Trend, notice_of
@@ -156,7 +158,17 @@ def digest(instance: str, now: Timestamp, channel: str = "sample") -> Notice:
         Trend(measure="errors", peaks=(11, 12, 12, 14, 15, 17, 19), start=now - 86400, lasted=86400),
     )
     notice = about_the_queue("digest", recovered(stalled(instance, now - 72000), now - 69300), now, channel)
-    return replace(notice, alerts=(recovered(delayed, night + LASTED), errors, *notice.alerts), trends=trends)
+    slower = Change(
+        queue="default",
+        event="cmdb.rollup",
+        kind="slower",
+        before=Level(43, 0.1),
+        after=Level(44, 4),
+        began=now - 64800,
+    )
+    changed = replace(news_of(instance, [slower], now)[0].alert, explanation=_explanation(now - 58800))
+    alerts = (recovered(delayed, night + LASTED), errors, *notice.alerts, changed)
+    return replace(notice, alerts=alerts, trends=trends)
 
 
 def every_kind() -> dict[str, Notice]:

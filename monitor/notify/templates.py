@@ -76,7 +76,8 @@ class NoticeTexts:
         self._context = {
             field.name: getattr(self.view, field.name) for field in dataclasses.fields(self.view)
         }
-        self._context["alert"] = self.view.alerts[0] if self.view.alerts else self.view.incidents[0].alert
+        view = self.view
+        self._context["alert"] = view.alerts[0] if view.alerts else (view.incidents or view.changes)[0].alert
 
     @property
     def error(self) -> str:

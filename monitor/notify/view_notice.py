@@ -4,18 +4,31 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from statistics import median
+from urllib.parse import urlencode
 
 from monitor.alerts.alert import Alert
-from monitor.alerts.explanation import Handlers
+from monitor.alerts.explanation import Handlers, describe
+from monitor.incidents.changes import CHANGE
 from monitor.incidents.grouping import begun_by, members
 from monitor.incidents.notice import Notice, Trend
 from monitor.incidents.usual import THE_RULE
 from monitor.model.measures import title_of
 from monitor.model.message import joined, translated
-from monitor.notify.view import AlertView, alert_view, clip, in_queue, named, one_line, title_for, web_link
+from monitor.notify.view import (
+    AlertView,
+    Link,
+    alert_view,
+    clip,
+    in_queue,
+    named,
+    one_line,
+    title_for,
+    web_link,
+)
 from monitor.notify.view_incident import IncidentView, incident_view
 from monitor.rules.templating import Figure
 from monitor.util import grouped
+from monitor.util.clock import HOUR, rfc3339
 from monitor.util.locale import N_, _, current, format_duration, format_time, ngettext
 
 _ALL_IN_FULL = 5  # with more alerts than this, a notice is a storm
@@ -56,6 +69,17 @@ class DigestEntry:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class ChangeView:
+    """docs/templates.md describes each field."""
+
+    alert: AlertView
+    title: str
+    kind: str
+    edit: Link | None
+    page_url: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class NoticeView:
     """docs/templates.md describes each field."""
 
@@ -79,6 +103,7 @@ class NoticeView:
     why: str
     incidents: tuple[IncidentView, ...]
     incidents_url: str
+    changes: tuple[ChangeView, ...]
 
 
 def view_of(notice: Notice, external_url: str | None, *, for_people: bool) -> NoticeView:
@@ -111,6 +136,24 @@ def view_of(notice: Notice, external_url: str | None, *, for_people: bool) -> No
         why=one_line(translated(notice.why), 500),
         incidents=incidents,
         incidents_url=web_link(f"{external_url}/incidents") if external_url else "",
+        changes=tuple(
+            _change(*pair, external_url)
+            for pair in zip(notice.alerts, every, strict=True)
+            if pair[0].rule == CHANGE
+        ),
+    )
+
+
+def _change(alert: Alert, view: AlertView, external_url: str | None) -> ChangeView:
+    # The hour in which a change began is known only roughly.
+    edited = alert.explanation and alert.explanation.changed_before(alert.active_at + 3 * HOUR)
+    chosen = {"instance": alert.instance, "event": alert.labels["event"], "since": rfc3339(alert.active_at)}
+    return ChangeView(
+        alert=view,
+        title=in_queue(view.event, view.queue),
+        kind=view.labels["kind"],
+        edit=Link(one_line(describe(edited), 400), web_link(edited.link)) if edited else None,
+        page_url=web_link(f"{external_url}/changes?{urlencode(chosen)}") if external_url else "",
     )
 
 

@@ -32,7 +32,7 @@ _MOST_EMPTY_PAGES = 20
 OnProgress: TypeAlias = Callable[[int, int], object]  # takes how much is done, and how much there is
 
 _COLUMNS = (*COLUMNS, "claimed_by")
-_RETENTION: Seconds = 7 * DAY  # the daily shards
+RETENTION: Seconds = 7 * DAY  # the daily shards
 SURELY_KEPT: Seconds = 6 * DAY  # the oldest shard may just have been emptied
 _NAME_SAMPLE = 1000
 LEAST_REST: Seconds = 0.1
@@ -194,7 +194,7 @@ class PeriodReader:
 
     @property
     def _first_created(self) -> Timestamp:
-        usual = self.period.since - (0 if self.scope == "created" else _RETENTION)
+        usual = self.period.since - (0 if self.scope == "created" else RETENTION)
         return math.floor(usual if self.created_from is None else self.created_from)
 
     @property
@@ -261,12 +261,17 @@ class Download:
     """Every event that was active in a period. They are counted at once, and fetched on request."""
 
     def __init__(
-        self, client: Client, period: Period, queue: str | None = None, event: str | None = None
+        self,
+        client: Client,
+        period: Period,
+        queue: str | None = None,
+        event: str | None = None,
+        created_from: Timestamp | None = None,
     ) -> None:
         some = client.rows(TABLE, "", fields=_COLUMNS, limit=20, count=False).rows
         self.missing = frozenset(name for name in _COLUMNS if some and not any(name in row for row in some))
-        reader = PeriodReader(client, period, "active", queue, event)
-        [(self.rows, self.oldest, _)] = reader.count(ANY_STATE)  # the one request that opens every shard
+        reader = PeriodReader(client, period, "active", queue, event, created_from)
+        [(self.rows, self.oldest, _)] = reader.count(ANY_STATE)  # the one request that may open every shard
         self.reader = replace(reader, created_from=min(self.oldest or math.inf, period.since))
         prove_none_hidden(client, TABLE, self.reader.query(), self.rows)
 

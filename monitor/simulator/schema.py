@@ -130,7 +130,12 @@ TABLES: dict[str, dict[str, str]] = {
     ),
     "sys_journal_field": columns(text="name element element_id value"),
     "ecc_queue": columns(text="agent topic name source queue state payload", processed="datetime"),
-    "sys_email": columns(text="type state subject recipients mailbox error_string"),
+    "task": columns(text="number sys_class_name short_description"),
+    "sys_email": columns(
+        text="type state subject body recipients mailbox error_string "
+        "target_table instance notification_type",
+        weight="integer",
+    ),
 }
 
 # What `sysparm_display_value` shows for a choice.

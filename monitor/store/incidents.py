@@ -15,6 +15,7 @@ from monitor.store.alerts import UNSAVED_ID
 from monitor.store.codec import Codec
 from monitor.store.database import insert_row
 from monitor.store.tables import acknowledgements, alerts, incidents, told
+from monitor.util.clock import Timestamp
 
 INCIDENT = Codec(
     Incident,
@@ -76,6 +77,12 @@ def going_on(connection: Connection, instance: str) -> list[Incident]:
     """Returns those that are not closed, or whose end someone has yet to be told."""
     is_owed = with_alerts(alerts.c.id.in_(select(told.c.alert_id)))
     return find(connection, incidents.c.instance == instance, or_(IS_NOT_CLOSED, is_owed))
+
+
+def of_instance(connection: Connection, instance: str, since: Timestamp) -> list[Incident]:
+    """Returns those that have matched since that time."""
+    is_recent = incidents.c.cleared_at.is_(None) | (incidents.c.cleared_at >= since)
+    return find(connection, incidents.c.instance == instance, is_recent)
 
 
 def save(connection: Connection, incident: Incident, before: Incident | None = None) -> Incident:

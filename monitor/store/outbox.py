@@ -79,9 +79,10 @@ def enqueue(connection: Connection, owed: Iterable[Notice]) -> None:
             "why": pack_text(notice.why),
         }
         number = insert_row(connection, notices, columns)
+        fingerprints = {alert.id: alert.fingerprint for alert in notice.alerts}  # several may have no record
         connection.execute(
             insert(notice_alerts).values(notice=number),
-            [{"alert_id": alert.id, "fingerprint": alert.fingerprint} for alert in notice.alerts],
+            [{"alert_id": key, "fingerprint": each} for key, each in fingerprints.items()],
         )
         connection.execute(
             insert(deliveries).values(notice=number, state="waiting", tries=0, due_at=notice.created_at),

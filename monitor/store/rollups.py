@@ -72,8 +72,9 @@ def named_hours(connection: Connection, instance: str, period: Span) -> Iterator
     hours = connection.execute(stored.where(*within).order_by(columns.start))
     for own in grouped(hours, lambda row: row.start // DAY).values():  # a day at a time, to bound memory
         events = _events(connection, instance, event_rollups.c.start.between(own[0].start, own[-1].start))
+        unnamed = {start for (_, start), names in events.items() if names.keys() == {""}}  # hidden by an ACL
         for queue, start, seconds in own:
-            if events[queue, start].keys() != {""}:  # the account may not read names
+            if start not in unnamed:
                 yield queue, start, Hour(seconds, events=events[queue, start])
 
 

@@ -119,11 +119,10 @@ def _save_alerts(
 
 def past(connection: Connection, instances: Iterable[str], since: Timestamp) -> list[Past]:
     """Returns the incidents that have matched since that time, for the digest."""
-    columns, found = tables.incidents.c, []
-    is_recent = columns.cleared_at.is_(None) | (columns.cleared_at >= since)
+    found = []
     for instance in instances:
         history = ledger(connection, instance).history
-        for each in incidents.find(connection, columns.instance == instance, is_recent):
+        for each in incidents.of_instance(connection, instance, since):
             found.append(Past(each, alerts.find(connection, tables.alerts.c.incident_id == each.id), history))
     return found
 

@@ -17,7 +17,7 @@ from monitor.alerts.story import at_worst
 from monitor.alerts.wording import method_title, worded
 from monitor.causes.cause import cause_title, share_of, worded_cause
 from monitor.model.measures import MEASURES, format_value, title_of
-from monitor.model.message import translated
+from monitor.model.message import joined, translated
 from monitor.util.clock import Timestamp, rfc3339
 from monitor.util.locale import current, format_duration, format_time, local_time, plural, translate_templates
 from monitor.util.resources import TEMPLATES
@@ -62,6 +62,7 @@ def _environment() -> jinja2.Environment:
         rfc3339=rfc3339,
         local=local_time,
         translated=translated,
+        sentences=lambda texts: translated(joined(texts)),
         worded=worded,
         worded_cause=worded_cause,
         at_worst=at_worst,

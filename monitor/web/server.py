@@ -22,7 +22,18 @@ from monitor.util.problems import InputError
 from monitor.web import rendering
 from monitor.web.access import Guard
 from monitor.web.metrics import Exporter
-from monitor.web.pages import alerts, analysis, incidents, overview, report, rules, silences, timeline
+from monitor.web.pages import (
+    alerts,
+    analysis,
+    changes,
+    incidents,
+    overview,
+    report,
+    rules,
+    silences,
+    timeline,
+    trace,
+)
 from monitor.web.site import Site, not_found
 
 
@@ -77,6 +88,8 @@ def create_app(runtime: Runtime, host: str) -> Starlette:
         site.route("/silences", silences.add, "POST", form=silences.show),
         site.route("/silences/{id}/end", silences.end, "POST"),
         site.route("/report", report.show, form=report.show, heavy=True),
+        site.route("/changes", changes.show, form=changes.show, heavy=True),
+        site.route("/trace", trace.show, form=trace.show),
         site.route("/rules", rules.show),
         site.route("/timeline", timeline.show, form=timeline.show),
         site.route("/analysis.html", analysis.report),

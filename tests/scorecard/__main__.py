@@ -1,4 +1,4 @@
-"""`make scorecard`: scores the causes of seeded incidents, and holds seeded weeks' notices to invariants."""
+"""`make scorecard`: scores causes, notices, changes, traces and reports against seeded, planted truth."""
 
 import argparse
 import sys
@@ -7,6 +7,8 @@ from concurrent.futures import ProcessPoolExecutor
 
 from monitor.util import grouped
 from tests.scorecard.causes import OUTCOMES, score_world
+from tests.scorecard.changes import score_changes
+from tests.scorecard.counts import count_a_day
 from tests.scorecard.notices import judge_week
 
 LEAST_RIGHT, MOST_INNOCENT = 0.95, 0.01
@@ -57,16 +59,43 @@ def judge_notices(pool, seeds):
     return [f"Broken: {name}: {detail}" for own in broken.values() for name, detail in own[:5]]
 
 
+def judge_changes(pool, seeds):
+    scores, faults = list(pool.map(score_changes, seeds)), []
+    say(
+        f"\n| Changes in {len(scores)} fortnights | Planted | Found | False, a week |"
+        "\n| --- | ---: | ---: | ---: |"
+    )
+    for judge in scores[0]:
+        found = [is_found for each in scores for _, is_found, _ in each[judge][0]]
+        false = sum(len(each[judge][1]) for each in scores) / len(scores)
+        say(f"| {judge} | {len(found)} | {sum(found)} | {false:.2f} |")
+        if sum(found) < LEAST_RIGHT * len(found) or false >= 1:
+            faults.append(f"Changes, {judge}: under {LEAST_RIGHT:.0%} are found, or one a week is false.")
+    return faults
+
+
+def judge_counts(pool, seeds):
+    results = grouped((each for day in pool.map(count_a_day, seeds) for each in day), lambda each: each[0])
+    say(f"\n| Against a count of the rows of {len(seeds)} days | Times | Agreed |\n| --- | ---: | ---: |")
+    for name, own in results.items():
+        say(f"| {name} | {len(own)} | {sum(agreed for _, agreed in own)} |")
+    return [f"Differs from the rows: {name}" for name, own in results.items() if not all(ok for _, ok in own)]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=9000, help="the first seed; tune on those below 9000")
     parser.add_argument("--instances", type=int, default=90, help="for the causes; each gets five incidents")
     parser.add_argument("--weeks", type=int, default=200, help="for the notices")
+    parser.add_argument("--fortnights", type=int, default=200, help="for the changes")
+    parser.add_argument("--days", type=int, default=12, help="for the traces and the filtered reports")
     parser.add_argument("--explain", action="store_true", help="list the incidents that were not right")
     asked = parser.parse_args()
     with ProcessPoolExecutor() as pool:
         faults = score_causes(pool, range(asked.first, asked.first + asked.instances), asked.explain)
         faults += judge_notices(pool, range(asked.first, asked.first + asked.weeks))
+        faults += judge_changes(pool, range(asked.first, asked.first + asked.fortnights))
+        faults += judge_counts(pool, range(asked.first, asked.first + asked.days))
     sys.exit("\n".join(faults) or 0)
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.scorecard.causes import score_world
+from tests.scorecard.changes import score_changes
 from tests.scorecard.notices import judge_week
 
 
@@ -19,3 +20,10 @@ def test_the_notices_of_a_random_week_keep_the_invariants(seed):
     broken, counts = judge_week(seed)
     assert broken == []
     assert min(counts[name] for name in ("critical at once", "not over while bad", "in order")) > 10
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [2, 5])
+def test_planted_changes_are_found_and_a_quiet_week_has_none(seed):
+    for planted, false in score_changes(seed).values():
+        assert ([is_found for _, is_found, _ in planted], false) == ([True] * 3, [])

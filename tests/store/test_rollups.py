@@ -66,10 +66,10 @@ class History:
         checks.save_snapshot(self.connection, "prod", slot, snapshot, queues)
         rollups.add(self.connection, "prod", slot, snapshot, interval, self.zone)
 
-    def report(self, period, criteria=None, now=NOW):
+    def report(self, period, criteria=None):
         settings = Settings.model_validate({"timezone": str(self.zone)})
         return make_report(
-            self.connection, settings, ["prod"], period, criteria or Criteria(), now
+            self.connection, settings, ["prod"], period, criteria or Criteria(), NOW
         ).instances[0]
 
     def reported(self, since, until):
@@ -317,8 +317,7 @@ def test_headroom_is_that_of_the_busiest_hours_and_has_a_trend_from_four_weeks(h
     )
 
     def headroom(day):
-        end = start + day * DAY
-        return history.report(any_period(end - 6 * DAY, end + DAY), now=end).queues[0].headroom
+        return history.report(any_period(start + (day - 6) * DAY, start + day * DAY)).queues[0].headroom
 
     assert (headroom(21).more_work, headroom(21).growth, headroom(26).full_at) == (
         pytest.approx(1),

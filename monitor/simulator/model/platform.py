@@ -11,6 +11,7 @@ from monitor.simulator.instance import Instance
 from monitor.simulator.model import jobs
 from monitor.simulator.model.incidents import Incident
 from monitor.simulator.model.queues import LAYOUTS, Layout, Processor, Queue
+from monitor.simulator.model.tasks import Tasks
 from monitor.simulator.model.traffic import ORDINARY, Event, Stream
 from monitor.util.clock import Seconds, Timestamp
 
@@ -37,6 +38,7 @@ class Platform:
     """Fills an instance from `start` (by default its clock's time). `rate` is ordinary events a second.
 
     With `framework`, every queue is served by the processing framework; without, only the custom one is.
+    With `tasks`, it also fills `task` and `sys_email`.
     """
 
     def __init__(
@@ -48,11 +50,13 @@ class Platform:
         rate: float = 0.5,
         nodes: int = 2,
         framework: bool = False,
+        tasks: bool = False,
     ) -> None:
         self.instance = instance
         self.now = instance.clock() if start is None else start
         self.nodes = [_node(number) for number in range(1, nodes + 1)]
         self._seed = seed
+        self._tasks = Tasks(instance) if tasks else None
         self._installed = self.now - 200 * DAY
         self._ordinary = Stream(ORDINARY, rate, self.now, str(seed))
         self._episodes: dict[Incident, _Episode] = {}
@@ -157,6 +161,8 @@ class Platform:
 
     def _arrive(self, event: Event) -> None:
         event.sys_id = self.instance.new_id()
+        if self._tasks:
+            self._tasks.assign(event)
         if event.kind.node_bound:
             event.state = f"ready.{jobs.fixed_id(self.nodes[int(event.luck * len(self.nodes))])}"
             self._node_bound.append(event)
@@ -219,6 +225,8 @@ class Platform:
 
     def _write(self) -> None:
         self.instance.insert("sysevent", (event.row() for event in self._changed.values()), replace=True)
+        if self._tasks:
+            self._tasks.mail(self._changed.values(), self.now)
         self._changed.clear()
         described = set()
         stamps = {"sys_created_on": self._installed, "sys_updated_on": self.now}

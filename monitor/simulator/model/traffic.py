@@ -60,6 +60,7 @@ class Event:
     luck: float  # from 0 to 1: decides whether it fails, and varies a slow handler's time
     duration: Seconds
     sys_id: str = ""
+    record: str = ""  # its sys_id, if the instance has the record
     state: str = "ready"
     claimed_by: str | None = None
     started: Timestamp | None = None  # written with the duration, when it has finished
@@ -70,7 +71,7 @@ class Event:
             "name": self.kind.name,
             "queue": self.kind.queue,
             "table": self.kind.table,
-            "instance": self.sys_id[::-1],
+            "instance": self.record or self.sys_id[::-1],
             "parm2": SECRET,
             "state": self.state,
             "claimed_by": self.claimed_by,

@@ -23,7 +23,7 @@ from monitor.web.trends import thin
 
 _MEASURES = (
     *("backlog", "oldest_wait", "longest_wait", "max_delay"),
-    *("created", "finished", "errors", "busy_time", "late_ratio", "utilization"),
+    *("created", "finished", "errors", "busy_time", "late_ratio", "utilization", "avg_duration"),
 )
 _LISTED = 6
 # Only snapshots know event names. These bound how many stored bytes one visit unpacks.

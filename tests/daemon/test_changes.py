@@ -1,0 +1,93 @@
+"""A release, as `changes`, its page and the digest tell it."""
+
+import pytest
+
+from monitor.analysis.rollup import Rollup
+from monitor.model.measures import Tally
+from monitor.model.snapshot import Snapshot
+from monitor.store import rollups
+from monitor.util.clock import rfc3339
+from monitor.util.locale import UTC_ZONE
+from tests.support.cli import cli
+from tests.support.notices import texts_in
+from tests.support.receivers import Mailbox, Receiver
+from tests.support.simulator import NOW
+from tests.web.watched import SCRIPT, watching
+
+pytestmark = pytest.mark.slow
+
+HOUR, DAY = 3600, 86400
+RELEASE = NOW - 2 * HOUR
+
+
+def store(runtime, since, until, slow=4, release=RELEASE):
+    """From the release on, one event is 40 times slower and another comes 21,000 times a day."""
+    rollup = Rollup([], UTC_ZONE)
+    for end in range(int(since) + HOUR, int(until) + 1, HOUR):
+        events = {"login": Tally(finished=900, busy_time=300)}
+        events["hr.case.sync"] = Tally(finished=43, busy_time=43 * (slow if end > release else 0.1))
+        events |= {SCRIPT: Tally(finished=875, busy_time=35)} if end > release else {}
+        rollup.add(end, Snapshot(time=end, window=HOUR, events={"default": events}), HOUR)
+    with runtime.database.writing() as connection:
+        rollups.save(connection, "prod", rollup, [])
+
+
+def test_the_command_lists_the_changes_with_the_largest_effect_first(watch):
+    def changes(*options):
+        return cli(
+            "changes",
+            "--config",
+            watch.config,
+            "--since",
+            rfc3339(RELEASE),
+            "--until",
+            rfc3339(NOW),
+            *options,
+        )
+
+    nothing = changes()
+    assert (nothing.status, "No event changed" in nothing.out) == (3, False)
+    store(watch.runtime, NOW - 8 * DAY, NOW)
+    slower, new = changes("--json").json["instances"][0]["changes"]
+    assert {key: slower[key] for key in ("queue", "event", "kind", "before", "after")} == {
+        "queue": "default",
+        "event": "hr.case.sync",
+        "kind": "slower",
+        "before": {"per_hour": 43, "avg_duration": 0.1},
+        "after": {"per_hour": 43, "avg_duration": 4},
+    }
+    assert (new["kind"], new["before"]) == ("new", {"per_hour": 0, "avg_duration": None})
+    assert "100ms -> 4s" in changes("--event", "HR.*").out
+    assert "No event changed." in changes("--event", "login").out
+    assert "Counts were compared for only 0s" in changes("--baseline", "3h").out
+    assert [changes("--baseline", text).status for text in ("soon", "100d")] == [2, 2]
+
+
+def test_the_page_shows_them_as_text(tmp_path):
+    with watching(tmp_path) as watched:
+        assert "No hour of the period is on record." in watched.text("/changes")
+        store(watched.runtime, NOW - 8 * DAY, NOW)
+        text = watched.text("/changes?period=2h")
+        assert text.index("Slower hr.case.sync") < text.index(f"New {SCRIPT}")
+        assert "The week before" in watched.text("/changes?baseline=x", 400)
+
+
+def test_the_digest_tells_each_change_once_to_those_who_take_it_and_names_the_edit(watch):
+    edit = {"sys_updated_by": "j.smith", "sys_updated_on": RELEASE + 600, "active": True}
+    watch.instance.add("sysevent_script_action", event_name="hr.case.sync", name="Sync the case", **edit)
+    morning = NOW // DAY * DAY + 9 * HOUR
+    with Mailbox() as mailbox, Receiver() as chat:
+        hr = mailbox.settings(match={"event": "hr.*"})
+        watch.configure(channels={"hr": hr, "chat": {"type": "slack", "url": chat.url}})
+        watch.turn()
+        store(watch.runtime, NOW - 8 * DAY, NOW - HOUR)
+        for day in range(1, 12):
+            since, slow = (NOW if day == 1 else morning + (day - 1) * DAY), 4 if day < 10 else 0.1
+            store(watch.runtime, since, morning + day * DAY - HOUR, slow)
+            watch.turn(morning + day * DAY - watch.clock(), crank=watch.replica(str(day)))
+    release, fix = (mail for mail in mailbox.mails if "DIGEST" in mail.subject)
+    assert release.subject == "[DIGEST] prod: 1 change"
+    assert "hr.case.sync is slower: a run takes 4s, against 100ms before." in release.text
+    assert "“Sync the case”: last changed by j.smith" in release.text
+    assert ("is faster" in fix.text, "j.smith" in fix.text) == (True, False)
+    assert sum("is new, at 21,000 a day" in " ".join(texts_in(post.json)) for post in chat.posts) == 1
