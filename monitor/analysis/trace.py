@@ -76,7 +76,8 @@ class Trace:
             first, second = self._of_event(event), self._of_mail(event, mail)
         else:
             first, second = self._of_all_events(due), self._of_all_mails(mails)
-            second = joined([second, self.unread_before], N_("%(first)s; %(rest)s"))
+            if self.unread_before:
+                second = message("%(mails)s; %(limit)s", mails=second, limit=self.unread_before)
         name = self.number or f"{self.table} {self.sys_id}".strip()
         return message("%(record)s: %(events)s, and %(mails)s.", record=name, events=first, mails=second)
 
@@ -103,7 +104,9 @@ class Trace:
         causes = [
             message(_BECAUSE[each.kind], event=each.event or "") for each in self.causes.get(event.sys_id, ())
         ]
-        why = joined(causes[:2], N_("%(first)s and %(rest)s")) or message("for a reason that is not known")
+        why = joined(causes[:2], N_("%(first)s, and also %(rest)s")) or message(
+            "for a reason that is not known"
+        )
         wait, due = duration(self.delay_of(event) or 0), timestamp(event.due or 0)
         told = message(text, event=event.name, queue=event.queue, wait=wait, due=due, why=why)
         return message("%(event)s, then ended in error", event=told) if event.state == "error" else told

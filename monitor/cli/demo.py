@@ -58,7 +58,7 @@ def demo(
         narrator.first_incident()
         if not stopping.is_set():
             say("\nThat was one incident, from the flood to the recovery. Have a look around:", "bold")
-            say(f"{links}  Try      sysevent-monitor alerts list --all --config {running.config}\n")
+            say(f"{links}  Try      sysevent-monitor incidents list --all --config {running.config}\n")
             say("More incidents follow, at a slower pace. Ctrl-C stops the demo.\n")
         narrator.later_incidents()
 

@@ -1,17 +1,18 @@
-"""Starts incidents on the demo's instance, and prints each check, alert and notice."""
+"""Starts incidents on the demo's instance, and prints each check, incident and notice."""
 
 import itertools
 import textwrap
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from monitor.demo.running import INSTANCE, SLOT, Demo, body_of
 from monitor.model.measures import format_value
 from monitor.simulator import incidents
 from monitor.simulator.model.incidents import Incident
-from monitor.store import alerts, checks, outbox
+from monitor.store import checks, outbox
+from monitor.store import incidents as stored
 from monitor.util.clock import Seconds, Timestamp, slot_of
 
 _QUICK = SLOT / 1.2  # for the first incident: a check every 1.2 s
@@ -47,7 +48,7 @@ class Narrator:
         self._slot = slot_of(demo.clock(), SLOT)
         self._first_mail = self._mails = len(demo.inbox.mails)
         self._webhooks = len(demo.inbox.webhooks)
-        self._firing: dict[int, str] = {}
+        self._states: dict[int, str] = {}  # of the incidents that are not closed
 
     def first_incident(self) -> None:
         self._play(_FIRST, _QUICK)
@@ -59,16 +60,16 @@ class Narrator:
             self._play(episode, _LEISURELY)
 
     def _play(self, episode: _Episode, speed: float) -> None:
-        """From a calm check, through the incident, until every alert has resolved."""
+        """From a calm check, through the incident, until it is closed."""
         self._next_check(episode.queue, speed)
         begins = self._slot + 60
         self._demo.platform.start(episode.incident, at=begins, lasting=episode.lasting)
-        self._line(begins, "incident", episode.opening, "bold red")
+        self._line(begins, "trouble", episode.opening, "bold red")
         while self._slot + SLOT < begins + episode.lasting and not self._stopping.is_set():
             self._next_check(episode.queue, speed)
         self._line(begins + episode.lasting, "fixed", "Someone fixes it.", "bold green")
         self._next_check(episode.queue, speed)
-        while self._firing and not self._stopping.is_set():
+        while self._states and not self._stopping.is_set():
             self._next_check(episode.queue, speed)
 
     def _next_check(self, queue: str, speed: float) -> None:
@@ -81,9 +82,7 @@ class Narrator:
         while not self._stopping.wait(0.05):
             with database.reading() as connection:
                 check = checks.latest(connection, [INSTANCE])[INSTANCE]
-                firing = {
-                    each.id: each.rule for each in alerts.open_alerts(connection) if each.state == "firing"
-                }
+                states = {each.id: each.state for each in stored.going_on(connection, INSTANCE)}
                 if check.slot < self._slot or outbox.backlogs(connection):
                     continue
             self._slot = check.slot
@@ -97,21 +96,18 @@ class Narrator:
                 "{}: backlog {}, oldest wait {}, late {}, errors {}".format(queue, *figures),
                 "",
             )
-            self._tell_alerts(firing)
+            self._tell_incidents(states)
             self._tell_arrivals()
             return
 
-    def _tell_alerts(self, firing: dict[int, str]) -> None:
-        for number in sorted(firing.keys() - self._firing.keys()):
-            self._line(
-                self._slot,
-                "firing",
-                f"{firing[number]}  {self._demo.daemon.url}/alerts/{number}",
-                "bold yellow",
-            )
-        for number in sorted(self._firing.keys() - firing.keys()):
-            self._line(self._slot, "resolved", self._firing[number], "bold green")
-        self._firing = firing
+    def _tell_incidents(self, states: Mapping[int, str]) -> None:
+        for number in sorted(states.keys() | self._states.keys()):
+            if (state := states.get(number, "closed")) != self._states.get(number):
+                style = "bold yellow" if state == "open" else "bold green"
+                self._line(
+                    self._slot, "incident", f"{state}  {self._demo.daemon.url}/incidents/{number}", style
+                )
+        self._states = {number: state for number, state in states.items() if state != "closed"}
 
     def _tell_arrivals(self) -> None:
         inbox = self._demo.inbox

@@ -141,7 +141,7 @@ def running_demo(port: int = 0) -> Iterator[Demo]:
     now = slot_of(time.time(), SLOT)
     clock = DemoClock(now - DAY)
     instance = Instance(clock)
-    platform = Platform(instance, seed=1, start=now - DAY - SLOT, rate=0.15)
+    platform = Platform(instance, seed=1, start=now - DAY - SLOT, rate=0.15, tasks=True)
     for incident, ago, lasting in _PAST:
         platform.start(incident, at=now - ago, lasting=lasting)
     _register_events(instance, now)

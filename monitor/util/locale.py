@@ -7,6 +7,7 @@ and UTC, as logs, JSON and stored text need.
 
 import gettext
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -66,6 +67,16 @@ def ngettext(singular: str, plural: str, count: float, /, **values: object) -> s
     return _catalogue(current().language).ngettext(singular, plural, round(count)) % (
         {"num": f"{count:,.0f}"} | values
     )
+
+
+def without_gaps(text: str, *, is_html: bool) -> str:
+    """Removes the blanks that a template leaves after Japanese punctuation, unless an address follows."""
+    if text.isascii() or current().language == ENGLISH:
+        return text
+    kept = r"<(?:script|style|pre|bdi)\b.*?</(?:script|style|pre|bdi)>|<[^>]*>" if is_html else "(?!)"
+    blank = r"\s" if is_html else " "
+    gap = rf"([\u3001\u3002\uff1a](?:</(?:b|strong|span)>)?){blank}+(?!{blank}|https?:)"
+    return re.sub(f"({kept})|{gap}", r"\1\2", text, flags=re.DOTALL)
 
 
 def N_(message: str) -> str:  # noqa: N802 (gettext's usual name)

@@ -50,8 +50,8 @@ class LiveReads:
     def __init__(self, runtime: Runtime, clock: Clock) -> None:
         self._runtime = runtime
         self._clock = clock
-        self._lock = threading.Lock()
-        self._reading: set[str] = set()
+        self._changed = threading.Condition()
+        self._reading: dict[str, Hashable] = {}  # by instance, the question
         self._begun: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=READS_A_MINUTE))
         self._resting_until: dict[str, float] = {}
         self._latest: _Answer | None = None  # only one, since a full timeline takes megabytes
@@ -60,10 +60,12 @@ class LiveReads:
         """Runs `ask`, or gives its result again if the latest read, just now, had the same `question`."""
         client = self._runtime.client(instance)
         key = (client, question)  # a reload makes new clients
+        with self._changed:  # a second click shares the answer to the first
+            self._changed.wait_for(lambda: self._reading.get(instance) != key, _PATIENCE)
         answer = self._latest
         if answer is None or answer.question != key or self._clock() - answer.at > REUSED_FOR:
             self._spare_if_strained(instance)
-            with self._turn(instance):
+            with self._turn(instance, key):
                 answer = self._latest = self._ask(instance, key, lambda: ask(client))
         if answer.failure:
             raise NotReadError(translated(answer.failure), held=False)
@@ -92,8 +94,8 @@ class LiveReads:
             )
 
     @contextmanager
-    def _turn(self, instance: str) -> Iterator[None]:
-        with self._lock:
+    def _turn(self, instance: str, question: Hashable) -> Iterator[None]:
+        with self._changed:
             now, begun = self._clock(), self._begun[instance]
             if instance in self._reading:
                 raise NotReadError(
@@ -109,11 +111,13 @@ class LiveReads:
                 )
                 raise _later(text, left)
             begun.append(now)
-            self._reading.add(instance)
+            self._reading[instance] = question
         try:
             yield
         finally:
-            self._reading.remove(instance)
+            with self._changed:
+                del self._reading[instance]
+                self._changed.notify_all()
 
 
 def deadline() -> Callable[[int, int], None]:

@@ -19,7 +19,15 @@ from monitor.causes.cause import cause_title, share_of, worded_cause
 from monitor.model.measures import MEASURES, format_value, title_of
 from monitor.model.message import joined, translated
 from monitor.util.clock import Timestamp, rfc3339
-from monitor.util.locale import current, format_duration, format_time, local_time, plural, translate_templates
+from monitor.util.locale import (
+    current,
+    format_duration,
+    format_time,
+    local_time,
+    plural,
+    translate_templates,
+    without_gaps,
+)
 from monitor.util.resources import TEMPLATES
 
 PLOTLY = "plotly.min.js"
@@ -29,7 +37,8 @@ _TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 
 def render(template: str, **context: Any) -> bytes:
     """Renders a template in the current locale."""
-    return _environment().get_template(template).render(context).encode(errors="replace")
+    html = _environment().get_template(template).render(context)
+    return without_gaps(html, is_html=True).encode(errors="replace")
 
 
 def _web_link(url: str) -> str:

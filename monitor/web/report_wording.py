@@ -48,9 +48,9 @@ def _counted(report: Report, instance: InstanceReport) -> Iterator[str]:
     """Says which events the share is of; or, if it is of all, which name weighs most on it."""
     criteria, totals = report.criteria, instance.totals
     if criteria.events:
-        yield _("Only %(events)s is counted.", events=", ".join(criteria.events))
+        yield _("Only %(events)s is counted.", events=_(", ").join(criteria.events))
     if criteria.excluded:
-        yield _("%(events)s is not counted.", events=", ".join(criteria.excluded))
+        yield _("%(events)s is not counted.", events=_(", ").join(criteria.excluded))
     if criteria.hours:
         yield _("The hours are %(hours)s, %(zone)s.", hours=criteria.hours, zone=current().zone.key)
     if instance.unnamed:
@@ -144,12 +144,14 @@ def _usual(instance: InstanceReport) -> str:
     )
     if not names:
         return ""
-    named = [f"{name} ({number:,})" for name, number in names.most_common(3)] + ["…"] * (len(names) > 3)
+    named = [name + _(" (%(text)s)", text=count(number)) for name, number in names.most_common(3)] + ["…"] * (
+        len(names) > 3
+    )
     return ngettext(
         "%(num)s usual warning waited for the digest: %(names)s.",
         "%(num)s usual warnings waited for the digest: %(names)s.",
         len(instance.usual),
-        names=", ".join(named),
+        names=_(", ").join(named),
     )
 
 
@@ -192,7 +194,9 @@ def _critical(instance: InstanceReport) -> str:
 
 
 def causes(found: Sequence[Cause]) -> str:
-    return ", ".join(f"{_cause(each)} {share_of(each) if len(found) > 1 else ''}".strip() for each in found)
+    return _(", ").join(
+        f"{_cause(each)} {share_of(each) if len(found) > 1 else ''}".strip() for each in found
+    )
 
 
 def _cause(found: Cause) -> str:

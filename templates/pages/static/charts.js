@@ -61,6 +61,13 @@ function valueAxis(values, unit) {
   return { type: "linear", range, tickvals, ticktext: tickvals.map(short), ticklabelstandoff: 6, gridcolor: colour("line"), zeroline: false, fixedrange: true };
 }
 
+// The room that an axis' labels need beside the chart. Japanese durations are twice as wide as English ones.
+function roomFor({ ticktext }) {
+  const pen = document.createElement("canvas").getContext("2d");
+  pen.font = `11px ${getComputedStyle(document.body).fontFamily}`;
+  return Math.max(50, ...ticktext.map((text) => Math.ceil(pen.measureText(text).width) + 14));
+}
+
 function baseLayout(width, height, margin) {
   const font = { family: getComputedStyle(document.body).fontFamily, size: 11, color: colour("soft") };
   const clear = "rgba(0,0,0,0)";
@@ -87,6 +94,7 @@ function whenLooksChange(draw) {
   let width = innerWidth;
   addEventListener("resize", () => width !== (width = innerWidth) && draw());
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
+  matchMedia("print").addEventListener("change", draw);
 }
 
 addEventListener("scroll", () => showTip(), { passive: true });

@@ -114,3 +114,27 @@ addEventListener("submit", (event) => {
 addEventListener("click", ({ target, ctrlKey, metaKey, shiftKey }) => {
   if (target.matches("a[data-slow]") && !(ctrlKey || metaKey || shiftKey)) sayBusy(target, target.dataset.slow);
 });
+
+// A browser tells a page nothing of a download, so the page fetches the file itself.
+async function download(link) {
+  const usual = link.textContent;
+  link.ariaBusy = "true";
+  link.textContent = link.dataset.download;
+  try {
+    const reply = await fetch(link.href);
+    const name = reply.headers.get("Content-Disposition").split("''")[1];
+    const href = URL.createObjectURL(await reply.blob());
+    Object.assign(document.createElement("a"), { href, download: decodeURIComponent(name) }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  } catch {
+    location.assign(link.href); // to the page that says why
+  }
+  link.textContent = usual;
+  setTimeout(() => (link.ariaBusy = null), 1000); // a small file can come between the clicks of a double click
+}
+
+addEventListener("click", (event) => {
+  if (!event.target.matches("a[data-download]") || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  if (!event.target.ariaBusy) download(event.target);
+});

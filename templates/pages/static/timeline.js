@@ -102,10 +102,11 @@ document.querySelectorAll("[data-timeline]").forEach((figure) => {
   }
 
   async function draw() {
-    width = plot.clientWidth - MARGIN.l - MARGIN.r;
     visible = events.filter((event) => event.end >= range[0] && event.start <= range[1]);
     const started = visible.filter((event) => event.start >= range[0]);
     delayAxis = valueAxis(started.map((event) => event.delay), "seconds");
+    MARGIN.l = roomFor(delayAxis);
+    width = plot.clientWidth - MARGIN.l - MARGIN.r;
 
     const label = (text, y, more) => ({ text: asPlotlyText(text), x: 0, xref: "paper", xanchor: "left", y, yref: "y2", yanchor: "top", showarrow: false, borderpad: 0, ...more });
     const fitted = (text) => (text.length > width / 6.5 ? `…${text.slice(-Math.floor(width / 6.5))}` : text);
@@ -122,9 +123,9 @@ document.querySelectorAll("[data-timeline]").forEach((figure) => {
       ],
     };
     const placeholders = ["y", "y2"].map((yaxis) => ({ x: [null], y: [null], yaxis })); // or it draws no axes
+    paint(); // before anything is awaited, since printing does not wait
     await Plotly.react(plot, placeholders, layout, CHART_CONFIG);
     plot.append(canvas);
-    paint();
   }
 
   function describeColours() {
