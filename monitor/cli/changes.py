@@ -76,7 +76,7 @@ def _show(found: InstanceChanges) -> None:
     if found.changes:
         console().print(listed)
     elif found.is_compared:
-        say("No event changed.")
+        say("No change was found.")
     for problem in found.problems:
         say(problem, "yellow")
 

@@ -114,7 +114,13 @@ def _room(instance: InstanceReport) -> list[str]:
 
 
 def more_work(headroom: Headroom | None) -> str:
-    return _("unknown") if headroom is None else f"{headroom.more_work:,.0%}"
+    if headroom is None:
+        return _("unknown")
+    return (
+        f"{headroom.more_work:.0%}"
+        if headroom.more_work < 9.5
+        else _("%(times)s times", times=count(headroom.more_work))
+    )
 
 
 def assumed(queue: QueueReport) -> str:

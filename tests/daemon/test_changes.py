@@ -46,7 +46,7 @@ def test_the_command_lists_the_changes_with_the_largest_effect_first(watch):
         )
 
     nothing = changes()
-    assert (nothing.status, "No event changed" in nothing.out) == (3, False)
+    assert (nothing.status, "No change was found" in nothing.out) == (3, False)
     store(watch.runtime, NOW - 8 * DAY, NOW)
     slower, new = changes("--json").json["instances"][0]["changes"]
     assert {key: slower[key] for key in ("queue", "event", "kind", "before", "after")} == {
@@ -58,8 +58,8 @@ def test_the_command_lists_the_changes_with_the_largest_effect_first(watch):
     }
     assert (new["kind"], new["before"]) == ("new", {"per_hour": 0, "avg_duration": None})
     assert "100ms -> 4s" in changes("--event", "HR.*").out
-    assert "No event changed." in changes("--event", "login").out
-    assert "Counts were compared for only 0s" in changes("--baseline", "3h").out
+    assert "No change was found." in changes("--event", "login").out
+    assert "Counts were compared for 0% of the hours" in changes("--baseline", "3h").out
     assert [changes("--baseline", text).status for text in ("soon", "100d")] == [2, 2]
 
 
