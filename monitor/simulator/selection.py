@@ -3,10 +3,9 @@
 import math
 from dataclasses import replace
 
-from monitor.simulator import dates, encoded, failures, terms
-from monitor.simulator.encoded import Term
+from monitor.simulator import dates, failures, terms
 from monitor.simulator.switches import Switches, has_table
-from monitor.simulator.terms import ALL, NONE
+from monitor.simulator.terms import ALL, NONE, Term
 from monitor.simulator.view import Field, View
 from monitor.simulator.wire import RefusalError
 
@@ -25,7 +24,7 @@ class Selection:
         self._view = view
         self._spans: list[tuple[float, float]] = []  # the creation times that each part admits
         self._emptied = has_table(view.switches.blind_tables, view.table)
-        query = encoded.parse(text)
+        query = terms.parse(text)
         unions = view.switches.unions if view.table == "sysevent" and len(query.parts) > 1 else "honoured"
         self._emptied |= unions == "no_rows"
         followed = query.parts[:1] if unions == "first_part" else query.parts

@@ -1,17 +1,30 @@
-"""One term of a query as SQL, wrong answers included. None stands for a term that the platform drops."""
+"""The terms of an encoded query, and each as SQL, wrong answers included.
+
+None stands for a term that the platform drops.
+"""
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from monitor.simulator import dates
-from monitor.simulator.encoded import Term
 from monitor.simulator.view import Field, View
 
 ALL, NONE = "1", "0"
 
+
+@dataclass(frozen=True)
+class Term:
+    field: str
+    operator: str  # empty when the text is not a term at all
+    value: str
+
+
 Translator: TypeAlias = Callable[[View, Field, Term], str | None]
 
+_TOKEN = re.compile(r"(?:\^\^|[^^])+")  # a doubled caret is a literal one
+_TERM = re.compile(r"([a-z0-9_.]+)(.*)", re.DOTALL)
 _NUMBER = re.compile(r"-?[0-9]{1,18}(\.[0-9]+)?")
 _RELATIVE = re.compile(r"@(\w+)@(ago|ahead)@([0-9]{1,9})")
 _DIFFERENCE = re.compile(r"([\w.]+)@(\w+)@(before|after)@([0-9]{1,9})")
@@ -169,3 +182,50 @@ TRANSLATORS: dict[str, Translator] = {
     )
     for operator in operators.split(",")
 }
+_NOT_SIMULATED = (
+    "DATEPART",
+    "DYNAMIC",
+    "IN_HIERARCHY",
+    "INSTANCEOF",
+    "DOESNOTHAVE",
+    "EXCLUDING",
+    "TEXTQUERY321=",
+)
+_OPERATORS = sorted([*TRANSLATORS, *_NOT_SIMULATED], key=len, reverse=True)
+
+
+@dataclass
+class Query:
+    parts: list[list[list[Term]]]  # any part, all its groups, any term of each
+    order: list[tuple[str, bool]]  # field, descending
+
+
+def parse(text: str) -> Query:
+    """`^NQ` binds loosest, then `^`, then `^OR`."""
+    query = Query(parts=[[]], order=[])
+    for raw in _TOKEN.findall(text):
+        token = raw.replace("^^", "^")
+        if token.startswith("NQ"):
+            query.parts.append([])
+            token = token[2:]
+        groups = query.parts[-1]
+        if token.startswith("ORDERBY"):
+            name = token.removeprefix("ORDERBY")
+            query.order.append((name.removeprefix("DESC"), name.startswith("DESC")))
+        elif token.startswith("OR") and groups:
+            groups[-1].append(_term(token[2:]))
+        elif token.strip() not in ("", "EQ") and not token.startswith("GROUPBY"):
+            groups.append([_term(token.removeprefix("OR"))])
+    query.parts = [groups for groups in query.parts if groups]
+    return query
+
+
+def _term(token: str) -> Term:
+    if token.startswith("RLQUERY"):
+        return Term("", "RLQUERY", token)
+    if found := _TERM.fullmatch(token.removeprefix("GOTO")):
+        name, rest = found.groups()
+        for operator in _OPERATORS:
+            if rest.startswith(operator):
+                return Term(name, operator, rest[len(operator) :].strip())
+    return Term("", "", token)
