@@ -9,12 +9,17 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from monitor.config.fields import Listed, Section
 from monitor.config.settings import Settings
-from monitor.rules.schema import RuleFile
+from monitor.rules.schema import RuleEntry
 from monitor.util.locale import format_duration
 
 FOLDER = Path(__file__).parent.parent / "schemas"
 Schema = dict[str, Any]
+
+
+class RuleFile(Section):
+    rules: Listed[RuleEntry] = ()
 
 
 def schemas() -> dict[str, str]:

@@ -109,7 +109,3 @@ class RuleEntry(Section):
     )
     summary: str | None = Field(None, description="One line of Jinja2.")
     runbook_url: RunbookUrl | None = Field(None, description="A link in each notice.")
-
-
-class RuleFile(Section):
-    rules: Listed[RuleEntry] = ()
