@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from monitor.config.settings import Settings
-from monitor.rules.entries import files_below
+from monitor.rules.entries import files_in
 from monitor.service.runtime import Runtime, Setup
 from monitor.service.warnings import setup_warnings
 from monitor.util.clock import Timestamp
@@ -68,7 +68,7 @@ def _stamps(settings: Settings) -> dict[Path, tuple[int, ...] | None]:
     files = list(settings.origin.sources)
     for root in filter(None, [*settings.rules, settings.templates]):
         try:
-            files += files_below([root], lambda path: True)
+            files += files_in([root], lambda path: True)
         except InputError:  # the reload will say what is wrong
             files.append(root)
     return {path: _stamp(path) for path in files}

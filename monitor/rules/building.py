@@ -39,7 +39,8 @@ class RuleBuilder:
         return self._entry_of.get(str(at[0]), self.entries[-1]).problem(at, cause, mend, **where)
 
     def comment_after(self, key: str) -> str:
-        return self._entry_of[key].comment_after(key) if key in self._entry_of else ""
+        entry = self._entry_of.get(key)
+        return entry.document.comment_after(("rules", entry.index, key)) if entry else ""
 
     def refuse(self, at: KeyPath, cause: str, mend: str = "", **where: Any) -> NoReturn:
         raise InputError(self.problem(at, cause, mend, **where))

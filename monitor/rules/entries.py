@@ -39,9 +39,6 @@ class Entry:
     def problem(self, at: KeyPath, cause: str, mend: str = "", **where: Any) -> Problem:
         return self.document.problem(("rules", self.index, *at), cause, mend, **where)
 
-    def comment_after(self, key: str) -> str:
-        return self.document.comment_after(("rules", self.index, key))
-
 
 def is_yaml(path: Path) -> bool:
     return path.suffix.lower() in (".yaml", ".yml")
@@ -61,27 +58,23 @@ def holds_rules(path: Path) -> bool:
     return any(isinstance(item, dict) for value in lists for item in as_list(value))
 
 
-def files_in(paths: Iterable[Path]) -> list[Path]:
-    """The named files, and the YAML files below the named folders in name order, each once."""
-    return files_below(paths, is_yaml)
-
-
 def skipped_files(paths: Sequence[Path]) -> Iterator[Problem]:
     """A warning for each file below these folders that is not loaded, but may be meant as rules."""
     files = files_in(paths)
     for path in filter(holds_rules, filter(is_test, files)):
         yield Problem(NAMED_AS_TESTS, "Rename the file.", Place(str(path)))
     read = set(map(os.path.realpath, files))
-    for path in files_below(paths, lambda path: not _NOT_RULES.fullmatch(path.name)):
+    for path in files_in(paths, lambda path: not _NOT_RULES.fullmatch(path.name)):
         if os.path.realpath(path) not in read:
             cause = "This file is not read, since its name does not end in .yaml or .yml."
             yield Problem(cause, "Rename it, or move it out of the folder.", Place(str(path)))
 
 
-def files_below(paths: Iterable[Path], wanted: Callable[[Path], bool]) -> list[Path]:
-    """The named files, and the wanted ones below the named folders, through links too.
+def files_in(paths: Iterable[Path], wanted: Callable[[Path], bool] = is_yaml) -> list[Path]:
+    """The named files, and the wanted ones below the named folders in name order, each once.
 
-    What is hidden is skipped: editors' lock files, and the `..data` folders of a Kubernetes ConfigMap.
+    Links are followed. What is hidden is skipped: editors' lock files, and the `..data` folders of a
+    Kubernetes ConfigMap.
     """
     seen: set[str] = set()
 
