@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from monitor.util.clock import Timestamp
@@ -23,19 +23,15 @@ _EDGE = re.compile(r"(beginning|end)Of(?:(Today|Yesterday|Tomorrow)|(Last|Curren
 _UNITS = {"minute": MINUTE, "hour": HOUR, "day": DAY, "month": 30 * DAY}
 
 
-def _zone(name: str) -> tzinfo:
-    return UTC if name == "UTC" else ZoneInfo(name)
-
-
 def write(time: Timestamp, zone: str = "UTC", form: str = FORM) -> str:
-    moment = datetime.fromtimestamp(int(time), _zone(zone))
+    moment = datetime.fromtimestamp(int(time), ZoneInfo(zone))
     return moment.isoformat(" ")[:19] if form == FORM else moment.strftime(form)
 
 
 def read(text: str, zone: str = "UTC") -> int | None:
     if _LITERAL.fullmatch(text):
         with suppress(ValueError, OverflowError):
-            return int(datetime.fromisoformat(text).replace(tzinfo=_zone(zone)).timestamp())
+            return int(datetime.fromisoformat(text).replace(tzinfo=ZoneInfo(zone)).timestamp())
     return None
 
 
@@ -81,7 +77,7 @@ def _edge(name: re.Match[str], now: int, zone: str) -> int:
 
 def _snap(time: int, unit: str, zone: str, *, end: bool) -> int:
     """The first or last second of the minute, hour, day or month that holds `time`."""
-    start = datetime.fromtimestamp(time, _zone(zone)).replace(second=0)
+    start = datetime.fromtimestamp(time, ZoneInfo(zone)).replace(second=0)
     if unit != "minute":
         start = start.replace(minute=0)
     if unit in ("day", "month"):
