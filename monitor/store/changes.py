@@ -64,7 +64,8 @@ def find_changes(
         problems.append(_("Only %(length)s of the period is on record.", length=format_duration(after)))
     if (compared := max(each.counts_compared for each in comparisons)) <= after / 2:
         text = _(
-            "Counts were compared for %(share)s of the hours: they need the same hours of an earlier weekday, "
+            "Counts were compared for %(share)s of the hours: "
+            "they need the same hours of an earlier weekday, "
             "or of an earlier weekend.",
             share=f"{compared / after:.0%}",
         )
