@@ -13,7 +13,7 @@ from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.api.events import CREATED, TABLE
 from monitor.servicenow.api.groups import BY_STATE, EventGroup, ask, least_of
 from monitor.servicenow.collect.extent import SCAN_EVERY, CreatedRange
-from monitor.servicenow.collect.reader import read_past_snapshot
+from monitor.servicenow.collect.reader import MOST_REQUESTS, read_past_snapshot
 from monitor.servicenow.period import (
     LEAST_REST,
     OLDEST_FIRST,
@@ -28,7 +28,8 @@ from monitor.util.clock import DAY, HOUR, Seconds, Timestamp
 from monitor.util.times import Period
 
 _WORTH_A_NEW_READ: Seconds = HOUR  # a shorter stretch of stored slots is cheaper to read through
-_MOST_PAGES = 10  # a slot, where there are no aggregates; the counts add about 8 requests a stretch
+_MOST_PAGES = 10  # a slot, where there are no aggregates
+_REQUESTS_TO_PLAN = 2  # a stretch
 _REQUESTS_TO_COUNT = 6  # before a download
 _REQUESTS_A_SLOT = 6  # by aggregates, while nothing is late
 
@@ -83,9 +84,15 @@ class PastReader:
             events = client.count(TABLE, query)
             if events and not any(each.events for each in stretches):
                 prove_none_hidden(client, TABLE, query, events)
-            pages = len(run) * (1 if client.profile.aggregates else _MOST_PAGES)
-            stretches.append(Stretch(run, period, events, pages * PAGE_SIZE))
+            stretches.append(Stretch(run, period, events, self._most_rows(len(run))))
         return stretches
+
+    def _most_rows(self, slots: int) -> int:
+        if self._client.profile.aggregates:
+            return slots * PAGE_SIZE
+        pages = slots * MOST_REQUESTS - _REQUESTS_TO_PLAN - _REQUESTS_TO_COUNT
+        # Only a page that is not full ends a download.
+        return min(pages * PAGE_SIZE - 1, slots * _MOST_PAGES * PAGE_SIZE)
 
     def can_read(self, stretch: Stretch) -> bool:
         return stretch.by_rows or self._client.profile.aggregates

@@ -95,6 +95,17 @@ def test_without_aggregates_a_slot_that_would_cost_more_than_a_check_is_left_out
     assert (past.can_read(stretch), list(past.read(stretch))) == (False, [])
 
 
+@pytest.mark.parametrize(("count", "stored"), [(3999, 1), (4000, 0), (9500, 0)])
+def test_without_aggregates_a_gap_of_one_slot_takes_at_most_12_requests(rig, count, stored):
+    rig.switches.stats_refused = {"*"}
+    rig.add(*(event(state="processed", created=NOW - 1000 - n % 500) for n in range(count)))
+    past = past_of(rig)
+    before = rig.instance.request_count
+    [stretch] = past.plan([NOW - SLOT])
+    assert (stretch.events, len(list(past.read(stretch)))) == (count, stored)
+    assert rig.instance.request_count - before <= 12
+
+
 @pytest.mark.parametrize("count", [50, 2000])
 def test_a_day_that_rotation_drops_meanwhile_is_not_stored_as_calm(rig, count):
     rig.add_history()
