@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Literal, TypeAlias
 
 from monitor.alerts.alert import Alert
@@ -19,12 +19,12 @@ from monitor.queries.native_alerts import CONFIGURATIONS
 from monitor.queries.query import equals
 from monitor.rules.parser import measures_of
 from monitor.rules.rule import QUEUE_STALLED, Rule, RuleSet, Selector, answer_to
-from monitor.service.lacking import FIELDS, SAMPLE, SCOPES, Lacking, find_lacking
+from monitor.service.lacking import FIELDS, SAMPLE, SCOPES, Lacking, Sampler, find_lacking, sample
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.api.events import TABLE
 from monitor.servicenow.api.grants import field_acl, range_acl, table_acl
 from monitor.servicenow.api.replies import UNREACHABLE, ReadError
-from monitor.servicenow.api.results import require_fields
+from monitor.servicenow.api.results import Row, require_fields
 from monitor.servicenow.collect import optional, tables
 from monitor.servicenow.collect.reader import read_snapshot
 from monitor.servicenow.verify.assumptions import Assumption, cross_check
@@ -77,18 +77,6 @@ def failed(section: str, name: str, failure: Failure) -> Step:
     return Step(section, name, "failed", failure.text, failure.mend, final=failure.kind in UNREACHABLE)
 
 
-def attempt(section: str, name: str, read: Callable[[], str], *, without: str = "") -> Step:
-    """Runs and times a read, which returns the step's detail. `without` says what an optional one costs."""
-    began = time.monotonic()
-    try:
-        step = Step(section, name, "ok", read())
-    except ReadError as error:
-        step = failed(section, name, error.failure)
-        if without and not step.final:
-            step = replace(step, outcome="warning", detail=f"{step.detail} Without it, {without}.")
-    return replace(step, seconds=time.monotonic() - began)
-
-
 def examine(client: Client, name: str, settings: Settings, rules: RuleSet, clock: Clock) -> Iterator[Step]:
     """Yields each step as it is taken. Nothing is asked after a refused login, so it is tried once."""
     for step in _steps(client, name, settings, rules, clock):
@@ -108,17 +96,18 @@ def _steps(client: Client, name: str, settings: Settings, rules: RuleSet, clock:
     else:
         yield Step("Events", TABLE, "ok", "The account sees its rows.")
     yield from map(_assumption, assumptions)
-    yield from optional_tables(client, clock)
+    sample_of = cache(partial(sample, client))
+    yield from optional_tables(client, sample_of, clock)
     yield from sensitive_columns(client)
     if assumptions:
         yield from first_check(client, name, settings, rules, clock)
-    yield from _to_grant(client, rules.questions(name))
+    yield from _to_grant(client, sample_of, rules.questions(name))
 
 
-def _to_grant(client: Client, questions: Sequence[TableQuestion]) -> Iterator[Step]:
+def _to_grant(client: Client, sample_of: Sampler, questions: Sequence[TableQuestion]) -> Iterator[Step]:
     step = partial(Step, "Still to grant")
     try:
-        lacking = find_lacking(client, (question.table for question in questions))
+        lacking = find_lacking(client, sample_of, (question.table for question in questions))
     except ReadError as error:
         yield step("All", "skipped", f"Not tested. {error.failure.text}")
         return
@@ -175,7 +164,7 @@ def examine_database(settings: Settings) -> Step:
         )
 
 
-def optional_tables(client: Client, clock: Clock) -> Iterator[Step]:
+def optional_tables(client: Client, sample_of: Sampler, clock: Clock) -> Iterator[Step]:
     uses_framework = False
 
     def jobs() -> str:
@@ -196,16 +185,20 @@ def optional_tables(client: Client, clock: Clock) -> Iterator[Step]:
         optional.NODES: lambda: f"{plural(optional.count_nodes(client), 'active node')}.",
         optional.REGISTRY: registry,
         optional.UPGRADES: upgrades,
-        **{
-            table: partial(_sample, client, table) for table in (*EXPLAINING.values(), SCOPES, CONFIGURATIONS)
-        },
     }
-    for table, read in reads.items():
-        yield attempt("Optional tables", table, read, without=_WITHOUT[table])
+    for table, without in _WITHOUT.items():
+        began = time.monotonic()
+        try:
+            detail = reads[table]() if table in reads else _sees_rows(table, sample_of(table))
+            step = Step("Optional tables", table, "ok", detail)
+        except ReadError as error:
+            step = failed("Optional tables", table, error.failure)
+            if not step.final:
+                step = replace(step, outcome="warning", detail=f"{step.detail} Without it, {without}.")
+        yield replace(step, seconds=time.monotonic() - began)
 
 
-def _sample(client: Client, table: str) -> str:
-    rows = client.rows(table, "", fields=FIELDS[table], limit=SAMPLE, count=False).rows
+def _sees_rows(table: str, rows: Sequence[Row]) -> str:
     if not rows:
         raise ReadError.of("unproven", f"The account sees no rows in {table}.", table_acl(table))
     require_fields(table, rows, FIELDS[table])

@@ -1,17 +1,19 @@
 """Finds all that the account is still to be granted, a table at a time, so that no lack hides another."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from monitor.model.explanation import TABLES as EXPLAINING
 from monitor.model.snapshot import Failure
 from monitor.queries.native_alerts import CONFIGURATIONS, INTERVAL_END, STATISTICS
-from monitor.servicenow.api.client import Client, ReadError
+from monitor.servicenow.api.client import Client, ReadError, Row
 from monitor.servicenow.api.events import COLUMNS, TABLE, TIMES
 from monitor.servicenow.api.profile import Witness
 from monitor.servicenow.collect import optional
 from monitor.servicenow.explanation import OWN_COLUMNS
 from monitor.servicenow.verify.probes import ANY_TIME, Probe, holds
+
+Sampler = Callable[[str], Sequence[Row]]  # `sample` on one client, which may reuse earlier rows
 
 SCOPES = "sys_scope"
 SAMPLE = 10  # row ACLs apply after the limit, so one would be too few
@@ -19,12 +21,10 @@ SAMPLE = 10  # row ACLs apply after the limit, so one would be too few
 _OF_CHANGE = ("event_name", "sys_scope", "sys_updated_by", "sys_updated_on")
 FIELDS: Mapping[str, Sequence[str]] = {
     TABLE: (*COLUMNS, "claimed_by"),
-    optional.JOBS: ("name", "state", "next_action", "system_id", "job_id", "job_context", "trigger_type"),
-    optional.NODES: ("status", "schedulers", "node_type"),
+    # A dot-walk takes the reference, and the column of the table that it refers to.
+    **{table: [name.partition(".")[0] for name in names] for table, names in optional.COLUMNS.items()},
     "sys_node_type": ("schedulers",),
-    optional.REGISTRY: ("queue_ref", "status", "requested_jobs", "actual_jobs"),
     "sysevent_queue": ("queue",),
-    optional.UPGRADES: ("upgrade_started", "upgrade_finished"),
     **{table: (*OWN_COLUMNS[kind], *_OF_CHANGE) for kind, table in EXPLAINING.items()},
     SCOPES: ("name",),
     CONFIGURATIONS: ("condition", "active"),
@@ -48,13 +48,21 @@ class Lacking:
     aggregates: Failure | None = None  # the Aggregate API's refusal of sysevent
 
 
-def find_lacking(client: Client, tables_of_rules: Iterable[str]) -> Lacking:
+def sample(client: Client, table: str) -> Sequence[Row]:
+    """A few rows of a table, with those of the fields in use that the account may read."""
+    return client.rows(table, "", fields=_fields(table), limit=SAMPLE, count=False).rows
+
+
+def _fields(table: str) -> list[str]:
+    return list(dict.fromkeys(["sys_id", *FIELDS.get(table, ())]))
+
+
+def find_lacking(client: Client, sample_of: Sampler, tables_of_rules: Iterable[str]) -> Lacking:
     """Raises `ReadError` on any failure but a refusal."""
     lacking = Lacking()
     for table in dict.fromkeys([*FIELDS, *tables_of_rules]):
-        fields = list(dict.fromkeys(["sys_id", *FIELDS.get(table, ())]))
         try:
-            rows = client.rows(table, "", fields=fields, limit=SAMPLE, count=False).rows
+            rows = sample_of(table)
             is_closed = not rows and (table in _NEVER_EMPTY or _counts_rows(client, table))
         except ReadError as error:
             if not error.is_refusal:
@@ -64,8 +72,8 @@ def find_lacking(client: Client, tables_of_rules: Iterable[str]) -> Lacking:
             lacking.tables.append(table)
         if not rows:
             continue
-        shown = [name for name in fields if any(name in row for row in rows)]
-        lacking.fields += (f"{table}.{name}" for name in fields if name not in shown)
+        shown = {name for row in rows for name in row}
+        lacking.fields += (f"{table}.{name}" for name in _fields(table) if name not in shown)
         compared = [name for name in _COMPARED.get(table, ()) if name in shown]
         if compared and not _compares(client, table, compared, Witness(rows[0].get("sys_id", ""))):
             lacking.ranges.append(table)

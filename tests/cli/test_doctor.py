@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 from monitor.cli.doctor import doctor
 from monitor.model.explanation import TABLES
+from monitor.servicenow.collect import optional
 from monitor.simulator.faults import BAD_REPLIES
 from monitor.simulator.wire import failure
 from monitor.util.problems import InputError
@@ -165,6 +166,21 @@ def test_optional_tables_only_warn(rig):
     result = run()
     assert result.exit_code == 0
     assert "sysevent-monitor rules import" not in result.stdout
+
+
+def test_an_optional_table_is_sampled_once(rig):
+    run("--json")
+    for table in ("sysevent_alert_configuration", "sys_scope", *TABLES.values()):
+        whole = [each for each in rig.instance.requests if each.path.endswith(f"/{table}") and not each.query]
+        assert len([each for each in whole if each.params["sysparm_fields"] != "sys_id"]) == 1
+
+
+@pytest.mark.parametrize("table", optional.COLUMNS)
+def test_each_column_that_a_check_reads_of_an_optional_table_is_tested(rig, table):
+    rig.instance.add(table)
+    fields = {f"{table}.{name.partition('.')[0]}" for name in optional.COLUMNS[table]}
+    rig.switches.unreadable_fields |= fields
+    assert set(re.findall(r"\w+\.\w+", steps(run("--json"), "warning")["Fields"]["mend"])) == fields
 
 
 @pytest.mark.parametrize("essential", [set(), {"sysevent.state"}])

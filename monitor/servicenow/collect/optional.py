@@ -32,6 +32,20 @@ NODES = "sys_cluster_state"
 REGISTRY = "sysevent_queue_config"
 UPGRADES = "sys_upgrade_history"
 
+# Of each table, the columns that every row must show, and then those that only help.
+_NEEDED = {
+    JOBS: ("name", "state", "next_action", "system_id"),
+    NODES: ("status",),
+    REGISTRY: ("status", "requested_jobs", "actual_jobs"),
+    UPGRADES: ("upgrade_started", "upgrade_finished"),
+}
+_HELPFUL = {
+    JOBS: ("job_id", "job_context", "trigger_type"),
+    NODES: ("schedulers", "node_type.schedulers"),
+    REGISTRY: ("queue_ref.queue",),
+}
+COLUMNS = {table: needed + _HELPFUL.get(table, ()) for table, needed in _NEEDED.items()}
+
 WITHOUT = {
     JOBS: message("jobs, jobs_failing and jobs_missing are not measured"),
     NODES: message("nodes is not measured, and one job is enough for the default queue"),
@@ -54,8 +68,7 @@ def read_jobs(client: Client, known_by_script: int = 0) -> list[Job]:
     # A dropped term lets in too many jobs, which does no harm. An emptied one on the name leaves none.
     signs = (*_BY_NAME, f"{_OTHER_NAMES}^{_BY_SCRIPT}")
     query = "^NQ".join(f"nameISNOTEMPTY^{sign}" for sign in signs)
-    needed = ("name", "state", "next_action", "system_id")
-    rows = _rows(client, JOBS, query, needed, "job_id", "job_context", "trigger_type")
+    rows = _rows(client, JOBS, query)
     jobs = [
         Job(
             name=row["name"],
@@ -82,7 +95,7 @@ def _require_some_job(client: Client, query: str) -> None:
 
 
 def count_nodes(client: Client) -> int:
-    rows = _rows(client, NODES, "", ("status",), "schedulers", "node_type.schedulers")
+    rows = _rows(client, NODES)
     if not rows:
         raise _blind(NODES)
     online = [row for row in rows if row["status"].lower() == "online"]
@@ -90,13 +103,12 @@ def count_nodes(client: Client) -> int:
         if not row.get("schedulers") and "node_type.schedulers" not in row:
             raise no_such_field("sys_node_type" if "schedulers" in row else NODES, "schedulers")
     # A property that cannot be read from here says which of the two counts, so both must allow jobs.
-    settings = ("schedulers", "node_type.schedulers")
-    return sum(all(row.get(name, "").lower() in ("", "any") for name in settings) for row in online)
+    return sum(all(row.get(name, "").lower() in ("", "any") for name in _HELPFUL[NODES]) for row in online)
 
 
 def read_registry(client: Client, *, in_use: bool) -> list[Provision]:
     """Reads the queue registry. If it is known to be `in_use`, no rows mean that the account is denied."""
-    rows = _rows(client, REGISTRY, "", ("status", "requested_jobs", "actual_jobs"), "queue_ref.queue")
+    rows = _rows(client, REGISTRY)
     if in_use and not rows:
         raise _blind(REGISTRY)
     if any("queue_ref.queue" not in row for row in rows):
@@ -112,18 +124,17 @@ def read_registry(client: Client, *, in_use: bool) -> list[Provision]:
 
 
 def is_upgrading(client: Client, now: Timestamp) -> bool:
-    query = "upgrade_startedISNOTEMPTY^upgrade_finishedISEMPTY"
-    rows = _rows(client, UPGRADES, query, ("upgrade_started", "upgrade_finished"))
+    rows = _rows(client, UPGRADES, "upgrade_startedISNOTEMPTY^upgrade_finishedISEMPTY")
     starts = (time_in(r["upgrade_started"], "upgrade_started") for r in rows if not r["upgrade_finished"])
     return any(start is not None and now - start < _LONGEST_UPGRADE for start in starts)
 
 
-def _rows(client: Client, table: str, query: str, needed: Sequence[str], *helpful: str) -> Sequence[Row]:
-    rows = client.rows(table, query, fields=[*needed, *helpful], limit=_MOST_ROWS, count=False).rows
+def _rows(client: Client, table: str, query: str = "") -> Sequence[Row]:
+    rows = client.rows(table, query, fields=COLUMNS[table], limit=_MOST_ROWS, count=False).rows
     if len(rows) == _MOST_ROWS:
         text = message("The instance returned too many rows of %(table)s to read whole.", table=table)
         raise ReadError.of("unproven", text, range_acl(table))
-    require_fields(table, rows, needed)
+    require_fields(table, rows, _NEEDED[table])
     return rows
 
 
