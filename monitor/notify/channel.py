@@ -7,6 +7,7 @@ from typing import Protocol
 
 from monitor.alerts.alert import Alert
 from monitor.incidents.notice import Notice
+from monitor.model.message import message
 from monitor.notify.view import one_line
 from monitor.util.clock import Seconds
 
@@ -14,10 +15,11 @@ DEADLINE: Seconds = 20  # for an HTTP request, or to connect to a mail server
 
 
 class DeliveryError(Exception):
-    """A notice did not go. The text is stored and shown, so it holds no secret."""
+    """A notice did not go. The text is stored and shown, so it holds no secret, and may be a `Message`."""
 
     def __init__(self, text: str, *, permanent: bool = False, retry_after: Seconds | None = None) -> None:
         super().__init__(text)
+        self.text = text
         self.permanent = permanent
         self.retry_after = retry_after
 
@@ -42,6 +44,13 @@ class Channel(Protocol):
 
 def as_preview(data: object) -> str:
     return json.dumps(data, indent=2, ensure_ascii=False)
+
+
+def listed(texts: Sequence[str]) -> str:
+    """Joins texts with semicolons. By halves, since a message that is nested too deeply cannot be stored."""
+    if half := len(texts) // 2:
+        return message("%(first)s; %(rest)s", first=listed(texts[:half]), rest=listed(texts[half:]))
+    return texts[0]
 
 
 def record_key(alert: Alert, notice: Notice) -> str:

@@ -27,6 +27,35 @@ _STATES = {
     "firing": N_("alert %(id)s, %(rule)s, firing"),
     "resolved": N_("alert %(id)s, %(rule)s, resolved"),
 }
+# By whether the channel has recipients, and whether the cause ends in a full stop of its own.
+_GIVEN_UP = {
+    (True, False): N_(
+        "Channel %(channel)s could not deliver to %(recipients)s: %(cause)s. It concerned %(alerts)s."
+    ),
+    (True, True): N_(
+        "Channel %(channel)s could not deliver to %(recipients)s: %(cause)s It concerned %(alerts)s."
+    ),
+    (False, False): N_("Channel %(channel)s could not deliver: %(cause)s. It concerned %(alerts)s."),
+    (False, True): N_("Channel %(channel)s could not deliver: %(cause)s It concerned %(alerts)s."),
+}
+_STILL_FAILING = {
+    (True, False): N_(
+        "Channel %(channel)s has not been able to deliver to %(recipients)s since %(since)s: %(cause)s. "
+        "The notices are kept, and it goes on trying."
+    ),
+    (True, True): N_(
+        "Channel %(channel)s has not been able to deliver to %(recipients)s since %(since)s: %(cause)s "
+        "The notices are kept, and it goes on trying."
+    ),
+    (False, False): N_(
+        "Channel %(channel)s has not been able to deliver since %(since)s: %(cause)s. "
+        "The notices are kept, and it goes on trying."
+    ),
+    (False, True): N_(
+        "Channel %(channel)s has not been able to deliver since %(since)s: %(cause)s "
+        "The notices are kept, and it goes on trying."
+    ),
+}
 
 
 def notices_about(
@@ -92,19 +121,11 @@ def open_outages(connection: Connection, told: str) -> list[Alert]:
 
 def _outage_alert(outage: Outage) -> Alert:
     summary = message(
-        N_(
-            "Channel %(channel)s has not been able to deliver to %(recipients)s since %(since)s: %(cause)s. "
-            "The notices are kept, and it goes on trying."
-        )
-        if any(outage.recipients)
-        else N_(
-            "Channel %(channel)s has not been able to deliver since %(since)s: %(cause)s. "
-            "The notices are kept, and it goes on trying."
-        ),
+        _STILL_FAILING[any(outage.recipients), outage.cause.endswith(".")],
         channel=outage.channel,
         recipients=_some(outage.recipients),
         since=timestamp(outage.since),
-        cause=outage.cause.rstrip("."),
+        cause=outage.cause,
     )
     labels = {"channel": outage.channel, "status": "retrying"}
     return firing_alert(outage.instance, _RULE, outage.severity, outage.since, summary, **labels)
@@ -131,12 +152,10 @@ def _loss_alert(losses: Sequence[LostNotice], now: Timestamp) -> Alert:
         for alert in alerts
     ]
     summary = message(
-        N_("Channel %(channel)s could not deliver to %(recipients)s: %(cause)s. It concerned %(alerts)s.")
-        if any(recipients)
-        else N_("Channel %(channel)s could not deliver: %(cause)s. It concerned %(alerts)s."),
+        _GIVEN_UP[any(recipients), losses[-1].detail.endswith(".")],
         channel=first.channel,
         recipients=_some(recipients),
-        cause=losses[-1].detail.rstrip("."),
+        cause=losses[-1].detail,
         alerts=_some(named, N_("%(first)s; %(rest)s")),
     )
     # Whoever takes only critical alerts must hear that one of them did not arrive.

@@ -15,6 +15,7 @@ from monitor.config.channels import ChannelSettings
 from monitor.incidents.composing import gathered
 from monitor.incidents.notice import Destination, Notice, Reason, notice_of
 from monitor.model.health import ProcessHealth
+from monitor.model.message import message
 from monitor.model.severity import RANK
 from monitor.notify import failures
 from monitor.notify.channel import Channel, DeliveryError, Receipt
@@ -262,11 +263,13 @@ class OutboxWorker:
         asked_wait = 0.0
         settings = self.channels.get(self.name)
         if not notice.alerts:
-            results = dict.fromkeys(recipients, ("refused", "its stored record is damaged"))
+            results = dict.fromkeys(recipients, ("refused", message("its stored record is damaged")))
         elif stale:
-            results = dict.fromkeys(recipients, ("dropped", "its alerts resolved before it could go"))
+            results = dict.fromkeys(
+                recipients, ("dropped", message("its alerts resolved before it could go"))
+            )
         elif notice.reason in ("digest", "usual", "eased") and settings and not settings.for_people:
-            results = dict.fromkeys(recipients, ("dropped", "the channel no longer takes digests"))
+            results = dict.fromkeys(recipients, ("dropped", message("the channel no longer takes digests")))
         else:
             result = self._send(notice, recipients)
             results = {each: self._outcome(notice, result, each) for each in recipients}
@@ -278,7 +281,7 @@ class OutboxWorker:
 
     def _send(self, notice: Notice, recipients: Sequence[str]) -> Receipt | DeliveryError:
         if self.channel is None:
-            return DeliveryError("the channel was removed from the configuration", permanent=True)
+            return DeliveryError(message("the channel was removed from the configuration"), permanent=True)
         try:
             for part in self._fitted(notice):
                 receipt = self.channel.send(part, recipients)
@@ -286,7 +289,7 @@ class OutboxWorker:
             return error
         except Exception as error:
             # A fault of ours must cost a delay, not the notice. Its text is not known to be free of secrets.
-            return DeliveryError(f"internal error ({type(error).__name__})")
+            return DeliveryError(message("internal error (%(error)s)", error=type(error).__name__))
         if receipt.template_error:
             self.health.count("template_errors", self.name)
             log.warning(
@@ -301,9 +304,9 @@ class OutboxWorker:
             if recipient not in result.refused:
                 return "sent", result.detail
             result = result.refused[recipient]
-        return "refused" if result.permanent else "expired" if self._has_expired(notice) else "failed", str(
-            result
-        )
+        if result.permanent:
+            return "refused", result.text
+        return "expired" if self._has_expired(notice) else "failed", result.text
 
     def _has_expired(self, notice: Notice) -> bool:
         """Whether the channel has been tried for three days. A jump of the clock does not count."""

@@ -51,7 +51,8 @@ def read_log(
         first = alike[0]
         reason = _(_REASONS.get(first.reason, first.reason))
         text = _("%(notice)s, to %(channel)s.", notice=reason, channel=first.channel)
-        detail = " · ".join(filter(None, (", ".join(each.recipient for each in alike), first.detail)))
+        recipients = ", ".join(each.recipient for each in alike)
+        detail = " · ".join(filter(None, (recipients, translated(first.detail))))
         entries.append(LogEntry(first.at, first.outcome, f"{text} {translated(first.why)}".strip(), detail))
     return sorted(entries, key=lambda entry: entry.at)
 

@@ -14,6 +14,7 @@ from monitor.util.memory import skip_if_damaged
 T = TypeVar("T")
 
 _VERSION = 1
+PACKED = ('{"source": ', '{"plain": ')  # how a text begins that `pack_text` has changed
 
 
 class Codec(Generic[T]):
@@ -45,12 +46,18 @@ class Codec(Generic[T]):
 
 def pack_text(text: str) -> str:
     """Writes a text for a column, so that it can still be translated."""
-    return json.dumps(message.pack(text)) if isinstance(text, message.Message) else text
+    if isinstance(text, message.Message):
+        return json.dumps(message.pack(text), ensure_ascii=False)
+    # What a receiver said must not pass for a message.
+    return json.dumps({"plain": text}, ensure_ascii=False) if text.startswith("{") else text
 
 
 def unpack_text(stored: str, what: str) -> str:
     """Returns nothing if it is damaged. `what` names it in the log."""
+    if not stored.startswith("{"):
+        return stored
     with skip_if_damaged(what, stored):
-        text: str = message.unpack(json.loads(stored)) if stored.startswith("{") else stored
+        packed = json.loads(stored)
+        text: str = packed.get("plain") or message.unpack(packed)
         return text
     return ""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
+from monitor.model.message import Text
 from monitor.model.severity import Severity
 from monitor.store import memory
 from monitor.store.tables import alerts, attempts, deliveries, notice_alerts, notices
@@ -30,7 +31,7 @@ class Outage(NamedTuple):
     severity: Severity
     since: Timestamp
     recipients: list[str]
-    cause: str
+    cause: Text
 
 
 def failing(connection: Connection, channel: str) -> list[FailingDelivery]:

@@ -11,7 +11,7 @@ from monitor.alerts.alert import Alert
 from monitor.incidents.notice import Destination, Notice, Offer
 from monitor.model.severity import Severity
 from monitor.store.alerts import IS_OPEN, find
-from monitor.store.codec import Codec, pack_text, unpack_text
+from monitor.store.codec import PACKED, Codec, pack_text, unpack_text
 from monitor.store.database import insert_row
 from monitor.store.tables import alerts, attempts, deliveries, notice_alerts, notices
 from monitor.util.clock import Timestamp
@@ -179,7 +179,7 @@ def record(
     target: str = "",
 ) -> None:
     key = {"notice": delivery.notice, "recipient": delivery.recipient}
-    connection.execute(insert(attempts), {**key, "at": now, "outcome": outcome, "detail": detail})
+    connection.execute(insert(attempts), {**key, "at": now, "outcome": outcome, "detail": pack_text(detail)})
     changes = {
         "state": _STATE_AFTER.get(outcome, outcome),
         "tries": delivery.tries + 1,
@@ -191,7 +191,12 @@ def record(
 
 def last_detail(connection: Connection, number: int, recipient: str) -> str:
     chosen = select(attempts.c.detail).filter_by(notice=number, recipient=recipient)
-    return str(connection.scalar(chosen.order_by(attempts.c.id.desc()).limit(1)))
+    return _detail(str(connection.scalar(chosen.order_by(attempts.c.id.desc()).limit(1))))
+
+
+def _detail(stored: str) -> str:
+    """Older versions stored every detail as plain text, whatever it began with."""
+    return unpack_text(stored, "result of a delivery") if stored.startswith(PACKED) else stored
 
 
 def has_losses(connection: Connection, channel: str) -> bool:
@@ -243,7 +248,9 @@ def attempts_of(connection: Connection, alert_ids: Collection[int]) -> list[Atte
         *connection.execute(to_come.join_from(notices, deliveries).where(of_alerts, _WAITING)),
     ]
     return [
-        Attempt._make((*row[2:], unpack_text(row.why or "", f"reason for notice {row.id}")))
+        Attempt._make(
+            (*row[2:-1], _detail(row[-1]), unpack_text(row.why or "", f"reason for notice {row.id}"))
+        )
         for row in sorted(rows, key=lambda row: row.number)
     ]
 

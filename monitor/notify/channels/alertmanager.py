@@ -15,8 +15,9 @@ from monitor.config.channels import AlertmanagerSettings
 from monitor.http.session import Reply
 from monitor.incidents.notice import Notice
 from monitor.model.measures import format_value, title_of
+from monitor.model.message import message
 from monitor.notify import channel
-from monitor.notify.channel import Channel, DeliveryError, Receipt, as_preview
+from monitor.notify.channel import Channel, DeliveryError, Receipt, as_preview, listed
 from monitor.notify.channels.endpoint import Endpoint
 from monitor.notify.view import page_url
 from monitor.util.clock import Clock, Seconds, Timestamp, rfc3339
@@ -49,11 +50,12 @@ class Alertmanager(Channel):
         taken = len(urls) - len(failures)
         if not taken:
             raise DeliveryError(
-                "; ".join(map(str, failures)),
+                listed([error.text for error in failures]),
                 permanent=all(error.permanent for error in failures),
                 retry_after=max(error.retry_after or 0 for error in failures) or None,
             )
-        return Receipt("; ".join([f"taken by {taken} of {len(urls)}", *map(str, failures)]))
+        detail = message("taken by %(taken)s of %(replicas)s", taken=taken, replicas=len(urls))
+        return Receipt(listed([detail, *(error.text for error in failures)]))
 
     def preview(self, notice: Notice) -> str:
         return as_preview([self._alert(alert, notice, self._clock()) for alert in notice.alerts])

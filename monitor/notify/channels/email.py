@@ -21,12 +21,13 @@ from monitor.config.channels import EmailSettings, MailOAuth
 from monitor.http.errors import HttpError
 from monitor.http.tls import tls_context, untrusted
 from monitor.incidents.notice import Notice
+from monitor.model.message import duration, message
 from monitor.notify import channel
-from monitor.notify.channel import Channel, DeliveryError, Receipt, record_key
-from monitor.notify.channels.endpoint import Endpoint
+from monitor.notify.channel import Channel, DeliveryError, Receipt, listed, record_key
+from monitor.notify.channels.endpoint import Endpoint, text_of
 from monitor.notify.templates import NoticeTexts, Templates
 from monitor.util.clock import Clock, Seconds, Timestamp
-from monitor.util.locale import format_duration
+from monitor.util.locale import N_
 
 _MOST_ROOTS = 100  # about 5 kB of header
 _BEFORE_1970: int = 11_644_473_600  # seconds from 1601, where a FILETIME begins
@@ -59,7 +60,9 @@ class Email(Channel):
     def send(self, notice: Notice, recipients: Sequence[str]) -> Receipt:
         recipients = [each for each in recipients if each]
         if not recipients:
-            raise DeliveryError("the channel has no recipients; list some under `to`", permanent=True)
+            raise DeliveryError(
+                message("the channel has no recipients; list some under `to`"), permanent=True
+            )
         draft = self._templates.draft(notice)
         mail = self._compose(notice, draft, recipients)
         # Folding can put a blank before a subject. Only encoded words need lines to be short.
@@ -178,19 +181,19 @@ class MailServer:
         self._where = "{}:{}".format(*settings.address)
         self._secrets: list[str] = []
 
-    def deliver(self, message: bytes, recipients: Sequence[str]) -> tuple[str, dict[str, DeliveryError]]:
+    def deliver(self, mail: bytes, recipients: Sequence[str]) -> tuple[str, dict[str, DeliveryError]]:
         """Sends the message. Returns what the server said, and the recipients that it refused."""
         tls = self._settings.tls
         context = None if tls == "none" else self._context()
         token = self._token.get() if self._token else None
         session = _Session(self._settings.hello or _host_name(), context if tls == "implicit" else None)
         try:
-            self._expect(session.connect(*self._settings.address), "the connection")
+            self._expect(session.connect(*self._settings.address), message("the connection"))
             session.ehlo_or_helo_if_needed()
             if tls == "starttls":
                 self._secure(session, context)
             self._log_in(session, token)
-            return self._transact(session, message, recipients)
+            return self._transact(session, mail, recipients)
         except (OSError, UnicodeError) as error:  # smtplib's and ssl's errors are all OSErrors
             raise DeliveryError(self._explain(error, session)) from None
         finally:
@@ -201,11 +204,12 @@ class MailServer:
         try:
             return tls_context(self._settings.ca_file)
         except HttpError as error:
-            raise DeliveryError(str(error)) from None
+            raise DeliveryError(text_of(error)) from None
 
     def _secure(self, session: _Session, context: ssl.SSLContext | None) -> None:
         if not session.has_extn("starttls"):
-            raise DeliveryError(f"{self._where} does not offer STARTTLS; check the settings port and tls")
+            text = N_("%(server)s does not offer STARTTLS; check the settings port and tls")
+            raise DeliveryError(message(text, server=self._where))
         session.starttls(context=context)
         session.ehlo_or_helo_if_needed()
 
@@ -223,8 +227,9 @@ class MailServer:
         else:
             return
         if mechanism not in offered:
-            wanted = "XOAUTH2" if token else "PLAIN or LOGIN"
-            raise DeliveryError(f"{self._where} offers no login by {wanted}; check the settings port and tls")
+            wanted = "XOAUTH2" if token else message("PLAIN or LOGIN")
+            text = N_("%(server)s offers no login by %(mechanism)s; check the settings port and tls")
+            raise DeliveryError(message(text, server=self._where, mechanism=wanted))
         lines = [base64.b64encode(step.encode()).decode() for step in steps]
         self._secrets = [secret, *lines]
         # RFC 4954: what would make the command too long, as a token does, must wait for the 334.
@@ -234,28 +239,29 @@ class MailServer:
             reply = session.docmd(lines.pop(0))
         if reply[0] != 235 and self._token:
             self._token.forget()
-        self._expect(reply, "the login")
+        self._expect(reply, message("the login"))
 
     def _transact(
-        self, session: _Session, message: bytes, recipients: Sequence[str]
+        self, session: _Session, mail: bytes, recipients: Sequence[str]
     ) -> tuple[str, dict[str, DeliveryError]]:
-        self._expect(session.mail(self._settings.sender), f"the sender {self._settings.sender}")
+        sender = self._settings.sender
+        self._expect(session.mail(sender), message("the sender %(address)s", address=sender))
         refused = {}
         for recipient in recipients:
             if (reply := session.rcpt(recipient))[0] not in (250, 251):
-                final = _is_final_for_recipient(reply)
-                refused[recipient] = self._refusal(reply, f"the recipient {recipient}", final=final)
+                what = message("the recipient %(address)s", address=recipient)
+                refused[recipient] = self._refusal(reply, what, final=_is_final_for_recipient(reply))
         if refused.keys() == set(recipients):
-            text = "; ".join(map(str, refused.values()))
+            text = listed([error.text for error in refused.values()])
             raise DeliveryError(text, permanent=all(error.permanent for error in refused.values()))
         session.deadline = _ACCEPT_TIMEOUT
         try:
-            reply = session.data(message)
+            reply = session.data(mail)
         except smtplib.SMTPDataError as error:
             said = error.smtp_error
             reply = error.smtp_code, said.encode() if isinstance(said, str) else said
         if reply[0] != 250:
-            raise self._refusal(reply, "the message", final=_is_final(reply))
+            raise self._refusal(reply, message("the message"), final=_is_final(reply))
         return self._said(reply), refused
 
     def _expect(self, reply: tuple[int, bytes], what: str) -> None:
@@ -263,25 +269,30 @@ class MailServer:
             raise self._refusal(reply, what, final=False)
 
     def _refusal(self, reply: tuple[int, bytes], what: str, *, final: bool) -> DeliveryError:
-        return DeliveryError(f"{self._where} refused {what}: {self._said(reply)}", permanent=final)
+        text = message(
+            "%(server)s refused %(what)s: %(reply)s", server=self._where, what=what, reply=self._said(reply)
+        )
+        return DeliveryError(text, permanent=final)
 
     def _said(self, reply: tuple[int, bytes]) -> str:
         return channel.quote(f"{reply[0]} {reply[1].decode(errors='replace')}", self._secrets)
 
     def _explain(self, error: Exception, session: _Session) -> str:
         if isinstance(error, ssl.SSLCertVerificationError):
-            return str(untrusted(self._where, error, self._settings.ca_file))
+            return text_of(untrusted(self._where, error, self._settings.ca_file))
         if session.expired or isinstance(error, TimeoutError):
-            cause = f"no complete answer within {format_duration(session.deadline)}"
+            cause = message("no complete answer within %(time)s", time=duration(session.deadline))
             if self._settings.port == 465 and self._settings.tls != "implicit":
-                cause += "; port 465 needs tls: implicit"
+                cause = listed([cause, message("port 465 needs tls: implicit")])
         elif isinstance(error, ssl.SSLError):
-            cause = f"TLS failed ({error.reason}); check the settings port and tls"
+            cause = message(
+                "TLS failed (%(reason)s); check the settings port and tls", reason=str(error.reason)
+            )
         elif isinstance(error, socket.gaierror | UnicodeError):
-            cause = "the name does not resolve; check the setting host"
+            cause = message("the name does not resolve; check the setting host")
         else:
             cause = channel.quote(getattr(error, "strerror", None) or str(error), self._secrets)
-        return f"{self._where}: {cause}"
+        return message("%(what)s: %(cause)s", what=self._where, cause=cause)
 
 
 def _is_final(reply: tuple[int, bytes]) -> bool:
@@ -325,7 +336,8 @@ class MailToken:
                 urlencode(form).encode(), {"content-type": "application/x-www-form-urlencoded"}
             )
         except DeliveryError as error:  # never permanent: it is the login that is wrong, not the notice
-            raise DeliveryError(f"no token for XOAUTH2: {error}", retry_after=error.retry_after) from None
+            text = message("no token for XOAUTH2: %(cause)s", cause=error.text)
+            raise DeliveryError(text, retry_after=error.retry_after) from None
         try:
             grant = json.loads(reply.body)
             token, lifetime = grant["access_token"], float(grant.get("expires_in", 0))
@@ -333,6 +345,6 @@ class MailToken:
             token, lifetime = None, 0
         if not token or not isinstance(token, str):
             raise DeliveryError(
-                "no token for XOAUTH2: the reply holds no access_token; check oauth.token_url"
+                message("no token for XOAUTH2: the reply holds no access_token; check oauth.token_url")
             )
         self._token, self._renew_at = token, asked_at + lifetime * 0.9

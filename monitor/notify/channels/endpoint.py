@@ -13,6 +13,7 @@ from pydantic import SecretStr
 from monitor.config.channels import ConnectingSettings
 from monitor.http.errors import HttpError
 from monitor.http.session import Reply, Session
+from monitor.model.message import joined, message
 from monitor.notify import channel
 from monitor.notify.channel import DeliveryError
 from monitor.util.clock import Seconds
@@ -55,15 +56,14 @@ class Endpoint:
                     "POST", url, headers=sent, body=body, deadline=deadline or channel.DEADLINE
                 )
         except HttpError as error:
-            raise DeliveryError(str(error)) from None
+            raise DeliveryError(text_of(error)) from None
         if 200 <= reply.status < 300:
             return reply
         host = urlsplit(url).netloc.rpartition("@")[2]
-        raise DeliveryError(
-            f"{host} answered HTTP {reply.status}{self._reason(reply)}",
-            permanent=self._is_final(reply),
-            retry_after=reply.retry_after(time.time()),
-        )
+        text = message("%(host)s answered HTTP %(status)s", host=host, status=reply.status)
+        if reason := self._reason(reply):
+            text = message("%(what)s: %(cause)s", what=text, cause=reason)
+        raise DeliveryError(text, permanent=self._is_final(reply), retry_after=reply.retry_after(time.time()))
 
     @property
     def _proxy(self) -> str | None:
@@ -71,13 +71,18 @@ class Endpoint:
 
     def _reason(self, reply: Reply) -> str:
         if 300 <= reply.status < 400:
-            return ": redirects are not followed; set url to the final address"
+            return message("redirects are not followed; set url to the final address")
         said = reply.body.decode(errors="replace").strip()
         if not said or said.startswith("<"):
             return ""
         hidden = _spellings(self._url.get_secret_value(), [each.get_secret_value() for each in self._secrets])
         hidden += _spellings(self._proxy or "", [])  # over plain HTTP, the reply may be the proxy's own
-        return f": {channel.quote(said, hidden)}"
+        return channel.quote(said, hidden)
+
+
+def text_of(error: HttpError) -> str:
+    """Its text and mend as one, which can still be translated."""
+    return joined([error.text, error.mend])
 
 
 def _spellings(url: str, secrets: list[str]) -> list[str]:

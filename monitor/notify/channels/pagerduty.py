@@ -7,6 +7,7 @@ from typing import Any
 from monitor.config.channels import PagerDutySettings
 from monitor.http.session import Reply
 from monitor.incidents.notice import Notice
+from monitor.model.message import message
 from monitor.notify.channel import Channel, Receipt, as_preview, record_key
 from monitor.notify.channels.endpoint import Endpoint
 from monitor.notify.templates import NoticeTexts, Templates
@@ -25,7 +26,7 @@ class PagerDuty(Channel):
 
     def send(self, notice: Notice, recipients: Sequence[str]) -> Receipt:
         if notice.reason == "reminder":  # a trigger would page again for an incident that someone has closed
-            return Receipt("not sent: PagerDuty does its own reminding")
+            return Receipt(message("not sent: PagerDuty does its own reminding"))
         draft = self._templates.draft(notice, for_people=False)
         event = _event(notice, draft) | {"routing_key": self._routing_key.get_secret_value()}
         self._endpoint.post(json.dumps(event).encode())

@@ -6,10 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 
 from monitor.config.channels import ServiceNowSettings
 from monitor.incidents.notice import Notice
-from monitor.notify.channel import Channel, DeliveryError, Receipt, as_preview, record_key
+from monitor.model.message import message
+from monitor.notify.channel import Channel, DeliveryError, Receipt, as_preview, listed, record_key
 from monitor.notify.templates import NoticeTexts, Templates
 from monitor.notify.view import clip, one_line
 from monitor.servicenow.api.client import Client, ReadError, Row
+from monitor.util.locale import N_
 
 _KEY = "correlation_id"
 # Which notice was written last. It goes in the same request as the note, so a retry can tell that it has
@@ -44,15 +46,20 @@ class ServiceNow(Channel):
         except KeyError:
             # A replica with older files may not know it yet. An end comes when it has been removed.
             ended = notice.alerts[0].state == "resolved"
-            by_hand = f"close the record whose {_KEY} is {record_key(notice.alerts[0], notice)}"
-            mend = by_hand if ended else "set the channel's `instance`"
-            raise DeliveryError(f"no instance is named {instance}; {mend}", permanent=ended) from None
+            text = message(
+                N_("no instance is named %(instance)s; close the record whose correlation_id is %(key)s")
+                if ended
+                else N_("no instance is named %(instance)s; set the channel's `instance`"),
+                instance=instance,
+                key=record_key(notice.alerts[0], notice),
+            )
+            raise DeliveryError(text, permanent=ended) from None
         draft = self._templates.draft(notice, for_people=False)
         try:
             return Receipt(self._write(client, notice, draft), template_error=draft.error)
         except ReadError as error:
             # Never final: the platform answers 400 and 403 for a table or role that can be mended.
-            raise DeliveryError(str(error), retry_after=error.retry_after) from None
+            raise DeliveryError(error.failure.whole, retry_after=error.retry_after) from None
 
     def preview(self, notice: Notice) -> str:
         draft = self._templates.draft(notice, for_people=False)
@@ -62,27 +69,29 @@ class ServiceNow(Channel):
         found = self._find(client, notice)
         if found is None:
             if not _opens(notice):
-                return f"no note: the {self._table} record was deleted or never opened"
+                return message("no note: the %(table)s record was deleted or never opened", table=self._table)
             return self._open(client, notice, self._record(notice, draft))
         if _opens(notice) or found.get(_MARK) == _mark(notice):
-            return f"{_number(found)} already has it"
+            return message("%(number)s already has it", number=_number(found))
         fields = self._note(notice, draft)
         try:
-            return _outcome("noted on", client.update(self._table, found["sys_id"], fields), fields)
+            row = client.update(self._table, found["sys_id"], fields)
         except ReadError as error:
             if error.status == 404:
-                return f"no note: {_number(found)} was deleted"
+                return message("no note: %(number)s was deleted", number=_number(found))
             raise
+        return _outcome(message("noted on %(number)s", number=_number(row)), row, fields)
 
     def _open(self, client: Client, notice: Notice, fields: Mapping[str, str]) -> str:
         # An insert that timed out may commit after the search. Under one sys_id, the second cannot.
         sys_id = hashlib.sha256(f"{self._table} {fields[_KEY]}".encode()).hexdigest()[:32]
         try:
-            return _outcome("opened", client.create(self._table, {**fields, "sys_id": sys_id}), fields)
+            row = client.create(self._table, {**fields, "sys_id": sys_id})
         except ReadError as error:
             if error.status in _DUPLICATE_STATUSES and (found := self._find(client, notice)):
-                return f"{_number(found)} already has it"
+                return message("%(number)s already has it", number=_number(found))
             raise
+        return _outcome(message("opened %(number)s", number=_number(row)), row, fields)
 
     def _find(self, client: Client, notice: Notice) -> Row | None:
         (alert,) = notice.alerts
@@ -91,8 +100,11 @@ class ServiceNow(Channel):
         rows = client.rows(self._table, f"{_KEY}={key}", fields=wanted, limit=1, count=False).rows
         # The platform drops a term that it cannot use, and would hand over somebody else's record.
         if rows and (rows[0].get(_KEY) != key or not rows[0].get("sys_id")):
-            mend = "choose a table that extends task, and let the account read that field"
-            raise DeliveryError(f"the instance does not search {self._table} by {_KEY}; {mend}")
+            text = N_(
+                "the instance does not search %(table)s by correlation_id; "
+                "choose a table that extends task, and let the account read that field"
+            )
+            raise DeliveryError(message(text, table=self._table))
         return rows[0] if rows else None
 
     def _record(self, notice: Notice, draft: NoticeTexts) -> dict[str, str]:
@@ -133,13 +145,15 @@ def _inert(fields: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def _outcome(verb: str, row: Row, sent: Mapping[str, str]) -> str:
+def _outcome(done: str, row: Row, sent: Mapping[str, str]) -> str:
     """The platform says nothing of a field that it lacks or may not write, but the record shows it."""
     ignored = [
         name
         for name, value in sent.items()
         if name not in row or (value and not row[name] and name not in _JOURNALS)
     ]
+    text = N_("the instance ignored %(fields)s")
     if "active" in sent and row.get("active") == "true" != sent["active"]:
-        ignored.append("active, so close the record by hand")
-    return f"{verb} {_number(row)}" + (f"; the instance ignored {', '.join(ignored)}" if ignored else "")
+        ignored.append("active")
+        text = N_("the instance ignored %(fields)s, so close the record by hand")
+    return listed([done, message(text, fields=", ".join(ignored))]) if ignored else done

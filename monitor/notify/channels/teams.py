@@ -7,6 +7,7 @@ from typing import Any
 
 from monitor.config.channels import TeamsSettings
 from monitor.incidents.notice import Notice
+from monitor.model.message import message
 from monitor.notify.channel import Channel, Receipt, as_preview
 from monitor.notify.channels.chat import Passage, passages
 from monitor.notify.channels.endpoint import Endpoint
@@ -26,23 +27,26 @@ class Teams(Channel):
     def send(self, notice: Notice, recipients: Sequence[str]) -> Receipt:
         draft = self._templates.draft(notice)
         reply = self._endpoint.post(_encoded(_fitting_message(draft)), _HEADERS)
-        detail = f"HTTP {reply.status}: accepted by the workflow, which does not say whether it posted"
+        detail = message(
+            "HTTP %(status)s: accepted by the workflow, which does not say whether it posted",
+            status=reply.status,
+        )
         return Receipt(detail, template_error=draft.error)
 
     def preview(self, notice: Notice) -> str:
         return as_preview(_fitting_message(self._templates.draft(notice)))
 
 
-def _encoded(message: dict[str, Any]) -> bytes:
+def _encoded(payload: dict[str, Any]) -> bytes:
     """Encodes JSON as UTF-8. Escaped, a Japanese character would take six bytes of the limit, not three."""
-    return json.dumps(message, ensure_ascii=False).encode(errors="replace")
+    return json.dumps(payload, ensure_ascii=False).encode(errors="replace")
 
 
 def _fitting_message(draft: NoticeTexts) -> dict[str, Any]:
     told, room = list(passages(draft)), 4096
-    while len(_encoded(message := _message(draft, told, room))) > _MAX_BYTES and room > 1:
+    while len(_encoded(payload := _message(draft, told, room))) > _MAX_BYTES and room > 1:
         room //= 2
-    return message
+    return payload
 
 
 def _message(draft: NoticeTexts, told: Sequence[Passage], room: int) -> dict[str, Any]:
