@@ -19,8 +19,7 @@ from monitor.cli.output import SEVERITY_STYLES, console, labels_text, plain, pri
 from monitor.cli.stored import alert_by_id, database_of, has_database, warn_if_stale
 from monitor.config.load import load_settings
 from monitor.model.measures import format_value, title_of
-from monitor.service.details import AlertDetails, read_details, with_current_holds
-from monitor.service.log import LogEntry
+from monitor.service.details import AlertDetails, LogEntry, read_details, with_current_holds
 from monitor.store import alerts, outbox
 from monitor.util.clock import Timestamp, rfc3339
 from monitor.util.locale import Locale, format_time, using

@@ -19,9 +19,8 @@ from monitor.incidents.grouping import group
 from monitor.incidents.incident import Incident
 from monitor.incidents.notice import Destination, Notice, Offer
 from monitor.incidents.occurrences import KEPT_FOR, History
-from monitor.incidents.receipts import Receipts
 from monitor.incidents.silences import Silence, why_quiet
-from monitor.incidents.telling import Teller, ToldByAlert
+from monitor.incidents.telling import Receipts, Teller, ToldByAlert
 from monitor.incidents.usual import Assessor
 from monitor.model.snapshot import Snapshot
 from monitor.queries import links

@@ -13,9 +13,8 @@ from monitor.incidents.composing import compose, gathered
 from monitor.incidents.grouping import group
 from monitor.incidents.news import Told
 from monitor.incidents.notice import Destination, Offer
-from monitor.incidents.receipts import Receipts
 from monitor.incidents.routing import route
-from monitor.incidents.telling import Teller
+from monitor.incidents.telling import Receipts, Teller
 from monitor.rules.rule import Rule
 from tests.support import records
 from tests.support.records import notice

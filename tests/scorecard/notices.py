@@ -20,7 +20,7 @@ from monitor.notify.channel import DeliveryError, Receipt
 from monitor.notify.templates import load_templates
 from monitor.notify.worker import OutboxWorker
 from monitor.rules.loading import load_rules
-from monitor.service.log import read_log
+from monitor.service.details import read_log
 from monitor.service.runtime import Setup
 from monitor.store import alerts, incidents, outbox, silences, state
 from monitor.store.leases import Leases

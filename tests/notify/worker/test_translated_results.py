@@ -8,7 +8,7 @@ from sqlalchemy import update
 from monitor.alerts.wording import worded
 from monitor.model.message import message, translated
 from monitor.notify import failures
-from monitor.service.log import read_log
+from monitor.service.details import read_log
 from monitor.store import outbox, tables
 from monitor.util.locale import Locale, using
 from tests.support.catalogue import marked_catalogue  # noqa: F401
