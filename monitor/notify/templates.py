@@ -86,36 +86,30 @@ class NoticeTexts:
     @cached_property
     def subject(self) -> str:
         name = "digest_subject.txt.j2" if self.is_digest else "subject.txt.j2"
-        return one_line(self._file(name, self._context, required=True), _SUBJECT_LENGTH)
+        return one_line(self._file(name, self._context), _SUBJECT_LENGTH)
 
     @cached_property
     def intro(self) -> str:
         name = "digest_intro.txt.j2" if self.is_digest else "intro.txt.j2"
-        return one_line(self._file(name, self._context), 1000)
+        return one_line(self._file(name, self._context, may_be_empty=True), 1000)
 
     @cached_property
     def text(self) -> str:
-        return self._file(
-            "digest.txt.j2" if self.is_digest else "email.txt.j2", self._headed(), required=True
-        )
+        return self._file("digest.txt.j2" if self.is_digest else "email.txt.j2", self._headed())
 
     @cached_property
     def html(self) -> str:
-        return self._file(
-            "digest.html.j2" if self.is_digest else "email.html.j2", self._headed(), required=True
-        )
+        return self._file("digest.html.j2" if self.is_digest else "email.html.j2", self._headed())
 
     def about(self, alert: AlertView) -> str:
-        return self._file("alert.txt.j2", self._headed() | {"alert": alert}, required=True)
+        return self._file("alert.txt.j2", self._headed() | {"alert": alert})
 
     def about_incident(self, incident: IncidentView) -> str:
         name = "digest_incident.txt.j2" if self.is_digest else "alert.txt.j2"
-        return self._file(
-            name, self._headed() | {"incident": incident, "alert": incident.alert}, required=True
-        )
+        return self._file(name, self._headed() | {"incident": incident, "alert": incident.alert})
 
     def about_entry(self, entry: DigestEntry) -> str:
-        return self._file("digest_entry.txt.j2", self._headed() | {"entry": entry}, required=True)
+        return self._file("digest_entry.txt.j2", self._headed() | {"entry": entry})
 
     def body(self, channel: str) -> str | None:
         """A webhook's own JSON; None if it has no template, or if that fails."""
@@ -130,14 +124,16 @@ class NoticeTexts:
     def _headed(self) -> dict[str, Any]:
         return self._context | {"subject": self.subject, "intro": self.intro}
 
-    def _file(self, name: str, context: Mapping[str, Any], *, required: bool = False) -> str:
+    def _file(self, name: str, context: Mapping[str, Any], *, may_be_empty: bool = False) -> str:
         templates = self._templates
         try:
             text = templating.render(templating.load(templates.custom, name), context).strip()
-            if required and not text:
+            if not text and not may_be_empty:
                 raise TemplateError("the result is empty", "Write something, or remove the file.", name=name)
         except TemplateError as error:
-            self.problems.append(_in_file(error, name, templates.paths))
+            at_fault = error.name or name
+            place = Place(str(templates.paths.get(at_fault, at_fault)), error.line)
+            self.problems.append(Problem(error.cause, error.mend, place))
             text = templating.render(templating.load(templates.built_in, name), context).strip()
         return _tidy(text)
 
@@ -228,11 +224,6 @@ def _try_on_samples(templates: Templates, settings: Settings) -> None:
             found.setdefault((problem.place, problem.cause), dataclasses.replace(problem, cause=cause))
     if found:
         raise InputError(*found.values())
-
-
-def _in_file(error: TemplateError, rendered: str, paths: Mapping[str, Path]) -> Problem:
-    name = error.name or rendered
-    return Problem(error.cause, error.mend, Place(str(paths.get(name, name)), error.line))
 
 
 def _tidy(text: str) -> str:

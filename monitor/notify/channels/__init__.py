@@ -54,4 +54,4 @@ def open_channel(
         case "alertmanager":
             return _Localised(Alertmanager(own, settings.interval, settings.external_url, clock), locale)
         case "servicenow":
-            return _Localised(ServiceNow(name, own, templates, client_for), locale)
+            return _Localised(ServiceNow(name, own.instance, own.table, templates, client_for), locale)

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -12,7 +13,6 @@ from monitor.alerts.alert import Alert
 from monitor.alerts.wording import worded
 from monitor.causes.cause import causes_as_json
 from monitor.config.channels import AlertmanagerSettings
-from monitor.http.session import Reply
 from monitor.incidents.notice import Notice
 from monitor.model.measures import format_value, title_of
 from monitor.model.message import message
@@ -24,25 +24,23 @@ from monitor.util.clock import Clock, Seconds, Timestamp, rfc3339
 from monitor.util.locale import _, format_duration
 
 _PATH = "/api/v2/alerts"
+_INVALID = 400  # its answer to alerts that are not valid
 
 
+@dataclass(frozen=True)
 class Alertmanager(Channel):
-    def __init__(
-        self, settings: AlertmanagerSettings, interval: Seconds, external_url: str | None, clock: Clock
-    ) -> None:
-        self._settings = settings
-        # As in Prometheus: a few missed sends must not read as a recovery.
-        self._valid_for = 4 * max(interval, 60)
-        self._external_url = external_url
-        self._clock = clock
+    settings: AlertmanagerSettings
+    interval: Seconds
+    external_url: str | None
+    clock: Clock
 
     def send(self, notice: Notice, recipients: Sequence[str]) -> Receipt:
         """Posts to every replica. One that takes it is enough, since resending updates the others."""
-        now = self._clock()
+        now = self.clock()
         body = json.dumps([self._alert(alert, notice, now) for alert in notice.alerts]).encode()
-        urls, failures = self._settings.url, []
+        urls, failures = self.settings.url, []
         for url in urls:
-            replica = Endpoint(_api(url), self._settings, headers=self._settings.headers, is_final=_is_final)
+            replica = Endpoint(_api(url), self.settings, headers=self.settings.headers, final=_INVALID)
             try:
                 replica.post(body, deadline=channel.DEADLINE / len(urls))
             except DeliveryError as error:
@@ -58,23 +56,20 @@ class Alertmanager(Channel):
         return Receipt(listed([detail, *(error.text for error in failures)]))
 
     def preview(self, notice: Notice) -> str:
-        return as_preview([self._alert(alert, notice, self._clock()) for alert in notice.alerts])
+        return as_preview([self._alert(alert, notice, self.clock()) for alert in notice.alerts])
 
     def _alert(self, alert: Alert, notice: Notice, now: Timestamp) -> dict[str, Any]:
+        # As in Prometheus: a few missed sends must not read as a recovery.
+        valid_for = 4 * max(self.interval, 60)
         start = alert.started_at
-        end = ended_at(alert, now) if alert.state == "resolved" else max(start, now) + self._valid_for
+        end = ended_at(alert, now) if alert.state == "resolved" else max(start, now) + valid_for
         return {
             "labels": {_label_name(name): value for name, value in alert.all_labels.items()},
             "annotations": annotations(alert, notice),
             "startsAt": rfc3339(start),
             "endsAt": rfc3339(end),
-            "generatorURL": generator_url(alert, self._external_url),
+            "generatorURL": generator_url(alert, self.external_url),
         }
-
-
-def _is_final(reply: Reply) -> bool:
-    """400 is its answer to alerts that are not valid."""
-    return reply.status == 400
 
 
 def _api(url: SecretStr) -> SecretStr:

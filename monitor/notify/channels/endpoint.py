@@ -4,8 +4,9 @@ import base64
 import json
 import re
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from dataclasses import dataclass, field
 from urllib.parse import quote, quote_plus, unquote, urlsplit
 
 from pydantic import SecretStr
@@ -21,37 +22,29 @@ from monitor.util.clock import Seconds
 _SHORTEST_TOKEN = 6  # a shorter part of an address or header is a word such as api, not a secret
 
 
+@dataclass(frozen=True)
 class Endpoint:
     """Posts to one URL, on a new connection each time: one kept between notices is often dead.
 
-    `is_final` says which refusals the receiver's documentation calls final. All others are retried, since a
-    deployment, a gateway or a setting that someone will mend can answer with any status.
+    `final` is the status, or a test, of the refusals that the receiver's documentation calls final. All
+    others are retried, since a deployment, a gateway or a setting that someone will mend can answer with any.
     """
 
-    def __init__(
-        self,
-        url: SecretStr,
-        settings: ConnectingSettings,
-        *,
-        is_final: Callable[[Reply], bool] = lambda _: False,
-        headers: Mapping[str, SecretStr] | None = None,
-        secrets: Iterable[SecretStr] = (),
-    ) -> None:
-        self._url = url
-        self._settings = settings
-        self._is_final = is_final
-        self._headers = headers or {}
-        self._secrets = [*self._headers.values(), *secrets]
+    url: SecretStr
+    settings: ConnectingSettings
+    final: int | Callable[[Reply], bool] | None = None
+    headers: Mapping[str, SecretStr] = field(default_factory=dict)
+    secrets: Sequence[SecretStr] = ()  # to hide in a reply, besides the URL and the headers
 
     def post(
         self, body: bytes, headers: Mapping[str, str] | None = None, *, deadline: Seconds | None = None
     ) -> Reply:
         """Returns the reply if it is a success, and otherwise raises `DeliveryError`."""
-        url = self._url.get_secret_value()
-        configured = {name.lower(): value.get_secret_value() for name, value in self._headers.items()}
+        url = self.url.get_secret_value()
+        configured = {name.lower(): value.get_secret_value() for name, value in self.headers.items()}
         sent = {"content-type": "application/json", **configured, **(headers or {})}
         try:
-            with closing(Session(url, ca_file=self._settings.ca_file, proxy=self._proxy)) as session:
+            with closing(Session(url, ca_file=self.settings.ca_file, proxy=self._proxy)) as session:
                 reply = session.request(
                     "POST", url, headers=sent, body=body, deadline=deadline or channel.DEADLINE
                 )
@@ -63,11 +56,12 @@ class Endpoint:
         text = message("%(host)s answered HTTP %(status)s", host=host, status=reply.status)
         if reason := self._reason(reply):
             text = message("%(what)s: %(cause)s", what=text, cause=reason)
-        raise DeliveryError(text, permanent=self._is_final(reply), retry_after=reply.retry_after(time.time()))
+        is_final = self.final(reply) if callable(self.final) else reply.status == self.final
+        raise DeliveryError(text, permanent=is_final, retry_after=reply.retry_after(time.time()))
 
     @property
     def _proxy(self) -> str | None:
-        return self._settings.proxy.get_secret_value() if self._settings.proxy else None
+        return self.settings.proxy.get_secret_value() if self.settings.proxy else None
 
     def _reason(self, reply: Reply) -> str:
         if 300 <= reply.status < 400:
@@ -75,7 +69,8 @@ class Endpoint:
         said = reply.body.decode(errors="replace").strip()
         if not said or said.startswith("<"):
             return ""
-        hidden = _spellings(self._url.get_secret_value(), [each.get_secret_value() for each in self._secrets])
+        secrets = [each.get_secret_value() for each in (*self.headers.values(), *self.secrets)]
+        hidden = _spellings(self.url.get_secret_value(), secrets)
         hidden += _spellings(self._proxy or "", [])  # over plain HTTP, the reply may be the proxy's own
         return channel.quote(said, hidden)
 

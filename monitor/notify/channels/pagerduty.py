@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from monitor.config.channels import PagerDutySettings
-from monitor.http.session import Reply
 from monitor.incidents.notice import Notice
 from monitor.model.message import message
 from monitor.notify.channel import Channel, Receipt, as_preview, record_key
@@ -14,6 +13,7 @@ from monitor.notify.templates import NoticeTexts, Templates
 from monitor.notify.view import clip
 from monitor.util.clock import rfc3339
 
+_INVALID = 400  # the one status that PagerDuty says not to retry
 _SUMMARY_LENGTH = 1024
 _DETAILS_LENGTH = 20_000  # an event may have 512 kB, and JSON can spend twelve bytes on a character
 
@@ -22,7 +22,7 @@ class PagerDuty(Channel):
     def __init__(self, settings: PagerDutySettings, templates: Templates) -> None:
         self._routing_key = settings.routing_key
         self._templates = templates
-        self._endpoint = Endpoint(settings.url, settings, secrets=[settings.routing_key], is_final=_is_final)
+        self._endpoint = Endpoint(settings.url, settings, secrets=[settings.routing_key], final=_INVALID)
 
     def send(self, notice: Notice, recipients: Sequence[str]) -> Receipt:
         if notice.reason == "reminder":  # a trigger would page again for an incident that someone has closed
@@ -34,11 +34,6 @@ class PagerDuty(Channel):
 
     def preview(self, notice: Notice) -> str:
         return as_preview(_event(notice, self._templates.draft(notice, for_people=False)))
-
-
-def _is_final(reply: Reply) -> bool:
-    """400 is the one status that PagerDuty says not to retry."""
-    return reply.status == 400
 
 
 def _event(notice: Notice, draft: NoticeTexts) -> dict[str, Any]:

@@ -3,8 +3,8 @@
 import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
-from monitor.config.channels import ServiceNowSettings
 from monitor.incidents.notice import Notice
 from monitor.model.message import message
 from monitor.notify.channel import Channel, DeliveryError, Receipt, as_preview, listed, record_key
@@ -25,24 +25,18 @@ _SHORT_DESCRIPTION_LENGTH = 160
 _DESCRIPTION_LENGTH = 4000
 
 
+@dataclass(frozen=True)
 class ServiceNow(Channel):
-    def __init__(
-        self,
-        name: str,
-        settings: ServiceNowSettings,
-        templates: Templates,
-        client_for: Callable[[str], Client],
-    ) -> None:
-        self._name = name
-        self._instance = settings.instance
-        self._table = settings.table
-        self._templates = templates
-        self._client_for = client_for
+    name: str
+    instance: str | None  # None: that of each notice
+    table: str
+    templates: Templates
+    client_for: Callable[[str], Client]
 
     def send(self, notice: Notice, recipients: Sequence[str]) -> Receipt:
-        instance = self._instance or notice.instance
+        instance = self.instance or notice.instance
         try:
-            client = self._client_for(instance)
+            client = self.client_for(instance)
         except KeyError:
             # A replica with older files may not know it yet. An end comes when it has been removed.
             ended = notice.alerts[0].state == "resolved"
@@ -54,7 +48,7 @@ class ServiceNow(Channel):
                 key=record_key(notice.alerts[0], notice),
             )
             raise DeliveryError(text, permanent=ended) from None
-        draft = self._templates.draft(notice, for_people=False)
+        draft = self.templates.draft(notice, for_people=False)
         try:
             return Receipt(self._write(client, notice, draft), template_error=draft.error)
         except ReadError as error:
@@ -62,20 +56,20 @@ class ServiceNow(Channel):
             raise DeliveryError(error.failure.whole, retry_after=error.retry_after) from None
 
     def preview(self, notice: Notice) -> str:
-        draft = self._templates.draft(notice, for_people=False)
+        draft = self.templates.draft(notice, for_people=False)
         return as_preview(self._record(notice, draft) if _opens(notice) else self._note(notice, draft))
 
     def _write(self, client: Client, notice: Notice, draft: NoticeTexts) -> str:
         found = self._find(client, notice)
         if found is None:
             if not _opens(notice):
-                return message("no note: the %(table)s record was deleted or never opened", table=self._table)
+                return message("no note: the %(table)s record was deleted or never opened", table=self.table)
             return self._open(client, notice, self._record(notice, draft))
         if _opens(notice) or found.get(_MARK) == _mark(notice):
             return message("%(number)s already has it", number=_number(found))
         fields = self._note(notice, draft)
         try:
-            row = client.update(self._table, found["sys_id"], fields)
+            row = client.update(self.table, found["sys_id"], fields)
         except ReadError as error:
             if error.status == 404:
                 return message("no note: %(number)s was deleted", number=_number(found))
@@ -84,9 +78,9 @@ class ServiceNow(Channel):
 
     def _open(self, client: Client, notice: Notice, fields: Mapping[str, str]) -> str:
         # An insert that timed out may commit after the search. Under one sys_id, the second cannot.
-        sys_id = hashlib.sha256(f"{self._table} {fields[_KEY]}".encode()).hexdigest()[:32]
+        sys_id = hashlib.sha256(f"{self.table} {fields[_KEY]}".encode()).hexdigest()[:32]
         try:
-            row = client.create(self._table, {**fields, "sys_id": sys_id})
+            row = client.create(self.table, {**fields, "sys_id": sys_id})
         except ReadError as error:
             if error.status in _DUPLICATE_STATUSES and (found := self._find(client, notice)):
                 return message("%(number)s already has it", number=_number(found))
@@ -97,21 +91,21 @@ class ServiceNow(Channel):
         (alert,) = notice.alerts
         key = record_key(alert, notice)
         wanted = ["sys_id", "number", _KEY, _MARK]
-        rows = client.rows(self._table, f"{_KEY}={key}", fields=wanted, limit=1, count=False).rows
+        rows = client.rows(self.table, f"{_KEY}={key}", fields=wanted, limit=1, count=False).rows
         # The platform drops a term that it cannot use, and would hand over somebody else's record.
         if rows and (rows[0].get(_KEY) != key or not rows[0].get("sys_id")):
             text = N_(
                 "the instance does not search %(table)s by correlation_id; "
                 "choose a table that extends task, and let the account read that field"
             )
-            raise DeliveryError(message(text, table=self._table))
+            raise DeliveryError(message(text, table=self.table))
         return rows[0] if rows else None
 
     def _record(self, notice: Notice, draft: NoticeTexts) -> dict[str, str]:
         fields = {"short_description": draft.subject, "description": draft.text}
-        if self._table == "incident":
+        if self.table == "incident":
             fields["urgency"] = _URGENCY["info" if notice.reason == "test" else draft.view.severity]
-        fields |= draft.fields(self._name, "fields")
+        fields |= draft.fields(self.name, "fields")
         fields["short_description"] = clip(fields["short_description"], _SHORT_DESCRIPTION_LENGTH)
         fields["description"] = clip(fields["description"], _DESCRIPTION_LENGTH)
         return _inert(fields) | {_KEY: record_key(notice.alerts[0], notice), _MARK: _mark(notice)}
@@ -120,8 +114,8 @@ class ServiceNow(Channel):
         fields = {"work_notes": draft.text}
         if draft.view.resolved:
             if notice.reason == "test":
-                fields |= {"active": "false"} | ({"state": _CANCELED} if self._table == "incident" else {})
-            fields |= draft.fields(self._name, "resolved_fields")
+                fields |= {"active": "false"} | ({"state": _CANCELED} if self.table == "incident" else {})
+            fields |= draft.fields(self.name, "resolved_fields")
         return _inert(fields) | {_MARK: _mark(notice)}
 
 

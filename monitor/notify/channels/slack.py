@@ -24,7 +24,7 @@ _FINAL_ERRORS = re.compile(
 class Slack(Channel):
     def __init__(self, settings: SlackSettings, templates: Templates) -> None:
         self._templates = templates
-        self._endpoint = Endpoint(settings.url, settings, is_final=_is_final)
+        self._endpoint = Endpoint(settings.url, settings, final=_is_final)
 
     def send(self, notice: Notice, recipients: Sequence[str]) -> Receipt:
         draft = self._templates.draft(notice)

@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from monitor.config.channels import WebhookSettings, signing_key
-from monitor.http.session import Reply
 from monitor.incidents.notice import Notice
 from monitor.notify.channel import Channel, Receipt, as_preview
 from monitor.notify.channels.alertmanager import annotations, ended_at, generator_url
@@ -16,6 +15,7 @@ from monitor.notify.channels.endpoint import Endpoint
 from monitor.notify.templates import Templates
 from monitor.util.clock import rfc3339
 
+_GONE = 410  # Standard Webhooks retries every other failure
 _NEVER = "0001-01-01T00:00:00Z"
 
 
@@ -25,7 +25,7 @@ class Webhook(Channel):
         self._templates = templates
         self._templated = settings.body is not None
         self._secret = settings.secret
-        self._endpoint = Endpoint(settings.url, settings, headers=settings.headers, is_final=_is_final)
+        self._endpoint = Endpoint(settings.url, settings, headers=settings.headers, final=_GONE)
 
     def send(self, notice: Notice, recipients: Sequence[str]) -> Receipt:
         draft = self._templates.draft(notice, for_people=False) if self._templated else None
@@ -41,9 +41,8 @@ class Webhook(Channel):
         return Receipt(f"HTTP {reply.status}", template_error=draft.error if draft else "")
 
     def preview(self, notice: Notice) -> str:
-        return self._templates.draft(notice, for_people=False).body(self._name) or as_preview(
-            self._payload(notice)
-        )
+        own = self._templates.draft(notice, for_people=False).body(self._name)
+        return own or as_preview(self._payload(notice))
 
     def _payload(self, notice: Notice) -> dict[str, Any]:
         external_url = self._templates.external_url
@@ -73,11 +72,6 @@ class Webhook(Channel):
             "externalURL": external_url or "",
             "alerts": alerts,
         }
-
-
-def _is_final(reply: Reply) -> bool:
-    """Standard Webhooks retries every failure except 410 Gone."""
-    return reply.status == 410
 
 
 def _common(maps: Sequence[Mapping[str, str]]) -> dict[str, str]:
