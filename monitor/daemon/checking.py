@@ -42,11 +42,12 @@ class Checker:
     def __init__(self, runtime: Runtime, leases: Leases) -> None:
         self._runtime = runtime
         self._leases = leases
-        self._evidence = EvidenceKeeper(runtime)
         # The instance is not asked twice because our own database failed.
         self._unrecorded: dict[str, FinishedRead] = {}
         # Nor because replicas whose clocks disagree each take the other's slot for a wrong one.
         self._own: dict[str, Progress] = {}
+        # Alerts, by instance. A query for evidence that was cancelled or refused would only burden it again.
+        self._given_up: dict[str, set[int]] = defaultdict(set)
 
     def is_due(self, instance: str, stored: Progress | None) -> bool:
         now, interval = self._runtime.clock(), self._runtime.setup.settings.interval
@@ -79,7 +80,7 @@ class Checker:
         del self._unrecorded[instance]
         self._own[instance] = check.progress
         if reading.snapshot.complete:
-            self._evidence.keep(client, reading, judged, first=last is None)
+            self._keep_evidence(client, reading, judged, first=last is None)
 
     def _read(self, setup: Setup, client: Client, instance: str, slot: Timestamp) -> FinishedRead:
         runtime, settings = self._runtime, setup.settings
@@ -106,24 +107,10 @@ class Checker:
             instance, slot, setup, snapshot, learned, runtime.clock(), time.monotonic() - began
         )
 
-
-def _is_mendable(last: Check | None) -> bool:
-    """Whether a reload may mend what failed the check. It cannot mend an overloaded instance."""
-    return (
-        last is not None and last.failure is not None and last.failure.kind not in ("throttled", "cancelled")
-    )
-
-
-class EvidenceKeeper:
-    """Fetches and stores the longest-running events of the window in which an alert fired."""
-
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
-        # By instance. A query that was cancelled or refused would only burden it again at every check.
-        self._given_up: dict[str, set[int]] = defaultdict(set)
-
-    def keep(self, client: Client, reading: FinishedRead, judged: Iterable[Alert], *, first: bool) -> None:
-        """Stores events for the firing alerts that have none, as far as the request budget allows."""
+    def _keep_evidence(
+        self, client: Client, reading: FinishedRead, judged: Iterable[Alert], *, first: bool
+    ) -> None:
+        """Stores the longest-running events of the window in which each alert fired, within the budget."""
         runtime, instance, snapshot = self._runtime, reading.instance, reading.snapshot
         firing = {alert.id: alert for alert in judged if alert.state == "firing" and is_about_a_queue(alert)}
         given_up = self._given_up[instance]
@@ -154,3 +141,10 @@ class EvidenceKeeper:
             with runtime.database.writing() as connection:
                 for alert_id in ids:
                     alerts.keep_events(connection, alert_id, events)
+
+
+def _is_mendable(last: Check | None) -> bool:
+    """Whether a reload may mend what failed the check. It cannot mend an overloaded instance."""
+    return (
+        last is not None and last.failure is not None and last.failure.kind not in ("throttled", "cancelled")
+    )

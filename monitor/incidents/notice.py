@@ -54,9 +54,8 @@ class Notice:
     incidents: tuple[Incident, ...] = ()  # those of its alerts, for people; in a digest, those that it lists
     by_incident: bool = False  # False: it tells of single alerts, whatever the state of their incidents
     ongoing: tuple[Alert, ...] = ()  # with an incident's end, its alerts that wait out `keep_firing_for`
-    trends: tuple[
-        Trend, ...
-    ] = ()  # of a digest's usual warnings, which are the first of `alerts`; changes come last
+    # Of a digest's usual warnings, which are the first of `alerts`; changes come last.
+    trends: tuple[Trend, ...] = ()
 
     @property
     def is_digest(self) -> bool:
