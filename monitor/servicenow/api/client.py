@@ -18,7 +18,7 @@ from monitor.servicenow.api.events import TABLE
 from monitor.servicenow.api.grants import table_acl
 from monitor.servicenow.api.profile import Profile
 from monitor.servicenow.api.replies import ReadError, Target
-from monitor.servicenow.api.results import Aggregate, Function, Group, Page, Row
+from monitor.servicenow.api.results import Aggregate, Group, Page, Row
 from monitor.util.clock import Clock, Seconds, Timestamp
 from monitor.util.memory import Memory
 
@@ -65,33 +65,22 @@ class Client:
         return other
 
     def stats(
-        self,
-        table: str,
-        query: str,
-        *,
-        group_by: Sequence[str] = (),
-        min_fields: Sequence[str] = (),
-        max_fields: Sequence[str] = (),
-        avg_fields: Sequence[str] = (),
-        sum_fields: Sequence[str] = (),
+        self, table: str, query: str, by: Sequence[str] = (), wanted: Sequence[Aggregate] = ()
     ) -> list[Group]:
-        """Returns the groups that have rows: without `group_by`, one or none.
+        """Returns the groups that have rows: without `by`, one or none.
 
         Where the Aggregate API is refused or not trusted, it uses the Table API: for a plain count of any
         size, or for anything else on up to `MOST_ROWS` rows.
         """
-        asked: dict[Function, Sequence[str]]
-        asked = {"min": min_fields, "max": max_fields, "avg": avg_fields, "sum": sum_fields}
-        wanted = [(function, name) for function, names in asked.items() for name in names]
         if table == TABLE and self.profile.without_aggregates:
-            return self._stats_from_rows(table, query, group_by, wanted)
+            return self._stats_from_rows(table, query, by, wanted)
         try:
-            return self.aggregate(table, query, group_by, wanted)
+            return self.aggregate(table, query, by, wanted)
         except ReadError as error:
             if error.status not in (400, 403) or not error.is_refusal:
                 raise
             try:
-                return self._stats_from_rows(table, query, group_by, wanted)
+                return self._stats_from_rows(table, query, by, wanted)
             except ReadError as second:
                 raise (error if second.is_refusal else second) from None
 

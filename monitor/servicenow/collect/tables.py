@@ -13,7 +13,7 @@ from monitor.queries.query import bounded, literal
 from monitor.servicenow.api.client import Client, Group, ReadError
 from monitor.servicenow.api.grants import range_acl
 from monitor.servicenow.api.replies import UNREACHABLE
-from monitor.servicenow.api.results import Function, number_in
+from monitor.servicenow.api.results import Aggregate, Function, number_in
 from monitor.servicenow.verify.probes import open_mend, prove, prove_none_hidden
 from monitor.util import grouped
 from monitor.util.clock import Backoff, Seconds, Timestamp
@@ -134,20 +134,12 @@ class _Asker:
             self._require_fresh(question)
         since = None if question.within is None else (self._now - question.within) // 1
         query = bounded(question.query, "" if since is None else f"{question.time_field}>={literal(since)}")
-        fields = {function: _fields(question, function) for function in _FUNCTIONS}
-        used = [*question.by, *(name for names in fields.values() for name in names)]
+        wanted = _aggregates(question)
+        used = [*question.by, *(name for _, name in wanted)]
 
         earlier = self.proofs.pop(key, None)  # put back only if all goes well
         proven = earlier is not None or prove(self._client, question.table, query, used, self._now)
-        groups = self._client.stats(
-            question.table,
-            query,
-            group_by=question.by,
-            min_fields=fields["min"],
-            max_fields=fields["max"],
-            avg_fields=fields["avg"],
-            sum_fields=fields["sum"],
-        )
+        groups = self._client.stats(question.table, query, question.by, wanted)
         at = earlier.at if earlier else self._now
         # Rows that appear or vanish fire or resolve an alert, and a new ACL would look just the same.
         if (earlier.rows != bool(groups)) if earlier else (groups and not proven):
@@ -165,7 +157,8 @@ class _Asker:
         period = (question.time_field == INTERVAL_END and question.within) or _STATISTICS_LAST
         table, since = question.table, (self._now - period) // 1
         if (table, period) not in self._fresh:
-            groups = self._client.stats(table, f"{INTERVAL_END}>={literal(since)}", max_fields=[INTERVAL_END])
+            query = f"{INTERVAL_END}>={literal(since)}"
+            groups = self._client.stats(table, query, wanted=[("max", INTERVAL_END)])
             self._fresh[table, period] = any((g.time("max", INTERVAL_END) or 0) >= since for g in groups)
         if not self._fresh[table, period]:
             text = message(
@@ -181,11 +174,13 @@ class _Asker:
             raise ReadError.of("unproven", text, mend)
 
 
-def _fields(question: TableQuestion, function: Function) -> list[str]:
-    names = [figure[4:-1] for figure in question.figures if figure.startswith(f"{function}(")]
-    if function == "min" and ("oldest" in question.figures or question.within is not None):
-        names.append(question.time_field)
-    return list(dict.fromkeys(names))
+def _aggregates(question: TableQuestion) -> list[Aggregate]:
+    wanted: list[Aggregate] = []
+    for function in _FUNCTIONS:
+        wanted += [(function, each[4:-1]) for each in question.figures if each.startswith(f"{function}(")]
+    if "oldest" in question.figures or question.within is not None:
+        wanted.append(("min", question.time_field))
+    return list(dict.fromkeys(wanted))
 
 
 def _require_within(question: TableQuestion, groups: Sequence[Group], since: Timestamp) -> None:

@@ -93,7 +93,7 @@ def holds(client: Client, table: str, witnesses: Sequence[Witness], probes: Sequ
     def finds_first(query: str) -> bool:
         if first.created is None:
             return client.count(table, query) > 0
-        groups = client.stats(table, query, min_fields=[CREATED])
+        groups = client.stats(table, query, wanted=[("min", CREATED)])
         return [(group.count, group.time("min", CREATED)) for group in groups] == [(1, first.created)]
 
     def passes(batch: Sequence[Probe]) -> bool:

@@ -21,7 +21,7 @@ KINDS = {
 KIND_OF = {name: kind for kind, names in KINDS.items() for name in names.split()}
 READS = {
     "count": lambda client: client.count("sysevent", ""),
-    "groups": lambda client: client.stats("sysevent", "", group_by=["name"]),
+    "groups": lambda client: client.stats("sysevent", "", by=["name"]),
     "rows": lambda client: client.rows("sysevent", "", fields=["name"], limit=5),
 }
 
@@ -67,11 +67,7 @@ def test_a_failure_says_how_to_mend_it(sn, fault, words):
 
 def test_groups_and_aggregates(sn):
     groups = sn.client.stats(
-        "sysevent",
-        "",
-        group_by=["queue", "name"],
-        min_fields=["processed"],
-        avg_fields=["processing_duration"],
+        "sysevent", "", ["queue", "name"], [("min", "processed"), ("avg", "processing_duration")]
     )
     found = {
         (g.by["queue"], g.by["name"]): (
@@ -89,14 +85,14 @@ def test_groups_and_aggregates(sn):
 @pytest.mark.parametrize("by", [[], ["name"]])
 def test_no_rows_are_no_groups(sn, form, by):
     sn.instance.switches.grouped_zero = form
-    assert sn.client.stats("sysevent", "name=none", group_by=by, min_fields=["processed"]) == []
+    assert sn.client.stats("sysevent", "name=none", by, [("min", "processed")]) == []
 
 
 @pytest.mark.parametrize("form", ["blank", "absent"])
 def test_an_aggregate_of_empty_values_is_none(sn, form):
     sn.instance.switches.empty_aggregate = form
     (group,) = sn.client.stats(
-        "sysevent", "name=a", max_fields=["processed"], sum_fields=["processing_duration"]
+        "sysevent", "name=a", wanted=[("max", "processed"), ("sum", "processing_duration")]
     )
     assert (group.time("max", "processed"), group.number("sum", "processing_duration")) == (None, None)
 
@@ -105,10 +101,10 @@ def test_an_aggregate_of_empty_values_is_none(sn, form):
 @pytest.mark.parametrize(
     "asked",
     [
-        {"group_by": ["nmae"]},
-        {"group_by": ["state", "nmae"]},
-        {"min_fields": ["nmae"]},
-        {"sum_fields": ["nmae"]},
+        {"by": ["nmae"]},
+        {"by": ["state", "nmae"]},
+        {"wanted": [("min", "nmae")]},
+        {"wanted": [("sum", "nmae")]},
     ],
 )
 def test_an_unknown_group_or_aggregate_field_is_an_error(sn, form, asked):
@@ -133,7 +129,7 @@ def test_an_unknown_group_or_aggregate_field_is_an_error(sn, form, asked):
 def test_odd_statistics_are_a_bad_reply(sn, stats):
     sn.instance.faults.inject(json_reply(200, {"result": {"stats": stats}}))
     error = error_of(
-        lambda: sn.client.stats("sysevent", "", min_fields=["process_on"])[0].time("min", "process_on")
+        lambda: sn.client.stats("sysevent", "", wanted=[("min", "process_on")])[0].time("min", "process_on")
     )
     assert error.failure.kind == "bad_reply"
 
@@ -153,8 +149,8 @@ def test_the_instances_time_is_unknown_without_a_date_header(sn):
 
 def test_secret_columns_and_odd_table_names_never_reach_the_instance(sn):
     error_of(sn.client.rows, "sysevent", "", fields=["name", "parm2"], limit=1)
-    error_of(sn.client.stats, "sysevent0003", "", group_by=["user_name"])
-    error_of(sn.client.stats, "sysevent", "", max_fields=["uri"])
+    error_of(sn.client.stats, "sysevent0003", "", by=["user_name"])
+    error_of(sn.client.stats, "sysevent", "", wanted=[("max", "uri")])
     error_of(sn.client.count, "ECC Queue", "")
     assert sn.instance.request_count == 0
 
