@@ -12,7 +12,8 @@ from monitor.cli.output import ExitStatus, print_json, say
 from monitor.config.load import load_settings
 from monitor.model.explanation import TABLES, Explanation
 from monitor.servicenow.api.client import Client
-from monitor.servicenow.explanation import REFUSALS, read_explanation
+from monitor.servicenow.api.replies import REFUSALS
+from monitor.servicenow.explanation import read_explanation
 from monitor.util.locale import Locale, using
 from monitor.util.problems import InputError
 

@@ -15,7 +15,8 @@ from monitor.model.severity import RANK
 from monitor.model.snapshot import Failure, Snapshot
 from monitor.service.runtime import Runtime
 from monitor.servicenow.api.client import Client
-from monitor.servicenow.explanation import REFUSALS, filtered_lists, read_explanation
+from monitor.servicenow.api.replies import REFUSALS
+from monitor.servicenow.explanation import filtered_lists, read_explanation
 from monitor.util.clock import Seconds
 from monitor.util.memory import MemoryKey
 

@@ -23,7 +23,7 @@ from monitor.service.lacking import FIELDS, SAMPLE, SCOPES, Lacking, Sampler, fi
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.api.events import TABLE
 from monitor.servicenow.api.grants import field_acl, range_acl, table_acl
-from monitor.servicenow.api.replies import UNREACHABLE, ReadError
+from monitor.servicenow.api.replies import REFUSALS, UNREACHABLE, ReadError, ignoring
 from monitor.servicenow.api.results import Row, require_fields
 from monitor.servicenow.collect import optional, tables
 from monitor.servicenow.collect.reader import read_snapshot
@@ -230,13 +230,10 @@ def _is_readable(client: Client, table: str, column: str) -> bool:
     """Whether a filter on the column is honoured, which takes the same right as reading it."""
 
     def ids(query: str) -> list[str]:
-        try:
+        with ignoring(*REFUSALS):
             rows = client.rows(table, query, fields=["sys_id"], limit=SAMPLE, count=False).rows
-        except ReadError as error:
-            if error.failure.kind not in ("forbidden", "missing"):
-                raise
-            return []
-        return [row["sys_id"] for row in rows if row.get("sys_id")]
+            return [row["sys_id"] for row in rows if row.get("sys_id")]
+        return []
 
     if not (some := ids("")):
         return False

@@ -9,6 +9,7 @@ from monitor.queries.native_alerts import CONFIGURATIONS, INTERVAL_END, STATISTI
 from monitor.servicenow.api.client import Client, ReadError, Row
 from monitor.servicenow.api.events import COLUMNS, TABLE, TIMES
 from monitor.servicenow.api.profile import Witness
+from monitor.servicenow.api.replies import REFUSALS, ignoring
 from monitor.servicenow.collect import optional
 from monitor.servicenow.explanation import OWN_COLUMNS
 from monitor.servicenow.verify.probes import ANY_TIME, Probe, holds
@@ -99,9 +100,6 @@ def _counts_rows(client: Client, table: str) -> bool:
 
 def _compares(client: Client, table: str, fields: Sequence[str], row: Witness) -> bool:
     probes = [Probe(name, f"{name}>={ANY_TIME}", f"{name}<{ANY_TIME}", (name,)) for name in fields]
-    try:
+    with ignoring(*REFUSALS):
         return all(holds(client, table, [row], [probe]) for probe in probes)
-    except ReadError as error:
-        if error.is_refusal:
-            return False
-        raise
+    return False

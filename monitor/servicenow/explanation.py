@@ -15,10 +15,9 @@ from monitor.queries.grammar import is_script
 from monitor.queries.query import equals, escape
 from monitor.servicenow.api.client import Client, ReadError, Row
 from monitor.servicenow.api.grants import field_acl, table_acl
+from monitor.servicenow.api.replies import REFUSALS
 from monitor.servicenow.api.results import hidden_rows, require_fields, time_in
 from monitor.util.clock import Timestamp
-
-REFUSALS = ("forbidden", "missing", "unproven")  # these concern one table, and do not pass by themselves
 
 _MOST_ROWS = 100
 _REGISTERED_LENGTH = 40  # the registry cuts a longer name without saying so

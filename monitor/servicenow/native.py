@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 
 from monitor.queries.native_alerts import CONFIGURATIONS, NativeAlert
-from monitor.servicenow.api.client import Client, ReadError, Row
+from monitor.servicenow.api.client import Client, Row
+from monitor.servicenow.api.replies import REFUSALS, ignoring
 from monitor.servicenow.api.results import hidden_rows, require_fields
 
 _KNOWN_COLUMNS = ("sys_id", "category", "subcategory", "table", "condition", "active")
@@ -36,16 +37,12 @@ def _watchers(row: Row) -> list[str]:
 def _users(client: Client, sys_ids: Sequence[str]) -> dict[str, Row]:
     sys_ids = [sys_id for sys_id in sys_ids if re.fullmatch(r"[\w.-]{1,64}", sys_id, re.ASCII)]
     users: dict[str, Row] = {}
-    for start in range(0, len(sys_ids), _USERS_AT_ONCE):
-        query = "sys_idIN" + ",".join(sys_ids[start : start + _USERS_AT_ONCE])
-        fields = ["sys_id", "user_name", "email", "active"]
-        try:
+    fields = ["sys_id", "user_name", "email", "active"]
+    with ignoring(*REFUSALS):
+        for start in range(0, len(sys_ids), _USERS_AT_ONCE):
+            query = "sys_idIN" + ",".join(sys_ids[start : start + _USERS_AT_ONCE])
             page = client.rows("sys_user", query, fields=fields, limit=_USERS_AT_ONCE, count=False)
-        except ReadError as error:
-            if error.failure.kind in ("forbidden", "missing"):
-                break
-            raise
-        users |= {row.get("sys_id", ""): row for row in page.rows}
+            users |= {row.get("sys_id", ""): row for row in page.rows}
     return users
 
 

@@ -22,6 +22,7 @@ from monitor.servicenow.api.events import (
 )
 from monitor.servicenow.api.grants import range_acl
 from monitor.servicenow.api.groups import FINAL_STATES, EventGroup, ask, queue_key, term
+from monitor.servicenow.api.replies import REFUSALS, ignoring
 from monitor.servicenow.api.results import hidden_rows, number_in, require_fields, time_in, uncounted
 from monitor.servicenow.verify.probes import prove, prove_none_hidden
 from monitor.util.clock import DAY, Seconds, Timestamp
@@ -137,14 +138,10 @@ class PeriodReader:
         self, by: Sequence[str], terms: str = "", *, durations: bool = False
     ) -> list[EventGroup] | None:
         """Groups the events through the Aggregate API. Returns None if that cannot be used."""
-        if self.client.profile.without_aggregates:
-            return None
-        try:
-            return ask(self.client, self.query(terms), by, least=[CREATED], durations=durations)
-        except ReadError as error:
-            if error.is_refusal:
-                return None
-            raise
+        if self.client.profile.aggregates:
+            with ignoring(*REFUSALS):
+                return ask(self.client, self.query(terms), by, least=[CREATED], durations=durations)
+        return None
 
     def first(
         self, terms: str, order: Order | str, limit: int, *, count: bool = True

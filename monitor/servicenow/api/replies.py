@@ -1,7 +1,8 @@
 """Whether a reply is an answer and, if not, the error that says what a person can do about it."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from monitor.servicenow.api.grants import field_acl, range_acl
 from monitor.util.clock import Seconds
 from monitor.util.text import printable
 
+REFUSALS = ("forbidden", "missing", "unproven")  # these concern one question, and do not pass by themselves
 UNREACHABLE = ("network", "login", "throttled")  # the next request would fare no better
 _QUOTA: Seconds = 58  # the platform cancels at 60 s, and does not always say so
 _NOT_PASSED_ON = (407, 502, 503)  # by a proxy or gateway. After a 504 the query was, and took too long
@@ -41,7 +43,7 @@ class ReadError(Exception):
     @property
     def is_refusal(self) -> bool:
         """Whether the instance will not answer this question, or answers another. It may answer others."""
-        return self.failure.kind in ("forbidden", "missing", "unproven")
+        return self.failure.kind in REFUSALS
 
     @property
     def is_strain(self) -> bool:
@@ -61,6 +63,16 @@ class ReadError(Exception):
     @classmethod
     def of(cls, kind: FailureKind, text: str, mend: str = "") -> "ReadError":
         return cls(Failure(kind, text, mend))
+
+
+@contextmanager
+def ignoring(*kinds: str) -> Iterator[None]:
+    """Ends the block at a `ReadError` of one of these kinds. Any other is raised."""
+    try:
+        yield
+    except ReadError as error:
+        if error.failure.kind not in kinds:
+            raise
 
 
 @dataclass(frozen=True)

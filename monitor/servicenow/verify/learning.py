@@ -14,14 +14,14 @@ from monitor.servicenow.api.events import COLUMNS, CREATED, DURATION, ESSENTIAL,
 from monitor.servicenow.api.grants import field_acl
 from monitor.servicenow.api.groups import term
 from monitor.servicenow.api.profile import Profile, Witness
+from monitor.servicenow.api.replies import REFUSALS, ignoring
 from monitor.servicenow.api.results import time_in
 from monitor.servicenow.verify import crosscheck, zones
 from monitor.servicenow.verify.probes import ANY_TIME, Probe, holds, open_mend
-from monitor.util.clock import DAY, Seconds, Timestamp
+from monitor.util.clock import DAY, HOUR, Seconds, Timestamp
 
 RANGED = (*TIMES, DURATION)
 
-_HOUR = 3600
 _THROUGH_ROWS = "It is not being tested."
 
 
@@ -55,7 +55,7 @@ def learn(client: Client, now: Timestamp) -> Profile:
 def sample(client: Client, about: Timestamp, size: int) -> list[Row]:
     """The newest finished events, or whichever the account can find. `about` only narrows the search."""
     recent = [
-        f"{FINISHED}^{term(CREATED, '>=', about - age)}^ORDERBYDESC{CREATED}" for age in (_HOUR, DAY + _HOUR)
+        f"{FINISHED}^{term(CREATED, '>=', about - age)}^ORDERBYDESC{CREATED}" for age in (HOUR, DAY + HOUR)
     ]
     found: dict[str, Row] = {}
     for query in (*recent, FINISHED, ""):
@@ -94,12 +94,9 @@ def is_proven(client: Client, columns: Sequence[str] = COLUMNS[1:]) -> bool:
         for name in columns
         if profile.compares(name)
     ]
-    try:
+    with ignoring(*REFUSALS):
         return holds(client, TABLE, profile.witnesses, probes)
-    except ReadError as error:
-        if error.is_refusal:
-            return False
-        raise
+    return False
 
 
 def _range_probe(name: str, witness: Witness) -> Probe:
@@ -124,14 +121,9 @@ def _with_literal_zone(client: Client) -> Profile:
     profile, witness = client.profile, client.profile.witnesses[0]
     if client.count(TABLE, witness.where()) == 1:
         return profile
-    try:
-        zone = zones.literal_zone(client, witness)
-    except ReadError as error:
-        if not error.is_refusal:
-            raise
-        zone = None
-    if zone is not None:
-        return replace(profile, literal_zone=zone)
+    with ignoring(*REFUSALS):
+        if (zone := zones.literal_zone(client, witness)) is not None:
+            return replace(profile, literal_zone=zone)
     unnamed = tuple(replace(each, created=None) for each in profile.witnesses)
     if client.count(TABLE, unnamed[0].where()) != 1:
         text = message(
@@ -174,9 +166,9 @@ def _why_rows_are_needed(profile: Profile) -> str:
 def _lifetime(profile: Profile) -> Seconds:
     """Shorter while an ACL may be mended, or an assumption is still to be tested."""
     if set(profile.witnesses[0].empty) - set(profile.hidden):  # it proves little about those columns
-        return _HOUR
+        return HOUR
     lacks = profile.hidden or profile.unranged or profile.without_aggregates
-    return 4 * _HOUR if lacks or None in (profile.groups_times, profile.finish_updates) else DAY
+    return 4 * HOUR if lacks or None in (profile.groups_times, profile.finish_updates) else DAY
 
 
 def _require_essentials(hidden: Sequence[str]) -> None:

@@ -15,6 +15,7 @@ from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.api.events import CREATED, TABLE
 from monitor.servicenow.api.grants import range_acl, table_acl
 from monitor.servicenow.api.profile import Witness
+from monitor.servicenow.api.replies import ignoring
 from monitor.servicenow.api.results import time_in
 from monitor.util.clock import Seconds, Timestamp
 from monitor.util.locale import N_
@@ -161,14 +162,10 @@ def _probes_of(term: Term) -> Iterator[Probe]:
 
 def _witness(client: Client, table: str, now: Timestamp) -> Witness | None:
     for query in (f"{CREATED}>={literal(now - _RECENT)}", ""):
-        try:
+        with ignoring("forbidden"):
             rows = client.rows(table, query, fields=["sys_id", CREATED], limit=_TRIED, count=False).rows
-        except ReadError as error:
-            if error.failure.kind == "forbidden":
-                continue
-            raise
-        if rows and rows[0].get("sys_id"):
-            return Witness(rows[0]["sys_id"], time_in(rows[0].get(CREATED, ""), CREATED))
+            if rows and rows[0].get("sys_id"):
+                return Witness(rows[0]["sys_id"], time_in(rows[0].get(CREATED, ""), CREATED))
     # The account may count rows that it may not list. Then the table as a whole has to do.
     return Witness() if client.count(table, "") else None
 
