@@ -22,8 +22,15 @@ from monitor.rules.rule import QUEUE_STALLED, Rule, RuleSet, Selector, answer_to
 from monitor.service.lacking import FIELDS, SAMPLE, SCOPES, Lacking, Sampler, find_lacking, sample
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.api.events import TABLE
-from monitor.servicenow.api.grants import field_acl, range_acl, table_acl
-from monitor.servicenow.api.replies import REFUSALS, UNREACHABLE, ReadError, ignoring
+from monitor.servicenow.api.replies import (
+    REFUSALS,
+    UNREACHABLE,
+    ReadError,
+    field_acl,
+    ignoring,
+    range_acl,
+    table_acl,
+)
 from monitor.servicenow.api.results import Row, require_fields
 from monitor.servicenow.collect import optional, tables
 from monitor.servicenow.collect.reader import read_snapshot

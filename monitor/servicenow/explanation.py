@@ -14,8 +14,7 @@ from monitor.queries import links
 from monitor.queries.grammar import is_script
 from monitor.queries.query import equals, escape
 from monitor.servicenow.api.client import Client, ReadError, Row
-from monitor.servicenow.api.grants import field_acl, table_acl
-from monitor.servicenow.api.replies import REFUSALS
+from monitor.servicenow.api.replies import REFUSALS, field_acl, table_acl
 from monitor.servicenow.api.results import hidden_rows, require_fields, time_in
 from monitor.util.clock import Timestamp
 

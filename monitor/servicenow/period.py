@@ -20,9 +20,8 @@ from monitor.servicenow.api.events import (
     UPDATED,
     read_event,
 )
-from monitor.servicenow.api.grants import range_acl
 from monitor.servicenow.api.groups import FINAL_STATES, EventGroup, ask, queue_key, term
-from monitor.servicenow.api.replies import REFUSALS, ignoring
+from monitor.servicenow.api.replies import REFUSALS, ignoring, range_acl
 from monitor.servicenow.api.results import hidden_rows, number_in, require_fields, time_in, uncounted
 from monitor.servicenow.verify.probes import prove, prove_none_hidden
 from monitor.util.clock import DAY, Seconds, Timestamp

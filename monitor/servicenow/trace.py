@@ -12,7 +12,7 @@ from monitor.model.message import message
 from monitor.queries.query import literal
 from monitor.servicenow.api.client import Client, ReadError, Row
 from monitor.servicenow.api.events import COLUMNS, CREATED, STARTED, TABLE, UPDATED, read_event
-from monitor.servicenow.api.grants import table_acl
+from monitor.servicenow.api.replies import table_acl
 from monitor.servicenow.api.results import hidden_rows, no_such_field, require_fields, time_in
 from monitor.servicenow.period import PAGE_SIZE
 from monitor.servicenow.verify.probes import prove

@@ -15,9 +15,8 @@ from monitor.queries.query import fields_of, secret_columns
 from monitor.servicenow.api import results
 from monitor.servicenow.api.connection import Connection
 from monitor.servicenow.api.events import TABLE
-from monitor.servicenow.api.grants import table_acl
 from monitor.servicenow.api.profile import Profile
-from monitor.servicenow.api.replies import ReadError, Target
+from monitor.servicenow.api.replies import ReadError, Target, table_acl
 from monitor.servicenow.api.results import Aggregate, Group, Page, Row
 from monitor.util.clock import Clock, Seconds, Timestamp
 from monitor.util.memory import Memory

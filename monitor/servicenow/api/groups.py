@@ -12,8 +12,7 @@ from monitor.model.snapshot import DEFAULT_QUEUE
 from monitor.queries.query import literal
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.api.events import CREATED, DURATION, PROCESS_ON, TABLE, TIMES
-from monitor.servicenow.api.grants import range_acl
-from monitor.servicenow.api.replies import ReadError
+from monitor.servicenow.api.replies import ReadError, range_acl
 from monitor.servicenow.api.results import Aggregate, Function, Group, time_in
 from monitor.util import grouped
 from monitor.util.clock import Seconds, Timestamp

@@ -1,16 +1,19 @@
-"""What was found out about one instance: where it differs from what the monitor assumes."""
+"""What was found out about one instance: where it differs from what is assumed, and what that costs."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 from zoneinfo import ZoneInfo
 
-from monitor.model.message import Text
+from monitor.model.measures import measures_from, measures_needing
+from monitor.model.message import Text, message
 from monitor.queries.grammar import parse_time
 from monitor.queries.query import equals, literal
-from monitor.servicenow.api.events import CREATED
+from monitor.servicenow.api.events import CREATED, STARTED, TABLE
 from monitor.util.clock import Seconds, Timestamp
+from monitor.util.locale import N_
 from monitor.util.memory import MemoryKey
 
 InstanceZone: TypeAlias = int | str  # seconds east of UTC, or an IANA name where that changed within the week
@@ -18,6 +21,17 @@ InstanceZone: TypeAlias = int | str  # seconds east of UTC, or an IANA name wher
 # A whole value. One that is quoted is an argument of a script, which has its own zone.
 _LITERAL = re.compile(r"(?:(?<=[=<>@,])|(?<=BETWEEN)|(?<=IN))\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(?=[\^@,]|$)")
 _CLOCK_SLACK: Seconds = 120
+
+_HIDDEN = N_("The account cannot read %(column)s, so these are not measured: %(measures)s.")
+_WITHOUT = {
+    "name": N_("The account cannot read %(column)s, so nothing is measured for single event names."),
+    "queue": N_("The account cannot read %(column)s, so all events are counted as the default queue's."),
+}
+_NOT_COMPARED = N_("The account cannot compare %(column)s with a time, so late is not measured.")
+_NOT_GROUPED = N_(
+    "The instance does not group events by the second of their start, so max_delay is not measured."
+)
+_THROUGH_ROWS = N_("Events are read through the Table API. %(why)s")
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +98,31 @@ class Profile:
 
 
 PROFILE = MemoryKey("profile", Profile)
+
+
+class Loss(NamedTuple):
+    text: str
+    measures: Collection[str] = ()  # those that are absent
+
+
+def losses(profile: Profile) -> list[Loss]:
+    """What the monitor cannot measure on an instance, or reads in another way."""
+    found = [hidden_column(name) for name in profile.hidden]
+    if profile.without_aggregates:
+        return [Loss(message(_THROUGH_ROWS, why=profile.without_aggregates)), *found]
+    if STARTED in profile.unranged:
+        found.append(Loss(message(_NOT_COMPARED, column=f"{TABLE}.{STARTED}"), measures_from("late")))
+    if profile.groups_times is False:
+        found.append(Loss(message(_NOT_GROUPED), {*measures_from("starts")} - {*measures_from("late")}))
+    return found
+
+
+def hidden_column(name: str) -> Loss:
+    column = f"{TABLE}.{name}"
+    if name in _WITHOUT:
+        return Loss(message(_WITHOUT[name], column=column))
+    measures = measures_needing(name)
+    return Loss(message(_HIDDEN, column=column, measures=", ".join(measures)), measures)
 
 
 def offset_at(zone: InstanceZone, time: Timestamp) -> int:

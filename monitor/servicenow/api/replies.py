@@ -9,7 +9,6 @@ from typing import Any
 from monitor.http.session import Reply
 from monitor.model.message import joined, message
 from monitor.model.snapshot import Failure, FailureKind
-from monitor.servicenow.api.grants import field_acl, range_acl
 from monitor.util.clock import Seconds
 from monitor.util.text import printable
 
@@ -225,3 +224,30 @@ def _said(body: dict[str, Any], secrets: Iterable[str]) -> str:
     for secret in filter(None, secrets):
         text = text.replace(secret, "***")
     return printable(text[:200]).strip(" .")
+
+
+# The three things that an account may have to be granted, each in the words that every message uses.
+
+
+def table_acl(*tables: str) -> str:
+    return message(
+        "Grant the account's role a read ACL on %(table)s, with no condition or script.",
+        table=", ".join(tables),
+    )
+
+
+def field_acl(columns: Iterable[str]) -> str:
+    """`columns` are written `table.field`."""
+    return message(
+        "Grant the account's role a read ACL on %(columns)s. A field's first ACL hides it from everyone "
+        "else, so also list the roles that read it today.",
+        columns=", ".join(columns),
+    )
+
+
+def range_acl(*tables: str) -> str:
+    return message(
+        "Grant the account's role conditional_table_query_range on %(table)s, and add the role to any "
+        "query_range ACL that the compared fields have.",
+        table=", ".join(tables),
+    )

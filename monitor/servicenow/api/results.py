@@ -9,8 +9,7 @@ from typing import Any, Literal, TypeAlias
 
 from monitor.model.message import joined, message
 from monitor.queries.grammar import parse_time
-from monitor.servicenow.api.grants import field_acl, range_acl, table_acl
-from monitor.servicenow.api.replies import ReadError
+from monitor.servicenow.api.replies import ReadError, field_acl, range_acl, table_acl
 from monitor.util import grouped
 from monitor.util.clock import Timestamp
 

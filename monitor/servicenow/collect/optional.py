@@ -9,8 +9,7 @@ from monitor.model.measures import QueueFacts, Tally, measures_from
 from monitor.model.message import Text, joined, message
 from monitor.model.snapshot import Snapshot
 from monitor.servicenow.api.client import Client
-from monitor.servicenow.api.grants import range_acl, table_acl
-from monitor.servicenow.api.replies import ReadError
+from monitor.servicenow.api.replies import ReadError, range_acl, table_acl
 from monitor.servicenow.api.results import Row, no_such_field, number_in, require_fields, time_in
 from monitor.servicenow.collect.jobs import (
     ACCEPTED_JOBS,

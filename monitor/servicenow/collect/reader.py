@@ -12,14 +12,13 @@ from monitor.model.tallying import classify_claims
 from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.api.events import CREATED
 from monitor.servicenow.api.groups import queue_key
-from monitor.servicenow.api.profile import PROFILE
+from monitor.servicenow.api.profile import PROFILE, losses
 from monitor.servicenow.collect import from_aggregates, from_rows, questions, tables
 from monitor.servicenow.collect.extent import CreatedRange, Extent
 from monitor.servicenow.collect.optional import OptionalTables
 from monitor.servicenow.collect.reading import PACE, Pace, Reading
 from monitor.servicenow.collect.waits import Claim, ages_may_be_waits
 from monitor.servicenow.verify import proofs
-from monitor.servicenow.verify.losses import losses
 from monitor.util.clock import Clock, Seconds, Timestamp
 from monitor.util.locale import N_
 from monitor.util.memory import Memory, MemoryKey

@@ -11,8 +11,7 @@ from monitor.queries.lint import flaws
 from monitor.queries.native_alerts import INTERVAL_END, STATISTICS
 from monitor.queries.query import bounded, literal
 from monitor.servicenow.api.client import Client, Group, ReadError
-from monitor.servicenow.api.grants import range_acl
-from monitor.servicenow.api.replies import UNREACHABLE
+from monitor.servicenow.api.replies import UNREACHABLE, range_acl
 from monitor.servicenow.api.results import Aggregate, Function, number_in
 from monitor.servicenow.verify.probes import open_mend, prove, prove_none_hidden
 from monitor.util import grouped

@@ -16,11 +16,10 @@ from monitor.servicenow.api.events import (
     UPDATED,
     read_event,
 )
-from monitor.servicenow.api.grants import field_acl, range_acl
 from monitor.servicenow.api.groups import term
-from monitor.servicenow.api.profile import InstanceZone, Profile, offset_at
+from monitor.servicenow.api.profile import InstanceZone, Profile, hidden_column, offset_at
+from monitor.servicenow.api.replies import field_acl, range_acl
 from monitor.servicenow.verify.crosscheck import SETTLED
-from monitor.servicenow.verify.losses import hidden_column
 from monitor.servicenow.verify.probes import prove_none_hidden
 from monitor.servicenow.verify.proofs import relearn
 from monitor.util.clock import DAY, Clock, Seconds, Timestamp

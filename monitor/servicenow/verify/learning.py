@@ -11,10 +11,9 @@ from monitor.model.message import message
 from monitor.queries.query import FINISHED
 from monitor.servicenow.api.client import Client, ReadError, Row
 from monitor.servicenow.api.events import COLUMNS, CREATED, DURATION, ESSENTIAL, TABLE, TIMES, read_event
-from monitor.servicenow.api.grants import field_acl
 from monitor.servicenow.api.groups import term
 from monitor.servicenow.api.profile import Profile, Witness
-from monitor.servicenow.api.replies import REFUSALS, ignoring
+from monitor.servicenow.api.replies import REFUSALS, field_acl, ignoring
 from monitor.servicenow.api.results import time_in
 from monitor.servicenow.verify import crosscheck, zones
 from monitor.servicenow.verify.probes import ANY_TIME, Probe, holds, open_mend

@@ -13,9 +13,8 @@ from monitor.queries.grammar import Term, is_script, terms_of
 from monitor.queries.query import literal
 from monitor.servicenow.api.client import Client, ReadError
 from monitor.servicenow.api.events import CREATED, TABLE
-from monitor.servicenow.api.grants import range_acl, table_acl
 from monitor.servicenow.api.profile import Witness
-from monitor.servicenow.api.replies import ignoring
+from monitor.servicenow.api.replies import ignoring, range_acl, table_acl
 from monitor.servicenow.api.results import time_in
 from monitor.util.clock import Seconds, Timestamp
 from monitor.util.locale import N_
