@@ -40,9 +40,9 @@ _LEASE_POLL: Seconds = 0.2
 class Backfill:
     """Stores past snapshots, each in its own transaction, so that a stop loses none and no check waits."""
 
-    def __init__(self, database: Database, settings: Settings, instance: str, lease: str) -> None:
-        """`lease` names the one that the daemon takes to check the instance."""
-        self._database, self._settings, self._instance, self._lease = database, settings, instance, lease
+    def __init__(self, database: Database, settings: Settings, instance: str) -> None:
+        self._database, self._settings, self._instance = database, settings, instance
+        self._lease = lease_of(instance)  # the one that the daemon takes to check it
         self._leases = Leases(database, time.time, "backfill")
         self._queues: set[str] = set()  # one that was seen reads zero from then on, as in a check
         self.planned: set[Timestamp] = set()  # the slots that are to be stored
@@ -120,7 +120,7 @@ def backfill(
             raise InputError.of("--since must be in the past.")
         export = read_exports(files, zone := options.zone_of(timezone), date_order) if files else None
         with database_of(settings) as database:
-            job = Backfill(database, settings, name, lease_of(name))
+            job = Backfill(database, settings, name)
             try:
                 if export:
                     warn(options.unused_zone(timezone, export.zoned))

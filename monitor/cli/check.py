@@ -29,7 +29,7 @@ from monitor.rules.rule import RuleSet
 from monitor.service.warnings import setup_warnings
 from monitor.servicenow.api.client import Client
 from monitor.servicenow.collect.reader import read_snapshot
-from monitor.util.clock import Clock, rfc3339
+from monitor.util.clock import rfc3339
 from monitor.util.locale import Locale, format_time, plural, using
 from monitor.util.memory import Memory
 
@@ -56,14 +56,9 @@ class CheckResult:
     can_all_fire: bool  # no rule lacks a measure without which it cannot
 
 
-def check_all(settings: Settings, rules: RuleSet, clock: Clock) -> list[CheckResult]:
-    with ThreadPoolExecutor(min(len(settings.instances), most_connections())) as pool:
-        return list(pool.map(lambda name: _check(name, settings, rules, clock), settings.instances))
-
-
-def _check(name: str, settings: Settings, rules: RuleSet, clock: Clock) -> CheckResult:
-    with closing(Client(settings.instances[name], clock)) as client:
-        snapshot = read_snapshot(client, Memory(), settings, clock, rules.questions(name))
+def _check(name: str, settings: Settings, rules: RuleSet) -> CheckResult:
+    with closing(Client(settings.instances[name], time.time)) as client:
+        snapshot = read_snapshot(client, Memory(), settings, time.time, rules.questions(name))
     state = first_step(name, snapshot, rules, settings)
 
     problems = [str(snapshot.failure)] if snapshot.failure else []
@@ -95,7 +90,8 @@ def check(config: options.Config = None, as_json: options.Json = False) -> None:
     settings = load_settings(config)
     rules = load_rules(settings)
     warn(setup_warnings(settings, rules))
-    results = check_all(settings, rules, time.time)
+    with ThreadPoolExecutor(min(len(settings.instances), most_connections())) as pool:
+        results = list(pool.map(lambda name: _check(name, settings, rules), settings.instances))
     if as_json:
         print_json({"instances": [_as_json(each) for each in results]})
     else:

@@ -9,8 +9,8 @@ import ssl
 import threading
 import time
 import zlib
-from collections.abc import Mapping
-from contextlib import closing, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC
 from email.utils import parsedate_to_datetime
@@ -232,20 +232,19 @@ class _Cutter:
 
     def __init__(self) -> None:
         self._socket: socket.socket | None = None
-        self._timer: threading.Timer | None = None
         self.fired = self.reused = self.answered = False
 
-    def after(self, deadline: Seconds) -> "closing[_Cutter]":
+    @contextmanager
+    def after(self, deadline: Seconds) -> Iterator[None]:
         self.fired, self.reused, self.answered = False, True, False
-        self._timer = threading.Timer(deadline, self._cut)
-        self._timer.daemon = True
-        self._timer.start()
-        return closing(self)
-
-    def close(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-            self._timer.join()
+        timer = threading.Timer(deadline, self._cut)
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            timer.join()
 
     def trace(self, event: str, details: Mapping[str, Any]) -> None:
         if event.endswith(("connect_tcp.complete", "start_tls.complete")):

@@ -4,7 +4,6 @@
 """
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TypeAlias
@@ -108,7 +107,8 @@ def decode(pasted: str) -> str:
 def split(query: str) -> list[QueryPart]:
     """The `^NQ` parts of a decoded filter, without its sorts, `EQ` marks and empty parts."""
     parts: list[QueryPart] = [[]]
-    for offset, text in _tokens(query):
+    for token in _TOKEN.finditer(query):
+        offset, text = token.start(), token[0]
         if text.startswith("NQ"):
             parts.append([])
             offset, text = offset + 2, text[2:]
@@ -122,10 +122,6 @@ def split(query: str) -> list[QueryPart]:
         found = _TERM.fullmatch(text)
         parts[-1][-1].append(Term(text, offset, *found.groups()) if found else Term(text, offset))
     return [part for part in parts if part]
-
-
-def _tokens(query: str) -> Iterator[tuple[int, str]]:
-    return ((found.start(), found[0]) for found in _TOKEN.finditer(query))
 
 
 def terms_of(query: str) -> list[Term]:

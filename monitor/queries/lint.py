@@ -13,13 +13,13 @@ _Fault: TypeAlias = tuple[str, str]  # cause and mend
 _COPY = "In the list, right-click the end of the filter's breadcrumb and choose Copy query."
 _NO_VALUE = ("ISEMPTY", "ISNOTEMPTY", "ISEMPTYSTRING", "ANYTHING")
 _RELATIVE_UNITS = ("minute", "hour", "dayofweek", "month", "quarter", "year")
-_DIFFERENCE_UNITS = ("hour", "day", "week", "month", "quarter", "year")
 _PERIODS = ("hour", "day", "week", "month", "quarter", "year")
 _KNOWN_TIMES = (
     *("sys_created_on", "sys_updated_on", "process_on", "next_action", "interval_start", "interval_end"),
     *("opened_at", "closed_at", "resolved_at"),
 )
 _NAME = r"[a-z0-9_]+(?:\.[a-z0-9_]+)*"
+_DIFFERENCE = r"[^@]+@\w+@(before|after)@[0-9]+"
 _BOOLEANS = ("true", "false", "1", "0", "", "null")
 _CONDITION = rf"[a-z][a-z0-9_.]{{0,80}}(?:{'|'.join(map(re.escape, OPERATORS))})"
 _WORDED = re.compile(rf"(?: (?:AND|OR|and|or) | ?&& ?){_CONDITION}|^\w+&[a-z][a-z0-9_.]*=")
@@ -155,10 +155,8 @@ def _of_two_fields(operator: str, value: str) -> _Fault | None:
     other, *details = value.split("@")
     if not re.fullmatch(_NAME, other):
         return f"{operator} compares with another field, and {other!r} is not a field's name", _COPY
-    if operator in ("MORETHAN", "LESSTHAN"):
-        if not re.fullmatch(r"[^@]+@\w+@(before|after)@[0-9]+", value):
-            return f"{operator} is incomplete", f"Write it like processed{operator}process_on@hour@after@1."
-        return _of_unit(operator, details[0], _DIFFERENCE_UNITS)
+    if operator in ("MORETHAN", "LESSTHAN") and not re.fullmatch(_DIFFERENCE, value):
+        return f"{operator} is incomplete", f"Write it like processed{operator}process_on@hour@after@1."
     return _of_unit(operator, details[0], _PERIODS) if details else None
 
 

@@ -21,6 +21,7 @@ from monitor.rules.parser import measures_of
 from monitor.rules.rule import QUEUE_STALLED, Rule, RuleSet, Selector, answer_to
 from monitor.service.lacking import FIELDS, SAMPLE, SCOPES, Lacking, Sampler, find_lacking, sample
 from monitor.servicenow.api.client import Client
+from monitor.servicenow.api.connection import SLOW
 from monitor.servicenow.api.events import TABLE
 from monitor.servicenow.api.replies import (
     REFUSALS,
@@ -58,7 +59,6 @@ _WITHOUT = {
     CONFIGURATIONS: "`rules import` cannot bring in the instance's own alerts",
 }
 _TO_CLOSE = "Add a read ACL on each that lists the roles which read it today, and none of the account's."
-_SLOW: Seconds = 30  # half of what the platform allows a query
 _MOST_NAMES = 5  # more than this are the queue's trouble, and not a few stranded rows
 _METHODS = {
     "aggregates": "through the Aggregate API",
@@ -279,7 +279,7 @@ def first_check(
 
 
 def _timed(query: str, seconds: Seconds) -> Step:
-    if seconds <= _SLOW:
+    if seconds <= SLOW:
         return Step("Queries", query, "ok", "Answered.", seconds=seconds)
     mend = "The platform cancels a query at 60s. Ask ServiceNow Support for an index on sysevent.state."
     return Step("Queries", query, "warning", "It was slow.", mend, seconds)

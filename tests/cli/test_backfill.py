@@ -156,7 +156,7 @@ def test_an_export_that_cannot_tell_lateness_is_not_counted_as_on_time(past, tmp
 
 
 def test_it_waits_for_the_daemons_check_and_then_leaves_its_slot_alone(past, database, monkeypatch):
-    job = Backfill(database, load_settings(past.config), "prod", "instance prod")
+    job = Backfill(database, load_settings(past.config), "prod")
     waiting, real = threading.Event(), Snapshot(time=past.start, window=SLOT, nodes=2)
     clock = SimpleNamespace(sleep=lambda _: (waiting.set(), time.sleep(0.01)))
     monkeypatch.setattr("monitor.cli.backfill.time", clock)

@@ -89,10 +89,8 @@ def ask(
     if durations:
         wanted += [("max", DURATION), ("sum", DURATION)]  # not avg, which may be a mean of each shard's mean
     hidden = client.profile.hidden
-    by, wanted = (
-        [name for name in by if name not in hidden],
-        [each for each in wanted if each[1] not in hidden],
-    )
+    by = [name for name in by if name not in hidden]
+    wanted = [(function, name) for function, name in wanted if name not in hidden]
     groups = client.aggregate(TABLE, query, by, wanted)
     return [_read(group, least, greatest) for group in groups]
 

@@ -11,9 +11,7 @@ from monitor.servicenow.api.events import CREATED, PROCESS_ON, STARTED, UPDATED
 from monitor.servicenow.api.groups import Cohort, EventGroup, EventKey, by_key
 from monitor.servicenow.collect import lateness, questions, rotation, waits
 from monitor.servicenow.collect.extent import CreatedRange, OldBacklog
-from monitor.servicenow.collect.lateness import any_late
 from monitor.servicenow.collect.reading import Reading
-from monitor.servicenow.collect.rotation import count_created
 from monitor.servicenow.collect.waits import Claim
 from monitor.servicenow.verify.proofs import prove_again
 from monitor.util.clock import Seconds, Timestamp
@@ -51,11 +49,6 @@ class Answers:
         every = (*(self.backlog or []), *(self.ended or []), *(self.created or []))
         return [group for group in every if not group.transferred]
 
-    @property
-    def queues(self) -> dict[str, str]:
-        """How each queue is spelt."""
-        return {group.queue: group.spelling[0] for group in sorted(self.groups, key=lambda g: g.spelling)}
-
     def empty(self, late_after: Seconds) -> list[str]:
         """Names the empty answers, which a range term that the instance mishandles could also cause."""
         names = [name for name in ("ended", "created") if getattr(self, name) == []]
@@ -63,7 +56,7 @@ class Answers:
             names.append("backlog")
         if self.finished and self.starts == []:
             names.append("starts")
-        if self.late == Counter() and any_late(self.starts or [], late_after):
+        if self.late == Counter() and lateness.any_late(self.starts or [], late_after):
             names.append("late")
         return names
 
@@ -112,7 +105,7 @@ def _snapshot(reading: Reading, answers: Answers) -> Snapshot:
         for name in doubted:
             setattr(answers, name, None)
 
-    spelt = answers.queues
+    spelt = {group.queue: group.spelling[0] for group in sorted(answers.groups, key=lambda g: g.spelling)}
     delays = lateness.worst_delays(answers.starts or [])
     return Snapshot(
         time=now,
@@ -179,7 +172,7 @@ def _read_lateness(reading: Reading, answers: Answers) -> None:
 def tally(answers: Answers, now: Timestamp) -> dict[str, dict[str, Tally]]:
     """Adds up the answers by queue, in lower case, and then by event name."""
     backlog, finished = by_key(answers.backlog or []), by_key(answers.finished)
-    created = count_created(answers.created or [], answers.ended or [])
+    created = rotation.count_created(answers.created or [], answers.ended or [])
     since, late = answers.since or {}, answers.late or Counter()
     names = {key: max(group.spelling[1] for group in same) for key, same in by_key(answers.groups).items()}
     events: dict[str, dict[str, Tally]] = {}

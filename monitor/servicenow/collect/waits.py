@@ -7,7 +7,7 @@ one that has only just come due look, together, like an event that has waited fo
 import re
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from monitor.model.snapshot import Snapshot
 from monitor.queries.query import UNFINISHED
@@ -25,6 +25,8 @@ from monitor.servicenow.api.groups import (
     term,
 )
 from monitor.util.clock import Seconds, Timestamp
+
+Key = TypeVar("Key")
 
 NOTICEABLE = 60  # a shorter wait pages nobody
 
@@ -122,10 +124,10 @@ def _named(groups: list[EventGroup]) -> str:
     return f"name={name}^" if not others and is_plain(name) else ""
 
 
-def _earliest(times: Iterable[tuple[Cohort, Timestamp]]) -> dict[Cohort, Timestamp]:
-    earliest: dict[Cohort, Timestamp] = {}
-    for cohort, time in times:
-        earliest[cohort] = min(time, earliest.get(cohort, time))
+def _earliest(times: Iterable[tuple[Key, Timestamp]]) -> dict[Key, Timestamp]:
+    earliest: dict[Key, Timestamp] = {}
+    for key, time in times:
+        earliest[key] = min(time, earliest.get(key, time))
     return earliest
 
 
@@ -138,23 +140,13 @@ class Claim(NamedTuple):
     updated: Timestamp | None
 
 
-def by_processors(claims: Iterable[Claim]) -> list[Claim]:
-    """Keeps the claims that a processor made. An event that is bound to a node is created as claimed."""
-    return [claim for claim in claims if claim.updated and not claim.state.startswith("ready.")]
-
-
-def any_updated(claims: Iterable[Claim]) -> bool:
-    return any((claim.updated or 0) > (claim.created or 0) for claim in by_processors(claims))
-
-
 def ages_may_be_waits(claims: list[Claim], snapshot: Snapshot) -> bool:
     """Whether claiming seems not to update a row, so that a claim's age may only be the event's wait."""
-    if any_updated(claims):
+    # Only the claims that a processor made can tell. An event that is bound to a node is created as claimed.
+    made = [claim for claim in claims if claim.updated and not claim.state.startswith("ready.")]
+    if any((claim.updated or 0) > (claim.created or 0) for claim in made):
         return False
-    first: dict[str, Timestamp] = {}
-    for claim in by_processors(claims):
-        first[claim.queue] = min(claim.updated or 0, first.get(claim.queue, snapshot.time))
-    for queue, updated in first.items():
+    for queue, updated in _earliest((claim.queue, claim.updated or 0) for claim in made).items():
         values, age = snapshot.queue_values(queue), snapshot.time - updated
         if values["max_delay"] is not None:
             explained = 2 * values["max_delay"]

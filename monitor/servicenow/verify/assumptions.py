@@ -157,10 +157,8 @@ def _about_clock(profile: Profile, ahead: Seconds) -> Assumption:
 
 
 def _about_hidden_rows(client: Client, now: Timestamp) -> Assumption:
-    name, claim = (
-        "Hidden rows",
-        f"No ACL keeps an event of the last {format_duration(_COMPARED)} out of the counts.",
-    )
+    name = "Hidden rows"
+    claim = f"No ACL keeps an event of the last {format_duration(_COMPARED)} out of the counts."
     if not client.profile.compares(CREATED):
         return _judged(name, claim, None, "", needs=f"comparisons on {CREATED}")
     query = f"{term(CREATED, '>', now - SETTLED - _COMPARED)}^{term(CREATED, '<=', now - SETTLED)}"
