@@ -82,7 +82,7 @@ def details(definition: Definition) -> str:
             time=format_time(definition.updated_on),
         ),
     )
-    return "; ".join(fact for fact in facts if isinstance(fact, str) and fact)
+    return _("; ").join(fact for fact in facts if isinstance(fact, str) and fact)
 
 
 def describe(definition: Definition) -> str:

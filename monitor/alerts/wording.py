@@ -70,4 +70,6 @@ def _plain_summary(alert: Alert, moment: Moment) -> str:
     """For a rule that has no `summary`."""
     figures = (f"{title_of(name)} {format_value(name, moment.values.get(name))}" for name in alert.watches)
     where = ", ".join(alert.labels.values()) or alert.instance
-    return _("%(rule)s in %(where)s: %(figures)s", rule=alert.rule, where=where, figures=", ".join(figures))
+    return _(
+        "%(rule)s in %(where)s: %(figures)s", rule=alert.rule, where=where, figures=_(", ").join(figures)
+    )

@@ -10,7 +10,7 @@ from monitor.model.message import duration, joined, message, timestamp
 from monitor.util.clock import DAY, Seconds, Timestamp
 from monitor.util.locale import N_
 
-CHANGE = "lasting change"  # in the place of a rule's name, which never holds a space
+CHANGE = "lasting change"  # in the place of a rule's name
 
 _REMEMBERED: Seconds = 14 * DAY  # by then the baseline holds the new level, on every day of the week
 _LEAST_EFFECT: Seconds = 60

@@ -24,6 +24,7 @@ from monitor.notify.view_notice import DigestEntry, view_of
 from monitor.rules import templating
 from monitor.rules.templating import TemplateError
 from monitor.util import resources
+from monitor.util.locale import without_gaps
 from monitor.util.problems import InputError, Place, Problem, choose
 
 _SUBJECT_LENGTH = 200
@@ -135,7 +136,7 @@ class NoticeTexts:
             place = Place(str(templates.paths.get(at_fault, at_fault)), error.line)
             self.problems.append(Problem(error.cause, error.mend, place))
             text = templating.render(templating.load(templates.built_in, name), context).strip()
-        return _tidy(text)
+        return without_gaps(_tidy(text), is_html=".html" in name)
 
     def _inline(
         self, key: InlineKey, render: Callable[[jinja2.Template, Mapping[str, Any]], str]

@@ -225,7 +225,7 @@ def title_for(rule: str, labels: Mapping[str, str]) -> str:
     """Such as `event_errors in default (incident.updated)`."""
     others = ", ".join(named({name: value for name, value in labels.items() if name != "queue"}))
     title = in_queue(rule, labels.get("queue", ""))
-    return clip(f"{title} ({others})" if others else title, 300)
+    return clip(title + _(" (%(text)s)", text=others) if others else title, 300)
 
 
 def in_queue(rule: str, queue: str) -> str:

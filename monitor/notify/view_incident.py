@@ -14,7 +14,7 @@ from monitor.incidents.figures import LATE_RULES, Delay, causes_in
 from monitor.incidents.grouping import has_caught_up
 from monitor.incidents.incident import Acknowledgement, Incident
 from monitor.model.measures import format_value
-from monitor.model.message import translated
+from monitor.model.message import joined, translated
 from monitor.notify.view import AlertView, Link, alert_view, cause_view, clip, one_line, title_for, web_link
 from monitor.rules.loading import load_files
 from monitor.util.clock import Timestamp
@@ -76,7 +76,7 @@ def incident_view(
         state=incident.state,
         severity=alerts[0].severity if lead.is_matching else incident.severity,
         resolved=not lead.is_matching,
-        harm=" ".join(_of_delay(delay, lead, first) if delay else _of_alert(lead, first, now)),
+        harm=translated(joined([*(_of_delay(delay, lead, first) if delay else _of_alert(lead, first, now))])),
         details=tuple(filter(None, details)),
         causes=tuple(cause_view(worded_cause(each)) for each in causes),
         headings=tuple(_heading(each, len(causes), is_past=not lead.is_matching) for each in causes),
@@ -175,7 +175,7 @@ def _others(alerts: Sequence[Alert], now: Timestamp) -> Iterator[str]:
         summary = _sentence(alert_view(alert, now, None).summary or alert.rule)
         yield summary if alert.is_matching else _("At its worst: %(summary)s", summary=summary)
     if titles := dict.fromkeys(title_for(each.rule, each.labels) for each in alerts[_SUMMARIES:]):
-        yield _("Also: %(alerts)s.", alerts=one_line("; ".join(titles), 400))
+        yield _("Also: %(alerts)s.", alerts=one_line(_("; ").join(titles), 400))
 
 
 def _sentence(summary: str) -> str:

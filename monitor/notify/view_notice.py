@@ -139,7 +139,7 @@ def view_of(notice: Notice, external_url: str | None, *, for_people: bool) -> No
         changes=tuple(
             _change(*pair, external_url)
             for pair in zip(notice.alerts, every, strict=True)
-            if pair[0].rule == CHANGE
+            if (pair[0].rule, pair[0].id) == (CHANGE, 0)
         ),
     )
 
@@ -216,7 +216,7 @@ def _headline(alerts: Sequence[AlertView]) -> str:
     groups = _by_rule(alerts)
     rest = sum(map(len, groups[2:]))
     more = [ngettext("%(num)s more", "%(num)s more", rest)] if rest else []
-    return "; ".join([*map(_headline_part, groups[:2]), *more])
+    return _("; ").join([*map(_headline_part, groups[:2]), *more])
 
 
 def _headline_part(group: Sequence[AlertView]) -> str:

@@ -12,7 +12,7 @@ from monitor.config.settings import Settings
 from monitor.incidents.figures import LATE_RULES
 from monitor.incidents.incident import Incident, gravest_first
 from monitor.incidents.silences import held_now
-from monitor.model.message import translated
+from monitor.model.message import joined, translated
 from monitor.notify.view import title_for
 from monitor.notify.view_incident import IncidentView, acknowledged_by, incident_view
 from monitor.store import alerts, history, incidents, outbox, silences, tables
@@ -126,7 +126,7 @@ def read_log(
         text = _("%(notice)s, to %(channel)s.", notice=reason, channel=first.channel)
         recipients = ", ".join(each.recipient for each in alike)
         detail = " · ".join(filter(None, (recipients, translated(first.detail))))
-        entries.append(LogEntry(first.at, first.outcome, f"{text} {translated(first.why)}".strip(), detail))
+        entries.append(LogEntry(first.at, first.outcome, translated(joined([text, first.why])), detail))
     return sorted(entries, key=lambda entry: entry.at)
 
 

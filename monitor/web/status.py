@@ -141,7 +141,7 @@ def _why_unknown(name: str, check: Check | None, fresh: bool, now: Timestamp) ->
             len(broken),
             instance=name,
         )
-        text = _("Broken: %(rules)s.", rules=", ".join(broken))
+        text = _("Broken: %(rules)s.", rules=_(", ").join(broken))
     elif blind := check.blind_rules:
         title = ngettext(
             "%(num)s rule cannot fire on %(instance)s",
@@ -151,7 +151,7 @@ def _why_unknown(name: str, check: Check | None, fresh: bool, now: Timestamp) ->
         )
         text = _(
             "For lack of a measure: %(rules)s. Run doctor to see what to grant, or turn the rule off.",
-            rules=", ".join(blind),
+            rules=_(", ").join(blind),
         )
     else:
         return None
