@@ -111,7 +111,7 @@ class Rollup:
             _add(sums, {"capacity": values["jobs"]}, seconds)
         totals = self.hours[queue].setdefault(hour, Hour())
         totals.seconds += seconds
-        totals.is_calm &= not is_behind(values) and "finished" not in snapshot.by_queue_only
+        totals.is_calm &= not is_behind(snapshot, queue) and "finished" not in snapshot.by_queue_only
         for event, tally in snapshot.events.get(queue, {}).items():
             if tally.finished:
                 totals.add(event, Runs(share * tally.finished, share * tally.busy_time, share * tally.late))

@@ -1,6 +1,7 @@
 """A timeline with what is said of it: the ranking, the percentiles and the figure's data."""
 
 import math
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -127,9 +128,10 @@ class TimelineReport:
 
     def _density(self, places: dict[str, int]) -> Iterator[tuple[Timestamp, Timestamp, list[Any]]]:
         """For each slice, how many events of each name started in it and are not plotted."""
-        starts = [(e.started or 0, places[e.name.casefold()]) for e in self.events if e.finished]
+        plotted = sorted((e.started or 0, places[e.name.casefold()]) for e in self.events if e.finished)
         for part in self.timeline.slices:
             left = Counter({places[name.casefold()]: count for name, count in part.starts.items()})
-            left -= Counter(place for start, place in starts if part.since <= start < part.until)
+            first, end = (bisect_left(plotted, (time,)) for time in (part.since, part.until))
+            left -= Counter(place for _, place in plotted[first:end])
             if left:
                 yield part.since, part.until, sorted(left.items())

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from statistics import median, median_low
 from typing import NamedTuple
 
-from monitor.model.measures import Values
+from monitor.model.snapshot import Snapshot
 from monitor.util.clock import DAY, HOUR, Seconds, Timestamp
 
 LONG_WAIT: Seconds = 300  # not `late_after`, so that a strict target leaves some hours calm
@@ -65,8 +65,12 @@ class Baseline:
         return sum(each.rate * each.mean for each in self.events.values())
 
 
-def is_behind(values: Values) -> bool:
+def is_behind(snapshot: Snapshot, queue: str) -> bool:
     """Whether an event of the queue has waited long in the window, or still does."""
+    waiting = (
+        each for each in snapshot.events.get(queue, {}).values() if each.oldest_wait or each.claimed_wait
+    )
+    values = snapshot.values_of(waiting, [queue])
     return max(values["longest_wait"] or 0, values["max_delay"] or 0) > LONG_WAIT
 
 

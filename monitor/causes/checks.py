@@ -26,7 +26,7 @@ class CauseFinder:
         self._is_measured = snapshot.unknown.isdisjoint({"backlog", "oldest_wait", "finished", "jobs"})
         self.shortfalls = {} if self._is_measured else self._earlier
         for queue in snapshot.events if self._is_measured else ():
-            if is_behind(snapshot.queue_values(queue)):
+            if is_behind(snapshot, queue):
                 self.shortfalls[queue] = self._follow(queue)
 
     def attribution(self, queue: str) -> Attribution:

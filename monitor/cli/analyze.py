@@ -23,7 +23,7 @@ from monitor.config.load import load_settings
 from monitor.config.settings import Settings
 from monitor.exports.cells import DateOrder
 from monitor.exports.file import PLATFORM_LIMIT
-from monitor.exports.reading import read_exports
+from monitor.exports.reading import read_exports, without_garbage_collection
 from monitor.model.message import translated
 from monitor.rules.loading import load_rules
 from monitor.service.analysis import export_link, period_of_alert, record_of_instance
@@ -136,7 +136,7 @@ def analyze(
             record = _narrowed(_record_of_files(files, timezone, date_order), asked)
         else:
             record = _read(settings, options.chosen_instance(settings, instance), asked)
-    with using(Locale(zone=shown)):
+    with using(Locale(zone=shown)), without_garbage_collection():
         analysis = analysis_of(record, settings, rules)
         if move or processors:
             analysis.what_if = try_change(analysis, move or (), processors)

@@ -2,15 +2,18 @@
 
 import re
 from array import array
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
-from itertools import product, repeat, starmap
+from functools import cached_property
+from itertools import pairwise, product, repeat, starmap
 from pathlib import Path
 from typing import Any, get_args
 
 from monitor.exports import cells
 from monitor.exports.cells import Converter, DateOrder, Times, WrongDateOrderError
+from monitor.exports.coverage import CREATED
 from monitor.exports.formats import sheets
 from monitor.exports.sheet import (
     COLUMNS,
@@ -32,6 +35,7 @@ MOST_ROWS = 5_000_000
 PLATFORM_LIMIT = 10_000  # by default
 _LOWEST_LIMIT, _ROUND = 1000, 500  # an administrator, or a request, may set another
 
+_COMPARED = 2000  # rows at a time
 _TIMES = ("process_on", "sys_created_on", "processed", "sys_updated_on")
 _OFTEN_EMPTY = {"queue", "claimed_by", "processed", "processing_duration"}
 # An error quotes only what looks like a time. Anything else may be a parameter in the wrong column.
@@ -61,10 +65,24 @@ class ExportedFile:
     @property
     def has_holes(self) -> bool:
         """Whether it may lack events from between its first and its last."""
-        if not self.cut_short:
-            return False
-        times = [row.created or 0 for row in self.rows]
-        return times not in (sorted(times), sorted(times, reverse=True))
+        return self.cut_short and not (self.is_oldest_first or _is_rising(self.rows[::-1]))
+
+    @cached_property
+    def is_oldest_first(self) -> bool:
+        return _is_rising(self.rows)
+
+    @property
+    def has_repeats(self) -> bool:
+        """Whether two rows have one sys_id. They have one creation time too, so small sets will often do."""
+        rows, cuts = self.rows, [0]
+        if self.is_oldest_first:
+            cuts += (bisect_left(rows, CREATED(row), key=CREATED) for row in rows[::_COMPARED])
+        return any(len(set(self.ids[first:end])) < end - first for first, end in pairwise([*cuts, len(rows)]))
+
+
+def _is_rising(rows: Sequence[EventRow]) -> bool:
+    times = list(map(CREATED, rows))
+    return times == sorted(times)
 
 
 def read_file(path: Path, zone: tzinfo, order: DateOrder | None, room: int = MOST_ROWS) -> ExportedFile:
@@ -137,10 +155,11 @@ class _Reader:
         table = list(zip(*rows, strict=True))
         if len(table) != width:
             raise ValueError("the rows do not fit the headings")
+        written = {column: table[places[column]] for column in self._converters if column in places}
+        if written.get("process_on") == written.get("sys_created_on"):  # as is usual; it is copied below
+            del written["process_on"]
         values = {
-            column: list(map(convert.__getitem__, table[places[column]]))
-            for column, convert in self._converters.items()
-            if column in places
+            column: list(map(self._converters[column].__getitem__, own)) for column, own in written.items()
         }
         if not all(values.setdefault("sys_created_on", values.get("process_on", []))):
             raise ValueError("a row has no time")

@@ -48,7 +48,7 @@ def sheets(path: Path) -> Iterator[Sheet]:
         if mark in _WORKBOOKS:
             yield from workbook_sheets(path)
             return
-        with path.open(encoding=_encoding(path), errors="replace", newline="") as text:
+        with path.open(encoding=_encoding(path), errors="replace") as text:
             start = text.read(BLOCK).lstrip("\ufeff \t\r\n")
             text.seek(0)
             if not start:

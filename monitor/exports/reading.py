@@ -11,7 +11,7 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from monitor.exports.cells import DateOrder
-from monitor.exports.coverage import LONGEST_KEPT, Impossible, impossible_in, spans_of
+from monitor.exports.coverage import CREATED, LONGEST_KEPT, Impossible, impossible_in, spans_of
 from monitor.exports.file import MOST_ROWS, ExportedFile, read_file
 from monitor.model.events import OTHER_NAMES, PART_OF_THE_PERIOD, SOME_EVENTS, EventRow
 from monitor.model.message import duration, joined, message, timestamp
@@ -19,7 +19,6 @@ from monitor.util.clock import Seconds, Timestamp
 from monitor.util.locale import N_, UTC_ZONE
 from monitor.util.problems import InputError
 
-_CREATED = attrgetter("created")
 _ADJOINING: Seconds = 300  # whole files that follow each other this closely leave no gap
 _SAME_MOMENT: Seconds = 60
 _TOO_MANY_FOR_CHANCE = 20  # times that all fall on the minute
@@ -63,7 +62,7 @@ class Export:
 def read_exports(paths: Sequence[Path], zone: ZoneInfo = UTC_ZONE, order: DateOrder | None = None) -> Export:
     """Reads files as one list, or raises InputError. `zone` is that of times which name none."""
     files: list[ExportedFile] = []
-    with _without_garbage_collection():
+    with without_garbage_collection():
         for path in dict.fromkeys(paths):
             files.append(read_file(path, zone, order, MOST_ROWS - sum(len(file.rows) for file in files)))
     if not any(file.rows for file in files):
@@ -79,7 +78,10 @@ def read_exports(paths: Sequence[Path], zone: ZoneInfo = UTC_ZONE, order: DateOr
     for file in files:
         if latest - file.latest > _SAME_MOMENT:
             _close_unfinished(file)
-    rows.sort(key=_CREATED)
+        if not file.is_oldest_first:
+            file.rows.sort(key=CREATED)
+    if rows is not files[0].rows:
+        rows.sort(key=CREATED)
     missing = frozenset().union(*(file.missing for file in files if file.rows))
     spans = _spans(files)
     problems = [text for file in files for text in _problems_of(file, impossible[file.path])]
@@ -100,7 +102,7 @@ def read_exports(paths: Sequence[Path], zone: ZoneInfo = UTC_ZONE, order: DateOr
 
 
 @contextmanager
-def _without_garbage_collection() -> Iterator[None]:
+def without_garbage_collection() -> Iterator[None]:
     """Pauses the garbage collector, which would spend a third of the time on rows that hold no cycles."""
     enabled = gc.isenabled()
     gc.disable()
@@ -114,7 +116,7 @@ def _without_garbage_collection() -> Iterator[None]:
 
 def _distinct_by_id(files: list[ExportedFile]) -> list[EventRow]:
     """Keeps the later version of each row that was exported twice."""
-    if len(files) == 1 and len(set(files[0].ids)) == len(files[0].rows):
+    if len(files) == 1 and not files[0].has_repeats:
         return files[0].rows
     latest: dict[int, EventRow] = {}
     for file in files:
@@ -193,7 +195,7 @@ def _gaps(spans: list[tuple[Timestamp, Timestamp]]) -> Iterator[str]:
 
 
 def _impossibilities(file: ExportedFile, impossible: Impossible) -> Iterator[str]:
-    name, created = file.path.name, [row.created or 0 for row in file.rows if row.finished]
+    name = file.path.name
     if count := impossible.early:
         yield message(
             "Rows of %(file)s that start before they were created: %(count)s.", file=name, count=count
@@ -201,7 +203,10 @@ def _impossibilities(file: ExportedFile, impossible: Impossible) -> Iterator[str
     if count := impossible.late:
         text = N_("Rows of %(file)s that waited longer than an instance keeps events: %(count)s.")
         yield message(text, file=name, count=count)
-    if created and (length := max(created) - min(created)) > LONGEST_KEPT:
+    first, last = (
+        next((CREATED(r) for r in rows if r.finished), 0) for rows in (file.rows, reversed(file.rows))
+    )
+    if (length := last - first) > LONGEST_KEPT:
         text = N_("%(file)s spans %(duration)s, and an instance keeps about seven days.")
         yield message(text, file=name, duration=duration(length))
 
@@ -219,7 +224,7 @@ def _problems_of(file: ExportedFile, impossible: Impossible) -> Iterator[str]:
             file=name,
             rows=len(rows),
         )
-    if len(rows) >= _TOO_MANY_FOR_CHANCE and not any((row.processed or _CREATED(row)) % 60 for row in rows):
+    if len(rows) >= _TOO_MANY_FOR_CHANCE and not any((row.processed or CREATED(row)) % 60 for row in rows):
         yield message("The times in %(file)s have no seconds, so a delay may be off by a minute.", file=name)
     if file.clocks_went_back:
         yield message(

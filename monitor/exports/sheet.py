@@ -40,7 +40,7 @@ LARGEST = 2000 * MEGABYTE  # CSV and XML, which are read a piece at a time
 LARGEST_WHOLE = 250 * MEGABYTE  # JSON, and a workbook once unpacked
 EXPORT_AGAIN = "Export the list again; `analyze --export-link` prints the address."
 
-CHUNK = 250  # rows that are converted together, a column at a time
+CHUNK = 750  # rows that are converted together, a column at a time
 TITLE_ROWS = 50
 _KNOWN_LABELS = "Only column names and English or Japanese labels are known as headings."
 

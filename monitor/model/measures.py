@@ -1,7 +1,7 @@
 """The measures that rules, gauges, notices and pages share: where each comes from, and how it is shown."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
@@ -32,7 +32,7 @@ ListName: TypeAlias = Literal[
 ]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True, unsafe_hash=True)  # only `tallying` changes one, while it counts
 class Tally:
     """The events of one name in one queue, in figures that can be added up."""
 
@@ -65,7 +65,7 @@ class QueueFacts:
 
 _Addable = TypeVar("_Addable", Tally, QueueFacts)
 # How the fields combine that do not add up.
-_COMBINED_BY: dict[str, Callable[[list[Any]], Any]] = {
+_COMBINED_BY: dict[str, Callable[[Sequence[Any]], Any]] = {
     **dict.fromkeys(("oldest_wait", "oldest_claim", "claimed_wait", "max_duration", "max_delay"), max),
     "idle_for": lambda each: min((seconds for seconds in each if seconds is not None), default=None),
     "jobs_missing": lambda each: sum(filter(None, each)) or (None if None in each else 0),
@@ -77,7 +77,8 @@ def combined(kind: type[_Addable], parts: Sequence[_Addable]) -> _Addable:
     """Adds up the tallies of several event names, or the facts of several queues."""
     if len(parts) < 2:
         return parts[0] if parts else kind()
-    columns = ((each.name, list(map(attrgetter(each.name), parts))) for each in fields(kind))
+    names = kind.__slots__
+    columns = zip(names, zip(*map(attrgetter(*names), parts), strict=True), strict=True)
     return kind(**{name: _COMBINED_BY.get(name, sum)(column) for name, column in columns})
 
 

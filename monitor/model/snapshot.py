@@ -1,13 +1,15 @@
 """What one check measured on one instance."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal, TypeAlias
 
 from monitor.model.measures import MEASURES, Inputs, QueueFacts, Tally, combined, with_derived
 from monitor.model.message import Text, joined
 from monitor.util.clock import Seconds, Timestamp
 
+_NO_FACTS = QueueFacts()
 DEFAULT_QUEUE = "default"
 
 # How the events were read: grouped by the Aggregate API, as rows, or as the Table API's counts alone.
@@ -106,20 +108,38 @@ class Snapshot:
     def queue_values(self, queue: str) -> dict[str, float | None]:
         return self.values_of(self.events.get(queue, {}).values(), [queue])
 
+    def some_values(self, measures: Collection[str]) -> dict[tuple[str, str], dict[str, float | None]]:
+        """Returns a few measures of every queue and event name, which is far quicker than all of them."""
+        readers = _readers(self.unknown | self.absent | self.by_queue_only, of_events=True)
+        chosen, values = [each for each in readers if each[0] in measures], {}
+        for queue, tallies in self.events.items():
+            for event, tally in tallies.items():
+                inputs = Inputs(tally, _NO_FACTS, self.nodes, self.window)
+                values[queue, event] = {name: value_in(inputs) for name, value_in in chosen}
+        return values
+
     def values_of(
         self, tallies: Iterable[Tally], queues: Collection[str] | None = None
     ) -> dict[str, float | None]:
         """Returns the measures of some events together; with `queues`, also those that only queues have."""
-        facts = [self.facts[queue] for queue in queues or () if queue in self.facts]
-        inputs = Inputs(combined(Tally, list(tallies)), combined(QueueFacts, facts), self.nodes, self.window)
-        of_events = queues is None
-        absent = self.absent | self.by_queue_only if of_events else self.absent
-        lacking = with_derived(self.unknown | absent)
-        return {
-            name: None if name in lacking else measure.value_in(inputs)
-            for name, measure in MEASURES.items()
-            if measure.scope == "event" or not of_events
-        }
+        if queues is None:
+            facts, absent = _NO_FACTS, self.absent | self.by_queue_only
+        else:
+            known = [self.facts[queue] for queue in queues if queue in self.facts]
+            facts, absent = combined(QueueFacts, known), self.absent
+        inputs = Inputs(combined(Tally, list(tallies)), facts, self.nodes, self.window)
+        return {name: value_in(inputs) for name, value_in in _readers(self.unknown | absent, queues is None)}
+
+
+@lru_cache(maxsize=256)  # a check asks for the values of every event name
+def _readers(unread: frozenset[str], of_events: bool) -> list[tuple[str, Callable[[Inputs], float | None]]]:
+    """Returns each measure's name, and the function that gives its value."""
+    lacking = with_derived(unread)
+    return [
+        (name, (lambda _: None) if name in lacking else measure.value_in)
+        for name, measure in MEASURES.items()
+        if measure.scope == "event" or not of_events
+    ]
 
 
 def failed_snapshot(time: Timestamp, window: Seconds, failure: Failure) -> Snapshot:

@@ -4,18 +4,17 @@ import heapq
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
-from itertools import count
+from itertools import chain, count
 from math import inf
 from operator import attrgetter
 from typing import NamedTuple
 
 from monitor.model.events import EventRow, join_transferred
-from monitor.model.measures import QueueFacts, Tally, Values, measures_from, measures_needing
+from monitor.model.measures import QueueFacts, Tally, Values, combined, measures_from, measures_needing
 from monitor.model.snapshot import DEFAULT_QUEUE, Snapshot
 from monitor.util import grouped
 from monitor.util.clock import Seconds, Timestamp
 
-_NOTHING = Tally()
 _MARGIN: Seconds = 300  # an event that has been due no longer than this is never taken for an orphan
 _LARGEST_BATCH = 3000  # the most events that a processor is reported to claim at once
 _BUSY = 1 / 3  # of the window; not all of it, since the event that is running has no duration yet
@@ -36,95 +35,93 @@ def measure(
 
 def tally_rows(rows: Iterable[EventRow], at: Timestamp, window: Seconds, late_after: Seconds) -> Snapshot:
     """Measures without classifying the claims, for a caller that has to add the jobs first."""
-    events: dict[str, dict[str, Tally]] = {}
-    facts = {}
-    tallied: list[_Tallied] = []
-    for key, names in sorted(_by_queue_and_name(join_transferred(rows)).items()):
-        found = [_tally(same, at - window, at, late_after) for _, same in sorted(names.items())]
-        if found := [each for each in found if each.tally != _NOTHING]:
-            queue = key if key == DEFAULT_QUEUE else max(each.queue for each in found)
-            events[queue] = {each.name: each.tally for each in found}
-            facts[queue] = QueueFacts(max_delay=max(each.max_delay or 0 for each in found))
-            tallied += (each for each in found if each.tally.finished)
+    queues = grouped(join_transferred(rows), attrgetter("queue"))
+    events, facts, found = {}, {}, []
+    for key, spellings in sorted(grouped(queues, str.lower).items()):  # as the platform compares names
+        own = _tally(chain(*map(queues.__getitem__, spellings)), at - window, at, late_after)
+        if own.tallies:
+            queue = key if key == DEFAULT_QUEUE else max(spellings)
+            events[queue], facts[queue] = own.tallies, QueueFacts(max_delay=own.max_delay or 0)
+            found += [own] if any(tally.finished for tally in own.tallies.values()) else []
     absent = set(measures_from("jobs", "nodes"))
-    if tallied and not any(each.has_durations for each in tallied):
+    if found and not any(each.has_durations for each in found):
         absent.update(measures_needing("processing_duration"))
-    if tallied and all(each.max_delay is None for each in tallied):
+    if found and all(each.max_delay is None for each in found):
         absent.update(measures_needing("processed"))
     return Snapshot(
         time=at, window=window, events=events, facts=facts, absent=frozenset(absent), method="rows"
     )
 
 
-class _Same(NamedTuple):
-    """The rows of one name in one queue, and how the two are spelt."""
-
-    queue: str
-    name: str
-    rows: list[EventRow]
-
-
 class _Tallied(NamedTuple):
-    queue: str
-    name: str
-    tally: Tally
+    """The events of one queue."""
+
+    tallies: dict[str, Tally]
     max_delay: Seconds | None  # None: no finished row records its start
     has_durations: bool
 
 
-def _by_queue_and_name(rows: list[EventRow]) -> dict[str, dict[str, _Same]]:
-    """Groups rows by queue and then name, in lower case as the platform compares them."""
-    queues: dict[str, dict[str, _Same]] = defaultdict(dict)
-    for (queue, name), same in grouped(rows, attrgetter("queue", "name")).items():
-        names = queues[queue.lower()]
-        known = names.get(name.lower(), _Same(queue, name, []))
-        names[name.lower()] = _Same(max(queue, known.queue), max(name, known.name), known.rows + same)
-    return queues
-
-
-def _tally(same: _Same, since: Timestamp, at: Timestamp, late_after: Seconds) -> _Tallied:
-    """Tallies one name's rows. It repeats `EventRow.due` and `ended` inline, as it may see a million."""
-    created = errors = 0
-    waits, ends, durations, delays = [], [], [], []
-    for row in same.rows:
-        state, born, start, duration = row.state, row.created or 0, row.processed, row.duration
+def _tally(rows: Iterable[EventRow], since: Timestamp, at: Timestamp, late_after: Seconds) -> _Tallied:  # noqa: C901
+    """Tallies a queue's rows by name, with no call for a finished row, since it may see a million."""
+    tallies: dict[str, Tally] = defaultdict(Tally)
+    max_delay, has_durations = -inf, False
+    for row in rows:
+        tally, state, start, duration = tallies[row.name], row.state, row.processed, row.duration
+        born, due, ended = row.created or 0, row.process_on or 0, row.updated or 0
         if since < born <= at:
-            created += 1
-        due = row.process_on or 0
+            tally.created += 1
         if due < born:
             due = born
-        ended = row.updated or 0
-        if start is not None and ended < start + (duration or 0) // 1:
+        if start is not None and ended <= start + (duration or 0) - 1:
             ended = row.ended or 0
-        if ended > at or state not in ("processed", "error"):
+        if ended > at or (state != "processed" and state != "error"):
             # Of a transferred row whose copy is not here, all that is known is that it waited until then.
             if due <= at and (state != "transferred" or (row.updated or 0) > at):
-                waits.append((at - (due or at), _claimed_at(row)))
+                _count_waiting(tally, at - (due or at), at - _claimed_at(row))
         elif ended > since:
-            ends.append(ended)
-            errors += state == "error"
+            tally.finished += 1
+            if state == "error":
+                tally.errors += 1
+            if tally.idle_for is None or at - ended < tally.idle_for:
+                tally.idle_for = at - ended
             if duration is not None:
-                durations.append(duration if duration > 0 else 0)
+                has_durations = True
+                if duration > 0:
+                    tally.busy_time += duration
+                    if duration > tally.max_duration:
+                        tally.max_duration = duration
             if start is not None and due:
-                delays.append(start - due)
-    claims = [(wait, claimed_at) for wait, claimed_at in waits if claimed_at <= at]
-    max_delay = max(max(delays), 0) if delays else None
-    tally = Tally(
-        backlog=len(waits),
-        claimed=len(claims),
-        oldest_wait=max((wait for wait, claimed_at in waits if claimed_at > at), default=0),
-        oldest_claim=max((at - claimed_at for _, claimed_at in claims if claimed_at > -inf), default=0),
-        claimed_wait=max((wait for wait, _ in claims), default=0),
-        created=created,
-        finished=len(ends),
-        errors=errors,
-        timed=len(ends),
-        busy_time=round(sum(durations), 3),
-        max_duration=max(durations, default=0),
-        late=sum(delay > late_after for delay in delays) if (max_delay or 0) > late_after else 0,
-        idle_for=at - max(ends) if ends else None,
-    )
-    return _Tallied(same.queue, same.name, tally, max_delay, bool(durations))
+                if (delay := start - due) > max_delay:
+                    max_delay = delay
+                if delay > late_after:
+                    tally.late += 1
+    return _Tallied(_completed(tallies), None if max_delay == -inf else max(max_delay, 0), has_durations)
+
+
+def _count_waiting(tally: Tally, wait: Seconds, claimed_for: Seconds) -> None:
+    """Counts an unfinished event. `claimed_for` is negative if it is not claimed, and infinite if unknown."""
+    tally.backlog += 1
+    if claimed_for < 0:
+        tally.oldest_wait = max(tally.oldest_wait, wait)
+        return
+    tally.claimed += 1
+    tally.claimed_wait = max(tally.claimed_wait, wait)
+    if claimed_for < inf:
+        tally.oldest_claim = max(tally.oldest_claim, claimed_for)
+
+
+def _completed(counted: dict[str, Tally]) -> dict[str, Tally]:
+    """Joins the spellings of each name, and leaves out the names that have nothing in the window."""
+    if len(set(map(str.lower, counted))) < len(counted):
+        alike = grouped(counted, str.lower).values()
+        counted = {max(names): combined(Tally, [counted[name] for name in names]) for names in alike}
+    tallies = {}
+    for name in sorted(counted, key=str.lower):
+        tally = counted[name]
+        if tally.finished or tally.backlog or tally.created:
+            tally.timed, tally.busy_time = tally.finished, round(tally.busy_time, 3)
+            tallies[name] = tally
+    return tallies
 
 
 def _claimed_at(row: EventRow) -> Timestamp:

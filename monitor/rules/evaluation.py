@@ -68,7 +68,8 @@ def evaluate(
     open_alerts: OpenAlerts,
 ) -> list[Verdict]:
     """A verdict for every enabled rule that applies to the instance; the monitor's own come last."""
-    events = EventGroups(snapshot, known_queues)
+    of_events = {name for rule in rule_set.rules if "event" in rule.by for name in rule.watches}
+    events = EventGroups(snapshot, known_queues, of_events)
     verdicts, own = [], []
     for rule in rule_set.rules:
         selection = rule.selection.on(instance)
@@ -113,7 +114,9 @@ class _RuleEvaluator:
             if holds is False or key in still_open:
                 continue
             if holds:
-                findings.append(self._match(groups, key, values, rule.when.grounds(values, absent)))
+                findings.append(
+                    self._match(groups, key, groups.all_values(key), rule.when.grounds(values, absent))
+                )
             else:
                 undecided = True
         for key, grounds in still_open.items():
@@ -179,13 +182,13 @@ class _RuleEvaluator:
     def _values(self, groups: Groups, key: GroupKey) -> Values:
         """A group's values. An alert on a missing name has the rule's letter case, not the instance's."""
         if key in groups.values:
-            return groups.values[key]
+            return groups.all_values(key)
         match = self.selection.match
         named = match.event if "event" in self.rule.by else match.queue
         if key and key[-1] in named and self.rule.when.judge(groups.blank, ()):
-            for other, values in groups.values.items():
+            for other in groups.values:
                 if as_named(other, self.selection) == as_named(key, self.selection):
-                    return values
+                    return groups.all_values(other)
         return groups.blank
 
     def _match(self, groups: Groups, key: GroupKey, values: Values, grounds: frozenset[str]) -> Finding:

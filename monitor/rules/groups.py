@@ -1,8 +1,9 @@
 """Groups a snapshot's events for the rules. Rules that select and group alike share the work."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cache, cached_property, partial
 from typing import TypeAlias
 
 from monitor.model.measures import Values, measures_from
@@ -13,6 +14,8 @@ from monitor.util.globs import Names, is_exact
 GroupKey: TypeAlias = tuple[str, ...]  # a group's values for the rule's `by` labels
 _Picked: TypeAlias = dict[str, frozenset[str]]  # event names by queue
 
+_BY_EVENT = ("queue", "event")
+
 
 @dataclass
 class Groups:
@@ -20,8 +23,12 @@ class Groups:
     values: dict[GroupKey, Values]
     blank: Values  # of a group that the snapshot does not mention
     absent: frozenset[str]
+    whole: Callable[[GroupKey], Values] | None = None  # if `values` holds only the measures that rules watch
     _worst: dict[tuple[str, bool], float | None] = field(default_factory=dict)
     _labels: dict[GroupKey, tuple[Labels, str]] = field(default_factory=dict)
+
+    def all_values(self, key: GroupKey) -> Values:
+        return self.whole(key) if self.whole else self.values[key]
 
     def worst(self, name: str, *, falling: bool) -> float | None:
         if (name, falling) not in self._worst:
@@ -42,20 +49,31 @@ class Groups:
 class EventGroups:
     """Groups of events, for measure rules."""
 
-    def __init__(self, snapshot: Snapshot, known_queues: Collection[str]) -> None:
+    def __init__(self, snapshot: Snapshot, known_queues: Collection[str], of_events: Collection[str]) -> None:
+        """`of_events` are the measures that rules on single event names watch."""
         self._snapshot = snapshot
+        self._watched = snapshot.some_values(of_events)
+        self._of_event = cache(partial(_values_of_event, snapshot))
         queues = sorted({*snapshot.queues, *known_queues})
         self._events = {queue: frozenset(snapshot.events.get(queue, ())) for queue in queues}
-        self._queues_of: dict[str, list[str]] = defaultdict(list)  # by event name
-        for queue, names in self._events.items():
-            for name in names:
-                self._queues_of[name].append(queue)
         self._queue_names = Names(queues)
-        self._event_names = Names(self._queues_of)
         self._nothing = snapshot.values_of([])
         self._absent = snapshot.absent_somewhere
         self._grouped: dict[tuple[Selection, tuple[str, ...]], Groups] = {}
         self._values: dict[tuple[str, frozenset[str], bool], Values] = {}
+
+    @cached_property
+    def _queues_of(self) -> dict[str, list[str]]:
+        """By event name."""
+        found = defaultdict(list)
+        for queue, names in self._events.items():
+            for name in names:
+                found[name].append(queue)
+        return found
+
+    @cached_property
+    def _event_names(self) -> Names:
+        return Names(self._queues_of)
 
     def cut(self, selection: Selection, by: tuple[str, ...]) -> Groups:
         if (selection, by) not in self._grouped:
@@ -63,7 +81,9 @@ class EventGroups:
             blank = self._snapshot.values_of([], []) if whole_queues else self._nothing
             values = self._group(self._pick(selection), by, whole_queues)
             values.update(_expected(selection, by, values, blank))
-            self._grouped[selection, by] = Groups(by, values, blank, self._absent)
+            self._grouped[selection, by] = Groups(
+                by, values, blank, self._absent, self._of_event if by == _BY_EVENT else None
+            )
         return self._grouped[selection, by]
 
     def with_jobs(self, groups: Groups) -> Groups:
@@ -74,8 +94,8 @@ class EventGroups:
             return {**values, **{name: of_queues[name] for name in measures_from("jobs")}}
 
         values = {
-            key: joined(own, key[:1] if "queue" in groups.by else self._events)
-            for key, own in groups.values.items()
+            key: joined(groups.all_values(key), key[:1] if "queue" in groups.by else self._events)
+            for key in groups.values
         }
         return Groups(groups.by, values, joined(groups.blank, []), groups.absent)
 
@@ -101,7 +121,7 @@ class EventGroups:
 
     def _find(self, globs: tuple[str, ...]) -> Mapping[str, list[str]]:
         found = defaultdict(list)
-        for name in self._event_names.matching(globs):
+        for name in self._event_names.matching(globs) if globs else ():
             for queue in self._queues_of[name]:
                 found[queue].append(name)
         return found
@@ -110,8 +130,8 @@ class EventGroups:
         if by == ("queue",):
             return {(queue,): self._values_of(queue, names, whole_queues) for queue, names in picked.items()}
         pairs = [(queue, name) for queue, names in picked.items() for name in sorted(names)]
-        if by == ("queue", "event"):
-            return {(queue, name): self._values_of(queue, frozenset([name]), False) for queue, name in pairs}
+        if by == _BY_EVENT:
+            return {pair: self._watched[pair] for pair in pairs}
         events = self._snapshot.events
         if not by:
             tallies = [events[queue][name] for queue, name in pairs]
@@ -129,6 +149,12 @@ class EventGroups:
             tallies = [self._snapshot.events[queue][name] for name in sorted(names)]
             self._values[key] = self._snapshot.values_of(tallies, [queue] if whole_queue else None)
         return self._values[key]
+
+
+def _values_of_event(snapshot: Snapshot, key: GroupKey) -> Values:
+    queue, name = key
+    tally = snapshot.events.get(queue, {}).get(name)
+    return snapshot.values_of([tally] if tally else [])
 
 
 def _expected(

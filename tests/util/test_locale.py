@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from monitor.util import times
-from monitor.util.locale import Locale, format_time, using
+from monitor.util.locale import Locale, format_time, using, without_gaps
 from monitor.util.problems import InputError
 
 TOKYO, NEW_YORK = (Locale(zone=ZoneInfo(name)) for name in ("Asia/Tokyo", "America/New_York"))
@@ -53,3 +53,17 @@ def test_a_typed_time_is_in_the_locales_zone_unless_it_names_an_offset(locale, t
 def test_a_time_that_the_clocks_skip_or_repeat_needs_its_offset(typed):
     with using(NEW_YORK), pytest.raises(InputError, match="Name the offset"):
         times.moment(typed, "--since", NOW)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_html", "closed"),
+    [
+        ("遅延。 原因\uff1a x", False, "遅延。原因\uff1ax"),
+        ("遅延。\n詳細\uff1a https://x", False, None),
+        ("<b>遅延。</b>\n  原因", True, "<b>遅延。</b>原因"),
+        ('<bdi>名、 前</bdi><input value="名、 前"><pre>名。\n前</pre>', True, None),
+    ],
+)
+def test_no_blank_follows_japanese_punctuation_except_in_names_and_before_addresses(text, is_html, closed):
+    with using(Locale("ja")):
+        assert without_gaps(text, is_html=is_html) == (closed or text)

@@ -1,12 +1,13 @@
 """The pages in a real browser."""
 
 import re
+import threading
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import chromium, tab, wait_for_charts
-from tests.support.simulator import NODES
+from tests.support.simulator import NODES, NOW, event
 from tests.web.watched import FORMULA, MARKUP, SCRIPT, SLOW
 
 pytestmark = pytest.mark.slow
@@ -108,23 +109,69 @@ def test_an_open_tab_follows_the_state_and_says_when_it_cannot(browser, watched)
         expect(page.get_by_role("alert")).to_contain_text("out of date")
 
 
-def test_no_page_is_wider_than_a_phone(browser, held_up):
+# What is wrong with a page's layout: a page that is too wide, a name in pieces, or a label outside its chart.
+FLAWS = """() => {
+  const box = (element) => element.getBoundingClientRect();
+  const lines = (element) => box(element).height / parseFloat(getComputedStyle(element).lineHeight);
+  const flaws = document.documentElement.scrollWidth > innerWidth ? ["too wide"] : [];
+  for (const each of document.querySelectorAll("td, th")) {
+    if (box(each).right > box(each.closest(".card")).right + 1) flaws.push(`outside: ${each.textContent}`);
+  }
+  for (const name of document.querySelectorAll(":is(td, th) bdi")) {
+    if (/^[\\w.]{1,24}$/.test(name.textContent) && lines(name) > 1.5) flaws.push(`broken: ${name.textContent}`);
+  }
+  for (const label of document.querySelectorAll(".ytick text, .xtick text")) {
+    const [own, chart] = [box(label), box(label.closest(".plot"))];
+    if (own.width && (own.left < chart.left || own.right > chart.right)) flaws.push(`cut: ${label.textContent}`);
+  }
+  return flaws;
+}"""
+PAGES = (
+    *("/", f"/?event={SLOW}", "/incidents", "/incidents/1", "/alerts", "/alerts/1", "/rules", "/silences"),
+    *("/totals", "/report?target=99%25", "/changes", f"/trace?record={'a' * 32}", "/timeline?queue=default"),
+)
+
+
+@pytest.mark.parametrize("language", ["en", "ja"])
+def test_every_page_fits_a_phone_and_a_sheet_of_a4(browser, held_up, language, tmp_path):
+    late = event("notification.process", state="processed", created=NOW - 7000, delay=6900, instance="a" * 32)
+    held_up.instance.insert("sysevent", [late])
     held_up.http.post("/alerts/1/silence")
-    with tab(browser, width=360) as page:
-        for path in (
-            "/",
-            "/alerts",
-            "/alerts/1",
-            "/rules",
-            "/silences",
-            "/totals",
-            "/report",
-            "/timeline?queue=default",
-        ):
-            page.goto(held_up.url + path)
+    held_up.reload(language=language)
+    (analysis := tmp_path / "analysis.html").write_bytes(held_up.http.get("/analysis.html?period=3h").content)
+    with tab(browser) as page:
+        for address in (*(held_up.url + path for path in PAGES), analysis.as_uri()):
+            page.goto(address)
             wait_for_charts(page)
-            assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+            for media, width in (("print", 688), ("screen", 360)):
+                page.emulate_media(media=media)
+                page.set_viewport_size({"width": width, "height": 900})
+                page.evaluate(
+                    "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
+                )
+                assert page.evaluate(FLAWS) == [], (address, media)
         assert page.faults == []
+
+
+def test_a_download_says_that_it_is_working_and_a_second_click_reads_nothing_more(browser, held_up):
+    go_on, asked = threading.Event(), []
+    with tab(browser) as page:
+        page.goto(f"{held_up.url}/alerts/1")
+        page.on("request", lambda request: "/analysis" in request.url and asked.append(request.url))
+        held_up.instance.before_request.append(lambda _: go_on.wait(30))
+        link = page.locator("a[data-download]").first
+        with page.expect_download() as download:
+            link.click()
+            expect(link).to_have_text("Preparing the file…")
+            link.click()
+            go_on.set()
+        expect(link).to_have_text("Download the analysis")
+        assert (len(asked), download.value.suggested_filename[:13], page.faults) == (1, "analysis-prod", [])
+
+        held_up.instance.faults.inject("bad_gateway", times=None)
+        page.goto(f"{held_up.url}/alerts/2")
+        link.click()
+        expect(page.get_by_role("heading", name="The events could not be read")).to_be_visible()
 
 
 def test_without_javascript_an_alert_can_be_read_and_reset(browser, held_up):

@@ -197,10 +197,11 @@ def test_a_second_read_is_turned_away_but_a_check_is_not(held_up):
             assert begun.wait(30)
             with pytest.raises(NotReadError, match="under way"):
                 live.read("prod", "second", long_read)
+            again = pool.submit(live.read, "prod", "first", lambda _: "read twice")
             held_up.check(after=900)
         finally:
             finish.set()
-        first.result()
+        assert (first.result(), again.result()) == (None, None)
     assert "checked 2026-11-01 12:15 UTC" in held_up.text("/")
     assert held_up.instance.sessions.peak_requests == 1
 

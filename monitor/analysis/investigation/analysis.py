@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from monitor.alerts.alert import Alert
-from monitor.analysis.backtest import Replay
 from monitor.analysis.investigation.incidents import RowIncident, incidents_of
 from monitor.analysis.investigation.queues import Queue, queues_of
 from monitor.analysis.investigation.record import Record, prepared
@@ -14,6 +13,7 @@ from monitor.analysis.investigation.what_if import Change, Trial, remedies, tria
 from monitor.analysis.timeline import TimelineReport
 from monitor.causes.advice import can_move
 from monitor.config.settings import Settings
+from monitor.incidents.step import State, step
 from monitor.model.events import EventFigures, EventRow, by_busy_time
 from monitor.model.message import joined, message, timestamp
 from monitor.model.snapshot import DEFAULT_QUEUE
@@ -220,7 +220,8 @@ def _replay_checks(analysis: Analysis, rules: RuleSet) -> None:
         analysis.problems.append(
             message("The rules were tried only from %(time)s on.", time=timestamp(slots[0]))
         )
-    replay = Replay(rules, record.instance or next(iter(settings.instances), "export"), settings)
+    state = State(instance=record.instance or next(iter(settings.instances), "export"))
+    fired, judged = dict[int, Alert](), set[str]()
     times = sorted({*slots, max(record.spans[-1][1], slots[0])})
     for snapshot in sweep(record.rows, times, window, late_after=settings.late_after, missing=record.missing):
         for name, tallies in snapshot.events.items() if snapshot.time % interval == 0 else ():
@@ -228,10 +229,12 @@ def _replay_checks(analysis: Analysis, rules: RuleSet) -> None:
             analysis.busy_times.setdefault(name, {})[snapshot.time] = busy_time
         if any(start <= snapshot.time - window and snapshot.time <= end for start, end in record.spans):
             analysis.checks += 1
-            replay.feed(snapshot.time, snapshot)
-    analysis.alerts = sorted(replay.alerts, key=lambda alert: alert.fired_at or 0)
+            state, _ = step(state, snapshot, rules, settings, snapshot.time, snapshot.time)
+            fired |= {alert.id: alert for alert in state.alerts if alert.state != "pending"}
+            judged |= {each.rule.name for each in state.verdicts if each.health == "ok" and each.can_fire}
+    analysis.alerts = sorted(fired.values(), key=lambda alert: alert.fired_at or 0)
     analysis.unjudged = [
-        rule.name for rule in rules.rules if rule.kind != "monitor" and not replay.judged[rule.name]
+        each.name for each in rules.rules if each.kind != "monitor" and each.name not in judged
     ]
 
 

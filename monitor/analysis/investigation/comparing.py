@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC
+from functools import cached_property
 from itertools import starmap
 from math import ceil
 
@@ -21,26 +22,37 @@ _WINDOW: Seconds = 900
 _MOST_WINDOWS = 12  # longer ones are used for a long incident, since each goes through the whole backlog
 
 
+class CalmHour(Hour):
+    """The calm parts of an hour. Their events are added up on first use, since few hours are compared."""
+
+    def __init__(self, queue: Queue, parts: Sequence[Span]) -> None:
+        self.seconds = sum(part.length for part in parts)
+        self._queue, self._parts = queue, parts
+
+    @cached_property
+    def events(self) -> dict[str, Runs]:  # type: ignore[override]
+        durations = defaultdict(list)
+        for part in self._parts:
+            for row in self._queue.due_between(part.since, part.until - 0.5):
+                if row.processed is not None:
+                    durations[row.name].append(row.duration or 0)
+        return {name: Runs(len(each), sum(each)) for name, each in durations.items()}
+
+
 def calm_hours(queue: Queue, record: Record, troubles: Iterable[Span]) -> dict[Timestamp, Hour]:
-    """Adds up, by the hour, the events that were due outside the troubles and their build-up."""
+    """Divides the time outside the troubles and their build-up into hours."""
     apart: list[Span] = []
     for since, until in troubles:
         # A short lull between two troubles is no calm: their cause is probably still at work.
         start = apart[-1].until if apart and since - _WINDOW - apart[-1].until < HOUR else since - _WINDOW
         apart.append(Span(start, max(start, until)))
     covered = Span(CREATED(record.rows[0]), CREATED(record.rows[-1])).overlaps(starmap(Span, record.spans))
-    hours: dict[Timestamp, Hour] = defaultdict(Hour)
+    parts = defaultdict(list)
     for calm in (gap for span in covered for gap in span.gaps(apart)):
         for start, seconds in calm.by_hour(UTC):
-            hour, since = hours[start], max(start, calm.since)
-            hour.seconds += seconds
-            durations = defaultdict(list)
-            for row in queue.due_between(since, since + seconds - 0.5):
-                if row.processed is not None:
-                    durations[row.name].append(row.duration or 0)
-            for name, each in durations.items():
-                hour.add(name, Runs(len(each), sum(each)))
-    return hours
+            since = max(start, calm.since)
+            parts[start].append(Span(since, since + seconds))
+    return {start: CalmHour(queue, own) for start, own in parts.items()}
 
 
 def attribution_in(

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import accumulate, groupby, pairwise
-from operator import attrgetter, mul, sub
+from operator import add, attrgetter, mul, sub
 from statistics import fmean, median, mode
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -31,6 +31,7 @@ _PAUSE: Seconds = 2  # a shorter gap may be no more than times cut to the second
 _BUCKET: Seconds = 60
 _FEWEST, _MOST = 5, 0.8  # of the runs, that must agree to show a pattern
 _SHORTEST_STREAK = 8  # shorter ones come about by chance
+_APART = 2**20  # more seconds than any event waits
 _CLOSE = 0.005  # a mean error that is not worth improving
 
 
@@ -131,13 +132,15 @@ def fit(rows: Sequence[EventRow], outages: tuple[tuple[Span, ...], ...] = ()) ->
     # Each start counts relative to its delay, so that calm times, which show how the queue polls, count too.
     weights = [1 / (max(start - due, 0) + 30) / len(rows) for due, start in zip(dues, starts, strict=True)]
 
-    recorded = _in_order(dues, starts)
+    # Starts are compared in order within each second of due time, since the order of those events is unknown.
+    offsets = [(due - dues[0]) * _APART for due in dues]
+    recorded = sorted(map(add, offsets, starts))
     runs = list(_runs(rows))
     overhead = max(sum(run.slack for run in runs), 0) / max(sum(run.size for run in runs), 1)
 
     @cache
     def error(model: QueueModel) -> float:
-        replayed = _in_order(dues, model.starts(dues, durations, stagger=1 / model.processors))
+        replayed = sorted(map(add, offsets, model.starts(dues, durations, stagger=1 / model.processors)))
         return math.fsum(map(mul, weights, map(abs, map(sub, replayed, recorded))))
 
     def improved(processors: int, pollings: list[dict[str, Any]], batches: Sequence[int]) -> QueueModel:
@@ -169,11 +172,6 @@ def fit(rows: Sequence[EventRow], outages: tuple[tuple[Span, ...], ...] = ()) ->
             break
         found = best
     return found or QueueModel(1)
-
-
-def _in_order(dues: list[Timestamp], starts: list[Timestamp]) -> list[Timestamp]:
-    """The starts, sorted within each second of due time, since the order of those events is unknown."""
-    return [start for _due, start in sorted(zip(dues, starts, strict=True))]
 
 
 def _pollings(runs: list[_Run]) -> list[dict[str, Any]]:

@@ -215,8 +215,9 @@ def _values(snapshot: Snapshot, alert: Alert, rule: Rule | None) -> Values:
     if rule and rule.question:
         groups = table_groups(rule.question, answer_to(rule.question, snapshot), selection, by)
     else:
-        groups = EventGroups(snapshot, ()).cut(selection, by)
-    return groups.values.get(tuple(alert.labels[name] for name in by), groups.blank)
+        groups = EventGroups(snapshot, (), ()).cut(selection, by)
+    key = tuple(alert.labels[name] for name in by)
+    return groups.all_values(key) if key in groups.values else groups.blank
 
 
 def runbook_of(rule: str) -> Markup | None:
