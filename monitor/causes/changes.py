@@ -47,7 +47,7 @@ class Level(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Change:
+class EventChange:
     queue: str
     event: str
     kind: ChangeKind
@@ -91,7 +91,7 @@ class _Sample(NamedTuple):
     usual_mean: Seconds | None
 
 
-class Comparison:
+class QueueComparison:
     """Compares a queue's hours from `since` on with those before."""
 
     def __init__(self, queue: str, hours: Hours, since: Timestamp, zone: tzinfo) -> None:
@@ -106,13 +106,13 @@ class Comparison:
     def counts_compared(self) -> Seconds:
         return sum(hour.seconds for start, hour in self._after.items() if self._counted(start))
 
-    def changes(self, chosen: Callable[[str], bool] | None = None) -> list[Change]:
+    def changes(self, chosen: Callable[[str], bool] | None = None) -> list[EventChange]:
         """Returns the changes that matter to the queue, or every change of the `chosen` names."""
         totals = _totals(self._before), _totals(self._after)
         large = _large_names(totals[0]) | _large_names(totals[1])
         named = set(filter(chosen, set().union(*totals))) if chosen else set()
         earlier = self._within_baseline()
-        found: list[Change] = []
+        found: list[EventChange] = []
         for name in sorted(large | named):
             # After a lasting change in the baseline, what went before it is no longer usual.
             settled = max((each.began or 0 for each in earlier._of(name, 0)), default=0)
@@ -126,14 +126,14 @@ class Comparison:
             if (each.event in named if chosen else self._matters(each))
         ]
 
-    def _within_baseline(self) -> "Comparison":
+    def _within_baseline(self) -> "QueueComparison":
         """Compares the baseline's last two days with its first three."""
         first, last = min(self._before, default=0), max(self._before, default=0)
         since = max(last - 2 * DAY, (first + last) / 2 // HOUR * HOUR)
         hours = {start: hour for start, hour in self._before.items() if not first + 3 * DAY <= start < since}
-        return Comparison(self._queue, hours, since, self._zone)
+        return QueueComparison(self._queue, hours, since, self._zone)
 
-    def _matters(self, change: Change) -> bool:
+    def _matters(self, change: EventChange) -> bool:
         """Holds a change against the queue's median hour, which no flood or other change inflates."""
         work, events = self._median_hour
         return (
@@ -147,7 +147,7 @@ class Comparison:
         work = median(scale * sum(runs.busy_time for runs in own) for scale, own in hours)
         return work, median(scale * sum(runs.finished for runs in own) for scale, own in hours)
 
-    def _of(self, name: str, settled: Timestamp) -> Iterator[Change]:
+    def _of(self, name: str, settled: Timestamp) -> Iterator[EventChange]:
         """Judges a name's count and its processing time, against the hours from `settled` on."""
         before = {
             start: hour.events.get(name, _NONE) for start, hour in self._before.items() if start >= settled
@@ -164,7 +164,7 @@ class Comparison:
                 own = [each for each in usable if each.start >= (began or 0)]
                 if kind := judge(own, known):
                     levels = {"before": _level_before(own), "after": _level_after(own)}
-                    yield Change(queue=self._queue, event=name, kind=kind, began=began, **levels)
+                    yield EventChange(queue=self._queue, event=name, kind=kind, began=began, **levels)
                     break
 
     def _counted(self, start: Timestamp) -> list[Timestamp]:
@@ -290,12 +290,12 @@ def _level_before(samples: Sequence[_Sample]) -> Level:
     return Level(rate, sum(weight * mean for weight, mean in weights) / count if count else None)
 
 
-def lasting_changes(queue: str, hours: Hours, now: Timestamp, zone: tzinfo) -> list[Change]:
+def lasting_changes(queue: str, hours: Hours, now: Timestamp, zone: tzinfo) -> list[EventChange]:
     """Returns the changes that began in the last two days, and have held since."""
     found = {
         (each.event, each.is_of_duration): each
         for days in (1, 2)
-        for each in Comparison(queue, hours, now - days * DAY, zone).changes()
+        for each in QueueComparison(queue, hours, now - days * DAY, zone).changes()
         if each.began
     }
     return list(found.values())

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from monitor.causes.changes import Change, Level
+from monitor.causes.changes import EventChange, Level
 from monitor.cli import options
 from monitor.cli.output import ExitStatus, console, plain, print_json, say, table
 from monitor.cli.stored import database_of, has_database
@@ -19,7 +19,7 @@ from monitor.util.locale import Locale, format_duration, format_time, using
 
 def changes(
     since: Annotated[
-        str, typer.Option(metavar="TIME", help="When the release or the fix was, or a duration before now.")
+        str, typer.Option(metavar="TIME", help="The time of the release or fix, or a duration before now.")
     ],
     until: options.Until = None,
     baseline: Annotated[
@@ -34,7 +34,7 @@ def changes(
 
     It reads the monitor's database, never the instance. Exits with 3 when there is nothing to compare.
 
-    Example: sysevent-monitor changes --since 2026-11-03T14:00
+    Example: sysevent-monitor changes --since 6h
     """
     settings, now = load_settings(config, need_instances=False), time.time() // 1
     options.require_instances(settings)
@@ -86,7 +86,7 @@ def _instance_as_json(found: InstanceChanges) -> dict[str, Any]:
     return {"name": found.name, "compared": found.is_compared, "problems": found.problems, "changes": changed}
 
 
-def _as_json(change: Change) -> dict[str, Any]:
+def _as_json(change: EventChange) -> dict[str, Any]:
     def rounded(level: Level) -> dict[str, float | None]:
         return {name: value and round(value, 4) for name, value in level._asdict().items()}
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from monitor.alerts.alert import Alert, firing_alert
-from monitor.causes.changes import Change, ChangeKind
+from monitor.causes.changes import ChangeKind, EventChange
 from monitor.model.message import duration, joined, message, timestamp
 from monitor.util.clock import DAY, Seconds, Timestamp
 from monitor.util.locale import N_
@@ -34,7 +34,7 @@ class ToldChange(NamedTuple):
 class ChangeNews(NamedTuple):
     """A change, with an alert that stands for it in routing and in the notice, and has no record."""
 
-    change: Change
+    change: EventChange
     alert: Alert
 
     @property
@@ -47,13 +47,13 @@ class ChangeNews(NamedTuple):
         return ToldChange(now, change.is_rise, (change.is_of_duration and change.after.avg_duration) or 0)
 
 
-def news_of(instance: str, changes: Iterable[Change], now: Timestamp) -> list[ChangeNews]:
+def news_of(instance: str, changes: Iterable[EventChange], now: Timestamp) -> list[ChangeNews]:
     """Keeps the changes that are large enough for the digest."""
     large = (c for c in changes if abs(c.effect) >= _LEAST_EFFECT or abs(c.more_a_day) >= _LEAST_EVENTS)
     return [ChangeNews(change, _as_alert(instance, change, now)) for change in large]
 
 
-def _as_alert(instance: str, change: Change, now: Timestamp) -> Alert:
+def _as_alert(instance: str, change: EventChange, now: Timestamp) -> Alert:
     before, after, began = change.before, change.after, change.began or now
     what = message(
         _SENTENCES[change.kind],

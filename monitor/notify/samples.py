@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from monitor.alerts.alert import Alert, Diagnosis, Moment, Usual, firing_alert
 from monitor.causes.advice import for_event
-from monitor.causes.changes import Change, Level
+from monitor.causes.changes import EventChange, Level
 from monitor.causes.surges import Surge
 from monitor.incidents.changes import news_of
 from monitor.incidents.figures import Delay
@@ -158,7 +158,7 @@ def digest(instance: str, now: Timestamp, channel: str = "sample") -> Notice:
         Trend(measure="errors", peaks=(11, 12, 12, 14, 15, 17, 19), start=now - 86400, lasted=86400),
     )
     notice = about_the_queue("digest", recovered(stalled(instance, now - 72000), now - 69300), now, channel)
-    slower = Change(
+    slower = EventChange(
         queue="default",
         event="cmdb.rollup",
         kind="slower",

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from monitor.analysis.rollup import Span
 from monitor.causes.baseline import Hour, Runs
-from monitor.causes.changes import Change, Comparison, lasting_changes
+from monitor.causes.changes import EventChange, QueueComparison, lasting_changes
 from monitor.store import rollups
 from monitor.util import globs
 from monitor.util.clock import DAY, HOUR, Seconds, Timestamp
@@ -25,7 +25,7 @@ _MOST_DAYS = 90
 @dataclass(frozen=True)
 class InstanceChanges:
     name: str
-    changes: Sequence[Change]  # the largest effect first
+    changes: Sequence[EventChange]  # the largest effect first
     problems: Sequence[str]
     is_compared: bool = True
 
@@ -56,7 +56,7 @@ def find_changes(
             "The backfill command adds the days that the instance still holds."
         )
         return InstanceChanges(instance, [], [cause, mend], is_compared=False)
-    comparisons = [Comparison(queue, hours, period.since, zone) for queue, hours in queues.items()]
+    comparisons = [QueueComparison(queue, hours, period.since, zone) for queue, hours in queues.items()]
     chosen = partial(globs.matches, events) if events else None
     changes = [change for each in comparisons for change in each.changes(chosen)]
     problems = []
@@ -73,7 +73,7 @@ def find_changes(
     return InstanceChanges(instance, _largest_first(changes), problems)
 
 
-def find_lasting(connection: Connection, instance: str, now: Timestamp, zone: tzinfo) -> list[Change]:
+def find_lasting(connection: Connection, instance: str, now: Timestamp, zone: tzinfo) -> list[EventChange]:
     queues = _hours(connection, instance, Span(now - 2 * DAY - BASELINE, now))
     return _largest_first(
         [c for queue, hours in queues.items() for c in lasting_changes(queue, hours, now, zone)]
@@ -92,5 +92,5 @@ def _hours(connection: Connection, instance: str, period: Span) -> dict[str, dic
     }
 
 
-def _largest_first(changes: Sequence[Change]) -> list[Change]:
+def _largest_first(changes: Sequence[EventChange]) -> list[EventChange]:
     return sorted(changes, key=lambda each: (-abs(each.effect), -abs(each.more_a_day)))

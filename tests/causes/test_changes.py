@@ -6,7 +6,7 @@ from datetime import UTC
 import pytest
 
 from monitor.causes.baseline import Hour, Runs
-from monitor.causes.changes import Comparison, lasting_changes
+from monitor.causes.changes import QueueComparison, lasting_changes
 from tests.support.simulator import NOW
 
 HOUR, DAY = 3600, 86400
@@ -26,7 +26,7 @@ def week(since, until, **names):
 
 def found(since, hours_after, **names):
     hours = week(since - 7 * DAY, since + hours_after * HOUR, **names)
-    return {(each.event, each.kind) for each in Comparison("q", hours, since, UTC).changes()}
+    return {(each.event, each.kind) for each in QueueComparison("q", hours, since, UTC).changes()}
 
 
 def office(time):
@@ -61,7 +61,7 @@ def test_a_fix_is_compared_with_what_it_mended_and_not_with_the_time_before_that
 def test_a_change_late_in_the_period_is_found_and_dated():
     release = MONDAY + 2 * DAY
     hours = week(MONDAY - 7 * DAY, release + 14 * HOUR, slow=lambda time: (43, 4 if time >= release else 0.1))
-    [change] = Comparison("q", hours, MONDAY, UTC).changes()
+    [change] = QueueComparison("q", hours, MONDAY, UTC).changes()
     assert (change.kind, change.began) == ("slower", release)
     assert (*change.before, *change.after, change.effect) == pytest.approx((43, 0.1, 43, 4, 43 * 24 * 3.9))
 
@@ -74,7 +74,7 @@ def test_one_long_run_and_a_holiday_are_not_changes():
 
 def test_a_small_event_is_judged_only_if_it_is_named():
     small = {"small": lambda time: (5, 0.03 if time >= MONDAY else 0.01), "large": lambda _: (900, 0.2)}
-    comparison = Comparison("q", week(MONDAY - 7 * DAY, MONDAY + DAY, **small), MONDAY, UTC)
+    comparison = QueueComparison("q", week(MONDAY - 7 * DAY, MONDAY + DAY, **small), MONDAY, UTC)
     assert (comparison.changes(), [each.kind for each in comparison.changes("small".__eq__)]) == (
         [],
         ["slower"],
@@ -97,7 +97,7 @@ def test_any_hours_can_be_compared(seed):
         counts = {name: dice.choice([0.2, 1, 50, 9000]) for name in "abc" if dice.random() < 0.6}
         events = {name: Runs(count, count * dice.choice([0, 0.1, 50])) for name, count in counts.items()}
         hours[start] = Hour(dice.choice([1, 900, HOUR, HOUR, HOUR]), events=events)
-    for change in Comparison("q", hours, MONDAY, UTC).changes() + lasting_changes(
+    for change in QueueComparison("q", hours, MONDAY, UTC).changes() + lasting_changes(
         "q", hours, MONDAY + DAY, UTC
     ):
         assert change.before != change.after

@@ -34,7 +34,7 @@ def test_the_demo_tells_one_incident_and_ignores_the_users_own_settings(tmp_path
 
     assert (demo.returncode, errors, outsider.attempts) == (0, "", [])
     # The demo runs on the time of day, so a digest may fall due meanwhile.
-    steps = re.findall(r"^\d\d:\d\d  (?!check|mail +\[DIGEST)(\w+)", told, re.MULTILINE)
+    steps = re.findall(r"^\d\d:\d\d  (?!check|incident +recovering|mail +\[DIGEST)(\w+)", told, re.MULTILINE)
     assert steps == ["trouble", "incident", "webhook", "mail", "fixed", "incident", "webhook", "mail"]
     assert "All data is simulated" in told
     assert samples(metrics.text)["sysevent_up", "demo"] == 1

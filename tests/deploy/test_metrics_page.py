@@ -28,8 +28,12 @@ def exposed(tmp_path_factory):
 
 
 def check_page(page, exposed):
-    rows = re.findall(r"(?m)^\| `((?:sysevent|process)_\w+)` \| (\w+) \|([^|]*)\|", page)
-    listed = {name: (kind, set(re.findall(r"\w+", labels))) for name, kind, labels in rows}
+    groups = re.findall(r"(?m)^- (Gauge|Counter)s(?: by ([^:]*))?:(.*(?:\n  .*)*)", page)
+    listed = {
+        name: (kind.lower(), set(re.findall(r"\w+", labels)))
+        for kind, labels, names in groups
+        for name in re.findall(r"`(\w+)`", names)
+    }
     measures = {measure.gauge for measure in MEASURES.values()}
     assert listed == {name: shape for name, shape in exposed.items() if name not in measures}
     severities = dict(re.findall(r"(?s)alert: (\w+).*?severity: (\w+)", RULES))

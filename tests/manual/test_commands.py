@@ -50,6 +50,8 @@ def folder(tmp_path_factory):
         watch.instance.add(
             "sysevent_alert_configuration", table="sysevent", condition="state=error", active=True
         )
+        watch.instance.add("task", number="INC0012345")
+        watch.instance.add("sys_email", type="sent")
         watch.clock.now = time.time() // 1 - HISTORY * SLOT
         for _ in range(HISTORY):
             watch.turn(SLOT)
@@ -99,6 +101,8 @@ def keys_in(data, depth):
         ("explain vendor.ticket.sync", 1),
         ("timeline", 1),
         ("report", 2),
+        ("trace INC0012345", 2),
+        ("changes --since 3h", 2),
     ],
 )
 def test_the_keys_of_its_json_are_documented(words, depth, folder, monkeypatch):

@@ -123,7 +123,7 @@ def test_the_digest_has_templates_of_its_own(tmp_path):
     )
     (tmp_path / "digest_entry.txt.j2").write_text("{{ entry.alert.rule }} is {{ entry.trend }}")
     draft = load(tmp_path).draft(samples.digest("prod", NOW))
-    assert draft.subject == "[DIGEST] prod: 1 incident, 2 usual warnings, 1 rising"
+    assert draft.subject == "[DIGEST] prod: 1 incident, 1 change, 2 usual warnings, 1 rising"
     assert "event_errors is rising" in draft.text
 
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 from monitor.causes.baseline import Hour, Runs
-from monitor.causes.changes import Comparison, lasting_changes
+from monitor.causes.changes import QueueComparison, lasting_changes
 
 HOUR, DAY = 3600, 86400
 KINDS = ("slower", "faster", "more", "fewer", "new", "gone")
@@ -134,7 +134,7 @@ def _total(dice, count, mean, spread):
 def _asked(world, hours, days):
     """What `changes --since` answers so many days on."""
     own = {s: hour for s, hour in hours.items() if world.since - 7 * DAY <= s < world.since + days * DAY}
-    return {(each.event, each.kind) for each in Comparison("q", own, world.since, world.zone).changes()}
+    return {(each.event, each.kind) for each in QueueComparison("q", own, world.since, world.zone).changes()}
 
 
 def _digested(world, hours):

@@ -46,7 +46,9 @@ def read_back(watched, folder, path):
 
 
 def csv_link(watched, page):
-    return unescape(re.search(r'href="([^"]*)">Download the events as CSV', watched.http.get(page).text)[1])
+    return unescape(
+        re.search(r'href="([^"]*)"[^>]*>Download the events as CSV', watched.http.get(page).text)[1]
+    )
 
 
 @pytest.mark.parametrize("path", ["/analysis.csv?", "/timeline?format=csv&"])

@@ -118,11 +118,13 @@ FLAWS = """() => {
     if (box(each).right > box(each.closest(".card")).right + 1) flaws.push(`outside: ${each.textContent}`);
   }
   for (const name of document.querySelectorAll(":is(td, th) bdi")) {
-    if (/^[\\w.]{1,24}$/.test(name.textContent) && lines(name) > 1.5) flaws.push(`broken: ${name.textContent}`);
+    const isShort = /^[\\w.]{1,24}$/.test(name.textContent);
+    if (isShort && lines(name) > 1.5) flaws.push(`broken: ${name.textContent}`);
   }
   for (const label of document.querySelectorAll(".ytick text, .xtick text")) {
     const [own, chart] = [box(label), box(label.closest(".plot"))];
-    if (own.width && (own.left < chart.left || own.right > chart.right)) flaws.push(`cut: ${label.textContent}`);
+    const isCut = own.left < chart.left || own.right > chart.right;
+    if (own.width && isCut) flaws.push(`cut: ${label.textContent}`);
   }
   return flaws;
 }"""
