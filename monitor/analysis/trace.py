@@ -145,7 +145,9 @@ class Trace:
             return message("its mails could not be read")
         if waits := [self.delay_of(each) or 0 for each in mails if each.sent]:
             return message("the sender took at most %(wait)s for each mail", wait=duration(max(waits)))
-        return self._of_mail(None, mails[-1]) if mails else message("no mail was made")
+        if mails:
+            return self._of_mail(None, mails[-1])
+        return message("no mail was found") if self.unread_before else message("no mail was made")
 
     def as_json(self) -> dict[str, Any]:
         record = {"table": self.table, "sys_id": self.sys_id, "number": self.number, "link": self.link}

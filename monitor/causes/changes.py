@@ -198,7 +198,8 @@ def _totals(hours: Hours) -> dict[str, Runs]:
 
 def _large_names(totals: Mapping[str, Runs]) -> set[str]:
     """The names that are worth judging. The largest is left out of the whole, since it may be a flood."""
-    work, events = (sum(sorted(each[column] for each in totals.values())[:-1]) for column in (1, 0))
+    work = sum(sorted(runs.busy_time for runs in totals.values())[:-1])
+    events = sum(sorted(runs.finished for runs in totals.values())[:-1])
     return {
         name
         for name, runs in totals.items()
@@ -207,23 +208,25 @@ def _large_names(totals: Mapping[str, Runs]) -> set[str]:
 
 
 def _usual_mean(hours: Sequence[Runs], otherwise: Seconds | None = None) -> Seconds | None:
-    """The median, so that an incident's hours do not count. `otherwise` decides between two middle ones."""
+    """Returns the median hour's mean, which no incident moves. `otherwise` decides between two middle ones."""
     means = [each.mean for each in hours if each.busy_time]
     means += [otherwise] if otherwise and len(means) % 2 == 0 else []
     return median(means) if means else None
 
 
 def _expected(samples: Sequence[_Sample], pick: Callable[[Sequence[float]], float]) -> float:
-    """Sums the hours for each earlier day before it picks one, since a batch may fall into either of two."""
+    """Returns the count of the earlier day that `pick` chooses. A batch can slip, so days are whole."""
     total = 0.0
     for own in grouped((each for each in samples if each.counts), lambda each: each.is_weekend).values():
         days = range(max(len(each.counts) for each in own))
-        total += pick([sum(each.counts[~(day % len(each.counts))] for each in own) for day in days])
+        total += pick([sum(each.counts[-1 - day % len(each.counts)] for each in own) for day in days])
     return total
 
 
 def _count_kind(samples: Sequence[_Sample], known: float) -> ChangeKind | None:
+    """Compares the count with the usual one. `known` is how many events the baseline has."""
     count, usual = sum(each.runs.finished for each in samples), _expected(samples, median)
+    # The square root of a Poisson count has a standard deviation of a half.
     if 2 * abs(math.sqrt(count) - math.sqrt(usual)) < _CERTAINTY * math.sqrt(1 + usual / max(known, 1)):
         return None
     if count >= max(_FACTOR * usual, _BEYOND * _expected(samples, max)):
@@ -241,7 +244,7 @@ def _duration_kind(samples: Sequence[_Sample], known: float) -> ChangeKind | Non
     hourly = median(runs.mean / usual for runs, usual in ran)
     whole = sum(runs.busy_time for runs, _ in ran) / sum(runs.finished * usual for runs, usual in ran)
     chance = math.sqrt(1 / sum(runs.finished for runs, _ in ran) + 1 / known)
-    if abs(math.log(hourly)) < _CERTAINTY * chance:
+    if abs(math.log(hourly)) < _CERTAINTY * chance:  # for runs that vary by as much as their mean
         return None
     if min(hourly, whole) >= _FACTOR:
         return "slower"

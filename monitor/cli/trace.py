@@ -36,7 +36,7 @@ def trace(
         str,
         typer.Option(
             metavar="TIME",
-            help="A time, or a duration before now. Default: all the events that are held.",
+            help="A time, or a duration before now. Default: all that the instance holds.",
             show_default=False,
         ),
     ] = "",

@@ -55,6 +55,8 @@ def read_trace(
             message("The address is of %(host)s, but %(own)s was read.", host=record.host, own=own)
         )
     events, table = read_events(client, record.sys_id, Period(max(first, now - RETENTION), now + 1))
+    if not since and record.created and now - _MOST_DAYS * DAY <= record.created < first:
+        first = record.created
     try:
         mails = read_mails(client, record.sys_id, Period(first, now + 1))
     except ReadError as error:

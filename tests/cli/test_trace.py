@@ -133,7 +133,9 @@ def test_no_event_is_told_apart_from_events_that_are_gone(sn):
     assert answer() == "INC0012345: no event was made, and no mail was made."
     assert "was not read" in answer(NUMBER, "--since", "1h")
     sn.update("task", {"sys_created_on": sn.at - 30 * DAY})
-    assert "the instance no longer holds all events from before" in answer()
+    assert "no mail was found; the instance no longer holds all events from before" in answer()
+    add_mail(sn, after=-20 * DAY)
+    assert "the sender took at most 42s" in answer()
 
 
 @pytest.mark.parametrize("switch", ["refused_tables", "blind_tables", "missing_tables"])

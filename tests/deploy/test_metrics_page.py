@@ -51,9 +51,9 @@ def test_the_page_lists_every_metric_and_rule(exposed):
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        ("| `sysevent_store_up` |", "| `sysevent_db_up` |"),
-        ("| counter |", "| gauge |"),
-        ("`rule`, `severity` |", "`rule` |"),
+        ("`sysevent_store_up`", "`sysevent_db_up`"),
+        ("- Counters", "- Gauges"),
+        ("`rule`, `severity`:", "`rule`:"),
         ("Stale` | critical", "Stale` | warning"),
     ],
 )
