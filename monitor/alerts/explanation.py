@@ -86,7 +86,7 @@ def details(definition: Definition) -> str:
 
 
 def describe(definition: Definition) -> str:
-    return ": ".join(filter(None, (title(definition), details(definition))))
+    return (_(":") + " ").join(filter(None, (title(definition), details(definition))))
 
 
 def event_of(alert: Alert) -> str:

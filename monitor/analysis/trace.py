@@ -184,10 +184,10 @@ class Trace:
 
 
 def _maker_of(mail: MailRow, events: Sequence[EventRow]) -> EventRow | None:
-    """Finds the event that was running when a mail was written. No column links them."""
+    """Finds the event that ran when a mail was written, and ended nearest to that. No column links them."""
     running = [
         each
         for each in events
         if each.processed and each.processed <= mail.created <= (each.ended or 0) + _WRITING
     ]
-    return max(running, key=lambda each: each.processed or 0, default=None)
+    return min(running, key=lambda each: abs((each.ended or 0) - mail.created), default=None)

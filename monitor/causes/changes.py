@@ -36,15 +36,6 @@ class Level(NamedTuple):
     per_hour: float | None  # None before, if no earlier day has the same hours
     avg_duration: Seconds | None  # None if none ran
 
-    @property
-    def worded_rate(self) -> str:
-        rate = self.per_hour
-        return "?" if rate is None else f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
-
-    @property
-    def worded_duration(self) -> str:
-        return "-" if self.avg_duration is None else format_duration(self.avg_duration)
-
 
 @dataclass(frozen=True, kw_only=True)
 class EventChange:
@@ -70,9 +61,13 @@ class EventChange:
         earlier = rate if self.before.per_hour is None else self.before.per_hour
         return 24 * (rate * (self.after.avg_duration or 0) - earlier * (self.before.avg_duration or 0))
 
-    @property
-    def worded_effect(self) -> str:
-        return f"{'-' if self.effect < 0 else '+'}{format_duration(abs(self.effect))}"
+    def worded(self, arrow: str) -> tuple[str, str, str]:
+        """Returns the events an hour and their mean time, each before and after; and the effect."""
+        levels = (self.before, self.after)
+        rates = (f"{n:,.0f}" if n >= 10 else f"{n:.2g}" for n, _ in levels if n is not None)
+        means = (format_duration(mean) for _, mean in levels if mean is not None)
+        effect = f"{'-' if self.effect < 0 else '+'}{format_duration(abs(self.effect))}"
+        return arrow.join(rates), arrow.join(means), effect
 
     @property
     def more_a_day(self) -> float:
@@ -208,14 +203,14 @@ def _large_names(totals: Mapping[str, Runs]) -> set[str]:
 
 
 def _usual_mean(hours: Sequence[Runs], otherwise: Seconds | None = None) -> Seconds | None:
-    """Returns the median hour's mean, which no incident moves. `otherwise` decides between two middle ones."""
+    """Returns the median hour's mean, which no incident moves. `otherwise` breaks a tie."""
     means = [each.mean for each in hours if each.busy_time]
     means += [otherwise] if otherwise and len(means) % 2 == 0 else []
     return median(means) if means else None
 
 
 def _expected(samples: Sequence[_Sample], pick: Callable[[Sequence[float]], float]) -> float:
-    """Returns the count of the earlier day that `pick` chooses. A batch can slip, so days are whole."""
+    """Returns the count of the earlier day that `pick` chooses. A batch can slip, so days stay whole."""
     total = 0.0
     for own in grouped((each for each in samples if each.counts), lambda each: each.is_weekend).values():
         days = range(max(len(each.counts) for each in own))

@@ -64,15 +64,7 @@ def _show(found: InstanceChanges) -> None:
     figures = ("An hour", "Each takes", "Processing a day")
     listed = table("Change", "Event", "Queue", *figures, right=figures)
     for each in found.changes:
-        levels = (each.before, each.after)
-        listed.add_row(
-            each.kind,
-            plain(each.event),
-            plain(each.queue),
-            " -> ".join(level.worded_rate for level in levels),
-            " -> ".join(level.worded_duration for level in levels),
-            each.worded_effect,
-        )
+        listed.add_row(each.kind, plain(each.event), plain(each.queue), *each.worded(" -> "))
     if found.changes:
         console().print(listed)
     elif found.is_compared:

@@ -123,6 +123,15 @@ def test_an_event_that_waits_or_failed_or_is_not_due_is_not_called_on_time(sn):
     assert "has waited 2h" in answer()
 
 
+def test_a_mail_belongs_to_the_event_that_ended_with_it_and_not_to_a_long_run_beside_it(sn):
+    add_event(sn, delay=600)
+    sn.insert(
+        "sysevent", [event("slow", state="processed", created=sn.at, delay=601, duration=99, instance=ID)]
+    )
+    add_mail(sn, after=601)
+    assert "its event incident.assigned waited 10m" in answer()
+
+
 def test_an_event_that_rotation_copied_is_one_event(sn):
     add_event(sn, "transferred", sys_updated_on=sn.at + 60)
     add_event(sn, created=sn.at + 60, process_on=sn.at, delay=30)

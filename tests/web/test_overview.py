@@ -229,3 +229,11 @@ def test_a_configured_zone_is_shown_and_typed(held_up):
     held_up.reload(timezone="Asia/Tokyo")
     assert "checked 2026-11-01 21:00 JST" in held_up.text("/")
     assert charts(held_up, "/?since=2026-11-01T20:00") == in_utc
+
+
+def test_an_event_has_a_chart_of_its_processing_time_with_gaps_where_it_did_not_run(held_up):
+    held_up.check(900)
+    assert "Mean processing time" not in held_up.text("/")
+    assert "Mean processing time Peak 1m 39s" in held_up.text(f"/?event={SLOW}")
+    charts = re.findall(r"data-trend='(.*?)'", held_up.http.get(f"/?event={SLOW}").text)
+    assert set(json.loads(charts[-1])["series"][0]["values"]) == {None, 99}

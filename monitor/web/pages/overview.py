@@ -100,6 +100,8 @@ def _of_event(
         names.update(*homes)
         tallies = (tally for named in homes for name, tally in named.items() if name.casefold() == wanted)
         values = snapshot.values_of(tallies)
+        if not values["finished"]:
+            values["avg_duration"] = None  # a gap in its chart, and no drop to zero
         samples.append(SlotValues(slot, {name: values.get(name) for name in _MEASURES}))
     return samples, names
 
