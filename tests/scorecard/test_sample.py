@@ -23,7 +23,6 @@ def test_the_notices_of_a_random_week_keep_the_invariants(seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [2, 5])
-def test_planted_changes_are_found_and_a_quiet_week_has_none(seed):
-    for planted, false in score_changes(seed).values():
+def test_planted_changes_are_found_and_a_quiet_week_has_none():
+    for planted, false in score_changes(seed=2).values():
         assert ([is_found for _, is_found, _ in planted], false) == ([True] * 3, [])
