@@ -92,7 +92,7 @@ def test_each_option_that_the_text_names_exists():
 
 def test_the_architecture_maps_every_package_and_names_real_files():
     page = PAGES["docs/architecture.md"].read_text("utf-8")
-    rows = re.findall(r"(?m)^- `(\w+/)` .*?(\([^()]*`\))?$", page)
+    rows = re.findall(r"(?m)^- `(\w+/)`: .*?(\([^()]*`\))?$", page)
     assert {package for package, _ in rows} == {
         f"{path.parent.name}/" for path in ROOT.glob("monitor/*/__init__.py")
     }
