@@ -1,7 +1,6 @@
 """Finds an instance's changes in the stored roll-ups. It asks nothing of the instance."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
 from functools import partial
@@ -9,8 +8,7 @@ from functools import partial
 from sqlalchemy import Connection
 
 from monitor.analysis.rollup import Span
-from monitor.causes.baseline import Hour, Runs
-from monitor.causes.changes import EventChange, QueueComparison, lasting_changes
+from monitor.causes.changes import EventChange, Hours, QueueComparison, lasting_changes
 from monitor.store import rollups
 from monitor.util import globs
 from monitor.util.clock import DAY, HOUR, Seconds, Timestamp
@@ -44,8 +42,8 @@ def find_changes(
         raise InputError.of(cause, _("Choose a shorter period."))
     last = rollups.observed(connection, instance, Span(period.until, period.until + HOUR))
     until = period.until - HOUR + 1 if any(each.until > period.until for each in last) else period.until
-    queues = _hours(connection, instance, Span(period.since - baseline, until))
-    starts = {start: hour.seconds for hours in queues.values() for start, hour in hours.items()}
+    span = Span(period.since - baseline, until)
+    starts = rollups.measured(connection, instance, span)
     after = sum(seconds for start, seconds in starts.items() if start >= period.since)
     if not after or min(starts) + HOUR > period.since:
         cause = (
@@ -56,13 +54,15 @@ def find_changes(
             "The backfill command adds the days that the instance still holds."
         )
         return InstanceChanges(instance, [], [cause, mend], is_compared=False)
-    comparisons = [QueueComparison(queue, hours, period.since, zone) for queue, hours in queues.items()]
-    chosen = partial(globs.matches, events) if events else None
-    changes = [change for each in comparisons for change in each.changes(chosen)]
+    changes, compared = list[EventChange](), 0.0
+    for queue, hours in _by_queue(connection, instance, span):
+        comparison = QueueComparison(queue, hours, period.since, zone)
+        changes += comparison.changes(partial(globs.matches, events) if events else None)
+        compared = max(compared, comparison.counts_compared)
     problems = []
     if after < 0.9 * period.length - 2 * HOUR:
         problems.append(_("Only %(length)s of the period is on record.", length=format_duration(after)))
-    if (compared := max(each.counts_compared for each in comparisons)) <= after / 2:
+    if compared <= after / 2:
         text = _(
             "Counts were compared for %(share)s of the hours: "
             "they need the same hours of an earlier weekday, "
@@ -74,22 +74,15 @@ def find_changes(
 
 
 def find_lasting(connection: Connection, instance: str, now: Timestamp, zone: tzinfo) -> list[EventChange]:
-    queues = _hours(connection, instance, Span(now - 2 * DAY - BASELINE, now))
-    return _largest_first(
-        [c for queue, hours in queues.items() for c in lasting_changes(queue, hours, now, zone)]
-    )
+    queues = _by_queue(connection, instance, Span(now - 2 * DAY - BASELINE, now))
+    return _largest_first([c for queue, hours in queues for c in lasting_changes(queue, hours, now, zone)])
 
 
-def _hours(connection: Connection, instance: str, period: Span) -> dict[str, dict[Timestamp, Hour]]:
-    """Returns each queue's hours. Where only other queues have one, nothing ran in this one."""
-    queues: dict[str, dict[Timestamp, dict[str, Runs]]] = defaultdict(dict)
-    measured: dict[Timestamp, Seconds] = defaultdict(float)
-    for queue, start, hour in rollups.named_hours(connection, instance, period):
-        queues[queue][start], measured[start] = hour.events, max(measured[start], hour.seconds)
-    return {
-        queue: {start: Hour(seconds, events=own.get(start, {})) for start, seconds in measured.items()}
-        for queue, own in queues.items()
-    }
+def _by_queue(connection: Connection, instance: str, period: Span) -> Iterator[tuple[str, Hours]]:
+    """Yields each queue's hours in turn, so that the daemon holds only one queue's."""
+    measured = rollups.measured(connection, instance, period)
+    for queue in rollups.queues_in(connection, instance, period):
+        yield queue, dict(rollups.hours_of(connection, instance, queue, measured))
 
 
 def _largest_first(changes: Sequence[EventChange]) -> list[EventChange]:

@@ -122,14 +122,19 @@ def _by_name(
     hours, counts = defaultdict[Timestamp, Totals](Totals), cache(criteria.counts)
     unnamed = sum(each.finished for each in whole.hours.values())
     period = Span(min([whole.period.since, *whole.hours]), whole.period.until)
-    for queue, start, hour in rollups.named_hours(connection, instance, period):
-        if start in whole.hours and queue in queues:
+    chosen = {
+        start: each
+        for start, each in rollups.measured(connection, instance, period).items()
+        if start in whole.hours
+    }
+    for queue in queues:
+        for start, hour in rollups.hours_of(connection, instance, queue, chosen):
             share, cell = shares.get(start, 1), hour_of_week(start, zone)
             own = [runs for event, runs in hour.events.items() if counts(event)]
             counted = Totals(
                 share * sum(each.finished for each in own), share * sum(each.late for each in own)
             )
-            queues[queue][cell] = total_of([queues[queue][cell], counted])
+            queues[queue][cell] = total_of([queues[queue].get(cell, Totals()), counted])
             hours[start] = total_of([hours[start], counted])
             unnamed -= share * sum(each.finished for each in hour.events.values())
     return replace(whole, queues=queues, hours=hours, unnamed=round(unnamed))

@@ -1,7 +1,8 @@
 """The hourly roll-ups, which outlast the snapshots and feed the baseline, `changes` and the report."""
 
+import sys
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta, timezone, tzinfo
 from itertools import pairwise
 from math import inf
@@ -64,18 +65,39 @@ def hours_for(
     return chosen
 
 
-def named_hours(connection: Connection, instance: str, period: Span) -> Iterator[tuple[str, Timestamp, Hour]]:
-    """Yields each queue's hours that start in the period, in order, where every event is known by name."""
+def measured(connection: Connection, instance: str, period: Span) -> dict[Timestamp, Seconds]:
+    """Returns the period's hours in which every event is known by name, and how much of each was measured."""
     columns = queue_rollups.c
-    stored = select(columns.queue, columns.start, columns.seconds).filter_by(instance=instance)
+    stored = select(columns.start, func.max(columns.seconds)).filter_by(instance=instance)
     within = (columns.seconds > 0, columns.start >= period.since, columns.start < period.until)
-    hours = connection.execute(stored.where(*within).order_by(columns.start))
-    for own in grouped(hours, lambda row: row.start // DAY).values():  # a day at a time, to bound memory
-        events = _events(connection, instance, event_rollups.c.start.between(own[0].start, own[-1].start))
-        unnamed = {start for (_, start), names in events.items() if names.keys() == {""}}  # hidden by an ACL
-        for queue, start, seconds in own:
-            if start not in unnamed:
-                yield queue, start, Hour(seconds, events=events[queue, start])
+    rows = connection.execute(stored.where(*within).group_by(columns.start).order_by(columns.start)).all()
+    unnamed = _unnamed(connection, instance, period)
+    return {start: seconds for start, seconds in rows if start not in unnamed}
+
+
+def _unnamed(connection: Connection, instance: str, period: Span) -> set[Timestamp]:
+    """Returns the hours in which the account could not read names."""
+    columns = event_rollups.c
+    stored = (
+        select(columns.start).filter_by(instance=instance, length=HOUR).where(columns.start.between(*period))
+    )
+    return set(connection.scalars(stored.group_by(columns.start).having(func.max(columns.event) == "")))
+
+
+def hours_of(
+    connection: Connection, instance: str, queue: str, hours: Mapping[Timestamp, Seconds]
+) -> Iterator[tuple[Timestamp, Hour]]:
+    """Yields a queue's events in each of the measured hours."""
+    columns = event_rollups.c
+    for starts in grouped(hours, lambda start: start // (7 * DAY)).values():  # by the week, to bound memory
+        events = _events(connection, instance, columns.start.in_(starts) & (columns.queue == queue))
+        yield from ((start, Hour(hours[start], events=events[queue, start])) for start in starts)
+
+
+def queues_in(connection: Connection, instance: str, period: Span) -> Sequence[str]:
+    columns = queue_rollups.c
+    stored = select(columns.queue).distinct().filter_by(instance=instance)
+    return connection.scalars(stored.where(columns.start.between(*period))).all()
 
 
 def fill(connection: Connection) -> None:
@@ -128,7 +150,7 @@ def _events(
     for queue, start, event, *runs in connection.execute(
         stored.where(columns.instance == instance, columns.length == HOUR, when)
     ):
-        found[queue, start][event] = Runs(*runs)
+        found[queue, start][sys.intern(event)] = Runs(*runs)
     return found
 
 

@@ -1,11 +1,13 @@
 """A release, as `changes`, its page and the digest tell it."""
 
 import pytest
+from sqlalchemy import delete, update
 
 from monitor.analysis.rollup import Rollup
 from monitor.model.measures import Tally
 from monitor.model.snapshot import Snapshot
 from monitor.store import rollups
+from monitor.store.tables import event_rollups
 from monitor.util.clock import rfc3339
 from monitor.util.locale import UTC_ZONE
 from tests.support.cli import cli
@@ -61,6 +63,15 @@ def test_the_command_lists_the_changes_with_the_largest_effect_first(watch):
     assert "No change was found." in changes("--event", "login").out
     assert "Counts were compared for 0% of the hours" in changes("--baseline", "3h").out
     assert [changes("--baseline", text).status for text in ("soon", "100d")] == [2, 2]
+
+
+def test_hours_without_names_are_not_called_unchanged(watch):
+    store(watch.runtime, NOW - 8 * DAY, NOW, slow=0.1, release=NOW)
+    with watch.runtime.database.writing() as connection:
+        connection.execute(delete(event_rollups).filter_by(event="login"))
+        connection.execute(update(event_rollups).values(event=""))
+    result = cli("changes", "--config", watch.config, "--since", rfc3339(RELEASE), "--until", rfc3339(NOW))
+    assert (result.status, "No change was found" in result.out) == (3, False)
 
 
 def test_the_page_shows_them_as_text(tmp_path):

@@ -19,10 +19,12 @@ from monitor.model.measures import QueueFacts, Tally
 from monitor.model.snapshot import Failure, Snapshot, failed_snapshot
 from monitor.model.tallying import measure
 from monitor.store import checks, retention, rollups
+from monitor.store.changes import find_changes
 from monitor.store.opening import open_database
 from monitor.store.report import make_report
 from monitor.store.tables import event_rollups, observed_spans, queue_rollups, snapshots
 from monitor.util.clock import DAY, HOUR
+from monitor.util.times import Period
 from tests.support.simulator import NOW
 
 pytestmark = pytest.mark.slow
@@ -325,3 +327,14 @@ def test_headroom_is_that_of_the_busiest_hours_and_has_a_trend_from_four_weeks(h
         None,
     )
     assert astuple(headroom(28)) == pytest.approx((0.6, 0.1, start + 56 * DAY), rel=1e-6)
+
+
+def test_filters_headroom_and_changes_work_in_each_database(database_url):
+    with closing(open_database(database_url)) as database, database.writing() as connection:
+        history = History(connection)
+        for slot in slots(NOW, NOW + 4 * HOUR):
+            history.store(slot, steady(slot, busy_time=90 if slot <= NOW + 2 * HOUR else 900))
+        report = history.report(any_period(NOW, NOW + 4 * HOUR), read_criteria(["a"], [], "12:00-14:00", ""))
+        assert (report.totals.finished, report.queues[0].headroom.more_work) == (800, 1)
+        found = find_changes(connection, "prod", Period(NOW + 2 * HOUR, NOW + 4 * HOUR), DAY, (), UTC)
+        assert [each.kind for each in found.changes] == ["slower"]
