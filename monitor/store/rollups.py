@@ -1,6 +1,5 @@
 """The hourly roll-ups, which outlast the snapshots and feed the baseline, `changes` and the report."""
 
-import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta, timezone, tzinfo
@@ -88,9 +87,11 @@ def hours_of(
     connection: Connection, instance: str, queue: str, hours: Mapping[Timestamp, Seconds]
 ) -> Iterator[tuple[Timestamp, Hour]]:
     """Yields a queue's events in each of the measured hours."""
-    columns = event_rollups.c
-    for starts in grouped(hours, lambda start: start // (7 * DAY)).values():  # by the week, to bound memory
-        events = _events(connection, instance, columns.start.in_(starts) & (columns.queue == queue))
+    columns, stored = event_rollups.c, queue_rollups.c
+    for starts in grouped(hours, lambda start: start // DAY).values():  # a day at a time, to bound memory
+        own = select(stored.start).filter_by(instance=instance, queue=queue)
+        is_own = columns.start.in_(own.where(stored.start.between(starts[0], starts[-1])))
+        events = _events(connection, instance, is_own & (columns.queue == queue))
         yield from ((start, Hour(hours[start], events=events[queue, start])) for start in starts)
 
 
@@ -150,7 +151,7 @@ def _events(
     for queue, start, event, *runs in connection.execute(
         stored.where(columns.instance == instance, columns.length == HOUR, when)
     ):
-        found[queue, start][sys.intern(event)] = Runs(*runs)
+        found[queue, start][event] = Runs(*runs)
     return found
 
 
