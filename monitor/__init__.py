@@ -1,3 +1,3 @@
 """Watches ServiceNow's system-event queues from outside."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
