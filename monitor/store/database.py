@@ -97,9 +97,9 @@ def _insert(dialect: str, table: Table) -> Any:
 
 
 def _sqlite_engine(url: URL) -> Engine:
-    # Each length of an IN list is another statement, so a larger cache would go on growing for weeks.
-    options = {"timeout": _LOCK_WAIT, "isolation_level": None, "cached_statements": 24}
-    engine = create_engine(url, connect_args=options, pool_timeout=_POOL_WAIT)
+    engine = create_engine(
+        url, connect_args={"timeout": _LOCK_WAIT, "isolation_level": None}, pool_timeout=_POOL_WAIT
+    )
 
     @event.listens_for(engine, "connect")
     def prepare(connection: sqlite3.Connection, _: object) -> None:

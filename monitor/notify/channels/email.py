@@ -95,7 +95,6 @@ class Email(Channel):
         mail["X-Auto-Response-Suppress"] = "All"  # Exchange's own way to say the same
         mail.set_content(draft.text, cte="quoted-printable")
         mail.add_alternative(draft.html, subtype="html", cte="quoted-printable")
-        mail.set_boundary(f"=_{notice.id}")  # for a random one, each mail would compile and cache a pattern
         return mail
 
 

@@ -1,6 +1,6 @@
 """Rows of `sysevent` as the Table API gives them."""
 
-import sys
+from functools import lru_cache
 
 from monitor.model.events import EventRow
 from monitor.model.snapshot import DEFAULT_QUEUE
@@ -17,6 +17,10 @@ TIMES = (CREATED, UPDATED, PROCESS_ON, STARTED)
 ESSENTIAL = ("sys_id", "state", CREATED, PROCESS_ON)  # without these, no wait can be told
 COLUMNS = (*ESSENTIAL, "name", "queue", UPDATED, STARTED, DURATION)
 
+# A few distinct values repeat over thousands of rows, so the rows share one copy of each. With `sys.intern`
+# every check would add them anew to the interpreter's own table, and rebuilding that takes megabytes.
+_shared = lru_cache(maxsize=1024)(str)
+
 
 def read_event(row: Row) -> EventRow:
     """Converts a row. A column that the account may not read counts as empty."""
@@ -26,11 +30,10 @@ def read_event(row: Row) -> EventRow:
     created, updated, process_on, processed = (time_in(row.get(name, ""), name) for name in TIMES)
     return EventRow(
         sys_id=row.get("sys_id", ""),
-        # A few distinct values repeat over thousands of rows.
-        name=sys.intern(row.get("name", "").strip()),
-        state=sys.intern(state),
-        queue=DEFAULT_QUEUE if queue.lower() in ("", DEFAULT_QUEUE) else sys.intern(queue),
-        claimed_by=sys.intern(row.get("claimed_by", "")) or None,
+        name=_shared(row.get("name", "").strip()),
+        state=_shared(state),
+        queue=DEFAULT_QUEUE if queue.lower() in ("", DEFAULT_QUEUE) else _shared(queue),
+        claimed_by=_shared(row.get("claimed_by", "")) or None,
         process_on=process_on,
         created=created,
         processed=processed,
