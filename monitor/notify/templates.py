@@ -136,7 +136,7 @@ class NoticeTexts:
             place = Place(str(templates.paths.get(at_fault, at_fault)), error.line)
             self.problems.append(Problem(error.cause, error.mend, place))
             text = templating.render(templating.load(templates.built_in, name), context).strip()
-        return without_gaps(_tidy(text), is_html=".html" in name)
+        return _tidy(text) if name in templates.paths else without_gaps(_tidy(text), is_html=".html" in name)
 
     def _inline(
         self, key: InlineKey, render: Callable[[jinja2.Template, Mapping[str, Any]], str]

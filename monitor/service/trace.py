@@ -46,7 +46,7 @@ def read_trace(
     progress: OnProgress,
 ) -> Trace:
     """Raises `ReadError` if the events cannot be read. `now` is the instance's proven time."""
-    first = times.moment(since, "since", now) if since else now - RETENTION
+    first = times.moment(since, _("since"), now) if since else now - RETENTION
     if not now - _MOST_DAYS * DAY <= first < now:
         raise InputError.of(_("A trace begins within the last %(days)s days.", days=_MOST_DAYS))
     record, problems = find_task(client, record), []

@@ -4,13 +4,23 @@ from collections.abc import Collection, Mapping
 
 from monitor.util import times
 from monitor.util.clock import Seconds, Timestamp
-from monitor.util.locale import _, current
+from monitor.util.locale import N_, _, current, lookup
 from monitor.util.problems import InputError
 from monitor.util.times import Period
 
 LONGEST_TEXT = 500
 _LONG_AGO: Seconds = 5 * 365 * 86400
 _BETWEEN = "between"  # the choice of period that leaves it to `since` and `until`
+# An error names its parameter in the reader's language. The other names are in the catalogue as labels.
+PARAMETERS = (
+    N_("alert"),
+    N_("baseline"),
+    N_("duration"),
+    N_("format"),
+    N_("page"),
+    N_("period"),
+    N_("state"),
+)
 
 
 class Choices:
@@ -22,7 +32,7 @@ class Choices:
         if len(text) > LONGEST_TEXT or "\0" in text:
             cause = _(
                 "The %(field)s is longer than %(limit)s characters, or is not text.",
-                field=name,
+                field=lookup(name),
                 limit=LONGEST_TEXT,
             )
             raise InputError.of(cause)
@@ -34,7 +44,7 @@ class Choices:
         found = spelt_as(text, allowed)
         if text and found not in allowed:
             raise InputError.of(
-                _("There is no %(field)s “%(text)s”.", field=name, text=text),
+                _("There is no %(field)s “%(text)s”.", field=lookup(name), text=text),
                 _("Choose from: %(names)s.", names=", ".join(allowed)),
             )
         return found
@@ -42,21 +52,21 @@ class Choices:
     def number(self, name: str, default: int) -> int:
         text = self.text(name) or str(default)
         if not (text.isdecimal() and 0 < int(text) < 10**9):
-            raise InputError.of(_("The %(field)s must be a whole number from 1.", field=name))
+            raise InputError.of(_("The %(field)s must be a whole number from 1.", field=lookup(name)))
         return int(text)
 
     def duration(self, name: str, default: Seconds) -> Seconds:
-        seconds = times.duration(self.text(name), name) if self.text(name) else default
+        seconds = times.duration(self.text(name), lookup(name)) if self.text(name) else default
         if seconds < 1:
-            raise InputError.of(_("The %(field)s must be at least a second.", field=name))
+            raise InputError.of(_("The %(field)s must be at least a second.", field=lookup(name)))
         return seconds
 
     def period(self, now: Timestamp, default: Seconds) -> Period:
         """From `since`, or else `period` long; up to `until`, or else now."""
         now //= 1
-        until = times.moment(self.text("until") or "now", "until", now)
+        until = times.moment(self.text("until") or "now", _("until"), now)
         if self.text("since"):
-            since = times.moment(self.text("since"), "since", now)
+            since = times.moment(self.text("since"), _("since"), now)
         else:
             since = until - (default if self.text("period") == _BETWEEN else self.duration("period", default))
         if since >= until:

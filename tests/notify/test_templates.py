@@ -85,6 +85,12 @@ def test_a_users_alert_template_is_in_the_mail_and_their_mail_template_gets_the_
     assert "Oldest wait: 42m" in load(tmp_path).draft(notice()).text
 
 
+def test_a_users_japanese_template_keeps_its_blanks(tmp_path):
+    (tmp_path / "email.txt.j2").write_text("遅延です。 確認してください。", "utf-8")
+    with using(Locale("ja")):
+        assert load(tmp_path).draft(notice()).text == "遅延です。 確認してください。"
+
+
 def test_an_empty_subject_is_refused(tmp_path):
     (tmp_path / "subject.txt.j2").write_text("\n")
     with pytest.raises(InputError, match="empty"):

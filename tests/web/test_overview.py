@@ -224,6 +224,19 @@ def test_a_refused_filter_comes_back_with_its_values_and_no_figures(held_up):
         assert shown in reply.text
 
 
+def test_a_japanese_page_names_parameters_and_labels_in_japanese(held_up):
+    held_up.reload(language="ja")
+    for path, name in (
+        ("/?since=x", "開始"),
+        ("/?period=x", "期間"),
+        ("/changes?baseline=x", "比較対象"),
+        ("/report?month=x", "年月"),
+    ):
+        assert f"{name}\uff1a" in held_up.http.get(path).text
+    assert "ステータスに「x」は指定できません" in held_up.http.get("/alerts?state=x").text
+    assert "キューごと" in held_up.text("/rules")
+
+
 def test_a_configured_zone_is_shown_and_typed(held_up):
     in_utc = charts(held_up, "/?since=2026-11-01T11:00")
     held_up.reload(timezone="Asia/Tokyo")

@@ -8,7 +8,7 @@ from monitor.analysis.criteria import read_criteria
 from monitor.analysis.report import any_period, month_period
 from monitor.store.report import DEFAULT_LENGTH, first_observed, make_report
 from monitor.util.clock import Timestamp
-from monitor.util.locale import local_time
+from monitor.util.locale import _, local_time
 from monitor.web import downloads, report_files, report_wording
 from monitor.web.site import Visit
 
@@ -21,7 +21,7 @@ def show(visit: Visit) -> Response:
     ending = choices.one_of("format", report_files.WRITERS)
     # The form offers months in the same list as lengths such as 30d.
     if month := choices.text("month") or ("-" in choices.text("period") and choices.text("period")):
-        period = month_period(month, "month", settings.timezone)
+        period = month_period(month, _("month"), settings.timezone)
         chosen, params = None, {"month": f"{period.month:%Y-%m}"}
     else:
         chosen = choices.period(visit.now, DEFAULT_LENGTH)
