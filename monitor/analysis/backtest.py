@@ -62,7 +62,7 @@ class Replay:
         self._fired |= {alert.id: alert for alert in self.state.alerts if alert.state != "pending"}
         self._incidents |= {each.id: each for each in self.state.incidents}
         self._cursors, digests = digests_due(self._cursors, self._past, self.rules, self._settings, slot)
-        self.judged.update(v.rule.name for v in self.state.verdicts if v.health == "ok" and v.can_fire)
+        self.judged.update(each.rule.name for each in self.state.verdicts if each.is_judged)
         for notice in notices + digests:
             by_rule = self.digests if notice.reason == "digest" else self.notices
             by_rule.update({alert.rule for alert in notice.alerts})

@@ -6,10 +6,9 @@ from math import inf
 from operator import attrgetter
 from typing import NamedTuple
 
-from monitor.model.events import COPYING, EventRow
+from monitor.model.events import COPYING, CREATED, EventRow
 from monitor.util.clock import DAY, Seconds, Timestamp
 
-CREATED = attrgetter("created")
 LONGEST_KEPT: Seconds = 8 * DAY  # seven daily shards, and a day to spare
 _LONGEST_LULL: Seconds = 900  # between the events of a backlog
 _SKEW: Seconds = 60  # between the clocks of two nodes

@@ -13,7 +13,6 @@ from typing import Any, get_args
 
 from monitor.exports import cells
 from monitor.exports.cells import Converter, DateOrder, Times, WrongDateOrderError
-from monitor.exports.coverage import CREATED
 from monitor.exports.formats import sheets
 from monitor.exports.sheet import (
     COLUMNS,
@@ -26,7 +25,7 @@ from monitor.exports.sheet import (
     why_unusable,
 )
 from monitor.exports.sheet import places as places_in
-from monitor.model.events import EventRow
+from monitor.model.events import CREATED, EventRow
 from monitor.model.snapshot import DEFAULT_QUEUE
 from monitor.util.clock import Timestamp
 from monitor.util.problems import InputError

@@ -11,9 +11,9 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from monitor.exports.cells import DateOrder
-from monitor.exports.coverage import CREATED, LONGEST_KEPT, Impossible, impossible_in, spans_of
+from monitor.exports.coverage import LONGEST_KEPT, Impossible, impossible_in, spans_of
 from monitor.exports.file import MOST_ROWS, ExportedFile, read_file
-from monitor.model.events import OTHER_NAMES, PART_OF_THE_PERIOD, SOME_EVENTS, EventRow
+from monitor.model.events import CREATED, OTHER_NAMES, PART_OF_THE_PERIOD, SOME_EVENTS, EventRow
 from monitor.model.message import duration, joined, message, timestamp
 from monitor.util.clock import Seconds, Timestamp
 from monitor.util.locale import N_, UTC_ZONE

@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 from monitor.util.clock import Seconds, Timestamp
 
 CLAIMED_PREFIXES = ("queued", "resumed", "ready.")
 COPYING: Seconds = 60  # how far apart rotation may write a copy and its original
+CREATED = attrgetter("created")  # the key by which rows are sorted
 
 
 class HasState:

@@ -58,6 +58,11 @@ class Verdict:
     can_fire: bool = True  # false if absent measures make its condition false, whatever the others are
     worst: Values | None = None  # of each measure that the rule watches, over all of its groups
 
+    @property
+    def is_judged(self) -> bool:
+        """Whether the rule had the figures to fire, and was judged on every group."""
+        return self.health == "ok" and self.can_fire
+
 
 def evaluate(
     rule_set: RuleSet,

@@ -272,7 +272,7 @@ def first_check(
     # The monitor's alerts about itself watch no measure. The steps above have said the same.
     if alerts := [alert for alert in state.alerts if alert.watches]:
         yield from _would_fire(alerts, rules, snapshot)
-    elif all(each.health == "ok" and each.can_fire for each in state.verdicts):
+    elif all(each.is_judged for each in state.verdicts):
         yield Step("First check", "Alerts", "ok", "Nothing would fire.")
     else:
         yield Step("First check", "Alerts", "warning", "No rule matches, but some could not be judged.")

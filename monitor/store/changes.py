@@ -1,6 +1,6 @@
 """Finds an instance's changes in the stored roll-ups. It asks nothing of the instance."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
 from functools import partial
@@ -55,7 +55,7 @@ def find_changes(
         )
         return InstanceChanges(instance, [], [cause, mend], is_compared=False)
     changes, compared = list[EventChange](), 0.0
-    for queue, hours in _by_queue(connection, instance, span):
+    for queue, hours in _by_queue(connection, instance, starts):
         comparison = QueueComparison(queue, hours, period.since, zone)
         changes += comparison.changes(partial(globs.matches, events) if events else None)
         compared = max(compared, comparison.counts_compared)
@@ -74,14 +74,17 @@ def find_changes(
 
 
 def find_lasting(connection: Connection, instance: str, now: Timestamp, zone: tzinfo) -> list[EventChange]:
-    queues = _by_queue(connection, instance, Span(now - 2 * DAY - BASELINE, now))
+    starts = rollups.measured(connection, instance, Span(now - 2 * DAY - BASELINE, now))
+    queues = _by_queue(connection, instance, starts)
     return _largest_first([c for queue, hours in queues for c in lasting_changes(queue, hours, now, zone)])
 
 
-def _by_queue(connection: Connection, instance: str, period: Span) -> Iterator[tuple[str, Hours]]:
+def _by_queue(
+    connection: Connection, instance: str, measured: Mapping[Timestamp, Seconds]
+) -> Iterator[tuple[str, Hours]]:
     """Yields each queue's hours in turn, so that the daemon holds only one queue's."""
-    measured = rollups.measured(connection, instance, period)
-    for queue in rollups.queues_in(connection, instance, period):
+    span = Span(min(measured, default=0), max(measured, default=0))
+    for queue in rollups.queues_in(connection, instance, span):
         yield queue, dict(rollups.hours_of(connection, instance, queue, measured))
 
 

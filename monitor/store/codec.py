@@ -14,7 +14,7 @@ from monitor.util.memory import skip_if_damaged
 T = TypeVar("T")
 
 _VERSION = 1
-PACKED = ('{"source": ', '{"plain": ')  # how a text begins that `pack_text` has changed
+_PACKED = ('{"source": ', '{"plain": ')  # how a text begins that `pack_text` has changed
 
 
 class Codec(Generic[T]):
@@ -54,7 +54,7 @@ def pack_text(text: str) -> str:
 
 def unpack_text(stored: str, what: str) -> str:
     """Returns nothing if it is damaged. `what` names it in the log."""
-    if not stored.startswith("{"):
+    if not stored.startswith(_PACKED):  # older versions stored plain text, whatever it began with
         return stored
     with skip_if_damaged(what, stored):
         packed = json.loads(stored)

@@ -11,7 +11,7 @@ from monitor.alerts.alert import Alert
 from monitor.incidents.notice import Destination, Notice, Offer
 from monitor.model.severity import Severity
 from monitor.store.alerts import IS_OPEN, find
-from monitor.store.codec import PACKED, Codec, pack_text, unpack_text
+from monitor.store.codec import Codec, pack_text, unpack_text
 from monitor.store.database import insert_row
 from monitor.store.tables import alerts, attempts, deliveries, notice_alerts, notices
 from monitor.util.clock import Timestamp
@@ -27,6 +27,7 @@ NOTICE = Codec(
     },
 )
 _WAITING = deliveries.c.state == "waiting"
+_DETAIL = "result of a delivery"
 _UNREPORTED = deliveries.c.state == "unreported"  # given up, and the other channels have yet to hear of it
 _OF_ALERTS = deliveries.join(notices).join(notice_alerts)
 _STATE_AFTER = {"sent": "sent", "failed": "waiting", "refused": "unreported", "expired": "unreported"}
@@ -191,12 +192,7 @@ def record(
 
 def last_detail(connection: Connection, number: int, recipient: str) -> str:
     chosen = select(attempts.c.detail).filter_by(notice=number, recipient=recipient)
-    return _detail(str(connection.scalar(chosen.order_by(attempts.c.id.desc()).limit(1))))
-
-
-def _detail(stored: str) -> str:
-    """Older versions stored every detail as plain text, whatever it began with."""
-    return unpack_text(stored, "result of a delivery") if stored.startswith(PACKED) else stored
+    return unpack_text(str(connection.scalar(chosen.order_by(attempts.c.id.desc()).limit(1))), _DETAIL)
 
 
 def has_losses(connection: Connection, channel: str) -> bool:
@@ -249,7 +245,11 @@ def attempts_of(connection: Connection, alert_ids: Collection[int]) -> list[Atte
     ]
     return [
         Attempt._make(
-            (*row[2:-1], _detail(row[-1]), unpack_text(row.why or "", f"reason for notice {row.id}"))
+            (
+                *row[2:-1],
+                unpack_text(row[-1], _DETAIL),
+                unpack_text(row.why or "", f"reason for notice {row.id}"),
+            )
         )
         for row in sorted(rows, key=lambda row: row.number)
     ]

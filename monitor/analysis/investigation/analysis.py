@@ -231,7 +231,7 @@ def _replay_checks(analysis: Analysis, rules: RuleSet) -> None:
             analysis.checks += 1
             state, _ = step(state, snapshot, rules, settings, snapshot.time, snapshot.time)
             fired |= {alert.id: alert for alert in state.alerts if alert.state != "pending"}
-            judged |= {each.rule.name for each in state.verdicts if each.health == "ok" and each.can_fire}
+            judged |= {each.rule.name for each in state.verdicts if each.is_judged}
     analysis.alerts = sorted(fired.values(), key=lambda alert: alert.fired_at or 0)
     analysis.unjudged = [
         each.name for each in rules.rules if each.kind != "monitor" and each.name not in judged

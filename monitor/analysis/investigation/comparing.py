@@ -8,13 +8,13 @@ from itertools import starmap
 from math import ceil
 
 from monitor.analysis.investigation.queues import Queue, due_of
-from monitor.analysis.investigation.record import CREATED, Record
+from monitor.analysis.investigation.record import Record
 from monitor.analysis.rollup import Span
 from monitor.causes.attribution import Attribution, causes_of
 from monitor.causes.baseline import LONG_WAIT, Hour, Runs, baseline_of
 from monitor.causes.shortfall import followed
 from monitor.causes.window import Seen, window_of
-from monitor.model.events import EventRow
+from monitor.model.events import CREATED, EventRow
 from monitor.model.tallying import sweep
 from monitor.util.clock import HOUR, Seconds, Timestamp
 

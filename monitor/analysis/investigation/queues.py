@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from operator import attrgetter
 
-from monitor.analysis.investigation.record import CREATED, Record
-from monitor.model.events import EventFigures, EventRow, total_busy_time
+from monitor.analysis.investigation.record import Record
+from monitor.model.events import CREATED, EventFigures, EventRow, total_busy_time
 from monitor.model.snapshot import DEFAULT_QUEUE
 from monitor.util import grouped
 from monitor.util.clock import Seconds, Timestamp

@@ -8,14 +8,12 @@ from itertools import accumulate
 from math import inf
 from operator import attrgetter
 
-from monitor.model.events import PART_OF_THE_PERIOD, EventRow, join_transferred
+from monitor.model.events import CREATED, PART_OF_THE_PERIOD, EventRow, join_transferred
 from monitor.model.message import message
 from monitor.model.tallying import unfinished_after
 from monitor.util import grouped
 from monitor.util.clock import Seconds, Timestamp
 from monitor.util.times import Period
-
-CREATED = attrgetter("created")
 
 
 @dataclass(frozen=True, kw_only=True)
