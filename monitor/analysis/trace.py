@@ -34,6 +34,7 @@ class Trace:
     table: str
     sys_id: str
     number: str
+    read_on: str  # the instance's host, if the address had another; clones share their sys_ids
     since: Timestamp
     now: Timestamp
     unread_before: str  # why there may have been earlier events; empty if there were none
@@ -64,32 +65,46 @@ class Trace:
     @property
     def answer(self) -> str:
         """One sentence on the worst that happened, which can be translated."""
-        due = [each for each in self.events if self.delay_of(each) is not None]
+        due = [each for each in self.events if each.due is not None and each.due <= self.now]
         mails = [each for each in self.mails or () if not each.is_sms]
         steps = [_Step(_maker_of(mail, due), mail) for mail in mails]
         steps += (_Step(each, None) for each in due if all(each is not step.event for step in steps))
         if troubled := list(filter(self._is_troubled, steps)):
-            # A mail that was hurt comes before an event that made none.
-            event, mail = max(
-                troubled, key=lambda s: (bool(s.mail), sum(self.delay_of(row) or 0 for row in s))
-            )
+            event, mail = max(troubled, key=self._harm)
             first, second = self._of_event(event), self._of_mail(event, mail)
         else:
             first, second = self._of_all_events(due), self._of_all_mails(mails)
             if self.unread_before:
                 second = message("%(mails)s; %(limit)s", mails=second, limit=self.unread_before)
         name = self.number or f"{self.table} {self.sys_id}".strip()
+        if self.read_on:
+            name = message("%(record)s on %(host)s", record=name, host=self.read_on)
         return message("%(record)s: %(events)s, and %(mails)s.", record=name, events=first, mails=second)
 
     def _is_troubled(self, step: _Step) -> bool:
         event, mail = step
         is_unsent = mail and not mail.sent and mail.type != "send-ignored"
-        return bool(is_unsent or (event and event.state != "processed") or any(map(self.is_late, step)))
+        is_unclear = event and (event.state != "processed" or event.delay is None)
+        return bool(is_unsent or is_unclear or any(map(self.is_late, step)))
+
+    def _harm(self, step: _Step) -> tuple[bool, bool, bool, Seconds]:
+        """Ranks what is late and still waits first, then a mail that was hurt, then an event that was."""
+        event, mail = step
+        waiting = (
+            event if event and not event.processed else None,
+            mail if mail and mail.is_waiting else None,
+        )
+        has_failed = bool((event and event.state == "error") or (mail and mail.type == "send-failed"))
+        is_hurt = has_failed or any(map(self.is_late, step))
+        delay = sum(self.delay_of(row) or 0 for row in step)
+        return any(map(self.is_late, waiting)), is_hurt and bool(mail), is_hurt, delay
 
     def _of_event(self, event: EventRow | None) -> str:
         if event is None:
             return message("no event is on record for its mail")
-        if not self.is_late(event):
+        if self.delay_of(event) is None:
+            text = N_("its event %(event)s waited for a time that is not known")
+        elif not self.is_late(event):
             text = (
                 N_("its event %(event)s started on time")
                 if event.finished
@@ -114,6 +129,8 @@ class Trace:
     def _of_mail(self, event: EventRow | None, mail: MailRow | None) -> str:
         if self.mails is None:
             return self._of_all_mails([])
+        if mail is None and self.mails and event and event.finished:
+            return message("none of the record's mails could be matched to it")
         if mail is None:
             return (
                 message("it made no mail") if event and event.finished else message("it has made no mail yet")

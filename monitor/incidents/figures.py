@@ -10,6 +10,7 @@ from monitor.model.measures import Values
 from monitor.util.clock import HOUR, Seconds, Timestamp
 
 LATE_RULES = ("queue_stalled", "queue_delayed")  # their alerts say that a whole queue is late
+_MOST_CHANGES = 20  # of a delay's causes, that are kept
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +21,14 @@ class Delay:
     until: Timestamp  # the last slot that was counted
     worst: Seconds
     late: float  # events that started late
+    late_before: float = 0  # and those of the incident's earlier delays
+    causes: tuple[tuple[Cause, ...], ...] = ()  # as they were each time that they changed
+
+    def causes_at(self, time: Timestamp, window: Seconds) -> tuple[Cause, ...]:
+        """Returns the causes that were known at a time; before any were, those of the next check."""
+        known = [each for each in self.causes if (each[0].at or 0) <= time]
+        first = [each for each in self.causes[:1] if (each[0].at or 0) <= time + window]
+        return (known or first or [()])[-1]
 
 
 def delay_after(before: Delay | None, alerts: Sequence[Alert], slot: Timestamp) -> Delay | None:
@@ -30,10 +39,14 @@ def delay_after(before: Delay | None, alerts: Sequence[Alert], slot: Timestamp) 
     wait, window = worst_wait(measured[0].values), measured[0].latest.window
     if before is None or (slot - before.until > HOUR and all(each.fired_at == slot for each in measured)):
         since = min(slot - wait, *(each.active_at for each in measured))
-        before = Delay(since=since, until=slot - window, worst=0, late=0)
+        earlier = before.late_before + before.late if before else 0
+        before = Delay(since=since, until=slot - window, worst=0, late=0, late_before=earlier)
     uncounted = min(max(slot - before.until, 0) / window, 1)  # windows can overlap
     late = before.late + uncounted * (measured[0].values.get("late") or 0)
-    return replace(before, until=slot, worst=max(before.worst, wait), late=late)
+    causes, named = before.causes, measured[0].diagnosis.causes
+    if named and not (causes and {each.key for each in causes[-1]} == {each.key for each in named}):
+        causes = (*causes, tuple(replace(each, at=slot) for each in named))[-_MOST_CHANGES:]
+    return replace(before, until=slot, worst=max(before.worst, wait), late=late, causes=causes)
 
 
 def worst_wait(values: Values) -> Seconds:

@@ -50,7 +50,7 @@ class Incident:
 
     @property
     def end(self) -> Timestamp | None:
-        return self.cleared_at if self.state == "closed" else None
+        return self.last_seen(self.cleared_at) if self.state == "closed" and self.cleared_at else None
 
     def last_seen(self, now: Timestamp) -> Timestamp:
         """When it cleared, or the checks stopped; else now."""

@@ -26,6 +26,7 @@ from monitor.util.times import Period
 _MOST_DAYS = 31  # of mails, which outlast events
 _MOST_ROWS = 50_000  # of a queue, for all the causes of one trace
 _MOST_READS = 3
+_NEXT_CHECK: Seconds = 900  # how soon after an event's start a delay's first causes must have been found
 _LEADS = (4 * HOUR, 1.5 * HOUR)  # how far before a wait the rows begin; the second if the first has too many
 
 
@@ -49,14 +50,14 @@ def read_trace(
     first = times.moment(since, _("since"), now) if since else now - RETENTION
     if not now - _MOST_DAYS * DAY <= first < now:
         raise InputError.of(_("A trace begins within the last %(days)s days.", days=_MOST_DAYS))
-    record, problems = find_task(client, record), []
-    if record.host not in ("", own := urlsplit(client.url).netloc.lower()):
+    record, problems, own = find_task(client, record), [], urlsplit(client.url).netloc.lower()
+    if is_elsewhere := record.host not in ("", own):
         problems.append(
             message("The address is of %(host)s, but %(own)s was read.", host=record.host, own=own)
         )
     events, table = read_events(client, record.sys_id, Period(max(first, now - RETENTION), now + 1))
-    if not since and record.created and now - _MOST_DAYS * DAY <= record.created < first:
-        first = record.created
+    if not since:
+        first = min(first, max(record.created or 0, now - _MOST_DAYS * DAY))
     try:
         mails = read_mails(client, record.sys_id, Period(first, now + 1))
     except ReadError as error:
@@ -69,6 +70,7 @@ def read_trace(
         table=record.table or table,
         sys_id=record.sys_id,
         number=record.number,
+        read_on=own if is_elsewhere else "",
         since=max(first, now - SURELY_KEPT),
         now=now,
         unread_before=_unread_before(record, first, now),
@@ -84,12 +86,16 @@ def _unread_before(record: TracedRecord, first: Timestamp, now: Timestamp) -> st
     known = max(first, now - SURELY_KEPT)
     if (record.created or 0) >= known:
         return ""
-    text = (
-        N_("the time before %(time)s was not read")
-        if known == first
-        else N_("the instance no longer holds all events from before %(time)s")
-    )
-    return message(text, time=timestamp(known))
+    if known == first:
+        text = N_("the time before %(time)s was not read")
+    elif (record.created or 0) >= first:
+        text = N_("the instance no longer holds all events from before %(time)s")
+    else:
+        text = N_(
+            "the instance no longer holds all events from before %(time)s, "
+            "and no mail from before %(first)s was read"
+        )
+    return message(text, time=timestamp(known), first=timestamp(first))
 
 
 def _with_causes(trace: Trace, client: Client, incidents: Sequence[Incident], progress: OnProgress) -> Trace:
@@ -98,7 +104,7 @@ def _with_causes(trace: Trace, client: Client, incidents: Sequence[Incident], pr
     found: list[RowIncident] = []
     room, reads = _MOST_ROWS, 0
     for event in sorted(filter(trace.is_late, trace.events), key=lambda each: -(trace.delay_of(each) or 0)):
-        causes[event.sys_id] = _recorded(event, incidents)
+        causes[event.sys_id] = _recorded(event, incidents, trace.now)
         if causes[event.sys_id]:
             continue
         if not _during(event, found) and reads < _MOST_READS:
@@ -116,11 +122,12 @@ def _with_causes(trace: Trace, client: Client, incidents: Sequence[Incident], pr
     return replace(trace, causes=causes)
 
 
-def _recorded(event: EventRow, incidents: Sequence[Incident]) -> Sequence[Cause]:
+def _recorded(event: EventRow, incidents: Sequence[Incident], now: Timestamp) -> Sequence[Cause]:
+    """Returns the causes that the daemon knew when the event started. A later one did not delay it."""
     for each in incidents:
         is_its_queue = (each.queue or "").lower() == event.queue.lower()
         if is_its_queue and each.delay and each.delay.since <= due_of(event) <= each.delay.until:
-            return each.causes
+            return each.delay.causes_at(event.processed or now, _NEXT_CHECK)
     return ()
 
 

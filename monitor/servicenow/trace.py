@@ -1,6 +1,7 @@
 """Finds a record, and reads its events and mails. It fetches no text, recipient, parameter or user."""
 
 import re
+import string
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -24,6 +25,7 @@ from monitor.util.times import Period
 TASKS, MAILS = "task", "sys_email"
 
 _SAMPLE = 20  # row ACLs apply after the limit
+_AROUND = f"{string.whitespace}\u200b\ufeff<>()\"'#.,"  # what a paste may bring along
 _SYS_ID, _NUMBER = "(?P<sys_id>[0-9a-f]{32})", "(?P<number>[a-z][a-z_-]{0,29}[0-9]{3,20})"
 _FORMS = (
     rf"^{_SYS_ID}$",
@@ -48,9 +50,7 @@ class TracedRecord:
 def parse_record(text: str) -> TracedRecord:
     """Reads a task's number, a sys_id or a record's address."""
     # The platform's frame encodes an address once or twice more.
-    plain = (
-        unquote(unquote(unquote(unicodedata.normalize("NFKC", text[:4000])))).strip().strip("<>\"'").lower()
-    )
+    plain = unquote(unquote(unquote(unicodedata.normalize("NFKC", text[:4000])))).strip(_AROUND).lower()
     found = next(filter(None, (re.search(form, plain, re.ASCII) for form in _FORMS)), None)
     if found is None:
         mend = _(

@@ -23,7 +23,7 @@ INCIDENT = Codec(
         Incident: "id instance queue rule labels severity state alerts causes delay start "
         "opened_at cleared_at seen_until unseen is_over holds_queue merged_into threads news_at usual_at "
         "acknowledged lapsed",
-        Delay: "since until worst late",
+        Delay: "since until worst late late_before causes",
         Acknowledgement: "by at note",
     },
 )

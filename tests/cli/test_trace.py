@@ -132,6 +132,38 @@ def test_a_mail_belongs_to_the_event_that_ended_with_it_and_not_to_a_long_run_be
     assert "its event incident.assigned waited 10m" in answer()
 
 
+def test_an_event_that_still_waits_is_not_hidden_by_a_mail(sn):
+    add_event(sn, "ready")
+    add_mail(sn, "send-ready", after=2 * HOUR - 9, took=0)
+    add_mail(sn, "send-failed", after=-HOUR)
+    assert "its event incident.assigned has waited 2h" in answer()
+
+
+@pytest.mark.parametrize("state", ["error", "transferred"])
+def test_an_event_whose_wait_is_not_known_is_not_called_on_time(sn, state):
+    add_event(sn, created=sn.at - 600)
+    add_event(sn, state, processed=None)
+    assert "waited for a time that is not known" in answer()
+
+
+def test_a_late_event_is_not_said_to_have_made_no_mail_beside_one_that_it_may_have_made(sn):
+    add_event(sn, delay=600)
+    add_mail(sn, after=615)
+    assert "none of the record's mails could be matched to it" in answer()
+
+
+def test_an_old_records_mails_are_read_for_a_month_and_the_limit_is_stated(sn):
+    sn.update("task", {"sys_created_on": sn.at - 40 * DAY})
+    assert "and no mail from before" in answer()
+    add_mail(sn, after=-10 * DAY, took=2 * HOUR)
+    assert "the sender then took 2h" in answer()
+
+
+@pytest.mark.parametrize("pasted", [f"{NUMBER}.", f"#{NUMBER}", f"\u200b{NUMBER}\r\n", f"({NUMBER})"])
+def test_a_number_is_read_as_it_is_pasted(pasted):
+    assert parse_record(pasted).number == NUMBER
+
+
 def test_an_event_that_rotation_copied_is_one_event(sn):
     add_event(sn, "transferred", sys_updated_on=sn.at + 60)
     add_event(sn, created=sn.at + 60, process_on=sn.at, delay=30)
@@ -185,9 +217,9 @@ def test_an_address_chooses_its_instance(sn, tmp_path):
         write_config(tmp_path, instances={"a": instance_at(other.url), "b": instance_at(sn.url)})
         assert answer(f"{sn.url}/{FORM}").startswith(NUMBER)
         assert cli("trace", NUMBER).status == 2
-    assert (
-        "is of elsewhere.example" in cli("trace", f"https://elsewhere.example/{FORM}", "--instance", "b").err
-    )
+    cloned = cli("trace", f"https://elsewhere.example/{FORM}", "--instance", "b")
+    assert "is of elsewhere.example" in cloned.err
+    assert cloned.out.startswith(f"{NUMBER} on {sn.url.removeprefix('http://')}:")
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,8 @@ def incidents_of(queue: Queue, record: Record, late_after: Seconds) -> list[RowI
             waiting=_by_name(overdue, waits[len(late) :]),
         )
         incidents.append(_with_edges(incident, record, late_after))
-        until = incident.last_seen
+        # Past the period, new events are missing, and the processors would look idle.
+        until = max(min(incident.last_seen, record.period.until), incident.start)
         # A few claims that a dead node left behind last for ever, and must not take in later trouble.
         if overdue and all(row.claimed for row in overdue):
             until = min(until, max([*ends[: len(late)], due_of(group[-1]) + QUIET + 1]))
