@@ -65,10 +65,7 @@ def harm_of(
             until = slot
             complete = last_slot(alert, now) - slot < snapshot.window * (1 if alert.resolved_at else 2)
             for name, tally in tallies.items():
-                if (
-                    not (alert.resolved_at or alert.clearing_since)
-                    and max(tally.oldest_wait, tally.claimed_wait) > late_after
-                ):
+                if not (alert.resolved_at or alert.clearing_since) and tally.longest_wait > late_after:
                     waiting[name] = tally.backlog
         elif slot < since:
             complete = False

@@ -4,8 +4,7 @@ An hour is compared with the same hour of earlier days: weekdays with weekdays, 
 """
 
 import math
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from functools import cached_property, reduce
@@ -103,23 +102,40 @@ class QueueComparison:
 
     def changes(self, chosen: Callable[[str], bool] | None = None) -> list[EventChange]:
         """Returns the changes that matter to the queue, or every change of the `chosen` names."""
-        totals = _totals(self._before), _totals(self._after)
-        large = _large_names(totals[0]) | _large_names(totals[1])
-        named = set(filter(chosen, set().union(*totals))) if chosen else set()
-        earlier = self._within_baseline()
-        found: list[EventChange] = []
-        for name in sorted(large | named):
+        if chosen:
+            return self._judged(filter(chosen, self.names))
+        return [each for each in self._of_large if self._matters(each) and each not in self.moved_together]
+
+    @property
+    def names(self) -> set[str]:
+        return set().union(*self._totals)
+
+    @cached_property
+    def moved_together(self) -> list[EventChange]:
+        """The counts that rose or fell with many others, which `changes` leaves out."""
+        counts = (each for each in self._of_large if each.kind in ("more", "fewer"))
+        alike = grouped(counts, lambda each: each.kind).values()
+        return [each for own in alike if len(own) >= max(_MANY, len(self._large) / 3) for each in own]
+
+    @cached_property
+    def _totals(self) -> tuple[dict[str, Runs], dict[str, Runs]]:
+        return _totals(self._before), _totals(self._after)
+
+    @cached_property
+    def _large(self) -> set[str]:
+        return set().union(*map(_large_names, self._totals))
+
+    @cached_property
+    def _of_large(self) -> list[EventChange]:
+        return self._judged(self._large)
+
+    def _judged(self, names: Iterable[str]) -> list[EventChange]:
+        earlier, found = self._within_baseline(), list[EventChange]()
+        for name in sorted(names):
             # After a lasting change in the baseline, what went before it is no longer usual.
             settled = max((each.began or 0 for each in earlier._of(name, 0)), default=0)
             found += self._of(name, settled)
-        counts = Counter(each.is_rise for each in found if each.kind in ("more", "fewer"))
-        together = {is_rise for is_rise, count in counts.items() if count >= max(_MANY, len(large) / 3)}
-        return [
-            each
-            for each in found
-            if not (each.kind in ("more", "fewer") and each.is_rise in together)
-            if (each.event in named if chosen else self._matters(each))
-        ]
+        return found
 
     def _within_baseline(self) -> "QueueComparison":
         """Compares the baseline's last two days with its first three."""

@@ -1,6 +1,6 @@
 """Lasting changes as the digest tells them: in a sentence each, and once."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ _SENTENCES: Mapping[ChangeKind, str] = {
     "new": N_("%(event)s is new, at %(count)s a day."),
     "gone": N_("%(event)s has stopped, from %(usual_count)s a day."),
 }
+_MOVED = N_("%(event)s has moved to queue %(queue)s, at %(count)s a day.")
 
 
 class ToldChange(NamedTuple):
@@ -47,17 +48,25 @@ class ChangeNews(NamedTuple):
         return ToldChange(now, change.is_rise, (change.is_of_duration and change.after.avg_duration) or 0)
 
 
-def news_of(instance: str, changes: Iterable[EventChange], now: Timestamp) -> list[ChangeNews]:
-    """Keeps the changes that are large enough for the digest."""
-    large = (c for c in changes if abs(c.effect) >= _LEAST_EFFECT or abs(c.more_a_day) >= _LEAST_EVENTS)
-    return [ChangeNews(change, _as_alert(instance, change, now)) for change in large]
+def news_of(instance: str, changes: Sequence[EventChange], now: Timestamp) -> list[ChangeNews]:
+    """Keeps the changes that are large enough for the digest. A move to another queue is one change."""
+    gone, new = ({each.event for each in changes if each.kind == kind} for kind in ("gone", "new"))
+    news = []
+    for each in changes:
+        has_moved = each.kind in ("gone", "new") and each.event in gone & new
+        is_large = abs(each.effect) >= _LEAST_EFFECT or abs(each.more_a_day) >= _LEAST_EVENTS
+        if is_large and not (has_moved and each.kind == "gone"):
+            sentence = _MOVED if has_moved else _SENTENCES[each.kind]
+            news.append(ChangeNews(each, _as_alert(instance, each, sentence, now)))
+    return news
 
 
-def _as_alert(instance: str, change: EventChange, now: Timestamp) -> Alert:
+def _as_alert(instance: str, change: EventChange, sentence: str, now: Timestamp) -> Alert:
     before, after, began = change.before, change.after, change.began or now
     what = message(
-        _SENTENCES[change.kind],
+        sentence,
         event=change.event,
+        queue=change.queue,
         mean=duration(after.avg_duration or 0),
         usual_mean=duration(before.avg_duration or 0),
         count=round(24 * (after.per_hour or 0)),

@@ -50,6 +50,10 @@ class Tally:
     late: int = 0
     idle_for: Seconds | None = None  # None: none finished in the window
 
+    @property
+    def longest_wait(self) -> Seconds:
+        return max(self.oldest_wait, self.claimed_wait)
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class QueueFacts:
@@ -148,7 +152,7 @@ MEASURES = {measure.name: measure for measure in (
     Measure("longest_wait", "seconds", "event", "longest_wait_seconds", N_("Longest wait"),
             N_("The longest time that an event has been due, whether waiting or in a processor's batch"),
             read=None, derived_from=["oldest_wait"], link="unfinished",
-            value=lambda of: max(of.events.oldest_wait, of.events.claimed_wait)),
+            value=lambda of: of.events.longest_wait),
     Measure("created", "count", "event", "created_events", N_("Created"),
             N_("Events created in the window"),
             read="created", columns=["sys_created_on"], link="created"),

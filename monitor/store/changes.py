@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from monitor.analysis.rollup import Span
 from monitor.causes.changes import EventChange, Hours, QueueComparison, lasting_changes
-from monitor.store import rollups
+from monitor.store import checks, rollups
 from monitor.util import globs
 from monitor.util.clock import DAY, HOUR, Seconds, Timestamp
 from monitor.util.locale import _, format_duration
@@ -18,6 +18,7 @@ from monitor.util.times import Period
 
 BASELINE: Seconds = 7 * DAY
 _MOST_DAYS = 90
+_NAMED = 5  # events, in a sentence
 
 
 @dataclass(frozen=True)
@@ -47,36 +48,74 @@ def find_changes(
     after = sum(seconds for start, seconds in starts.items() if start >= period.since)
     if not after or min(starts) + HOUR > period.since:
         cause = (
-            _("No hour of the baseline is on record.") if after else _("No hour of the period is on record.")
+            _("No hour of the baseline is on record.")
+            if after
+            else _("No whole hour of the period is on record.")
         )
         mend = _(
             "The daemon records what it checks. "
             "The backfill command adds the days that the instance still holds."
         )
+        if not after and period.length < 2 * HOUR:
+            mend = _("Choose a longer period.")
         return InstanceChanges(instance, [], [cause, mend], is_compared=False)
-    changes, compared = list[EventChange](), 0.0
+    changes, together, names, compared = list[EventChange](), list[EventChange](), set[str](), 0.0
     for queue, hours in _by_queue(connection, instance, starts):
         comparison = QueueComparison(queue, hours, period.since, zone)
         changes += comparison.changes(partial(globs.matches, events) if events else None)
+        together += () if events else comparison.moved_together
+        names |= comparison.names
         compared = max(compared, comparison.counts_compared)
-    problems = []
-    if after < 0.9 * period.length - 2 * HOUR:
-        problems.append(_("Only %(length)s of the period is on record.", length=format_duration(after)))
-    if compared <= after / 2:
-        text = _(
+    held_up = _held_up(connection, instance, changes, period.until)
+    problems = [*_of_coverage(period, after, compared), *_of_unlisted(together, held_up)]
+    if events and not any(globs.matches(events, name) for name in names):
+        problems.append(_("No event on record matches %(events)s.", events=_(", ").join(events)))
+    return InstanceChanges(instance, _largest_first(changes, held_up), problems)
+
+
+def _of_coverage(period: Period, measured: Seconds, compared: Seconds) -> Iterator[str]:
+    if measured < 0.9 * period.length - 2 * HOUR:
+        yield _("Only %(length)s of the period is on record.", length=format_duration(measured))
+    if compared <= measured / 2:
+        yield _(
             "Counts were compared for %(share)s of the hours: "
             "they need the same hours of an earlier weekday, "
             "or of an earlier weekend.",
-            share=f"{compared / after:.0%}",
+            share=f"{compared / measured:.0%}",
         )
-        problems.append(text)
-    return InstanceChanges(instance, _largest_first(changes), problems)
+
+
+def _of_unlisted(together: Sequence[EventChange], held_up: Sequence[EventChange]) -> Iterator[str]:
+    def named(changes: Sequence[EventChange]) -> str:
+        names = [each.event for each in _largest_first(changes)]
+        return _(", ").join(names[:_NAMED] + ["…"] * (len(names) > _NAMED))
+
+    if together:
+        yield _(
+            "Many counts moved together, as on a holiday, and are listed only if you name them: %(events)s.",
+            events=named(together),
+        )
+    if held_up:
+        yield _(
+            "These ran less often because they still wait in their queue: %(events)s.", events=named(held_up)
+        )
 
 
 def find_lasting(connection: Connection, instance: str, now: Timestamp, zone: tzinfo) -> list[EventChange]:
     starts = rollups.measured(connection, instance, Span(now - 2 * DAY - BASELINE, now))
     queues = _by_queue(connection, instance, starts)
-    return _largest_first([c for queue, hours in queues for c in lasting_changes(queue, hours, now, zone)])
+    changes = [each for queue, hours in queues for each in lasting_changes(queue, hours, now, zone)]
+    return _largest_first(changes, _held_up(connection, instance, changes, now))
+
+
+def _held_up(
+    connection: Connection, instance: str, changes: Sequence[EventChange], time: Timestamp
+) -> list[EventChange]:
+    """Returns the falls that a stalled queue explains, since an event is counted when it finishes."""
+    waiting = checks.waiting_at(connection, instance, time, HOUR)
+    return [
+        each for each in changes if each.kind in ("fewer", "gone") and (each.queue, each.event) in waiting
+    ]
 
 
 def _by_queue(
@@ -88,5 +127,6 @@ def _by_queue(
         yield queue, dict(rollups.hours_of(connection, instance, queue, measured))
 
 
-def _largest_first(changes: Sequence[EventChange]) -> list[EventChange]:
-    return sorted(changes, key=lambda each: (-abs(each.effect), -abs(each.more_a_day)))
+def _largest_first(changes: Sequence[EventChange], without: Sequence[EventChange] = ()) -> list[EventChange]:
+    kept = (each for each in changes if each not in without)
+    return sorted(kept, key=lambda each: (-abs(each.effect), -abs(each.more_a_day)))

@@ -136,6 +136,19 @@ def snapshot_before(connection: Connection, instance: str, slot: Timestamp) -> S
     return dict(find_snapshots(connection, instance, snapshots.c.slot == last)).get(last)
 
 
+def waiting_at(
+    connection: Connection, instance: str, time: Timestamp, over: Seconds
+) -> dict[tuple[str, str], Tally]:
+    """Returns, by queue and name, the events of which some had waited `over` so long at the last check."""
+    snapshot = snapshot_before(connection, instance, time + 1)
+    return {
+        (queue, event): tally
+        for queue, events in (snapshot.events.items() if snapshot else ())
+        for event, tally in events.items()
+        if tally.backlog and tally.longest_wait > over
+    }
+
+
 def history(
     connection: Connection, instance: str, since: Timestamp, until: Timestamp = math.inf
 ) -> Iterator[tuple[Timestamp, Snapshot]]:

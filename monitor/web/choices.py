@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Mapping
 
+from starlette.datastructures import ImmutableMultiDict
+
 from monitor.util import times
 from monitor.util.clock import Seconds, Timestamp
 from monitor.util.locale import N_, _, current, lookup
@@ -25,10 +27,18 @@ PARAMETERS = (
 
 class Choices:
     def __init__(self, given: Mapping[str, str]) -> None:
-        self._given = given
+        self._given = ImmutableMultiDict(given)
 
     def text(self, name: str) -> str:
-        text = self._given.get(name, "").strip()
+        return self._checked(name, self._given.get(name, ""))
+
+    def listed(self, *names: str) -> str:
+        """Joins every value of a parameter that may be repeated, and of its other spellings, with commas."""
+        values = (each for name in names for each in self._given.getlist(name))
+        return self._checked(names[0], ",".join(filter(None, values)))
+
+    def _checked(self, name: str, given: str) -> str:
+        text = given.strip()
         if len(text) > LONGEST_TEXT or "\0" in text:
             cause = _(
                 "The %(field)s is longer than %(limit)s characters, or is not text.",

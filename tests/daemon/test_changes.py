@@ -4,16 +4,19 @@ import pytest
 from sqlalchemy import delete, update
 
 from monitor.analysis.rollup import Rollup
+from monitor.incidents.changes import news_of
 from monitor.model.measures import Tally
 from monitor.model.snapshot import Snapshot
 from monitor.store import rollups
+from monitor.store.changes import find_changes, find_lasting
 from monitor.store.tables import event_rollups
 from monitor.util.clock import rfc3339
 from monitor.util.locale import UTC_ZONE
+from monitor.util.times import Period
 from tests.support.cli import cli
 from tests.support.notices import texts_in
 from tests.support.receivers import Mailbox, Receiver
-from tests.support.simulator import NOW
+from tests.support.simulator import NOW, event
 from tests.web.watched import SCRIPT, watching
 
 pytestmark = pytest.mark.slow
@@ -61,8 +64,57 @@ def test_the_command_lists_the_changes_with_the_largest_effect_first(watch):
     assert (new["kind"], new["before"]) == ("new", {"per_hour": 0, "avg_duration": None})
     assert "100ms -> 4s" in changes("--event", "HR.*").out
     assert "No change was found." in changes("--event", "login").out
+    assert "No event on record matches lgin." in changes("--event", "lgin").out
+    assert "Choose a longer period." in changes("--since", rfc3339(NOW - 1800)).out
     assert "Counts were compared for 0% of the hours" in changes("--baseline", "3h").out
     assert [changes("--baseline", text).status for text in ("soon", "100d")] == [2, 2]
+
+
+def store_days(runtime, queues):
+    """Eight days up to now. `queues` gives each queue's counts by name, before the last day and on it."""
+    rollup = Rollup([], UTC_ZONE)
+    for end in range(int(NOW) - 8 * DAY, int(NOW) + 1, HOUR):
+        events = {
+            queue: {name: Tally(finished=n, busy_time=n / 5) for name, n in counts.items()}
+            for queue, counts in queues(end > NOW - DAY).items()
+        }
+        rollup.add(end, Snapshot(time=end, window=HOUR, events=events), HOUR)
+    with runtime.database.writing() as connection:
+        rollups.save(connection, "prod", rollup, [])
+
+
+def of_the_last_day(runtime, *events):
+    """What the command finds, and what the digest would say."""
+    with runtime.database.reading() as connection:
+        found = find_changes(connection, "prod", Period(NOW - DAY, NOW), 7 * DAY, events, UTC_ZONE)
+        news = news_of("prod", find_lasting(connection, "prod", NOW, UTC_ZONE), NOW)
+    return found, [each.alert.summary for each in news]
+
+
+def test_counts_that_moved_together_are_named_and_listed_on_request(watch):
+    store_days(watch.runtime, lambda after: {"default": {f"e{n}": 5000 if after else 500 for n in range(6)}})
+    found, _ = of_the_last_day(watch.runtime)
+    assert (found.changes, found.problems[0].endswith("e0, e1, e2, e3, e4, ….")) == ([], True)
+    assert [each.kind for each in of_the_last_day(watch.runtime, "e0")[0].changes] == ["more"]
+
+
+def test_an_event_that_waits_in_a_stalled_queue_has_not_stopped(watch):
+    store_days(watch.runtime, lambda after: {"default": {"login": 900, "hr.sync": 0 if after else 500}})
+    assert "hr.sync has stopped" in of_the_last_day(watch.runtime)[1][0]
+    watch.instance.insert("sysevent", [event("hr.sync", created=NOW - DAY)])
+    watch.turn()
+    found, told = of_the_last_day(watch.runtime)
+    assert (found.changes, told) == ([], [])
+    assert found.problems == ["These ran less often because they still wait in their queue: hr.sync."]
+
+
+def test_the_digest_tells_a_move_to_another_queue_as_one(watch):
+    def queues(after):
+        return {"default": {"login": 900, "hr.sync": 500 * (not after)}, "hr": {"hr.sync": 500 * after}}
+
+    store_days(watch.runtime, queues)
+    [told] = of_the_last_day(watch.runtime)[1]
+    assert told.startswith("hr.sync has moved to queue hr, at 12,000 a day.")
 
 
 def test_hours_without_names_are_not_called_unchanged(watch):
@@ -76,7 +128,7 @@ def test_hours_without_names_are_not_called_unchanged(watch):
 
 def test_the_page_shows_them_as_text(tmp_path):
     with watching(tmp_path) as watched:
-        assert "No hour of the period is on record." in watched.text("/changes")
+        assert "No whole hour of the period is on record." in watched.text("/changes")
         store(watched.runtime, NOW - 8 * DAY, NOW)
         text = watched.text("/changes?period=2h")
         assert text.index("Slower hr.case.sync") < text.index(f"New {SCRIPT}")

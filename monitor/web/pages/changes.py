@@ -11,7 +11,7 @@ from monitor.web.site import Visit
 def show(visit: Visit) -> Response:
     choices, settings = visit.choices, visit.settings
     chosen = {"instance": choices.one_of("instance", settings.instances)}
-    chosen |= {name: choices.text(name) for name in ("event", "baseline")}
+    chosen |= {"event": choices.listed("event"), "baseline": choices.text("baseline")}
     period, baseline = choices.period(visit.now, DAY), choices.duration("baseline", BASELINE)
     names, events = (
         [chosen["instance"]] if chosen["instance"] else settings.instances,
