@@ -29,6 +29,10 @@ class Criteria:
     def is_by_name(self) -> bool:
         return bool(self.events or self.excluded)
 
+    @property
+    def is_narrowed(self) -> bool:
+        return self.is_by_name or bool(self.hours)
+
     def counts(self, event: str) -> bool:
         return matches(self.events or "*", event) and not matches(self.excluded, event)
 

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta, tzinfo
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -13,7 +13,7 @@ from monitor.alerts.alert import Alert
 from monitor.analysis.criteria import HOURS_A_WEEK, Criteria
 from monitor.analysis.headroom import Headroom
 from monitor.analysis.rollup import Span
-from monitor.incidents.figures import worst_wait
+from monitor.incidents.figures import LATE_RULES, worst_wait
 from monitor.incidents.incident import Incident
 from monitor.model.severity import RANK
 from monitor.util.clock import DAY, Seconds, Timestamp
@@ -46,7 +46,14 @@ class IncidentRow:
     @property
     def late(self) -> float | None:
         """About how many events started late, if its queue ran late."""
-        return (self.record.delay and self.record.delay.late) or None
+        delay = self.record.delay
+        return (delay and delay.late_before + delay.late) or None
+
+    @property
+    def waiting(self) -> float:
+        """The backlog, if its queue is late now."""
+        late = (each for each in self.alerts if each.rule in LATE_RULES and each.is_matching)
+        return max((each.values.get("backlog") or 0 for each in late), default=0)
 
     @property
     def is_usual(self) -> bool:
@@ -72,10 +79,11 @@ class IncidentRow:
 
 
 def worst_first(rows: Iterable[IncidentRow]) -> list[IncidentRow]:
-    """Sorts by harm: severity, then the events that started late, the worst wait and the length."""
+    """Sorts by harm: severity, the events that were late or still wait, the worst wait and the length."""
 
     def harm(row: IncidentRow) -> tuple[float, ...]:
-        return RANK[row.record.severity], row.late or 0, not row.event, row.worst_wait or 0, row.lasted
+        hurt = (row.late or 0) + row.waiting
+        return RANK[row.record.severity], hurt, not row.event, row.worst_wait or 0, row.lasted
 
     return sorted(rows, key=harm, reverse=True)
 
@@ -123,6 +131,13 @@ class Totals(NamedTuple):
         return min((self.used or 0) / self.capacity, 1) if self.capacity else None
 
 
+def meets_target(totals: Totals, waiting: float, criteria: Criteria) -> bool | None:
+    """Returns None without a target or events, and if the events that still wait could yet miss it."""
+    at_worst = Totals(totals.finished + waiting, totals.late + waiting)
+    is_met = criteria.is_met_by(totals.on_time)
+    return None if is_met and not criteria.is_met_by(at_worst.on_time) else is_met
+
+
 def total_of(parts: Iterable[Totals]) -> Totals:
     columns = ([value for value in column if value is not None] for column in zip(*parts, strict=True))
     return Totals(*(sum(known) if known else None for known in columns))  # type: ignore[arg-type]
@@ -150,6 +165,8 @@ class Figures:
     events: Mapping[str, Sequence[EventTotals]]  # by queue
     hours: Mapping[Timestamp, Totals]  # finished and late, of all queues together
     unnamed: float = 0  # events that a filter by name left out, since their names were not stored
+    counted: float | None = None  # with a filter, the share of the chosen hours that it could count
+    waiting: Mapping[str, float] = field(default_factory=dict)  # by queue, the overdue backlog at the end
 
     @property
     def seconds(self) -> Seconds:
@@ -164,6 +181,7 @@ class Figures:
 class QueueReport:
     name: str
     totals: Totals
+    waiting: float
     before: Totals | None
     headroom: Headroom | None
     heat: Sequence[float | None]  # utilization by hour of the week; None where it is not known
@@ -185,7 +203,9 @@ class InstanceReport:
     name: str
     observed: float
     gaps: Sequence[Span]
+    counted: float  # `observed`, as far as the filters need it
     totals: Totals
+    waiting: float
     observed_before: float
     before: Totals | None  # None if too little of the period before was observed
     queues: Sequence[QueueReport]  # the most events first
@@ -242,7 +262,9 @@ def report_on(
         name=name,
         observed=figures.share,
         gaps=figures.period.gaps(figures.observed),
+        counted=figures.share if figures.counted is None else figures.counted,
         totals=totals,
+        waiting=sum(figures.waiting.values()),
         observed_before=before.share,
         before=earlier if comparable else None,
         queues=sorted(queues, key=lambda queue: (-queue.totals.finished, queue.name)),
@@ -293,6 +315,7 @@ def _queue_report(
     return QueueReport(
         name=name,
         totals=total_of(cells.values()),
+        waiting=figures.waiting.get(name, 0),
         before=total_of(before.queues.get(name, {}).values()) if before else None,
         headroom=headroom,
         heat=heat,

@@ -1,6 +1,6 @@
 """Makes a report from the stored roll-ups and alerts. It asks nothing of an instance."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime, tzinfo
@@ -44,7 +44,7 @@ from monitor.config.settings import Settings
 from monitor.incidents.grouping import members
 from monitor.rules.rule import OWN_RULES
 from monitor.store import alerts, checks, incidents, rollups, tables
-from monitor.util.clock import DAY, HOUR, Timestamp, slot_of
+from monitor.util.clock import DAY, HOUR, Seconds, Timestamp, slot_of
 
 DEFAULT_LENGTH = 30 * 86400
 _MONDAY = 4 * DAY  # the first after the epoch
@@ -65,7 +65,7 @@ def make_report(
         seen = Span(period.span.since, max((each.until for each in found.observed), default=0))
         return report_on(
             name,
-            found,
+            replace(found, waiting=_waiting(connection, name, found, settings, criteria)),
             figures(connection, name, period.before, zone, criteria),
             _incidents(connection, name, period.span, now),
             processors,
@@ -103,32 +103,56 @@ def figures(connection: Connection, instance: str, period: Span, zone: tzinfo, c
             start: Totals(*totals) for start, *totals in by_hour if hour_of_week(start, zone) in criteria.week
         },
     )
-    return _by_name(connection, instance, found, shares, zone, criteria) if criteria.is_by_name else found
+    if not criteria.is_narrowed:
+        return found
+    counted = _chosen_hours(found.observed, zone, criteria)
+    if criteria.is_by_name:
+        stored = rollups.measured(connection, instance, Span(period.since - HOUR, period.until))
+        named = {start: seconds for start, seconds in stored.items() if start in found.hours}
+        found = _by_name(connection, instance, found, named, shares, zone, criteria)
+        counted = [(start, seconds) for start, seconds in counted if start in named]
+    whole_time = sum(seconds for _, seconds in _chosen_hours([period], zone, criteria))
+    return replace(found, counted=whole_time and sum(seconds for _, seconds in counted) / whole_time)
+
+
+def _chosen_hours(spans: Iterable[Span], zone: tzinfo, criteria: Criteria) -> list[tuple[Timestamp, Seconds]]:
+    hours = (part for span in spans for part in span.by_hour(zone))
+    return [(start, seconds) for start, seconds in hours if hour_of_week(start, zone) in criteria.week]
+
+
+def _waiting(
+    connection: Connection, instance: str, found: Figures, settings: Settings, criteria: Criteria
+) -> Counter[str]:
+    """Counts each queue's overdue backlog where the observed time ends, while that snapshot is kept."""
+    waiting = Counter[str]()
+    for _, end in found.observed[-1:]:
+        for (queue, event), tally in checks.waiting_at(
+            connection, instance, end, settings.late_after
+        ).items():
+            waited = Span(max(end - tally.longest_wait, found.period.since), end)
+            if criteria.counts(event) and _chosen_hours([waited], settings.timezone, criteria):
+                waiting[queue] += tally.backlog
+    return waiting
 
 
 def _by_name(
     connection: Connection,
     instance: str,
     whole: Figures,
+    named: Mapping[Timestamp, Seconds],
     shares: Mapping[Timestamp, float],
     zone: tzinfo,
     criteria: Criteria,
 ) -> Figures:
-    """Counts `finished` and `late` again, from the events that the criteria name."""
+    """Counts `finished` and `late` again, from the events that the criteria name in the `named` hours."""
     queues = {
         queue: {cell: totals._replace(finished=0, late=0) for cell, totals in cells.items()}
         for queue, cells in whole.queues.items()
     }
     hours, counts = defaultdict[Timestamp, Totals](Totals), cache(criteria.counts)
     unnamed = sum(each.finished for each in whole.hours.values())
-    period = Span(min([whole.period.since, *whole.hours]), whole.period.until)
-    chosen = {
-        start: each
-        for start, each in rollups.measured(connection, instance, period).items()
-        if start in whole.hours
-    }
     for queue in queues:
-        for start, hour in rollups.hours_of(connection, instance, queue, chosen):
+        for start, hour in rollups.hours_of(connection, instance, queue, named):
             share, cell = shares.get(start, 1), hour_of_week(start, zone)
             own = [runs for event, runs in hour.events.items() if counts(event)]
             counted = Totals(
@@ -168,9 +192,9 @@ def _incidents(connection: Connection, instance: str, period: Span, now: Timesta
     )
     held = alerts.find(connection, tables.alerts.c.incident_id.in_(select(table.id).where(*within)))
     by_id = {alert.id: alert for alert in held}
-    return worst_first(
-        IncidentRow(each, members(each, by_id), now) for each in incidents.find(connection, *within)
-    )
+    rows = (IncidentRow(each, members(each, by_id), now) for each in incidents.find(connection, *within))
+    # One that ended while the daemon was off may have been cleared long after it was last seen.
+    return worst_first(row for row in rows if row.span.until >= period.since)
 
 
 def first_observed(connection: Connection) -> Timestamp | None:

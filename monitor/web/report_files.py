@@ -14,6 +14,7 @@ from monitor.analysis.report import (
     Report,
     ReportPeriod,
     Totals,
+    meets_target,
     step_of,
 )
 from monitor.analysis.rollup import Span
@@ -30,6 +31,7 @@ _COLUMNS = (
     *("critical_incidents", "usual_warnings"),
     *(f"worst_incident_{name}" for name in ("start", "duration", "severity", "cause", "event")),
     *(f"instance_{name}" for name in ("finished", "late", "on_time", "errors", "target_met", "incidents")),
+    *("waiting", "counted", "unnamed"),
 )
 
 
@@ -69,7 +71,7 @@ def as_csv(report: Report) -> bytes:
     for instance in report.instances:
         common = {"instance": instance.name, **_span(report.period.span), **chosen, **_observed(instance)}
         if instance.observed:
-            totals = _judged(instance.totals, criteria) | {"incidents": len(instance.incidents)}
+            totals = _judged(instance, criteria) | {"incidents": len(instance.incidents)}
             common |= _prefixed("instance", totals)
         rows += [common | _csv_fields(instance, queue, criteria) for queue in instance.queues] or [common]
     return downloads.csv_file(_COLUMNS, (map(row.get, _COLUMNS) for row in rows))
@@ -84,7 +86,7 @@ def _csv_fields(instance: InstanceReport, queue: QueueReport, criteria: Criteria
     cause = worst.get("cause") or {}
     return {
         "queue": queue.name,
-        **_judged(queue.totals, criteria),
+        **_judged(queue, criteria),
         **_headroom(queue.headroom),
         "incidents": len(incidents),
         "critical_incidents": sum(each.record.severity == "critical" for each in incidents),
@@ -105,18 +107,22 @@ def _criteria(criteria: Criteria) -> dict[str, Any]:
 
 
 def _observed(instance: InstanceReport) -> dict[str, Any]:
-    return {"observed": _share(instance.observed), "previous_observed": _share(instance.observed_before)}
+    return {
+        "observed": _share(instance.observed),
+        "previous_observed": _share(instance.observed_before),
+        "counted": _share(instance.counted),
+        "unnamed": instance.unnamed,
+    }
 
 
 def _instance(instance: InstanceReport, criteria: Criteria) -> dict[str, Any]:
-    totals = _judged(instance.totals, criteria)
+    totals = _judged(instance, criteria)
     incidents = sorted([*instance.incidents, *instance.usual], key=lambda each: each.span)
     return {
         "name": instance.name,
         **_observed(instance),
         "unobserved": [_span(gap) for gap in instance.gaps],
         **(totals if instance.observed else dict.fromkeys(totals)),
-        "unnamed": instance.unnamed,
         "queues": {queue.name: _queue(queue, criteria) for queue in instance.queues},
         "incidents": list(map(_incident, incidents)),
     }
@@ -130,13 +136,14 @@ def _headroom(headroom: Headroom | None) -> dict[str, Any]:
     }
 
 
-def _judged(totals: Totals, criteria: Criteria) -> dict[str, Any]:
-    return _totals(totals) | {"target_met": criteria.is_met_by(totals.on_time)}
+def _judged(part: InstanceReport | QueueReport, criteria: Criteria) -> dict[str, Any]:
+    is_met = meets_target(part.totals, part.waiting, criteria)
+    return _totals(part.totals) | {"waiting": part.waiting, "target_met": is_met}
 
 
 def _queue(queue: QueueReport, criteria: Criteria) -> dict[str, Any]:
     return {
-        **_judged(queue.totals, criteria),
+        **_judged(queue, criteria),
         **_headroom(queue.headroom),
         "previous": queue.before and _totals(queue.before),
         "top_events": [_event(event) for event in queue.top_events],

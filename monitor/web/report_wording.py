@@ -8,7 +8,15 @@ from datetime import date, timedelta
 from babel.dates import format_date, format_skeleton
 
 from monitor.analysis.headroom import Headroom
-from monitor.analysis.report import BarStep, InstanceReport, QueueReport, Report, ReportPeriod, Totals
+from monitor.analysis.report import (
+    BarStep,
+    InstanceReport,
+    QueueReport,
+    Report,
+    ReportPeriod,
+    Totals,
+    meets_target,
+)
 from monitor.causes.cause import Cause, cause_title, share_of
 from monitor.model.message import joined, translated
 from monitor.util.clock import Timestamp
@@ -24,20 +32,25 @@ def headlines(report: Report, instance: InstanceReport) -> list[str]:
         return [_("Nothing of this period was observed, so nothing is known of it.")]
     lines = (
         [_verdict(report, instance), _punctuality(report, instance), *_counted(report, instance)],
-        _room(instance),
+        _room(report, instance),
         [_trouble(instance), _critical(instance), _usual(instance)],
     )
     return [translated(joined(each)) for each in lines]
 
 
+def is_met(report: Report, part: InstanceReport | QueueReport) -> bool | None:
+    return meets_target(part.totals, part.waiting, report.criteria)
+
+
 def _verdict(report: Report, instance: InstanceReport) -> str:
-    is_met = report.criteria.is_met_by(instance.totals.on_time)
-    if is_met is None:
+    if report.criteria.is_met_by(instance.totals.on_time) is None:
         return ""
-    values = {"target": percent(report.criteria.target, 6), "share": percent(instance.observed, 1)}
-    if not is_met:
+    values = {"target": percent(report.criteria.target, 6), "share": percent(instance.counted, 1)}
+    if is_met(report, instance) is None:
+        return _("The events that still wait may yet miss the target of %(target)s.", **values)
+    if not is_met(report, instance):
         return _("The target of %(target)s was missed.", **values)
-    if instance.gaps:
+    if instance.counted < 1 - _NOISE:
         return _(
             "The target of %(target)s was met in the %(share)s of the period that was observed.", **values
         )
@@ -47,17 +60,27 @@ def _verdict(report: Report, instance: InstanceReport) -> str:
 def _counted(report: Report, instance: InstanceReport) -> Iterator[str]:
     """Says which events the share is of; or, if it is of all, which name weighs most on it."""
     criteria, totals = report.criteria, instance.totals
+    if instance.waiting:
+        yield ngettext(
+            "%(num)s event was still waiting at the end, and is not counted.",
+            "%(num)s events were still waiting at the end, and are not counted.",
+            instance.waiting,
+        )
     if criteria.events:
         yield _("Only %(events)s is counted.", events=_(", ").join(criteria.events))
     if criteria.excluded:
         yield _("%(events)s is not counted.", events=_(", ").join(criteria.excluded))
     if criteria.hours:
-        yield _("The hours are %(hours)s, %(zone)s.", hours=criteria.hours, zone=current().zone.key)
+        yield _(
+            "Events count if they finished in %(hours)s, %(zone)s.",
+            hours=criteria.hours,
+            zone=current().zone.key,
+        )
     if instance.unnamed:
         yield _(
             "%(count)s events are left out, since their names were not stored.", count=count(instance.unnamed)
         )
-    if (event := instance.mostly_late) and not (criteria.is_by_name or criteria.hours):
+    if (event := instance.mostly_late) and not criteria.is_narrowed:
         rest = Totals(totals.finished - event.finished, totals.late - event.late)
         yield _(
             "Most late events were %(event)s; of the other events, %(share)s were on time.",
@@ -69,7 +92,7 @@ def _counted(report: Report, instance: InstanceReport) -> Iterator[str]:
 def _punctuality(report: Report, instance: InstanceReport) -> str:
     totals, before = instance.totals, instance.before and instance.before.on_time
     if totals.on_time is None:
-        if report.criteria.is_by_name or report.criteria.hours:
+        if report.criteria.is_narrowed:
             return _("No such event finished in the time that was observed.")
         return _("No event finished in the time that was observed.")
     values = {
@@ -96,7 +119,7 @@ def _punctuality(report: Report, instance: InstanceReport) -> str:
     )
 
 
-def _room(instance: InstanceReport) -> list[str]:
+def _room(report: Report, instance: InstanceReport) -> list[str]:
     queue = instance.fullest_queue
     if queue is None or queue.headroom is None:
         return [_("How much more work the queues could take is not known.")]
@@ -110,7 +133,8 @@ def _room(instance: InstanceReport) -> list[str]:
         else N_("In its busiest hours the queue %(queue)s is full, and could take no more work.")
     )
     level = _(text, queue=queue.name, share=percent(headroom.utilization, 1), more=more_work(headroom))
-    return [level, assumed(queue), trend(headroom)]
+    unfiltered = _("That is with all events, in all hours.") if report.criteria.is_narrowed else ""
+    return [level, unfiltered, assumed(queue), trend(headroom)]
 
 
 def more_work(headroom: Headroom | None) -> str:

@@ -1,8 +1,11 @@
 """How the report counts, times and ranks incidents."""
 
+from dataclasses import replace
+
 from monitor.analysis.criteria import Criteria
 from monitor.analysis.report import Figures, IncidentRow, Report, any_period, report_on, worst_first
 from monitor.analysis.rollup import Span
+from monitor.incidents.figures import Delay, delay_after
 from monitor.incidents.grouping import members
 from monitor.model.measures import Tally
 from monitor.util.locale import UTC_ZONE
@@ -24,6 +27,7 @@ def test_time_in_which_the_daemon_was_off_is_not_an_incidents_length():
     days.at(1, 9).check({}, {}, {})
     [ended] = rows(days)
     assert (still_open.lasted, ended.lasted, ended.span.until) == (HOUR, HOUR, START + 18 * HOUR)
+    assert ended.record.end == ended.span.until
 
 
 def test_nor_is_it_when_the_trouble_is_still_there_afterwards():
@@ -43,6 +47,22 @@ def test_incidents_are_ranked_by_severity_and_then_by_the_events_that_were_late(
     for day, checks in enumerate([[failing()] * 20, [late(10)] * 8, [late(900)], [late(5, wait=3000)]]):
         days.at(day, 1 + 4 * day).check(*checks, *[{}] * 12)
     assert [row.late for row in rows(days)] == [5, 900, 80, None]
+
+
+def test_a_stall_in_which_nothing_has_started_yet_ranks_by_its_backlog():
+    days = Days().at(0, 1)
+    days.check(late(14, wait=3000), *[{}] * 12)
+    days.at(1, 9).check(*[{"held": Tally(backlog=540, oldest_wait=3000)}] * 2)
+    assert [(row.late, row.waiting) for row in rows(days)] == [(None, 540), (14, 0)]
+
+
+def test_an_incident_that_ran_late_twice_counts_the_late_events_of_both():
+    delay = Delay(since=START, until=START + HOUR, worst=900, late=94)
+    days = Days().at(0, 5)
+    days.check(late(48))
+    after = delay_after(delay, days.replay.alerts, days.replay.alerts[0].fired_at)
+    [row] = rows(days)
+    assert (after.late, replace(row, record=replace(row.record, delay=after)).late) == (48, 142)
 
 
 def test_usual_warnings_are_summed_in_a_line():

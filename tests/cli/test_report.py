@@ -10,7 +10,7 @@ from monitor.simulator.model import incidents
 from monitor.util.clock import rfc3339
 from tests.support.cli import cli
 from tests.support.daemon import instance_at, write_config
-from tests.support.simulator import NOW
+from tests.support.simulator import NOW, event
 from tests.support.watch import SLOT, watching
 
 HOUR = 3600
@@ -111,6 +111,47 @@ def test_a_target_is_judged_only_where_it_is_given_and_something_was_counted(wat
     assert (verdicts("--target", " 1 % "), verdicts("--target", "100")) == ((True, True), (False, False))
     page = report(watch, *PERIOD, "--target", "1%", "-o", "-").out
     assert "The target of 1% was met in the 75% of the period that was observed." in page
+
+
+def test_with_chosen_hours_the_verdict_says_how_much_of_those_was_observed(watch):
+    def verdict(hours):
+        return report(watch, *PERIOD, "--target", "1%", "--hours", hours, "-o", "-").out
+
+    assert "was met in the 50% of the period that was observed." in verdict("22:00-00:00")
+    assert "The target of 1% was met." in verdict("21:00-23:00")
+    assert "That is with all events, in all hours." in verdict("21:00-23:00")
+
+
+def test_a_target_is_not_met_while_the_events_that_wait_could_miss_it(tmp_path):
+    with watching(tmp_path) as stalled:
+        stalled.instance.insert("sysevent", [event("import.row", created=NOW - 600)] * 50)
+        stalled.instance.insert("sysevent", [event(state="processed", created=NOW + 60)] * 50)
+        stalled.turn(SLOT)
+
+    def judged(*options):
+        [instance] = report(stalled, *PERIOD, "--json", *options).json["instances"]
+        return instance["waiting"], instance["target_met"], instance["queues"]["default"]["target_met"]
+
+    assert judged("--target", "99%") == (50, None, None)
+    assert judged("--target", "40%") == (50, True, True)
+    assert judged("--target", "99%", "--exclude-event", "import.*") == (0, True, True)
+    page = report(stalled, *PERIOD, "--target", "99%", "-o", "-").out
+    assert ("50 events were still waiting" in page, "Target met" in page) == (True, False)
+
+
+def test_an_incident_is_not_in_a_period_only_because_the_daemon_was_off(tmp_path):
+    with watching(tmp_path) as off:
+        off.configure([{"name": "held", "when": "backlog > 3"}])
+        off.instance.insert("sysevent", [event(created=NOW - 60)] * 5)
+        off.turn()
+        off.instance.delete("sysevent", state="ready")
+        off.turn(8 * HOUR)
+
+    def listed(since):
+        period = ("--since", rfc3339(since), "--until", rfc3339(NOW + 9 * HOUR))
+        return len(report(off, *period, "--json").json["instances"][0]["incidents"])
+
+    assert (listed(NOW), listed(NOW + 7 * HOUR)) == (1, 0)
 
 
 def test_by_default_it_writes_a_file_and_prints_the_three_sentences(watch, tmp_path, monkeypatch):

@@ -304,6 +304,7 @@ def test_a_filter_by_name_leaves_out_the_hours_whose_names_were_not_stored_and_s
     history.connection.execute(update(event_rollups).filter_by(start=NOW + HOUR).values(event=""))
     report = history.report(any_period(NOW, NOW + 3 * HOUR), Criteria(excluded=("b",)))
     assert (report.totals.finished, report.unnamed) == (400, 800)
+    assert (report.observed, report.counted) == (1, pytest.approx(1 / 3))
 
 
 def test_headroom_is_that_of_the_busiest_hours_and_has_a_trend_from_four_weeks(history):

@@ -25,6 +25,11 @@ def test_the_page_leads_with_what_was_late_and_says_what_it_did_not_see(held_up)
     assert text.index("events started within 5m") < text.index("fullest queue") < text.index(SLOW)
 
 
+def test_a_repeated_filter_counts_each_of_its_values(held_up):
+    found = held_up.http.get("/report?format=json&exclude_event=a&exclude_event=b&exclude-event=c").json()
+    assert found["exclude_event"] == ["a", "b", "c"]
+
+
 @pytest.mark.parametrize(
     "query", ["month=soon", "period=2026-13", "instance=dev", "format=pdf", "since=x", "target=x", "hours=9"]
 )

@@ -26,9 +26,12 @@ def show(visit: Visit) -> Response:
     else:
         chosen = choices.period(visit.now, DEFAULT_LENGTH)
         period, params = any_period(chosen.since, chosen.until), chosen.params
-    typed = {name: choices.text(name) for name in ("event", "exclude_event", "hours", "target")}
-    excluded = typed["exclude_event"] = typed["exclude_event"] or choices.text("exclude-event")
-    criteria = read_criteria([typed["event"]], [excluded], typed["hours"], typed["target"])
+    typed = {
+        "event": choices.listed("event"),
+        "exclude_event": choices.listed("exclude_event", "exclude-event"),
+    }
+    typed |= {name: choices.text(name) for name in ("hours", "target")}
+    criteria = read_criteria([typed["event"]], [typed["exclude_event"]], typed["hours"], typed["target"])
     with visit.database.reading() as connection:
         names = [instance] if instance else settings.instances
         report = make_report(connection, settings, names, period, criteria, visit.now)
