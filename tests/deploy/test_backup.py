@@ -1,16 +1,18 @@
 """The ways that docs/deploy.md gives to back up a running daemon."""
 
+import re
 import shutil
 import sqlite3
 from contextlib import closing
 
 import pytest
 
-from monitor.store import alerts
+from monitor.incidents.incident import Incident
+from monitor.store import alerts, incidents
 from tests.support.cli import cli
 from tests.support.daemon import Daemon, eventually, write_config
 from tests.support.deploy import run
-from tests.support.programs import require
+from tests.support.programs import ROOT, require
 from tests.support.receivers import Mailbox
 from tests.support.records import alert
 
@@ -42,15 +44,14 @@ def test_vacuum_into_backs_up_sqlite(tmp_path, instance_url):
     check_backup(tmp_path, instance_url, "monitor.db", back_up)
 
 
-def test_after_a_restore_the_manuals_statement_keeps_ids_from_being_used_again(database):
-    sqlite = """DELETE FROM sqlite_sequence WHERE name = 'alerts';
-        INSERT INTO sqlite_sequence VALUES ('alerts', 100000)"""
+def test_after_a_restore_the_manuals_statements_keep_ids_from_being_used_again(database):
+    manual = (ROOT / "docs/deploy.md").read_text("utf-8")
+    sqlite, postgresql = re.search(r"-- SQLite(.*);\s*-- PostgreSQL(.*?);", manual, re.DOTALL).groups()
+    incident = Incident(instance="prod", rule="a", severity="warning", start=0, opened_at=0)
     with database.writing() as connection:
-        for statement in (sqlite if database.is_sqlite else "SELECT setval('alerts_id_seq', 100000)").split(
-            ";"
-        ):
+        for statement in (sqlite if database.is_sqlite else postgresql).split(";"):
             connection.exec_driver_sql(statement)
-        assert alerts.save(connection, alert()).id == 100001
+        assert alerts.save(connection, alert()).id == incidents.save(connection, incident).id == 100001
 
 
 def test_a_plain_copy_is_no_backup(tmp_path, instance_url):
