@@ -12,7 +12,8 @@ WORKDIR /var/lib/sysevent-monitor
 VOLUME /var/lib/sysevent-monitor
 # A number, so that Kubernetes can tell that it is not root.
 USER 10001:10001
-ENV PATH=/opt/sysevent-monitor/bin:$PATH SYSEVENT_LISTEN=0.0.0.0:9863
+# With more arenas, glibc gives threads heaps of their own, and each keeps what its largest task needed.
+ENV PATH=/opt/sysevent-monitor/bin:$PATH SYSEVENT_LISTEN=0.0.0.0:9863 MALLOC_ARENA_MAX=1
 EXPOSE 9863
 HEALTHCHECK --start-period=2m CMD ["python", "-c", "import http.client as h; c = h.HTTPConnection('127.0.0.1', 9863); c.request('GET', '/healthz'); raise SystemExit(c.getresponse().status != 200)"]
 ENTRYPOINT ["sysevent-monitor"]

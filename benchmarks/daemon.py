@@ -8,6 +8,7 @@ The last part takes by far the longest. To run only some: python -m benchmarks.d
 
 import logging
 import multiprocessing
+import os
 import re
 import statistics
 import sys
@@ -226,4 +227,6 @@ def main(*wanted: str) -> int:
 
 
 if __name__ == "__main__":
+    if "MALLOC_ARENA_MAX" not in os.environ:  # as the unit and the image set it; glibc reads it at the start
+        os.execve(sys.executable, sys.orig_argv, os.environ | {"MALLOC_ARENA_MAX": "1"})
     sys.exit(main(*sys.argv[1:]))

@@ -40,8 +40,8 @@ class Memory:
         """Returns a copy of the record, or an empty one if it is missing or damaged."""
         if (text := self._text(key.name)) is not None:
             with skip_if_damaged(f"record `{key.name}`", text):
-                record: T = _adapter(key.kind).validate_json(text)
-                return record
+                record: T | None = _adapter(key.kind).validate_json(text)
+                return key.kind() if record is None else record
         return key.kind()
 
     def remember(self, key: MemoryKey[T], record: T) -> None:
@@ -79,4 +79,11 @@ def _log_damage(what: str, _contents: int) -> None:
     log.error("The stored %s is damaged, so it is not used", what)
 
 
-_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+def json_adapter(kind: Any) -> TypeAdapter[Any]:
+    """Returns what reads and writes a stored record of this type."""
+    # By default pydantic also caches 16,384 values, and ids that are read once would fill that for months.
+    # It takes a configuration for a union, but not for a dataclass.
+    return TypeAdapter(kind | None, config={"cache_strings": "keys"})
+
+
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(json_adapter)
