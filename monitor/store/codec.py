@@ -29,7 +29,7 @@ class Codec(Generic[T]):
         for part, names in keys.items():
             if lost := set(names.split()) - {field.name for field in fields(part)}:
                 raise TypeError(f"{part.__name__} has no field for the stored keys {sorted(lost)}")
-        self._adapter: TypeAdapter[T | None] = json_adapter(kind)
+        self._adapter: TypeAdapter[T] = json_adapter(kind)
 
     def pack(self, record: T) -> bytes:
         return bytes([_VERSION]) + zlib.compress(self._adapter.dump_json(record))

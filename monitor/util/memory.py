@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NewType, TypeVar
 
 from pydantic import TypeAdapter
 
@@ -40,8 +40,8 @@ class Memory:
         """Returns a copy of the record, or an empty one if it is missing or damaged."""
         if (text := self._text(key.name)) is not None:
             with skip_if_damaged(f"record `{key.name}`", text):
-                record: T | None = _adapter(key.kind).validate_json(text)
-                return key.kind() if record is None else record
+                record: T = _adapter(key.kind).validate_json(text)
+                return record
         return key.kind()
 
     def remember(self, key: MemoryKey[T], record: T) -> None:
@@ -82,8 +82,8 @@ def _log_damage(what: str, _contents: int) -> None:
 def json_adapter(kind: Any) -> TypeAdapter[Any]:
     """Returns what reads and writes a stored record of this type."""
     # By default pydantic also caches 16,384 values, and ids that are read once would fill that for months.
-    # It takes a configuration for a union, but not for a dataclass.
-    return TypeAdapter(kind | None, config={"cache_strings": "keys"})
+    stored = NewType("stored", kind)  # type: ignore[valid-newtype]  # pydantic configures no bare dataclass
+    return TypeAdapter(stored, config={"cache_strings": "keys"})
 
 
 _adapter: Callable[[type], TypeAdapter[Any]] = cache(json_adapter)
