@@ -131,13 +131,6 @@ class Totals(NamedTuple):
         return min((self.used or 0) / self.capacity, 1) if self.capacity else None
 
 
-def meets_target(totals: Totals, waiting: float, criteria: Criteria) -> bool | None:
-    """Returns None without a target or events, and if the events that still wait could yet miss it."""
-    at_worst = Totals(totals.finished + waiting, totals.late + waiting)
-    is_met = criteria.is_met_by(totals.on_time)
-    return None if is_met and not criteria.is_met_by(at_worst.on_time) else is_met
-
-
 def total_of(parts: Iterable[Totals]) -> Totals:
     columns = ([value for value in column if value is not None] for column in zip(*parts, strict=True))
     return Totals(*(sum(known) if known else None for known in columns))  # type: ignore[arg-type]
@@ -228,6 +221,12 @@ class Report:
     late_after: Seconds
     criteria: Criteria
     instances: Sequence[InstanceReport]
+
+    def target_met(self, part: InstanceReport | QueueReport) -> bool | None:
+        """Returns None without a target or events, and if the events that still wait could yet miss it."""
+        at_worst = Totals(part.totals.finished + part.waiting, part.totals.late + part.waiting)
+        is_met = self.criteria.is_met_by(part.totals.on_time)
+        return None if is_met and not self.criteria.is_met_by(at_worst.on_time) else is_met
 
 
 def report_on(

@@ -1,6 +1,6 @@
 """Finds an instance's changes in the stored roll-ups. It asks nothing of the instance."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
 from functools import partial
@@ -70,7 +70,9 @@ def find_changes(
     problems = [*_of_coverage(period, after, compared), *_of_unlisted(together, held_up)]
     if events and not any(globs.matches(events, name) for name in names):
         problems.append(_("No event on record matches %(events)s.", events=_(", ").join(events)))
-    return InstanceChanges(instance, _largest_first(changes, held_up), problems)
+    return InstanceChanges(
+        instance, _largest_first(each for each in changes if each not in held_up), problems
+    )
 
 
 def _of_coverage(period: Period, measured: Seconds, compared: Seconds) -> Iterator[str]:
@@ -105,7 +107,8 @@ def find_lasting(connection: Connection, instance: str, now: Timestamp, zone: tz
     starts = rollups.measured(connection, instance, Span(now - 2 * DAY - BASELINE, now))
     queues = _by_queue(connection, instance, starts)
     changes = [each for queue, hours in queues for each in lasting_changes(queue, hours, now, zone)]
-    return _largest_first(changes, _held_up(connection, instance, changes, now))
+    held_up = _held_up(connection, instance, changes, now)
+    return _largest_first(each for each in changes if each not in held_up)
 
 
 def _held_up(
@@ -127,6 +130,5 @@ def _by_queue(
         yield queue, dict(rollups.hours_of(connection, instance, queue, measured))
 
 
-def _largest_first(changes: Sequence[EventChange], without: Sequence[EventChange] = ()) -> list[EventChange]:
-    kept = (each for each in changes if each not in without)
-    return sorted(kept, key=lambda each: (-abs(each.effect), -abs(each.more_a_day)))
+def _largest_first(changes: Iterable[EventChange]) -> list[EventChange]:
+    return sorted(changes, key=lambda each: (-abs(each.effect), -abs(each.more_a_day)))

@@ -125,13 +125,13 @@ def _waiting(
 ) -> Counter[str]:
     """Counts each queue's overdue backlog where the observed time ends, while that snapshot is kept."""
     waiting = Counter[str]()
-    for _, end in found.observed[-1:]:
-        for (queue, event), tally in checks.waiting_at(
-            connection, instance, end, settings.late_after
-        ).items():
-            waited = Span(max(end - tally.longest_wait, found.period.since), end)
-            if criteria.counts(event) and _chosen_hours([waited], settings.timezone, criteria):
-                waiting[queue] += tally.backlog
+    if not found.observed:
+        return waiting
+    end = found.observed[-1].until
+    for (queue, event), tally in checks.waiting_at(connection, instance, end, settings.late_after).items():
+        waited = Span(max(end - tally.longest_wait, found.period.since), end)
+        if criteria.counts(event) and _chosen_hours([waited], settings.timezone, criteria):
+            waiting[queue] += tally.backlog
     return waiting
 
 

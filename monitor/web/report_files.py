@@ -14,7 +14,6 @@ from monitor.analysis.report import (
     Report,
     ReportPeriod,
     Totals,
-    meets_target,
     step_of,
 )
 from monitor.analysis.rollup import Span
@@ -56,7 +55,7 @@ def as_json(report: Report) -> bytes:
         "late_after": report.late_after,
         "previous": _span(report.period.before),
         **_criteria(report.criteria),
-        "instances": [_instance(instance, report.criteria) for instance in report.instances],
+        "instances": [_instance(instance, report) for instance in report.instances],
     }
     return f"{json.dumps(data, indent=2, allow_nan=False)}\n".encode()
 
@@ -71,22 +70,22 @@ def as_csv(report: Report) -> bytes:
     for instance in report.instances:
         common = {"instance": instance.name, **_span(report.period.span), **chosen, **_observed(instance)}
         if instance.observed:
-            totals = _judged(instance, criteria) | {"incidents": len(instance.incidents)}
+            totals = _judged(instance, report) | {"incidents": len(instance.incidents)}
             common |= _prefixed("instance", totals)
-        rows += [common | _csv_fields(instance, queue, criteria) for queue in instance.queues] or [common]
+        rows += [common | _csv_fields(instance, queue, report) for queue in instance.queues] or [common]
     return downloads.csv_file(_COLUMNS, (map(row.get, _COLUMNS) for row in rows))
 
 
 WRITERS: Mapping[str, Callable[[Report], bytes]] = {"html": as_html, "csv": as_csv, "json": as_json}
 
 
-def _csv_fields(instance: InstanceReport, queue: QueueReport, criteria: Criteria) -> dict[str, Any]:
+def _csv_fields(instance: InstanceReport, queue: QueueReport, report: Report) -> dict[str, Any]:
     incidents = [each for each in instance.incidents if each.record.queue == queue.name]
     worst = _incident(incidents[0]) if incidents else {}
     cause = worst.get("cause") or {}
     return {
         "queue": queue.name,
-        **_judged(queue, criteria),
+        **_judged(queue, report),
         **_headroom(queue.headroom),
         "incidents": len(incidents),
         "critical_incidents": sum(each.record.severity == "critical" for each in incidents),
@@ -115,15 +114,15 @@ def _observed(instance: InstanceReport) -> dict[str, Any]:
     }
 
 
-def _instance(instance: InstanceReport, criteria: Criteria) -> dict[str, Any]:
-    totals = _judged(instance, criteria)
+def _instance(instance: InstanceReport, report: Report) -> dict[str, Any]:
+    totals = _judged(instance, report)
     incidents = sorted([*instance.incidents, *instance.usual], key=lambda each: each.span)
     return {
         "name": instance.name,
         **_observed(instance),
         "unobserved": [_span(gap) for gap in instance.gaps],
         **(totals if instance.observed else dict.fromkeys(totals)),
-        "queues": {queue.name: _queue(queue, criteria) for queue in instance.queues},
+        "queues": {queue.name: _queue(queue, report) for queue in instance.queues},
         "incidents": list(map(_incident, incidents)),
     }
 
@@ -136,14 +135,13 @@ def _headroom(headroom: Headroom | None) -> dict[str, Any]:
     }
 
 
-def _judged(part: InstanceReport | QueueReport, criteria: Criteria) -> dict[str, Any]:
-    is_met = meets_target(part.totals, part.waiting, criteria)
-    return _totals(part.totals) | {"waiting": part.waiting, "target_met": is_met}
+def _judged(part: InstanceReport | QueueReport, report: Report) -> dict[str, Any]:
+    return _totals(part.totals) | {"waiting": part.waiting, "target_met": report.target_met(part)}
 
 
-def _queue(queue: QueueReport, criteria: Criteria) -> dict[str, Any]:
+def _queue(queue: QueueReport, report: Report) -> dict[str, Any]:
     return {
-        **_judged(queue, criteria),
+        **_judged(queue, report),
         **_headroom(queue.headroom),
         "previous": queue.before and _totals(queue.before),
         "top_events": [_event(event) for event in queue.top_events],

@@ -8,15 +8,7 @@ from datetime import date, timedelta
 from babel.dates import format_date, format_skeleton
 
 from monitor.analysis.headroom import Headroom
-from monitor.analysis.report import (
-    BarStep,
-    InstanceReport,
-    QueueReport,
-    Report,
-    ReportPeriod,
-    Totals,
-    meets_target,
-)
+from monitor.analysis.report import BarStep, InstanceReport, QueueReport, Report, ReportPeriod, Totals
 from monitor.causes.cause import Cause, cause_title, share_of
 from monitor.model.message import joined, translated
 from monitor.util.clock import Timestamp
@@ -38,17 +30,14 @@ def headlines(report: Report, instance: InstanceReport) -> list[str]:
     return [translated(joined(each)) for each in lines]
 
 
-def is_met(report: Report, part: InstanceReport | QueueReport) -> bool | None:
-    return meets_target(part.totals, part.waiting, report.criteria)
-
-
 def _verdict(report: Report, instance: InstanceReport) -> str:
-    if report.criteria.is_met_by(instance.totals.on_time) is None:
+    if report.criteria.target is None or instance.totals.on_time is None:
         return ""
+    is_met = report.target_met(instance)
     values = {"target": percent(report.criteria.target, 6), "share": percent(instance.counted, 1)}
-    if is_met(report, instance) is None:
+    if is_met is None:
         return _("The events that still wait may yet miss the target of %(target)s.", **values)
-    if not is_met(report, instance):
+    if not is_met:
         return _("The target of %(target)s was missed.", **values)
     if instance.counted < 1 - _NOISE:
         return _(

@@ -25,16 +25,25 @@ HOUR, DAY = 3600, 86400
 RELEASE = NOW - 2 * HOUR
 
 
-def store(runtime, since, until, slow=4, release=RELEASE):
-    """From the release on, one event is 40 times slower and another comes 21,000 times a day."""
+def store_hours(runtime, since, until, events_at):
+    """`events_at` gives the tallies, by queue and name, of the hour that ends at a time."""
     rollup = Rollup([], UTC_ZONE)
     for end in range(int(since) + HOUR, int(until) + 1, HOUR):
+        rollup.add(end, Snapshot(time=end, window=HOUR, events=events_at(end)), HOUR)
+    with runtime.database.writing() as connection:
+        rollups.save(connection, "prod", rollup, [])
+
+
+def store(runtime, since, until, slow=4, release=RELEASE):
+    """From the release on, one event is 40 times slower and another comes 21,000 times a day."""
+
+    def events_at(end):
         events = {"login": Tally(finished=900, busy_time=300)}
         events["hr.case.sync"] = Tally(finished=43, busy_time=43 * (slow if end > release else 0.1))
         events |= {SCRIPT: Tally(finished=875, busy_time=35)} if end > release else {}
-        rollup.add(end, Snapshot(time=end, window=HOUR, events={"default": events}), HOUR)
-    with runtime.database.writing() as connection:
-        rollups.save(connection, "prod", rollup, [])
+        return {"default": events}
+
+    store_hours(runtime, since, until, events_at)
 
 
 def test_the_command_lists_the_changes_with_the_largest_effect_first(watch):
@@ -72,15 +81,14 @@ def test_the_command_lists_the_changes_with_the_largest_effect_first(watch):
 
 def store_days(runtime, queues):
     """Eight days up to now. `queues` gives each queue's counts by name, before the last day and on it."""
-    rollup = Rollup([], UTC_ZONE)
-    for end in range(int(NOW) - 8 * DAY, int(NOW) + 1, HOUR):
-        events = {
+
+    def events_at(end):
+        return {
             queue: {name: Tally(finished=n, busy_time=n / 5) for name, n in counts.items()}
             for queue, counts in queues(end > NOW - DAY).items()
         }
-        rollup.add(end, Snapshot(time=end, window=HOUR, events=events), HOUR)
-    with runtime.database.writing() as connection:
-        rollups.save(connection, "prod", rollup, [])
+
+    store_hours(runtime, NOW - 8 * DAY - HOUR, NOW, events_at)
 
 
 def of_the_last_day(runtime, *events):
